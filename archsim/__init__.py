@@ -1,0 +1,55 @@
+"""A cycle-approximate architecture simulator in gem5's style."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from archsim.core.current import current, current_tick
+from archsim.core.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from archsim import stats
+    from archsim.cli.script import ScriptParser
+    from archsim.config.instance import instantiate
+    from archsim.core.simulation import ExitCause, ExitEvent
+    from archsim.program import Array, kernel
+
+__all__ = [
+    "Array",
+    "ExitCause",
+    "ExitEvent",
+    "ScriptParser",
+    "__version__",
+    "curTick",
+    "instantiate",
+    "kernel",
+    "simulate",
+    "stats",
+]
+
+# Imported on first use, so that `archsim --help` and `archsim diff` do not wait for numpy and the models.
+_HOMES = {
+    "Array": "archsim.program",
+    "ExitCause": "archsim.core.simulation",
+    "ExitEvent": "archsim.core.simulation",
+    "ScriptParser": "archsim.cli.script",
+    "instantiate": "archsim.config.instance",
+    "kernel": "archsim.program",
+}
+
+
+def simulate(ticks: int | None = None) -> "ExitEvent":
+    """Runs the current simulation for `ticks` from now, or to its end. It may be called again."""
+    return current().simulate(ticks)
+
+
+def curTick() -> int:
+    """The current simulation's tick."""
+    return current_tick()
+
+
+def __getattr__(name: str) -> Any:
+    if name == "stats":
+        return importlib.import_module("archsim.stats")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'archsim' has no attribute '{name}'")

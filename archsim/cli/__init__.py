@@ -1,0 +1,1 @@
+"""The archsim command, and the options that config scripts share."""

@@ -1,0 +1,61 @@
+"""The archsim command. It imports little until it knows what is asked."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from archsim.cli.parser import Parser
+from archsim.core.errors import ArchsimError, UserError
+from archsim.core.version import VERSION
+
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+_USAGE = """archsim [-d OUTDIR] [-q] SCRIPT.py [script options]
+       archsim diff A B [--rtol R] [--ignore GLOB]"""
+_DESCRIPTION = """Runs a config script, or compares two runs' statistics.
+
+  archsim se.py            train an SVM on a simulated Emu Chick
+  archsim se.py --help     the flags of that script, its machine and its workload
+
+SCRIPT.py is a file, or one of the scripts that come with archsim."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Any file's name can be printed.
+    try:
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except ArchsimError as error:
+        print(f"archsim: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("archsim: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit.
+        return BROKEN_PIPE
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["diff"]:
+        from archsim.cli.diff import diff
+
+        return diff(arguments[1:])
+    parser = Parser(prog="archsim", usage=_USAGE, description=_DESCRIPTION)
+    parser.add_argument("-d", "--outdir", default="m5out", help="folder for the results (default: m5out)")
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress and no summary")
+    parser.add_argument("--version", action="version", version=f"archsim {VERSION}")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    options, rest = parser.parse_known_args(arguments)
+    if rest:
+        raise UserError(f"{rest[0]} is not a flag of archsim itself; a script's flags stand after its name")
+    if not options.script:
+        raise UserError("name a config script, as in 'archsim se.py'; 'archsim --help' says more")
+    from archsim.cli.run import run_script
+
+    return run_script(options.script[0], options.script[1:], options.outdir, options.quiet)

@@ -1,0 +1,33 @@
+"""argparse with our manners: flags never abbreviate, and a mistake is one message with the nearest name."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from archsim.core.errors import UserError, excerpt, suggestion
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            **{"formatter_class": argparse.RawDescriptionHelpFormatter, **options}, allow_abbrev=False
+        )
+        # argparse takes -1e-3 and -5ns for flags. No flag of ours starts with a digit.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(message)
+
+    def parse_all(self, arguments: Sequence[str] | None) -> argparse.Namespace:
+        options, rest = self.parse_known_args(arguments)
+        if rest:
+            raise UserError(self.explain_stray(rest[0]))
+        return options
+
+    def explain_stray(self, word: str) -> str:
+        flag = word.partition("=")[0]
+        if not flag.startswith("-"):
+            return f"unexpected argument {excerpt(word)}"
+        hint = suggestion(flag, self._option_string_actions)
+        return f"{self.prog} has no flag {flag}{hint if hint.endswith('?') else '; --help lists them'}"

@@ -1,0 +1,71 @@
+"""Progress on standard error: the workload's milestones, and a bar on a terminal or a line now and then."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from archsim.config.instance import Instance
+from archsim.config.units import brief_seconds
+
+if TYPE_CHECKING:
+    import rich.progress
+
+SECONDS_BETWEEN_REDRAWS = 0.1
+SECONDS_BETWEEN_LINES = 10.0
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._bar: rich.progress.Progress | None = None
+
+    def follow(self, instance: Instance) -> None:
+        self._instance = instance
+        self._logged = dict.fromkeys(instance.workloads, 0)
+        self._shown_at = time.monotonic()
+        self._terminal = sys.stderr.isatty()
+        instance.on_poll = self._poll
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _poll(self) -> None:
+        for workload, count in self._logged.items():
+            for line in workload.log(count):
+                self._logged[workload] += 1
+                self._print(line)
+        if time.monotonic() - self._shown_at < (
+            SECONDS_BETWEEN_REDRAWS if self._terminal else SECONDS_BETWEEN_LINES
+        ):
+            return
+        shares = [workload.progress() for workload in self._logged]
+        share = min((s for s in shares if s is not None), default=None)
+        simulated = f"{brief_seconds(float(self._instance.now * self._instance.tick))} simulated"
+        if self._terminal:
+            self._draw(share, simulated)
+        else:
+            self._print(simulated if share is None else f"{share:.0%} done, {simulated}")
+
+    def _print(self, line: str) -> None:
+        if self._bar:
+            self._bar.console.print(line, markup=False, highlight=False, emoji=False)
+        else:
+            print(line, file=sys.stderr, flush=True)
+        self._shown_at = time.monotonic()
+
+    def _draw(self, share: float | None, simulated: str) -> None:
+        if self._bar is None:
+            import rich.console
+            import rich.progress
+
+            console = rich.console.Console(stderr=True)
+            self._bar = rich.progress.Progress(
+                console=console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
+            )
+            self._task = self._bar.add_task(simulated, total=None if share is None else 1.0)
+            self._bar.start()
+        self._bar.update(self._task, completed=share, description=simulated, refresh=True)
+        self._shown_at = time.monotonic()

@@ -1,0 +1,145 @@
+"""The flags of a config script. Those of its machine and workload derive from their parameters."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from archsim.cli.parser import Parser
+from archsim.cli.summary import summarize
+from archsim.config import units
+from archsim.config.catalog import Catalog
+from archsim.config.instance import instantiate, is_observed
+from archsim.config.overrides import apply_override
+from archsim.config.parameter import REQUIRED, Parameter
+from archsim.config.simobject import SimObject
+from archsim.config.system import Root
+from archsim.core.errors import UserError, excerpt
+from archsim.core.simulation import ExitEvent
+from archsim.machines.catalog import MACHINES
+from archsim.workloads.catalog import WORKLOADS
+
+
+class ScriptParser(Parser):
+    """An ArgumentParser that has `--seed`, `-P` and `--max-tick`.
+
+    Given a default `machine` or `workload`, it also has that flag and the flags of whichever one is chosen.
+    The options that `parse_args` returns then hold the Machine and the Workload, with their flags applied.
+    """
+
+    def __init__(
+        self, description: str | None = None, *, machine: str | None = None, workload: str | None = None
+    ) -> None:
+        super().__init__(
+            prog=Path(sys.argv[0]).name, description=description, usage="archsim %(prog)s [options]"
+        )
+        self._catalogs: list[tuple[Catalog[Any], str]] = []
+        for catalog, default in ((MACHINES, machine), (WORKLOADS, workload)):
+            if default is not None:
+                self._catalogs.append((catalog, default))
+                files = "a YAML or Python file" if catalog.load_python else "a YAML file"
+                text = f"{', '.join(catalog.names())}, or {files} (default: {default})"
+                self.add_argument(f"--{catalog.noun}", metavar="NAME", help=_literal(text))
+        _add_flag(self, Root.seed, "seed", Root.seed.default)
+        self.add_argument(
+            "-P",
+            "--param",
+            metavar="PATH=VALUE",
+            action="append",
+            default=[],
+            help="Set any parameter, such as 'system.nodelet[:].memory.latency=100ns'",
+        )
+        self.add_argument("--max-tick", metavar="T", help="Stop at this tick, or at a time such as 5ms")
+
+    def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        first = Parser(add_help=False)
+        for catalog, default in self._catalogs:
+            first.add_argument(f"--{catalog.noun}", default=default)
+        names = vars(first.parse_known_args(args)[0])
+        chosen = {catalog.noun: catalog.load(names[catalog.noun]) for catalog, _ in self._catalogs}
+        for noun, member in chosen.items():
+            self._add_flags_of(member, f"{noun} {names[noun]}", noun)
+        options = self.parse_all(args)
+        for key in [key for key in vars(options) if "." in key]:
+            noun, _, name = key.partition(".")
+            setattr(chosen[noun], name, vars(options).pop(key))
+        vars(options).update(chosen)
+        return options
+
+    def explain_stray(self, word: str) -> str:
+        if word.partition("=")[0] in ("-d", "--outdir", "-q", "--quiet"):
+            return f"{word} is a flag of archsim itself, so it stands before the script's name"
+        return super().explain_stray(word)
+
+    def run(self, root: Root, options: argparse.Namespace) -> ExitEvent:
+        """Applies `--seed` and `-P`, instantiates, and simulates to the end or to `--max-tick`."""
+        if "seed" in options:
+            root.seed = options.seed
+        for assignment in options.param:
+            apply_override(root, assignment)
+        limit = _ticks(options.max_tick, root)
+        instance = instantiate(root=root)
+        event = instance.simulate(limit)
+        if not is_observed():  # Plain Python runs the script, so nothing else will keep its results.
+            instance.save("m5out")
+            print(summarize(instance, Path("m5out")))
+        return event
+
+    def _add_flags_of(self, member: SimObject, title: str, noun: str) -> None:
+        about = (type(member).__doc__ or "").strip().partition("\n")[0]
+        group = self.add_argument_group(_literal(title), about.replace("%(", "% ("))
+        for name, parameter in member._parameters.items():
+            if not parameter.type.holds:
+                try:
+                    _add_flag(group, parameter, f"{noun}.{name}", member._values[name])
+                except argparse.ArgumentError as error:
+                    raise UserError(
+                        f"the {title} has a flag that is already taken: {error.argument_name}"
+                    ) from None
+
+
+def _add_flag(group: argparse._ActionsContainer, parameter: Parameter[Any], key: str, default: Any) -> None:
+    def parse(text: str) -> Any:
+        try:
+            return parameter.parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"{excerpt(text)}: {error}") from None
+
+    note = (
+        ""
+        if default is None
+        else " (required)"
+        if default is REQUIRED
+        else f" (default: {parameter.show(default)})"
+    )
+    switch = parameter.type.parse is units.parse_bool and not parameter.vector
+    options: dict[str, Any] = (
+        {"action": argparse.BooleanOptionalAction}
+        if switch
+        else {"type": parse, "metavar": parameter.type.metavar}
+    )
+    flag = f"--{parameter.name.replace('_', '-')}"
+    group.add_argument(
+        flag, dest=key, default=argparse.SUPPRESS, help=_literal(parameter.description + note), **options
+    )
+
+
+def _literal(text: str) -> str:
+    return text.replace("%", "%%")
+
+
+def _ticks(text: str | None, root: Root) -> int | None:
+    if text is None:
+        return None
+    try:
+        ticks = int(units.parse_time(text) / root.tick) if text[-1:].isalpha() else units.parse_int(text)
+    except ValueError:
+        ticks = -1
+    if ticks < 0:
+        raise UserError(
+            f"--max-tick takes a number of ticks from 0 up, or a time such as 5ms, not {excerpt(text)}"
+        )
+    return ticks

@@ -1,0 +1,79 @@
+"""The few lines that a run prints at its end."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from archsim.config.instance import Instance
+from archsim.config.units import brief_seconds
+from archsim.core.simulation import ExitCause
+from archsim.stats.recorder import Dump
+
+SATURATED = 0.7  # From this utilisation on, a resource is called the bottleneck.
+
+
+class Load(NamedTuple):
+    """How busy one kind of resource was."""
+
+    resource: str
+    mean: float
+    peak: float
+    busiest: str  # The statistic that holds the peak.
+    follows: bool
+
+
+def summarize(instance: Instance, folder: Path) -> str:
+    dump = instance.recorder.dumps[-1]
+    values = dump.values()
+    rows = [("simulated time", _time(instance, values))]
+    for workload in instance.workloads:
+        rows += workload.summary(values)
+        rows += _traffic(values, workload.path().rpartition(".")[0])
+    if loads := _loads(dump):
+        shares = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
+        rows += [("mean (peak) use", ", ".join(shares)), ("bottleneck", bottleneck(loads))]
+    rows += [("host time", brief_seconds(values["hostSeconds"])), ("results", str(folder))]
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {_printable(text)}" for label, text in rows)
+
+
+def bottleneck(loads: list[Load]) -> str:
+    saturated = [load for load in loads if load.peak >= SATURATED]
+    if not saturated:
+        return f"latency: nothing was {SATURATED:.0%} busy, so threads mostly waited for their own operations"
+    worst = max(saturated, key=lambda load: (not load.follows, load.peak))
+    return f"{worst.resource}, up to {worst.peak:.0%} busy ({worst.busiest})"
+
+
+def _time(instance: Instance, values: Mapping[str, float]) -> str:
+    text = brief_seconds(values["simSeconds"])
+    if values["simTicks"] != values["finalTick"]:
+        text += f" since the last reset, of {brief_seconds(values['finalTick'] / values['simFreq'])}"
+    if not instance.finished and instance.workloads:
+        interrupted = instance.last_exit and instance.last_exit.cause is ExitCause.INTERRUPT
+        text += f", {'interrupted' if interrupted else 'stopped'} before the workload's end"
+    return text
+
+
+def _traffic(values: Mapping[str, float], system: str) -> Iterator[tuple[str, str]]:
+    if operations := values.get(f"{system}.memOps"):
+        migrations = values[f"{system}.migrations"]
+        yield "memory", f"{operations:,} operations, {values.get(f'{system}.transfers', 0):,} transfers"
+        yield "migrations", f"{migrations:,}, or {migrations / operations:.2f} an operation"
+
+
+def _loads(dump: Dump) -> list[Load]:
+    loads = []
+    for statistic, lines in dump.utilizations.items():
+        busiest = max(lines, key=lambda name: lines[name])
+        mean = sum(lines.values()) / len(lines)
+        if mean == mean:  # A window of no ticks has only nan.
+            loads.append(
+                Load(statistic.resource, mean, lines[busiest], busiest, statistic.fills_when_others_do)
+            )
+    return loads
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

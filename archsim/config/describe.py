@@ -1,0 +1,62 @@
+"""config.json and config.ini: every object, with its parameters and ports resolved."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from archsim.config.simobject import SimObject
+
+FORMAT_VERSION = 1
+
+
+def describe(member: SimObject) -> dict[str, Any]:
+    """The tree as gem5's config.json has it: a child stands under its name, a list of them as a list."""
+    entry: dict[str, Any] = {"type": type(member).__name__, "name": member._name, "path": member.path()}
+    for name, parameter in member._parameters.items():
+        entry[name] = parameter.show(getattr(member, name))
+    for name, child in member._children.items():
+        entry[name] = [describe(c) for c in child] if isinstance(child, tuple) else describe(child)
+    for port in member.ports():
+        peers = [str(connection) for connection in port.connections]
+        entry[port.declaration.name] = {
+            "role": port.declaration.role,
+            "peer": peers if port.declaration.vector else peers[0],
+        }
+    return entry
+
+
+def config_json(root: dict[str, Any]) -> str:
+    return json.dumps({"format": "archsim-config", "version": FORMAT_VERSION, **root}, indent=2) + "\n"
+
+
+def config_ini(root: dict[str, Any]) -> str:
+    return "\n".join(_sections({**root, "format_version": FORMAT_VERSION}))
+
+
+def _sections(entry: dict[str, Any]) -> Iterator[str]:
+    items = [item for value in entry.values() for item in (value if isinstance(value, list) else [value])]
+    children = [item for item in items if isinstance(item, dict) and "path" in item]
+    lines = [f"[{entry['path']}]", f"type={entry['type']}"]
+    if children:
+        lines.append(f"children={' '.join(child['name'] for child in children)}")
+    names = {child["name"] for child in children}
+    for key, value in entry.items():
+        if key not in ("type", "name", "path") and key not in names and not _lists_children(value):
+            lines.append(f"{key}={_ini_value(value)}")
+    yield "\n".join(lines) + "\n"
+    for child in children:
+        yield from _sections(child)
+
+
+def _lists_children(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _ini_value(value: Any) -> str:
+    if isinstance(value, dict):
+        return _ini_value(value["peer"])
+    if isinstance(value, list):
+        return " ".join(map(_ini_value, value))
+    if isinstance(value, str) and value.isprintable():
+        return value
+    return "" if value is None else json.dumps(value)

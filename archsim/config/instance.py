@@ -1,0 +1,166 @@
+"""Turns a tree of SimObjects into a Simulation."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from archsim.config.describe import config_ini, config_json, describe
+from archsim.config.simobject import SimObject
+from archsim.config.system import Root, System, Workload
+from archsim.core.current import make_current
+from archsim.core.errors import ConfigError
+from archsim.core.simulation import ExitCause, ExitEvent, Simulation
+from archsim.stats.recorder import Recorder
+from archsim.stats.writer import stats_json, stats_text
+
+MAX_LISTED = 40
+
+
+class Observer(Protocol):
+    """The command line, which shows progress and keeps the results."""
+
+    def starting(self) -> None:
+        """Another simulation is about to be built."""
+
+    def started(self, instance: Instance) -> None: ...
+
+
+_observers: list[Observer] = []
+
+
+@contextmanager
+def observed_by(observer: Observer) -> Iterator[None]:
+    _observers.append(observer)
+    try:
+        yield
+    finally:
+        _observers.remove(observer)
+
+
+def is_observed() -> bool:
+    return bool(_observers)
+
+
+class Instance(Simulation):
+    """A Simulation built from a Root, with its statistics and its results."""
+
+    def __init__(self, root: Root) -> None:
+        objects = list(root.descendants())
+        _check(objects)
+        super().__init__(root.seed, root.tick)
+        self.root = root
+        self.workloads = [o for o in objects if isinstance(o, Workload)]
+        self._objects = objects
+        self._description = describe(root)
+        for member in objects:
+            if member._simulation:
+                member._simulation.invalidate("this simulation's objects have been instantiated again")
+            member._simulation = self
+            member._component = member.create(self)
+        for member in objects:
+            _bind_ports(member)
+        for member in objects:
+            member.init()
+        self.recorder = Recorder(self, objects, [o for o in objects if isinstance(o, System)])
+        for member in objects:
+            member.startup()
+
+    def simulate(self, ticks: int | None = None) -> ExitEvent:
+        if _observers and self.last_exit and self.last_exit.cause is ExitCause.INTERRUPT:
+            raise KeyboardInterrupt  # A script that simulates in a loop must not outlive Ctrl-C.
+        return super().simulate(ticks)
+
+    def stats(self) -> dict[str, float]:
+        """Every statistic by name, as it stands."""
+        return self._own_recorder().snapshot().values()
+
+    def dump_stats(self) -> dict[str, float]:
+        return self._own_recorder().dump().values()
+
+    def reset_stats(self) -> None:
+        self._own_recorder().reset()
+
+    def save(self, folder: str | Path) -> None:
+        """Writes stats.txt, stats.json, config.ini, config.json and the workload's files."""
+        recorder = self._own_recorder()
+        recorder.dump_if_changed()
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for workload in self.workloads:
+            own = folder / workload.path() if len(self.workloads) > 1 else folder
+            own.mkdir(exist_ok=True)
+            workload.write_results(own)
+        dumps = [dump.lines for dump in recorder.dumps]
+        for name, text in (
+            ("config.ini", config_ini(self._description)),
+            ("config.json", config_json(self._description)),
+            ("stats.txt", stats_text(dumps)),
+            ("stats.json", stats_json(dumps)),
+        ):
+            (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+
+    def _own_recorder(self) -> Recorder:
+        if any(member._simulation is not self for member in self._objects):
+            raise ConfigError(
+                "this simulation's objects have been instantiated again; read its results first"
+            )
+        return self.recorder
+
+
+def instantiate(*, root: Root | None = None) -> Instance:
+    """Checks a tree, by default the newest Root's, builds its simulation and makes that the current one."""
+    root = root or Root.newest
+    if root is None:
+        raise ConfigError("there is nothing to instantiate: create Root(system=...) first")
+    for observer in _observers:
+        observer.starting()
+    make_current(None)
+    instance = Instance(root)
+    make_current(instance)
+    for observer in _observers:
+        observer.started(instance)
+    return instance
+
+
+def _check(objects: list[SimObject]) -> None:
+    members = set(objects)
+    paths = Counter(member.path() for member in objects)
+    problems = [f"two objects have the path {path}" for path, count in paths.items() if count > 1]
+    for member in objects:
+        problems += [problem for port in member.ports() for problem in port.problems(members)]
+        problems += _parameter_problems(member, members)
+    if len(problems) > 1:
+        more = [f"and {len(problems) - MAX_LISTED} more"] if len(problems) > MAX_LISTED else []
+        heading = f"the configuration has {len(problems)} problems:"
+        raise ConfigError("\n  ".join([heading, *problems[:MAX_LISTED], *more]))
+    if problems:
+        raise ConfigError(problems[0])
+    for member in objects:
+        member.validate()
+
+
+def _parameter_problems(member: SimObject, members: set[SimObject]) -> Iterator[str]:
+    for name in member._parameters:
+        try:
+            value = getattr(member, name)
+        except ConfigError as error:
+            yield str(error)
+            continue
+        for item in value if isinstance(value, tuple) else [value]:
+            if isinstance(item, SimObject) and item not in members:
+                yield f"{member.path()}.{name} is a {type(item).__name__} that is not in the tree"
+
+
+def _bind_ports(member: SimObject) -> None:
+    peers = []
+    for connection in (connection for port in member.ports() for connection in port.connections):
+        peer = connection.port.owner
+        if peer._component is None:
+            raise ConfigError(f"{peer.path()} has ports, so its create() must return a component")
+        peers.append((peer._component, connection.port.first_number() + connection.index))
+    if member._component:
+        member._component.bind(peers)

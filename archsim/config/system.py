@@ -1,0 +1,55 @@
+"""The top of a configuration: Root, System, and the Workload that a System runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from archsim.config.param import Param
+from archsim.config.simobject import SimObject
+
+
+class Workload(SimObject):
+    """What runs on a System. Its parameters are the flags of a script that selects it."""
+
+    parameter_only = True
+
+    def progress(self) -> float | None:
+        """The share of the work that is done, if that is known. It is only displayed."""
+        return None
+
+    def log(self, start: int) -> list[str]:
+        """A line for each milestone so far, leaving out the first `start`."""
+        return []
+
+    def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
+        """Rows for the summary that a run prints, given every statistic by its full name."""
+        return []
+
+    def write_results(self, folder: Path) -> None:
+        """Writes the workload's own files."""
+
+
+class System(SimObject):
+    """A machine. Its statistics are the totals of the objects below it."""
+
+    clock = Param.Frequency("1GHz", "Clock of the objects that do not set their own")
+    workload = Param.Object(Workload)(None, "What the machine runs")
+
+
+class Root(SimObject):
+    """The top of the tree."""
+
+    seed = Param.Unsigned(0, "Seed from which every random stream derives")
+    tick = Param.Latency("1ps", "Length of a tick. A run lasts at most 2^64 of them", minimum="1ps")
+
+    newest: ClassVar[Root | None] = None  # What `instantiate` takes if it is given none.
+
+    def __init__(self, **members: Any) -> None:
+        super().__init__(**members)
+        self._name = "root"
+        Root.newest = self
+
+    def _prefix(self) -> str:
+        return ""

@@ -1,0 +1,128 @@
+"""Machines and workloads described in YAML. The keys are the parameters of the object that `base` names."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from archsim.config.parameter import Parameter
+from archsim.config.simobject import SimObject, simobject_class
+from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
+from archsim.core.files import is_file, read_text
+
+S = TypeVar("S", bound=SimObject)
+FORMAT_VERSION = 1
+MAX_BYTES = 2**18
+MAX_DEPTH = 16
+_NULL = "tag:yaml.org,2002:null"
+_Entries = dict[str, tuple[yaml.Node, yaml.Node]]
+
+
+def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
+    """The object that a file describes: the one its `base` names, with the file's other keys applied.
+
+    `resolve_base` gets the name and this file's folder, and raises ValueError if it knows no such thing.
+    """
+    document = _compose(path)
+    entries = _entries(path, document)
+    entries.pop("description", None)
+    if "version" in entries:
+        key, value = entries.pop("version")
+        if _scalar(path, key, value) not in (str(FORMAT_VERSION), f"{FORMAT_VERSION}.0"):
+            raise _error(
+                path, key, f"this release reads version {FORMAT_VERSION}, not {excerpt(value.value)}"
+            )
+    if "base" not in entries:
+        raise _error(path, document, "the file needs 'base', naming the machine or workload that it changes")
+    key, value = entries.pop("base")
+    try:
+        target = resolve_base(_scalar(path, key, value), path.parent)
+    except ValueError as error:
+        raise _error(path, key, str(error)) from None
+    _apply(path, target, entries)
+    return target
+
+
+def _compose(path: Path) -> yaml.Node:
+    text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH and event.start_mark:
+                raise InputError(path, event.start_mark.line + 1, f"it nests more than {MAX_DEPTH} deep")
+        document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        tab = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise InputError(path, line, f"this is not valid YAML: {error.problem}{tab}") from None
+    except yaml.YAMLError:
+        raise InputError(path, None, "this is not valid YAML: it holds a control character") from None
+    if document is None:
+        raise InputError(path, None, "the file is empty")
+    return document
+
+
+def _entries(path: Path, node: yaml.Node) -> _Entries:
+    if not isinstance(node, yaml.MappingNode):
+        raise _error(path, node, "expected lines of the form 'parameter: value'")
+    entries: _Entries = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise _error(path, key, "expected a parameter's name")
+        name = key.value.strip().replace("-", "_")
+        if name in entries:
+            raise _error(
+                path, key, f"'{name}' was already given on line {entries[name][0].start_mark.line + 1}"
+            )
+        entries[name] = key, value
+    return entries
+
+
+def _apply(path: Path, target: SimObject, entries: _Entries, depth: int = 0) -> None:
+    for name, (key, node) in entries.items():
+        parameter = target._parameters.get(name)
+        if parameter is None:
+            hint = suggestion(name, target._parameters)
+            raise _error(path, key, f"{type(target).__name__} has no parameter {excerpt(name)}{hint}")
+        if depth > MAX_DEPTH:
+            raise _error(path, key, f"it nests more than {MAX_DEPTH} deep")
+        try:
+            if parameter.type.holds and isinstance(node, yaml.MappingNode):
+                inner = _entries(path, node)
+                if "type" in inner or name not in target._children:
+                    cls = parameter.type.holds()
+                    named = (
+                        simobject_class(_scalar(path, *inner.pop("type")), cls) if "type" in inner else cls
+                    )
+                    setattr(target, name, named())
+                _apply(path, getattr(target, name), inner, depth + 1)
+            else:
+                value = _value(path, parameter, key, node)
+                setattr(target, name, value if value is None else parameter.parse(value))
+        except (ValueError, ConfigError) as error:
+            shown = f" = {excerpt(node.value)}" if isinstance(node, yaml.ScalarNode) else ""
+            raise _error(path, key, f"{name}{shown}: {error}") from None
+
+
+def _value(path: Path, parameter: Parameter[Any], key: yaml.Node, node: yaml.Node) -> Any:
+    """Scalars stay text, for the parameter's type to read: YAML's own guesses make 010 eight."""
+    if parameter.vector and isinstance(node, yaml.SequenceNode):
+        return [_scalar(path, key, item) for item in node.value]
+    if node.tag == _NULL:
+        if parameter.default is not None:
+            raise ValueError("it needs a value")
+        return None
+    text = _scalar(path, key, node)
+    return str(path.parent / text) if parameter.type.is_path and is_file(path.parent / text) else text
+
+
+def _scalar(path: Path, key: yaml.Node, node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode):
+        raise _error(path, key, f"'{key.value}' takes a single value")
+    return str(node.value).strip()
+
+
+def _error(path: Path, node: yaml.Node, cause: str) -> InputError:
+    return InputError(path, node.start_mark.line + 1, cause)

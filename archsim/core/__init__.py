@@ -1,0 +1,1 @@
+"""The event kernel: ticks, events, flat state, ports, random streams and the Simulation."""

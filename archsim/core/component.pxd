@@ -1,0 +1,88 @@
+# What every compiled model is: a handler of events, with state, counters and ports.
+#
+# A component's ports are numbered in the order in which its SimObject declares them, and a vector port takes
+# one number for each connection. A port is a direct call to the peer. The packet belongs to the caller, so a
+# callee that needs it later copies it.
+#
+# Memory ports:  `request` returns 1 if the peer took the packet. After a 0 the requester sends nothing more
+#                on that port until its `recv_retry` is called. Each request that was taken gets one
+#                `respond`, which cannot be refused. A responder that knows the tick of completion says so at
+#                once, even from within `recv_request`, and so needs no event of its own.
+# Message ports: `post` hands a packet to the peer at the current tick, and cannot be refused.
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+
+from archsim.core.events cimport EventQueue, Handler, enqueue
+from archsim.core.table cimport Pool, Table
+from archsim.core.timing cimport Tick
+
+
+# The commands of memory ports.
+cpdef enum Command:
+    READ
+    WRITE
+    ATOMIC
+    FLUSH
+
+
+cdef struct Packet:
+    uint64_t address
+    int64_t data          # Messages only. Values live in the functional memory, so requests carry none.
+    Tick hold             # Messages only: the least time for which it occupies the sender's link.
+    uint32_t tag          # The sender's own. A response returns it.
+    uint32_t size         # Bytes.
+    uint32_t command      # A Command in a request. In a message it is the endpoints' own.
+    uint32_t destination  # Messages only: an endpoint of the network.
+
+
+cdef struct Peer:
+    PyObject* component
+    uint32_t port
+
+
+cdef class Component(Handler):
+    cdef readonly EventQueue queue
+    cdef readonly dict state  # Name -> Table: everything that changes during a run, but for the counters.
+    cdef list counters        # Tables whose fields are the statistics of the same names.
+    cdef Table peers          # A Peer for each port.
+
+    # These two return the zeroed rows, which never move.
+    cdef void* add_state(self, str name, dtype, size_t rows) except NULL
+    cdef void* add_counters(self, dtype, size_t rows) except NULL
+    cdef Pool add_pool(self, str name, dtype)
+    # Brings the counters that grow with time, such as busy ticks, up to the current tick.
+    cdef void settle(self) noexcept nogil
+
+    cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil
+    cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil
+    cdef int recv_retry(self, uint32_t port) except -1 nogil
+    cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil
+
+
+cdef inline Tick now(Component self) noexcept nogil:
+    return self.queue.wheel.now
+
+
+cdef inline int schedule(Component self, Tick tick, uint16_t kind, uint32_t argument) except -1 nogil:
+    return enqueue(self.queue, tick, 0, self.id, kind, argument)
+
+
+cdef inline int request(Component self, uint32_t port, const Packet* packet) except -1 nogil:
+    cdef Peer* peer = <Peer*>self.peers.data + port
+    return (<Component>peer.component).recv_request(peer.port, packet)
+
+
+cdef inline int respond(Component self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
+    cdef Peer* peer = <Peer*>self.peers.data + port
+    return (<Component>peer.component).recv_response(peer.port, packet, done)
+
+
+cdef inline int retry(Component self, uint32_t port) except -1 nogil:
+    cdef Peer* peer = <Peer*>self.peers.data + port
+    return (<Component>peer.component).recv_retry(peer.port)
+
+
+cdef inline int post(Component self, uint32_t port, const Packet* packet) except -1 nogil:
+    cdef Peer* peer = <Peer*>self.peers.data + port
+    return (<Component>peer.component).recv_message(peer.port, packet)

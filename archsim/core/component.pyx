@@ -1,0 +1,64 @@
+"""The base of every compiled model. component.pxd is the interface and states the ports' protocol."""
+
+import numpy as np
+
+
+cdef int unsupported(Component component, const char* what) except -1 nogil:
+    with gil:
+        raise NotImplementedError(f"{type(component).__name__} takes no {what.decode()}")
+
+
+cdef class Component(Handler):
+    def __init__(self, EventQueue queue not None):
+        self.queue = queue
+        self.state = {}
+        self.counters = []
+        self.peers = Table(np.dtype((np.void, sizeof(Peer))), 0)
+        queue.register(self)
+
+    def bind(self, peers):
+        """Connects the ports, given a (component, its port number) for each. The queue keeps them alive."""
+        cdef Component component
+        cdef uint32_t port, peer_port
+        self.peers.resize(len(peers))
+        for port, (component, peer_port) in enumerate(peers):
+            (<Peer*>self.peers.data)[port] = Peer(<PyObject*>component, peer_port)
+
+    def read_counters(self):
+        """Name -> array with an entry for each row of its table, as of the current tick."""
+        self.settle()
+        return {name: table.array[name].copy() for table in self.counters for name in table.array.dtype.names}
+
+    def reset_counters(self):
+        self.settle()
+        for table in self.counters:
+            table.array.view(np.uint8).fill(0)
+
+    cdef void* add_state(self, str name, dtype, size_t rows) except NULL:
+        cdef Table table = Table(dtype, rows)
+        self.state[name] = table
+        return table.data
+
+    cdef Pool add_pool(self, str name, dtype):
+        pool = self.state[name] = Pool(dtype)
+        return pool
+
+    cdef void* add_counters(self, dtype, size_t rows) except NULL:
+        cdef Table table = Table(dtype, rows)
+        self.counters.append(table)
+        return table.data
+
+    cdef void settle(self) noexcept nogil:
+        pass
+
+    cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
+        return unsupported(self, "requests")
+
+    cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
+        return unsupported(self, "responses")
+
+    cdef int recv_retry(self, uint32_t port) except -1 nogil:
+        return unsupported(self, "retries")
+
+    cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
+        return unsupported(self, "messages")

@@ -1,0 +1,54 @@
+"""What can go wrong, sorted by whose fault it is. The command line maps each family to an exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ArchsimError(Exception):
+    """An error whose message is complete without a traceback."""
+
+    exit_status = 1
+
+
+class UserError(ArchsimError):
+    """A mistake in a script, a flag or a file."""
+
+    exit_status = 2
+
+
+class ConfigError(UserError):
+    """The machine or the workload cannot be built as described."""
+
+
+class InputError(UserError):
+    """A file cannot be used. The message starts with the file and, where there is one, the line."""
+
+    def __init__(self, file: object, line: int | None, cause: str) -> None:
+        super().__init__(f"{file}: {cause}" if line is None else f"{file}:{line}: {cause}")
+
+
+class SimulationError(ArchsimError):
+    """The simulated machine cannot go on."""
+
+
+class Deadlock(SimulationError):
+    """No event is left, but work is."""
+
+
+class KernelFault(SimulationError):
+    """A kernel did something illegal, such as indexing out of range."""
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest valid one, or else all of them."""
+    names = sorted(valid)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.6)
+    if nearest:
+        return f"; did you mean '{nearest[0]}'?"
+    return f"; choose from {', '.join(names)}" if names else ""
+
+
+def excerpt(value: object, limit: int = 48) -> str:
+    """A value as a message quotes it: short, on one line, with control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

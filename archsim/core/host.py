@@ -1,0 +1,37 @@
+"""The memory of the computer that runs the simulator."""
+
+import os
+import resource
+import sys
+from pathlib import Path
+
+from archsim.core.errors import ConfigError
+
+
+def memory_bytes() -> int:
+    """Physical memory, or the container's share of it."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        try:
+            return min(physical, int(Path(limit).read_text()))
+        except (OSError, ValueError):
+            continue
+    return physical
+
+
+def peak_resident_bytes() -> int:
+    """The most memory that this process has held."""
+    try:  # Linux's getrusage also counts what the parent held when it forked.
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    except (OSError, IndexError):
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak if sys.platform == "darwin" else peak * 1024
+
+
+def require_memory(size: int, what: str) -> None:
+    """Refuses an allocation for which the host would kill the process."""
+    if size > memory_bytes():
+        raise ConfigError(
+            f"{what} needs {size / 2**30:,.1f} GiB of host memory, "
+            f"and this host has {memory_bytes() / 2**30:,.1f} GiB"
+        )

@@ -1,0 +1,23 @@
+"""Seeded random streams. Unlike numpy's, their values do not depend on a library's version."""
+
+import hashlib
+
+import numpy as np
+
+from libc.stdint cimport int64_t
+
+
+def stream_seed(seed, name):
+    """The first state of the stream called `name` in a run seeded with `seed`."""
+    return int.from_bytes(hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest(), "little")
+
+
+def permutation(uint64_t stream, Py_ssize_t count):
+    """0 to count - 1 in a random order."""
+    result = np.arange(count, dtype=np.int64)
+    cdef int64_t[::1] order = result
+    cdef Py_ssize_t last, other
+    for last in range(count - 1, 0, -1):
+        other = random_below(&stream, last + 1)
+        order[last], order[other] = order[other], order[last]
+    return result

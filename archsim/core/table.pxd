@@ -1,0 +1,69 @@
+# Flat arrays of structs, which hold all mutable state of the models.
+#
+# A row holds numbers and row indices, never pointers, and its numpy dtype names its fields. So state can be
+# read, zeroed and saved without knowing the model. A module gets the dtype of its struct S from
+#
+#     S_DTYPE = struct_dtype((<S*>probe())[0], sizeof(S))
+
+from libc.stdint cimport uint32_t
+
+from archsim.core.bits cimport unlikely
+
+
+cdef void* probe() noexcept
+cdef object struct_dtype(dict fields, size_t size)
+
+
+cdef class Table:
+    cdef readonly object array  # The rows, as numpy sees them. They start zeroed, on a host cache line.
+    cdef char* data             # The same memory. `resize` moves it.
+    cdef size_t itemsize        # Bytes from one row to the next.
+    cdef readonly size_t rows
+
+    cpdef int resize(self, size_t rows) except -1
+
+
+# A table whose rows are taken and given back. The struct's first field must be `uint32_t next`.
+# Row 0 is never handed out: index 0 means "none", and its `next` heads the free list.
+# `take` may move the table, so take first and form pointers afterwards.
+cdef class Pool(Table):
+    cdef int refill(self) except -1 nogil
+
+
+# A queue of a pool's rows, linked through their `next`. All zeros is the empty queue.
+cdef struct Fifo:
+    uint32_t head
+    uint32_t tail  # Meaningless while `head` is 0.
+
+
+cdef inline uint32_t* next_of(Pool pool, uint32_t row) noexcept nogil:
+    return <uint32_t*>(pool.data + row * pool.itemsize)
+
+
+cdef inline uint32_t take(Pool pool) except 0 nogil:
+    if unlikely(next_of(pool, 0)[0] == 0):
+        pool.refill()
+    cdef uint32_t row = next_of(pool, 0)[0]
+    next_of(pool, 0)[0] = next_of(pool, row)[0]
+    return row
+
+
+cdef inline void give(Pool pool, uint32_t row) noexcept nogil:
+    next_of(pool, row)[0] = next_of(pool, 0)[0]
+    next_of(pool, 0)[0] = row
+
+
+cdef inline void push(Pool pool, Fifo* fifo, uint32_t row) noexcept nogil:
+    next_of(pool, row)[0] = 0
+    if fifo.head:
+        next_of(pool, fifo.tail)[0] = row
+    else:
+        fifo.head = row
+    fifo.tail = row
+
+
+# The queue must not be empty.
+cdef inline uint32_t pop(Pool pool, Fifo* fifo) noexcept nogil:
+    cdef uint32_t row = fifo.head
+    fifo.head = next_of(pool, row)[0]
+    return row

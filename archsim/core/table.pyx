@@ -1,0 +1,77 @@
+"""Flat arrays of structs. table.pxd is the interface."""
+
+import numpy as np
+
+from archsim.core.errors import SimulationError
+from archsim.core.host import memory_bytes
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+cdef enum:
+    HOST_LINE = 64
+    PROBE_BYTE = 0x81
+
+# Cython turns a struct into a dict, which gives its fields' names. Filled with PROBE_BYTE, each type of field
+# reads as a different number, which gives their types. (Cython's own route, a cast to a memoryview, does not
+# compile against its shared utility module.)
+cdef uint64_t[2048] probe_bytes
+memset(probe_bytes, PROBE_BYTE, sizeof(probe_bytes))
+TYPE_OF_READING = {
+    np.frombuffer(bytes([PROBE_BYTE] * 8), code)[0].item(): np.dtype(code)
+    for code in ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8")
+}
+
+
+cdef void* probe() noexcept:
+    return probe_bytes
+
+
+cdef object field_dtype(reading):
+    if isinstance(reading, dict):
+        return np.dtype([(name, field_dtype(part)) for name, part in reading.items()], align=True)
+    if isinstance(reading, list):
+        return np.dtype((field_dtype(reading[0]), len(reading)))
+    return TYPE_OF_READING[reading]
+
+
+cdef object struct_dtype(dict fields, size_t size):
+    dtype = field_dtype(fields)
+    if dtype.itemsize != size:
+        raise TypeError(f"a struct of {size} bytes does not have the layout {dtype}")
+    return dtype
+
+
+FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
+
+
+cdef class Table:
+    def __init__(self, dtype, size_t rows=1):
+        self.array = np.zeros(0, dtype)
+        self.itemsize = np.dtype(dtype).itemsize
+        self.resize(rows)
+
+    cpdef int resize(self, size_t rows) except -1:
+        """Keeps the rows that fit and zeroes the new ones."""
+        cdef unsigned char[::1] raw = np.zeros(rows * self.itemsize + HOST_LINE, np.uint8)
+        cdef size_t skip = -<size_t>&raw[0] % HOST_LINE
+        cdef size_t kept = min(rows, self.rows)
+        array = np.ndarray((rows, *self.array.shape[1:]), self.array.dtype, raw.base, skip)
+        array[:kept] = self.array[:kept]
+        self.array = array
+        self.data = <char*>&raw[skip]
+        self.rows = rows
+        return 0
+
+
+cdef class Pool(Table):
+    cdef int refill(self) except -1 nogil:
+        """Doubles the table and makes the new rows the free list."""
+        cdef size_t row, old = self.rows
+        with gil:
+            if 2 * old > 0xFFFFFFFFU or 3 * old * self.itemsize > memory_bytes():
+                raise SimulationError(f"{old} items are in flight, and the host has no memory for more")
+            self.resize(2 * old)
+        for row in range(2 * old - 1, old - 1, -1):
+            give(self, row)
+        return 0

@@ -1,0 +1,50 @@
+# Ticks, exact rates, and resources with a fixed service time.
+
+from libc.stdint cimport UINT64_MAX, uint64_t
+
+from archsim.core.bits cimport uint128_t
+
+# Arithmetic on ticks saturates at UINT64_MAX, which the event queue refuses, so time never wraps silently.
+ctypedef uint64_t Tick
+
+
+# Ticks per unit of work (a cycle, a byte): whole + fraction / 2^64. The fraction is rounded up, which makes
+# the running total floor(units * p/q) exactly, for the first 2^64 / q units. `Simulation.rate` makes one.
+cdef struct Rate:
+    uint64_t whole
+    uint64_t fraction
+
+
+# A resource that serves first come, first served. Work is always booked at the current tick, so whatever is
+# booked beyond it is one unbroken stretch that ends at `free`.
+cdef struct Server:
+    Tick free        # When the last booking ends.
+    Tick unsettled   # Booked ticks that no statistic has counted yet.
+    uint64_t carry   # The part of a tick that earlier bookings left over, in 2^-64.
+
+
+cdef inline Tick later(Tick tick, Tick delay) noexcept nogil:
+    cdef Tick total = tick + delay
+    return total if total >= tick else UINT64_MAX
+
+
+cdef inline Tick duration(const Rate* rate, uint64_t units, uint64_t* carry) noexcept nogil:
+    cdef uint128_t parts = <uint128_t>units * rate.fraction + carry[0]
+    cdef uint128_t ticks = <uint128_t>units * rate.whole + (parts >> 64)
+    carry[0] = <uint64_t>parts
+    return UINT64_MAX if ticks >> 64 else <Tick>ticks
+
+
+# Books `ticks` of service and returns when they end.
+cdef inline Tick book(Server* server, Tick now, Tick ticks) noexcept nogil:
+    server.free = later(max(server.free, now), ticks)
+    server.unsettled += ticks
+    return server.free
+
+
+# The busy ticks between the last call and now. Those booked ahead are left for a later call.
+cdef inline Tick settle_busy(Server* server, Tick now) noexcept nogil:
+    cdef Tick ahead = server.free - now if server.free > now else 0
+    cdef Tick busy = server.unsettled - ahead
+    server.unsettled = ahead
+    return busy

@@ -1,0 +1,67 @@
+"""Reads LIBSVM files: `label index:value ...`, a sample a line."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from archsim.core.errors import InputError
+from archsim.core.files import text_chunks
+from archsim.core.host import memory_bytes
+from archsim.formats.libsvm_scanner import Scanner
+from archsim.formats.samples import Samples
+
+MAX_LINE_BYTES = 2**26
+MAX_FEATURES = 2**31 - 1
+BYTES_PER_FEATURE = 64  # Of host memory, for the model and what training keeps beside it.
+BYTES_PER_ENTRY = 48  # The same for a sample or a non-zero, with its copy in simulated memory.
+_USUAL_LABELS = ((-1.0, 1.0), (0.0, 1.0), (1.0, 2.0))
+
+
+class LibsvmFile(NamedTuple):
+    samples: Samples
+    labels: tuple[float, float]  # As the file spells -1 and +1.
+
+
+def read_libsvm(path: str | Path, training_labels: tuple[float, float] | None = None) -> LibsvmFile:
+    """Reads a training file or, given that file's labels, a test file. Indices are never shifted."""
+    scanner = Scanner(path, min(MAX_FEATURES, memory_bytes() // BYTES_PER_FEATURE))
+    unfinished: list[bytes] = []
+    for chunk in text_chunks(path):
+        lines, newline, rest = chunk.encode().rpartition(b"\n")
+        if newline:
+            scanner.scan(b"".join([*unfinished, lines, newline]))
+            unfinished.clear()
+        unfinished.append(rest)
+        if sum(map(len, unfinished)) > MAX_LINE_BYTES:
+            raise InputError(path, scanner.line + 1, f"the line is longer than {MAX_LINE_BYTES >> 20} MiB")
+        if scanner.entries > memory_bytes() // BYTES_PER_ENTRY:
+            raise InputError(path, scanner.line, "the samples up to here already exceed the host's memory")
+    scanner.scan(b"".join([*unfinished, b"\n"]))
+    label, start, index, value = scanner.take()
+    if not len(label):
+        raise InputError(path, None, "the file holds no samples")
+    labels = _label_pair(path, scanner.labels, training_labels)
+    features = int(index.max()) + 1 if len(index) else 0
+    return LibsvmFile(Samples(np.where(label == labels[1], 1.0, -1.0), start, index, value, features), labels)
+
+
+def _label_pair(
+    path: str | Path, first_lines: dict[float, int], training: tuple[float, float] | None
+) -> tuple[float, float]:
+    found = tuple(sorted(first_lines))
+    if training is None:
+        if len(found) == 1:
+            raise InputError(path, None, f"every sample has the label {found[0]:g}, and training needs two")
+        return found[0], found[1]
+    if set(found) <= set(training):
+        return training
+    # The test file may follow another convention, if it leaves no doubt which.
+    fitting = [pair for pair in _USUAL_LABELS if set(found) <= set(pair)]
+    if len(fitting) == 1 and training in _USUAL_LABELS:
+        return fitting[0]
+    stranger = next(label for label in first_lines if label not in training)
+    known = f"{training[0]:g} and {training[1]:g}"
+    raise InputError(
+        path, first_lines[stranger], f"a third label, {stranger:g}: the training file has {known}"
+    )

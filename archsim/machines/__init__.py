@@ -1,0 +1,1 @@
+"""Ready-made systems, built from YAML presets."""

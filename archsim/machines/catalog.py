@@ -1,0 +1,12 @@
+"""The machines that `--machine` can name."""
+
+from importlib import resources
+from pathlib import Path
+
+from archsim.config.catalog import Catalog
+from archsim.machines.machine import Machine
+from archsim.machines.nodelets import NodeletMachine
+
+MACHINES: Catalog[Machine] = Catalog(
+    "machine", {"nodelets": NodeletMachine}, Path(str(resources.files("archsim.machines") / "presets"))
+)

@@ -1,0 +1,40 @@
+"""A machine of identical nodelets on one network."""
+
+from archsim.config.param import Param
+from archsim.config.system import System
+from archsim.core.errors import ConfigError
+from archsim.machines.machine import Machine
+from archsim.mem.simple_memory import SimpleMemory
+from archsim.net.message_network import MessageNetwork
+from archsim.net.routes import MAX_ENDPOINTS
+from archsim.nodelet.nodelet import Nodelet
+
+
+class NodeletMachine(Machine):
+    """Copies of one nodelet, each with its own memory channels."""
+
+    nodelets = Param.Int(8, "Nodelets", minimum=1, maximum=MAX_ENDPOINTS)
+    max_nodelets = Param.Int(None, "Most nodelets with which this machine exists", minimum=1)
+    cores = Param.Int(None, "Cores a nodelet, in place of the machine's own number", minimum=1, maximum=256)
+    channels = Param.Int(1, "Memory channels a nodelet", minimum=1, maximum=64)
+    clock = Param.Frequency("150MHz", "Clock of the cores")
+    nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
+    memory = Param.Object(SimpleMemory)(SimpleMemory(), "The memory channel that is copied")
+    network = Param.Object(MessageNetwork)(MessageNetwork(), "The network")
+
+    def build(self) -> System:
+        if self.max_nodelets and self.nodelets > self.max_nodelets:
+            raise ConfigError(
+                f"nodelets = {self.nodelets}: this machine has at most {self.max_nodelets}; "
+                "choose another, or raise --max-nodelets to go beyond what was built"
+            )
+        system = System(clock=self.clock)
+        system.nodelet = [self.nodelet.clone() for _ in range(self.nodelets)]
+        system.network = self.network.clone()
+        for nodelet in system.nodelet:
+            channels = [self.memory.clone() for _ in range(self.channels)]
+            nodelet.cores = self.cores or nodelet.cores
+            nodelet.memory = channels if self.channels > 1 else channels[0]
+            nodelet.mem_side = [channel.port for channel in channels]
+            nodelet.net_port = system.network.endpoints
+        return system

@@ -1,0 +1,15 @@
+# The design point of the Emu machine (Hein et al., IPDPSW 2018). It has no published measurements, so what is
+# not marked published is the Chick's, with its delays kept the same in cycles.
+version: 1
+base: emu-chick
+max_nodelets: null
+clock: 300MHz                 # published
+nodelet:
+  cores: 4                    # published
+memory:
+  bandwidth: 2.133GB/s        # published: 8 bits of DDR4-2133
+  latency: 350ns
+network:
+  topology:
+    port_bandwidth: 2.4GB/s
+    port_latency: 35ns

@@ -1,0 +1,20 @@
+# The Lucata Pathfinder (Georgia Tech CRNCH's tutorial and FAQ). Threads migrate only between nodes, so a node
+# is one nodelet here. It has no published microbenchmarks: what is not marked published is assumed.
+version: 1
+base: emu-chick
+max_nodelets: null
+clock: 220MHz                 # published, approximately
+channels: 8                   # published
+nodelet:
+  cores: 24                   # published
+  context_interval: 4         # the Chick's eight ports, as one
+memory:
+  bandwidth: 4.266GB/s        # 16 bits (published) of DDR4-2133
+  latency: 477ns              # the Chick's, in cycles
+network:
+  topology:
+    group_size: 8             # published: a chassis, one switch hop across
+    port_bandwidth: 15GB/s    # six RapidIO ports
+    port_latency: 250ns
+    switch_links: null        # published: two switch hops between any chassis
+    link_bandwidth: 20GB/s

@@ -1,0 +1,54 @@
+"""The timing of a SimpleMemory. It knows when a request will end as it arrives, so it has no events."""
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from archsim.core.component cimport Command, Component, Packet, now, respond
+from archsim.core.events cimport EventQueue
+from archsim.core.table cimport probe, struct_dtype
+from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
+
+cdef enum:
+    ATOMIC_TRANSFERS = 3  # As Kogge's study of SGD on migrating threads counts them.
+
+
+cdef struct Counters:
+    uint64_t readReqs
+    uint64_t writeReqs
+    uint64_t atomicReqs
+    uint64_t transfers
+    uint64_t bytesMoved
+    uint64_t busyTicks
+
+
+SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class Channel(Component):
+    cdef Rate byte_time
+    cdef Tick latency
+    cdef Server* bus
+    cdef Counters* count
+
+    def __init__(self, EventQueue queue, Rate byte_time, Tick latency):
+        Component.__init__(self, queue)
+        self.byte_time = byte_time
+        self.latency = latency
+        self.bus = <Server*>self.add_state("bus", SERVER, 1)
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+
+    cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
+        cdef uint32_t command = packet.command
+        cdef uint64_t transfers = ATOMIC_TRANSFERS if command == Command.ATOMIC else command != Command.FLUSH
+        cdef uint64_t size = transfers * packet.size
+        self.count.readReqs += command == Command.READ
+        self.count.writeReqs += command == Command.WRITE
+        self.count.atomicReqs += command == Command.ATOMIC
+        self.count.transfers += transfers
+        self.count.bytesMoved += size
+        cdef Tick moved = book(self.bus, now(self), duration(&self.byte_time, size, &self.bus.carry))
+        respond(self, port, packet, later(moved, self.latency))
+        return True
+
+    cdef void settle(self) noexcept nogil:
+        self.count.busyTicks += settle_busy(self.bus, now(self))

@@ -1,0 +1,43 @@
+"""A memory channel with a latency and a bandwidth."""
+
+from archsim.config.param import Param
+from archsim.config.ports import ResponsePort
+from archsim.core.simulation import Simulation
+from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
+from archsim.mem.channel import Channel
+from archsim.stats.kinds import Formula, Scalar, Utilization, ratio
+
+
+class SimpleMemory(MemoryObject):
+    """Moves one request's bytes at a time, first come, first served, and answers a fixed time later."""
+
+    size = Param.MemorySize("8GiB", "Capacity", minimum="64B")
+    latency = Param.Latency("50ns", "Time from the end of a request's transfers to its response")
+    bandwidth = Param.Bandwidth("1.6GB/s", "Rate of the transfers")
+
+    port = ResponsePort("Takes requests")
+
+    statistics = (
+        Scalar("readReqs", "Reads", "Count"),
+        Scalar("writeReqs", "Writes", "Count"),
+        Scalar("atomicReqs", "Atomics", "Count"),
+        Scalar("transfers", TRANSFERS.description, "Count", TRANSFERS),
+        Scalar("bytesMoved", DRAM_BYTES.description, "Byte", DRAM_BYTES),
+        Scalar("busyTicks", "Time spent on transfers", "Tick"),
+        Formula(
+            "throughput", "Bytes moved a second", "(Byte/Second)", lambda w: ratio(w["bytesMoved"], w.seconds)
+        ),
+        Utilization(
+            "utilization",
+            "Share of the time spent on transfers",
+            "Ratio",
+            lambda w: ratio(w["busyTicks"], w.ticks),
+            "memory channels",
+        ),
+    )
+
+    def capacity(self) -> int:
+        return self.size
+
+    def create(self, simulation: Simulation) -> Channel:
+        return Channel(simulation.queue, simulation.rate(1 / self.bandwidth), simulation.ticks(self.latency))

@@ -1,0 +1,1 @@
+"""Topologies, routes, and the network that carries small messages hop by hop."""

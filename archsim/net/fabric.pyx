@@ -1,0 +1,103 @@
+"""The timing of a MessageNetwork: one event for each link that a message crosses."""
+
+import numpy as np
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from archsim.core.component cimport Component, Packet, now, post, schedule
+from archsim.core.events cimport EventQueue
+from archsim.core.histogram cimport Histogram, sample
+from archsim.core.table cimport Pool, Table, give, probe, struct_dtype, take
+from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
+
+
+cdef struct Link:
+    Rate byte_time
+    Tick latency
+    uint32_t target
+
+
+cdef struct Message:
+    uint32_t next
+    uint32_t vertex  # Where its pending event finds it.
+    Tick sent
+    Packet packet
+
+
+cdef struct LinkCounters:
+    uint64_t linkBytes
+    uint64_t linkBusyTicks
+
+
+cdef struct Counters:
+    uint64_t messagesSent
+    uint64_t bytesSent
+    uint64_t bytesReceived
+    Histogram latency
+
+
+LINK = struct_dtype((<Link*>probe())[0], sizeof(Link))
+SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
+MESSAGE = struct_dtype((<Message*>probe())[0], sizeof(Message))
+LINK_COUNTERS = struct_dtype((<LinkCounters*>probe())[0], sizeof(LinkCounters))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class Fabric(Component):
+    cdef Table links
+    cdef Table next_link  # By vertex and destination.
+    cdef uint32_t endpoints
+    cdef Server* servers
+    cdef Pool messages
+    cdef LinkCounters* link_count
+    cdef Counters* count
+
+    def __init__(self, EventQueue queue, links, next_link):
+        Component.__init__(self, queue)
+        self.links = Table(LINK, len(links))
+        for number, (byte_time, latency, target) in enumerate(links):
+            (<Link*>self.links.data)[number] = Link(byte_time, latency, target)
+        self.next_link = Table(np.uint32, next_link.size)
+        self.next_link.array[:] = next_link.ravel()
+        self.endpoints = next_link.shape[1]
+        self.servers = <Server*>self.add_state("links", SERVER, len(links))
+        self.messages = self.add_pool("messages", MESSAGE)
+        self.link_count = <LinkCounters*>self.add_counters(LINK_COUNTERS, len(links))
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+
+    cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
+        """The destination must be another endpoint."""
+        cdef uint32_t row = take(self.messages)
+        cdef Message* message = <Message*>self.messages.data + row
+        message.vertex = port
+        message.sent = now(self)
+        message.packet = packet[0]
+        self.count.messagesSent += 1
+        self.count.bytesSent += packet.size
+        return forward(self, row, message, packet.hold)
+
+    cdef int handle(self, uint32_t kind, uint32_t row) except -1 nogil:
+        cdef Message* message = <Message*>self.messages.data + row
+        if message.vertex != message.packet.destination:
+            return forward(self, row, message, 0)
+        cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
+        self.count.bytesReceived += packet.size
+        sample(&self.count.latency, now(self) - message.sent)
+        give(self.messages, row)
+        return post(self, packet.destination, &packet)
+
+    cdef void settle(self) noexcept nogil:
+        cdef size_t link
+        for link in range(self.links.rows):
+            self.link_count[link].linkBusyTicks += settle_busy(self.servers + link, now(self))
+
+
+cdef inline int forward(Fabric self, uint32_t row, Message* message, Tick hold) except -1 nogil:
+    cdef uint32_t* next_link = <uint32_t*>self.next_link.data + message.vertex * self.endpoints
+    cdef uint32_t number = next_link[message.packet.destination]
+    cdef Link* link = <Link*>self.links.data + number
+    cdef Server* server = self.servers + number
+    cdef Tick busy = max(duration(&link.byte_time, message.packet.size, &server.carry), hold)
+    self.link_count[number].linkBytes += message.packet.size
+    message.vertex = link.target
+    return schedule(self, later(book(server, now(self), busy), link.latency), 0, row)

@@ -1,0 +1,94 @@
+"""Topologies. Each makes a networkx graph whose nodes 0, 1, ... are the endpoints; the rest are switches."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import networkx as nx
+
+from archsim.config.param import Declare, Param
+from archsim.config.parameter import ValueType
+from archsim.config.simobject import SimObject
+
+
+class Topology(SimObject):
+    """The shape of a network. Where one is expected, a networkx graph will do."""
+
+    parameter_only = True
+
+    def build(self, endpoints: int) -> nx.Graph[Any]:
+        """Every edge has a `bandwidth` and a `latency`, which hold in each direction."""
+        raise NotImplementedError
+
+    @classmethod
+    def coerce(cls, value: object) -> object:
+        return GraphTopology(graph=value) if isinstance(value, nx.Graph) else value
+
+
+class GroupedTopology(Topology):
+    """Endpoints in groups around a switch (a node's crossbar, or a chassis), and links between the switches."""
+
+    group_size = Param.Int(8, "Endpoints on one switch", minimum=1)
+    port_bandwidth = Param.Bandwidth("1.2GB/s", "Bandwidth between an endpoint and its switch")
+    port_latency = Param.Latency("100ns", "Latency between an endpoint and its switch")
+    link_bandwidth = Param.Bandwidth("2.5GB/s", "Bandwidth between two switches")
+    link_latency = Param.Latency("500ns", "Latency between two switches")
+    switch_links = Param.Int(None, "Most links from a switch to others; none for a link to each", minimum=2)
+
+    def build(self, endpoints: int) -> nx.Graph[Any]:
+        graph: nx.Graph[Any] = nx.Graph()
+        for endpoint in range(endpoints):
+            switch = f"switch{endpoint // self.group_size}"
+            graph.add_edge(endpoint, switch, bandwidth=self.port_bandwidth, latency=self.port_latency)
+        for a, b in self._switch_pairs(-(-endpoints // self.group_size)):
+            graph.add_edge(
+                f"switch{a}", f"switch{b}", bandwidth=self.link_bandwidth, latency=self.link_latency
+            )
+        return graph
+
+    def _switch_pairs(self, switches: int) -> Iterator[tuple[int, int]]:
+        """All pairs if the links suffice. Otherwise a ring with chords, spaced to keep paths short."""
+        if self.switch_links is None or switches - 1 <= self.switch_links:
+            yield from itertools.combinations(range(switches), 2)
+            return
+        chords, stride = self.switch_links // 2, 0
+        for chord in range(chords):
+            longest = (switches - 1) // 2 - (chords - 1 - chord)
+            stride = min(max(stride + 1, round(switches ** (chord / chords))), longest)
+            yield from ((a, (a + stride) % switches) for a in range(switches))
+        if self.switch_links % 2 and switches % 2 == 0:
+            yield from ((a, a + switches // 2) for a in range(switches // 2))
+
+
+def _parse_graph(value: object) -> nx.Graph[Any]:
+    if not isinstance(value, nx.Graph) or value.is_directed() or value.is_multigraph():
+        raise ValueError("expected a networkx.Graph, undirected and with one edge a pair")
+    return value
+
+
+def _show_graph(graph: nx.Graph[Any]) -> list[list[Any]]:
+    return [
+        [
+            *(end if isinstance(end, int) else str(end) for end in ends),
+            *(str(edge.get(key, "")) for key in keys),
+        ]
+        for *ends, edge in graph.edges(data=True)
+        for keys in [("bandwidth", "latency")]
+    ]
+
+
+class GraphTopology(Topology):
+    """A graph of your own. An edge's `bandwidth` and `latency` attributes override the parameters."""
+
+    graph = Declare(ValueType("GRAPH", _parse_graph, _show_graph))("The networkx graph")
+    bandwidth = Param.Bandwidth(None, "Bandwidth of the edges that give none")
+    latency = Param.Latency(None, "Latency of the edges that give none")
+
+    def build(self, endpoints: int) -> nx.Graph[Any]:
+        graph = self.graph.copy()
+        for _, _, edge in graph.edges(data=True):
+            edge.setdefault("bandwidth", self.bandwidth)
+            edge.setdefault("latency", self.latency)
+        return graph

@@ -1,0 +1,1 @@
+"""Nodelets: multithreaded cores at a memory channel, between which threads migrate."""

@@ -1,0 +1,25 @@
+from collections.abc import Sequence
+
+from archsim.core.component import Component
+from archsim.core.events import EventQueue
+from archsim.program.process import Process
+
+class Engine(Component):
+    def __init__(
+        self,
+        queue: EventQueue,
+        *,
+        place: int,
+        cycle: dict[str, int],
+        cores: int,
+        threads_per_core: int,
+        pipeline_depth: int,
+        time_slice: int,
+        context_interval: int,
+        max_posted: int,
+        channels: int,
+        interleave: int,
+        costs: Sequence[int],
+    ) -> None: ...
+    def attach(self, process: Process) -> None: ...
+    def launch(self, thread: int) -> None: ...

@@ -1,0 +1,393 @@
+"""The timing of a Nodelet.
+
+A thread with a slot alternates between two events. At RESUME the interpreter runs it to its next operation,
+and a core is booked for those instructions. At ISSUE that operation takes effect here, is posted, or makes
+the thread migrate, to be issued again at the word's home.
+"""
+
+from archsim.core.table import FIFO
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from archsim.core.bits cimport unlikely
+from archsim.core.component cimport Command, Component, Packet, now, post, request, schedule
+from archsim.core.events cimport EventQueue
+from archsim.core.table cimport Fifo, Pool, give, pop, probe, push, struct_dtype, take
+from archsim.core.timing cimport Rate, Tick, duration, settle_busy
+from archsim.nodelet.cores cimport Core, Slots, free_slot, issue_run, take_slot, update_integral
+from archsim.program.bytecode cimport COST_CLASSES, Op, Word
+from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
+from archsim.program.layout cimport WORD_BYTES, Location, locate, modify
+from archsim.program.process cimport Family, Process, count_migration, count_operation, exchange, family_of
+
+cdef enum:  # Events. The argument is a thread.
+    RESUME
+    ISSUE
+    POSTED_SERVED
+    LAUNCH
+
+cdef enum:  # A thread's `status`.
+    READY         # Nothing but a slot or its next event keeps it from running.
+    MIGRATED      # The same, and its operation is to be issued again.
+    AWAITING_ACK  # It keeps its slot, and each acknowledgement retries its operation.
+    PARKED        # It has given up its slot to wait for a lock, a barrier or its children.
+
+cdef enum:  # Messages. The tag is a thread. The low byte of `command` is one of these.
+    CONTEXT
+    POSTED        # `address` is array and index, and `command`'s other bytes are op, modify and phase.
+    ACK
+    CHILD_ENDED
+
+cdef enum:  # Bytes of a message.
+    CONTEXT_HEADER = 32
+    POSTED_BYTES = 24  # Header, address and value.
+    ACK_BYTES = 8
+
+cdef enum:
+    NET_PORT = 0
+    FIRST_CHANNEL = 1
+    POSTED_TAG = 0x40000000  # In a request's tag: the thread is elsewhere and wants an ACK.
+
+
+cdef struct Refused:
+    uint32_t next
+    Packet packet
+
+
+cdef struct Counters:
+    uint64_t insts
+    uint64_t loads
+    uint64_t stores
+    uint64_t atomics
+    uint64_t updates
+    uint64_t posted
+    uint64_t migrations
+    uint64_t migrationBytes
+    uint64_t spawns
+    uint64_t queued
+    uint64_t coreBusyTicks
+    double slotTicks
+
+
+CORE = struct_dtype((<Core*>probe())[0], sizeof(Core))
+SLOTS = struct_dtype((<Slots*>probe())[0], sizeof(Slots))
+REFUSED = struct_dtype((<Refused*>probe())[0], sizeof(Refused))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class Engine(Component):
+    cdef Process process
+    cdef Interpreter interpreter
+    cdef Core* cores
+    cdef Slots* slots
+    cdef Counters* count
+    cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
+    cdef Pool refused
+    cdef uint64_t* port_carry
+    cdef Rate cycle
+    cdef Tick time_slice
+    cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, max_posted
+    cdef uint32_t channels, interleave
+    cdef uint32_t costs[COST_CLASSES]
+
+    def __init__(
+        self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
+        context_interval, max_posted, channels, interleave, costs,
+    ):
+        Component.__init__(self, queue)
+        self.place = place
+        self.cycle = cycle
+        self.core_count = cores
+        self.slot_count = cores * threads_per_core
+        self.pipeline_depth = pipeline_depth
+        self.time_slice = time_slice
+        self.context_interval = context_interval
+        self.max_posted = max_posted
+        self.channels = channels
+        self.interleave = interleave
+        self.costs = costs
+        self.cores = <Core*>self.add_state("cores", CORE, cores)
+        self.slots = <Slots*>self.add_state("slots", SLOTS, 1)
+        self.backlogs = <Fifo*>self.add_state("backlogs", FIFO, channels)
+        self.refused = self.add_pool("refused", REFUSED)
+        self.port_carry = <uint64_t*>self.add_state("port_carry", "u8", 1)
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+
+    def attach(self, Process process not None):
+        self.process = process
+        self.interpreter = process.interpreter
+
+    def launch(self, uint32_t thread):
+        thread_of(self.interpreter, thread).place = self.place
+        schedule(self, now(self), LAUNCH, thread)
+
+    cdef int handle(self, uint32_t kind, uint32_t id) except -1 nogil:
+        cdef Thread* thread = thread_of(self.interpreter, id)
+        if kind == ISSUE:
+            return issue(self, id, thread)
+        if kind == POSTED_SERVED:
+            return signal(self, ACK, id, thread.place)
+        if unlikely(kind == LAUNCH):
+            return admit(self, id, thread)
+        if unlikely(thread.op >= Op.LOCK):
+            return resume_synchronized(self, id, thread)
+        return proceed(self, id, thread)
+
+    cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
+        return schedule(self, done, POSTED_SERVED if packet.tag & POSTED_TAG else RESUME, packet.tag & ~POSTED_TAG)
+
+    cdef int recv_retry(self, uint32_t port) except -1 nogil:
+        cdef Fifo* backlog = self.backlogs + port - FIRST_CHANNEL
+        while backlog.head and request(self, port, &(<Refused*>self.refused.data)[backlog.head].packet):
+            give(self.refused, pop(self.refused, backlog))
+        return 0
+
+    cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
+        cdef uint32_t kind = packet.command & 0xFF
+        cdef Thread* thread = thread_of(self.interpreter, packet.tag)
+        if kind == CONTEXT:
+            return admit(self, packet.tag, thread)
+        if kind == POSTED:
+            return serve_posted(self, packet)
+        if kind == CHILD_ENDED:
+            return child_ended(self, packet.tag, thread)
+        thread.posted -= 1
+        if thread.status == AWAITING_ACK:
+            thread.status = READY
+            issue(self, packet.tag, thread)
+        return 0
+
+    cdef void settle(self) noexcept nogil:
+        cdef uint32_t core
+        for core in range(self.core_count):
+            self.count.coreBusyTicks += settle_busy(&self.cores[core].issue, now(self))
+        update_integral(self.slots, now(self))
+        self.count.slotTicks += self.slots.integral
+        self.slots.integral = 0
+
+
+# Slots and the run queue.
+
+cdef inline int admit(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    """Gives a slot to a thread that has arrived, been spawned or been woken, or queues it."""
+    if self.slots.taken == self.slot_count:
+        self.count.queued += 1
+        push(self.interpreter.threads, &self.slots.run_queue, id)
+        return 0
+    thread.core = take_slot(self.slots, self.cores, self.core_count, now(self))
+    thread.since = now(self)
+    cdef int instructions = 1 if thread.status == MIGRATED else self.interpreter.step(id, self.costs)
+    thread.status = READY
+    return execute(self, id, thread, instructions)
+
+
+cdef inline int vacate(Engine self, Thread* thread) except -1 nogil:
+    cdef uint32_t first
+    free_slot(self.slots, self.cores + thread.core, now(self))
+    if self.slots.run_queue.head:
+        first = pop(self.interpreter.threads, &self.slots.run_queue)
+        admit(self, first, thread_of(self.interpreter, first))
+    return 0
+
+
+cdef inline int proceed(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    """Runs a thread whose operation is complete, unless its time slice is over and another waits."""
+    if unlikely(self.slots.run_queue.head != 0 and now(self) - thread.since >= self.time_slice):
+        vacate(self, thread)
+        return admit(self, id, thread)
+    return execute(self, id, thread, self.interpreter.step(id, self.costs))
+
+
+cdef inline int execute(Engine self, uint32_t id, Thread* thread, uint64_t instructions) except -1 nogil:
+    self.count.insts += instructions
+    cdef Tick done = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
+    return schedule(self, done, ISSUE, id)
+
+
+cdef int park(Engine self, Thread* thread) except -1 nogil:
+    thread.status = PARKED
+    return vacate(self, thread)
+
+
+# Memory operations.
+
+cdef inline int issue(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    if unlikely(thread.op > Op.FLUSH_WORD):
+        return issue_control(self, id, thread)
+    cdef Location location = locate(self.interpreter.layouts + thread.array, thread.index, self.place)
+    if location.home != self.place:
+        if thread.op == Op.STORE or thread.op == Op.UPDATE:
+            return post_remote(self, id, thread, location.home)
+        return migrate(self, id, thread, location.home)
+    if thread.op == Op.LOAD:
+        frame_of(self.interpreter, id)[thread.result] = location.word[0]
+        self.count.loads += 1
+        count_operation(self.process, thread.phase)
+        return access(self, Command.READ, location.address, id)
+    if thread.op == Op.FLUSH_WORD:
+        return access(self, Command.FLUSH, location.address, id)
+    if thread.op == Op.ATOMIC:
+        exchange(self.interpreter, id, thread, location.word)
+        self.count.atomics += 1
+        count_operation(self.process, thread.phase)
+        return access(self, Command.ATOMIC, location.address, id)
+    return write(self, &location, thread.op, thread.how, (<Word*>&thread.value)[0], thread.phase, id)
+
+
+cdef inline int write(
+    Engine self, Location* location, uint32_t op, uint32_t how, Word value, uint32_t phase, uint32_t tag
+) except -1 nogil:
+    """A STORE or an UPDATE takes effect."""
+    modify(location.word, how, value)
+    self.count.stores += op == Op.STORE
+    self.count.updates += op == Op.UPDATE
+    count_operation(self.process, phase)
+    return access(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag)
+
+
+cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag) except -1 nogil:
+    cdef uint32_t row, channel = 0
+    cdef uint64_t stripe
+    if self.channels > 1:  # Each channel sees addresses without gaps.
+        stripe = address // self.interleave
+        channel = stripe % self.channels
+        address -= (stripe - stripe // self.channels) * self.interleave
+    cdef Packet packet = Packet(address, 0, 0, tag, WORD_BYTES, command, 0)
+    if unlikely(self.backlogs[channel].head != 0 or not request(self, FIRST_CHANNEL + channel, &packet)):
+        row = take(self.refused)
+        (<Refused*>self.refused.data)[row].packet = packet
+        push(self.refused, self.backlogs + channel, row)
+    return 0
+
+
+cdef int post_remote(Engine self, uint32_t id, Thread* thread, uint32_t home) except -1 nogil:
+    if thread.posted >= self.max_posted:
+        thread.status = AWAITING_ACK
+        return 0
+    cdef uint64_t word = <uint64_t>thread.array << 32 | thread.index
+    cdef uint32_t command = POSTED | thread.op << 8 | thread.how << 16 | <uint32_t>thread.phase << 24
+    cdef Packet packet = Packet(word, thread.value, 0, id, POSTED_BYTES, command, home)
+    thread.posted += 1
+    self.count.posted += 1
+    post(self, NET_PORT, &packet)
+    return proceed(self, id, thread)
+
+
+cdef int serve_posted(Engine self, const Packet* packet) except -1 nogil:
+    cdef uint32_t array = packet.address >> 32, index = <uint32_t>packet.address
+    cdef uint32_t op = packet.command >> 8 & 0xFF, how = packet.command >> 16 & 0xFF, phase = packet.command >> 24
+    cdef Location location = locate(self.interpreter.layouts + array, index, self.place)
+    return write(self, &location, op, how, (<Word*>&packet.data)[0], phase, packet.tag | POSTED_TAG)
+
+
+cdef inline int migrate(Engine self, uint32_t id, Thread* thread, uint32_t home) except -1 nogil:
+    if unlikely(thread.posted != 0):
+        thread.status = AWAITING_ACK
+        return 0
+    thread.status = MIGRATED
+    self.count.migrations += 1
+    self.count.migrationBytes += context_bytes(thread)
+    count_migration(self.process, thread.phase)
+    send_context(self, id, thread, home)
+    return vacate(self, thread)
+
+
+cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
+    return CONTEXT_HEADER + WORD_BYTES * thread.live
+
+
+cdef inline int send_context(Engine self, uint32_t id, Thread* thread, uint32_t to) except -1 nogil:
+    cdef Tick hold = duration(&self.cycle, self.context_interval, self.port_carry)
+    cdef Packet packet = Packet(0, 0, hold, id, context_bytes(thread), CONTEXT, to)
+    thread.place = to
+    return post(self, NET_PORT, &packet)
+
+
+cdef int signal(Engine self, uint32_t kind, uint32_t id, uint32_t to) except -1 nogil:
+    cdef Packet packet = Packet(0, 0, 0, id, ACK_BYTES, kind, to)
+    return post(self, NET_PORT, &packet)
+
+
+# Threads' lives and their synchronisation.
+
+cdef int issue_control(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    # Whatever can tell another thread, or the host, that this one has got this far waits for its writes.
+    if thread.posted and thread.op not in (Op.COMPUTE, Op.CLOCK, Op.SYNC, Op.LOCK):
+        thread.status = AWAITING_ACK
+        return 0
+    if thread.op in (Op.LOCK, Op.UNLOCK, Op.BARRIER):
+        return synchronize(self, id, thread)
+    if thread.op in (Op.SPAWN, Op.SPAWN_AT):
+        return spawn(self, id)
+    if thread.op == Op.END:
+        return end(self, id, thread)
+    if thread.op == Op.SYNC and family_of(self.process, id).children:
+        return park(self, thread)
+    if thread.op == Op.CLOCK:
+        frame_of(self.interpreter, id)[thread.result].i = now(self)
+    elif thread.op == Op.NOTIFY:
+        self.process.notify(id)
+    return proceed(self, id, thread)
+
+
+cdef int synchronize(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    cdef Location location = locate(self.interpreter.layouts + thread.array, thread.index, self.place)
+    if location.home != self.place:
+        return migrate(self, id, thread, location.home)
+    self.process.synchronize(id, location.word)
+    self.count.atomics += 1
+    count_operation(self.process, thread.phase)
+    return access(self, Command.ATOMIC, location.address, id)
+
+
+cdef int resume_synchronized(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    """The memory has answered a lock, an unlock or a barrier."""
+    cdef Fifo* wakes = &family_of(self.process, id).wakes
+    cdef uint32_t row
+    cdef Thread* woken
+    while wakes.head:
+        row = pop(self.interpreter.threads, wakes)
+        woken = thread_of(self.interpreter, row)
+        woken.blocked = False
+        if woken.status == PARKED:  # Otherwise its own answer is still to come.
+            admit(self, row, woken)
+    return park(self, thread) if thread.blocked else proceed(self, id, thread)
+
+
+cdef int spawn(Engine self, uint32_t parent) except -1 nogil:
+    cdef uint32_t id = self.process.spawn(parent)
+    cdef Thread* thread = thread_of(self.interpreter, parent)
+    cdef Thread* child = thread_of(self.interpreter, id)
+    child.place = self.place
+    if thread.op == Op.SPAWN_AT:
+        child.place = locate(self.interpreter.layouts + thread.array, thread.index, self.place).home
+    self.count.spawns += 1
+    if child.place == self.place:
+        admit(self, id, child)
+    else:
+        send_context(self, id, child, child.place)
+    return proceed(self, parent, thread)
+
+
+cdef int end(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+    cdef uint32_t row = family_of(self.process, id).parent
+    cdef Thread* parent = thread_of(self.interpreter, row)
+    vacate(self, thread)
+    self.process.finish(id)
+    if row == 0:
+        return 0
+    if parent.place == self.place:
+        return child_ended(self, row, parent)
+    return signal(self, CHILD_ENDED, row, parent.place)
+
+
+cdef int child_ended(Engine self, uint32_t id, Thread* parent) except -1 nogil:
+    """The news went to where the parent was. If it has since stopped elsewhere to wait, the news follows."""
+    cdef Family* family = family_of(self.process, id)
+    cdef bint waiting = parent.status == PARKED and parent.op == Op.SYNC
+    if waiting and parent.place != self.place:
+        return signal(self, CHILD_ENDED, id, parent.place)
+    family.children -= 1
+    if waiting and family.children == 0:
+        admit(self, id, parent)
+    return 0

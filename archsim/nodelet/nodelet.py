@@ -1,0 +1,121 @@
+"""The Nodelet as a config script sees it."""
+
+from __future__ import annotations
+
+from archsim.config.param import Param
+from archsim.config.ports import EndpointPort, VectorRequestPort
+from archsim.config.proxy import Parent
+from archsim.core.errors import ConfigError
+from archsim.core.simulation import Simulation
+from archsim.mem.base import capacities_behind
+from archsim.nodelet.engine import Engine
+from archsim.program.costs import InstructionCosts
+from archsim.program.memory import WORD_BYTES
+from archsim.program.workload import MEM_OPS, SPAWNS, Place
+from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Total, Utilization, ratio
+
+MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach a word", "Count")
+
+
+class Nodelet(Place):
+    """Cores, a run queue, and a memory controller that does atomics. docs/nodelets.md describes the model."""
+
+    clock = Param.Frequency(Parent.clock, "Clock of the cores")
+    cores = Param.Int(1, "Cores", minimum=1, maximum=256)
+    threads_per_core = Param.Int(64, "Thread slots of a core", minimum=1, maximum=65_536)
+    pipeline_depth = Param.Cycles(1, "Cycles from one of a thread's instructions to its next", minimum=1)
+    time_slice = Param.Cycles(
+        10_000, "Cycles after which a thread yields its slot to one that waits", minimum=1
+    )
+    context_interval = Param.Cycles(0, "Fewest cycles for which a context occupies the nodelet's port")
+    max_posted = Param.Int(16, "Unacknowledged remote writes and updates a thread", minimum=1, maximum=65_536)
+    interleave = Param.MemorySize(
+        "64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB"
+    )
+    costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
+
+    net_port = EndpointPort("To the network. The wire's position there is the nodelet's number")
+    mem_side = VectorRequestPort("To each of its memory channels")
+
+    statistics = (
+        Scalar("insts", "Instructions issued", "Count", INSTRUCTIONS),
+        Scalar("loads", "Loads served here", "Count", MEM_OPS),
+        Scalar("stores", "Stores served here, posted or not", "Count", MEM_OPS),
+        Scalar("atomics", "Value-returning atomics, locks and barriers served here", "Count", MEM_OPS),
+        Scalar("updates", "Remote updates served here, posted or not", "Count", MEM_OPS),
+        Scalar("posted", "Writes and updates posted to other nodelets", "Count"),
+        Scalar("migrations", "Threads that left to reach a word", "Count", MIGRATIONS),
+        Scalar("migrationBytes", "Bytes of the contexts that left to reach a word", "Byte"),
+        Scalar("spawns", "Threads spawned by threads here", "Count", SPAWNS),
+        Scalar("queued", "Times that a thread joined the run queue", "Count"),
+        Scalar("coreBusyTicks", "Time spent issuing, summed over the cores", "Tick"),
+        Scalar("slotTicks", "Time spent in a slot, summed over the threads", "Tick"),
+        Formula(
+            "avgContextSize",
+            "Mean size of the contexts that left to reach a word",
+            "Byte",
+            lambda w: ratio(w["migrationBytes"], w["migrations"]),
+        ),
+        Utilization(
+            "coreUtilization",
+            "Share of the cores' cycles that issued an instruction",
+            "Ratio",
+            lambda w: ratio(w["coreBusyTicks"], w.ticks * w.owner.cores),
+            "cores",
+        ),
+        Utilization(
+            "slotUtilization",
+            "Share of the thread slots in use",
+            "Ratio",
+            lambda w: ratio(w["slotTicks"], w.ticks * w.owner.cores * w.owner.threads_per_core),
+            "thread slots",
+            fills_when_others_do=True,
+        ),
+    )
+
+    def validate(self) -> None:
+        if self.interleave % WORD_BYTES:
+            raise ConfigError(
+                f"{self}.interleave is {self.interleave} bytes, which would split an 8-byte word"
+            )
+
+    def number(self) -> int:
+        return self.net_port.connections[0].index
+
+    def check_neighbours(self, places: list[Place]) -> None:
+        network = self.net_port.connections[0].port
+        if {connection.port.owner for connection in network.connections} != set(places):
+            raise ConfigError(
+                f"{network} must connect all the nodelets that run {self.workload}, and no others"
+            )
+
+    def capacity(self) -> int:
+        channels = capacities_behind(self.mem_side)
+        if len(channels) == 1:
+            return channels[0]
+        return min(channels) // self.interleave * self.interleave * len(channels)
+
+    def create(self, simulation: Simulation) -> Engine:
+        if 1 / self.clock < simulation.tick:
+            raise ConfigError(f"{self}.clock has a cycle shorter than root.tick")
+        self._engine = Engine(
+            simulation.queue,
+            place=self.number(),
+            cycle=simulation.rate(1 / self.clock),
+            cores=self.cores,
+            threads_per_core=self.threads_per_core,
+            pipeline_depth=self.pipeline_depth,
+            time_slice=simulation.ticks(self.time_slice / self.clock),
+            context_interval=self.context_interval,
+            max_posted=self.max_posted,
+            channels=len(self.mem_side.connections),
+            interleave=self.interleave,
+            costs=self.costs.table(),
+        )
+        return self._engine
+
+    def init(self) -> None:
+        self._engine.attach(self.workload.process)
+
+    def launch(self, thread: int) -> None:
+        self._engine.launch(thread)

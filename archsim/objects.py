@@ -1,0 +1,29 @@
+"""Every SimObject that a config script can build: `from archsim.objects import *`."""
+
+from archsim.config.proxy import Parent
+from archsim.config.simobject import SimObject
+from archsim.config.system import Root, System, Workload
+from archsim.mem.simple_memory import SimpleMemory
+from archsim.net.message_network import MessageNetwork
+from archsim.net.topology import GraphTopology, GroupedTopology, Topology
+from archsim.nodelet.nodelet import Nodelet
+from archsim.program.costs import InstructionCosts
+from archsim.program.workload import ProgramWorkload
+from archsim.workloads.svm.workload import Svm
+
+__all__ = [
+    "GraphTopology",
+    "GroupedTopology",
+    "InstructionCosts",
+    "MessageNetwork",
+    "Nodelet",
+    "Parent",
+    "ProgramWorkload",
+    "Root",
+    "SimObject",
+    "SimpleMemory",
+    "Svm",
+    "System",
+    "Topology",
+    "Workload",
+]

@@ -1,0 +1,121 @@
+# The register bytecode. An instruction writes register `a` and reads `b`, `c`, `d` and `e`, in that order.
+# Constants are registers too: they are copied into a thread's frame when it starts.
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t
+
+
+cpdef enum Op:
+    # Operations on the word b[c]. They end the interpreter's step and are the machine's to carry out.
+    LOAD
+    STORE     # of d
+    ATOMIC    # `variant` is a Modify, with operand d; compare-and-swap stores e. Returns the old value.
+    UPDATE    # The same, with no result, so that it can be posted.
+    FLUSH_WORD
+    LOCK
+    UNLOCK
+    BARRIER   # of d threads
+    SPAWN_AT  # Function d, whose argument registers are listed from position e of the program's `arguments`.
+    # The other operations.
+    SPAWN
+    SYNC
+    FENCE
+    CLOCK
+    NOTIFY    # with b
+    END       # with result b
+    COMPUTE   # Not an instruction: the step ended only to give other threads a turn.
+    # Integers.
+    MOVE
+    ADD
+    SUBTRACT
+    MULTIPLY
+    FLOOR_DIVIDE
+    MODULO
+    POWER
+    AND
+    OR
+    XOR
+    SHIFT_LEFT
+    SHIFT_RIGHT
+    MINIMUM
+    MAXIMUM
+    ABSOLUTE
+    # Floats.
+    FLOAT_ADD
+    FLOAT_SUBTRACT
+    FLOAT_MULTIPLY
+    FLOAT_DIVIDE
+    FLOAT_FLOOR_DIVIDE
+    FLOAT_MODULO
+    FLOAT_POWER
+    FLOAT_MINIMUM
+    FLOAT_MAXIMUM
+    FLOAT_ABSOLUTE
+    FLOAT_NEGATE
+    FUNCTION  # `variant` is a position in MATH_FUNCTIONS.
+    TO_FLOAT
+    TO_INT
+    # Jumps to e. A comparison of b with c jumps if its truth equals `variant`.
+    JUMP
+    JUMP_EQUAL
+    JUMP_LESS
+    JUMP_AT_MOST
+    JUMP_FLOAT_EQUAL
+    JUMP_FLOAT_LESS
+    JUMP_FLOAT_AT_MOST
+    RANGE     # Jumps if range(b, c, d) is empty.
+    LOOP      # If b + d is still within a range that ends at c, stores it and jumps.
+    # The thread and its surroundings.
+    LENGTH
+    HERE
+    RANDOM
+    RANDOM_BELOW
+    PHASE     # number `variant`
+
+
+cpdef enum Modify:
+    SET
+    COMPARE_AND_SET
+    ADD_INT
+    AND_BITS
+    OR_BITS
+    XOR_BITS
+    MIN_INT
+    MAX_INT
+    ADD_FLOAT
+    MIN_FLOAT
+    MAX_FLOAT
+
+
+# A machine says how many of its own instructions a bytecode of each class stands for.
+cpdef enum Cost:
+    COST_NOTHING
+    COST_INTEGER
+    COST_MULTIPLY
+    COST_DIVIDE
+    COST_FLOAT
+    COST_FUNCTION
+    COST_BRANCH
+    COST_LOOP
+    COST_MEMORY
+    COST_SPAWN
+
+
+cdef enum:
+    COST_CLASSES = 10
+
+
+cdef struct Instruction:
+    uint8_t op
+    uint8_t cost
+    uint16_t variant
+    uint16_t live  # Registers, constants aside, whose values are needed from this instruction on.
+    uint16_t a
+    uint16_t b
+    uint16_t c
+    uint16_t d
+    uint16_t e
+
+
+cdef union Word:
+    int64_t i
+    double f

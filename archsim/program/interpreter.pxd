@@ -1,0 +1,65 @@
+# Runs threads' bytecode. It knows no machine: `step` runs a thread up to its next operation and leaves that
+# operation in the thread, and the machine decides when it takes effect and when to call `step` again.
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from archsim.core.table cimport Pool, Table
+from archsim.core.timing cimport Tick
+from archsim.program.bytecode cimport Instruction, Word
+from archsim.program.layout cimport Layout
+
+cdef enum:
+    # A step also ends at the first jump after this many machine instructions, so that a loop without
+    # operations neither holds a core for long nor keeps the host from noticing Ctrl-C.
+    BURST = 64
+
+
+# One host cache line: what every operation touches. The rest of a thread is in its Family (process.pxd).
+cdef struct Thread:
+    uint32_t next       # For whichever queue it waits in.
+    uint32_t pc         # The next instruction. The pending operation is the one before.
+
+    # The pending operation.
+    int64_t value       # The bits of its operand.
+    uint32_t array
+    uint32_t index      # Checked against the array's length.
+    uint16_t result     # The register that gets its result.
+    uint16_t live       # Registers that the thread needs for it and after it.
+    uint8_t op
+    uint8_t how         # A Modify.
+
+    uint8_t phase
+    uint8_t blocked     # At a lock or a barrier, until another thread wakes it.
+    uint64_t stream     # Its random stream.
+
+    # The machine's.
+    Tick since
+    uint32_t place
+    uint32_t posted
+    uint32_t core
+    uint32_t status
+
+
+cdef class Interpreter:
+    cdef readonly object program   # The compiler's Program.
+    cdef readonly list arrays      # The SimArrays, which keep `layouts[i].words` alive.
+    cdef readonly Pool threads
+    cdef readonly Table frames     # A row of registers for each row of `threads`.
+    cdef Table code_table
+    cdef Table layout_table
+    cdef Instruction* code
+    cdef Layout* layouts
+
+    # Returns the machine instructions run, the operation's included. `costs` has one entry for each Cost.
+    cdef int step(self, uint32_t id, const uint32_t* costs) except -1 nogil
+    # Raises KernelFault for the instruction before `pc`. `cause` may have {} for `number`.
+    cdef int fault(self, uint32_t pc, const char* cause, int64_t number) except -1 nogil
+    cdef int out_of_range(self, uint32_t pc, int64_t array, int64_t index) except -1 nogil
+
+
+cdef inline Thread* thread_of(Interpreter self, uint32_t id) noexcept nogil:
+    return <Thread*>self.threads.data + id
+
+
+cdef inline Word* frame_of(Interpreter self, uint32_t id) noexcept nogil:
+    return <Word*>(self.frames.data + id * self.frames.itemsize)

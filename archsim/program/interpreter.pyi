@@ -1,0 +1,18 @@
+from collections.abc import Sequence
+
+from archsim.core.table import Table
+from archsim.program.compiler import Program
+from archsim.program.memory import SimArray
+
+MATH_FUNCTIONS: tuple[str, ...]
+
+class Interpreter:
+    def __init__(self, program: Program, arrays: Sequence[SimArray]) -> None: ...
+    @property
+    def program(self) -> Program: ...
+    @property
+    def arrays(self) -> list[SimArray]: ...
+    @property
+    def threads(self) -> Table: ...
+    @property
+    def frames(self) -> Table: ...

@@ -1,0 +1,170 @@
+"""The kernel language as a program sees it: `@kernel`, `Array` and the intrinsics.
+
+The compiler recognises each intrinsic by identity. Its body here is what it does when a kernel is called as
+plain Python: one thread, on lists or numpy arrays, with each spawned thread run to its end on the spot.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import random as _random
+import time
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar
+
+from archsim.core.errors import ConfigError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+N = TypeVar("N", int, float)
+
+
+class Array(Protocol[N]):
+    """An array of 8-byte words in simulated memory: `Array[int]` or `Array[float]`."""
+
+    def __getitem__(self, index: int, /) -> N: ...
+    def __setitem__(self, index: int, value: N, /) -> None: ...
+    def __len__(self) -> int: ...
+
+
+class Kernel(Generic[P, R]):
+    """A function that simulated threads can run. Calling it from Python runs it as plain Python."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        if not inspect.isfunction(function) or function.__name__ == "<lambda>":
+            raise ConfigError("@kernel goes on a plain function, written with def")
+        self.function: Any = function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.function(*args, **kwargs)
+        return result
+
+
+def kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """Marks a function as a kernel."""
+    return Kernel(function)
+
+
+def spawn(thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
+    """Starts a thread here."""
+    thread(*args, **kwargs)
+
+
+def spawn_at(
+    array: Array[N], index: int, thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs
+) -> None:
+    """Starts a thread at the place that holds `array[index]`."""
+    thread(*args, **kwargs)
+
+
+def sync() -> None:
+    """Waits for the threads that this one has spawned."""
+
+
+def fence() -> None:
+    """Waits until this thread's posted writes and updates are acknowledged."""
+
+
+def lock(array: Array[int], index: int, /) -> None:
+    """Takes the lock in `array[index]`, which is 0 when free. Waiters get it in order of arrival."""
+    array[index] = 1
+
+
+def unlock(array: Array[int], index: int, /) -> None:
+    """Releases a lock."""
+    array[index] = 0
+
+
+def barrier(array: Array[int], index: int, threads: int, /) -> None:
+    """Waits until `threads` threads have reached the barrier in `array[index]`, which starts as 0."""
+
+
+def fetch_add(array: Array[N], index: int, value: N, /) -> N:
+    """Adds atomically and returns the old value."""
+    old = array[index]
+    array[index] = old + value
+    return old
+
+
+def swap(array: Array[N], index: int, value: N, /) -> N:
+    """Stores atomically and returns the old value."""
+    old = array[index]
+    array[index] = value
+    return old
+
+
+def compare_and_swap(array: Array[N], index: int, expected: N, value: N, /) -> N:
+    """Stores `value` if the word has the bits of `expected`, and returns the old value."""
+    old = array[index]
+    if old == expected:
+        array[index] = value
+    return old
+
+
+def remote_add(array: Array[N], index: int, value: N, /) -> None:
+    """Adds atomically at the word's home, while the thread stays where it is."""
+    array[index] += value
+
+
+def remote_min(array: Array[N], index: int, value: N, /) -> None:
+    """Like `remote_add`, keeping the smaller."""
+    array[index] = min(array[index], value)
+
+
+def remote_max(array: Array[N], index: int, value: N, /) -> None:
+    """Like `remote_add`, keeping the larger."""
+    array[index] = max(array[index], value)
+
+
+def remote_and(array: Array[int], index: int, value: int, /) -> None:
+    """Like `remote_add`, with bitwise and."""
+    array[index] &= value
+
+
+def remote_or(array: Array[int], index: int, value: int, /) -> None:
+    """Like `remote_add`, with bitwise or."""
+    array[index] |= value
+
+
+def remote_xor(array: Array[int], index: int, value: int, /) -> None:
+    """Like `remote_add`, with exclusive or."""
+    array[index] ^= value
+
+
+def flush(array: Array[N], index: int, /) -> None:
+    """Asks the word's home to drop it from any cache."""
+
+
+def random() -> float:
+    """A number in [0, 1) from the thread's own stream."""
+    return _random.random()
+
+
+def randrange(bound: int, /) -> int:
+    """A number in [0, bound) from the thread's own stream."""
+    return _random.randrange(bound)
+
+
+def clock() -> int:
+    """The current tick."""
+    return time.perf_counter_ns() * 1000
+
+
+def here() -> int:
+    """The number of the place where the thread is."""
+    return 0
+
+
+def places() -> int:
+    """How many places the machine has."""
+    return 1
+
+
+def phase(name: str, /) -> None:
+    """Counts what this thread and its later children do from here on under `name` in the statistics."""
+
+
+def notify(value: int, /) -> None:
+    """Calls the workload's `notified` on the host, which takes no simulated time."""

@@ -1,0 +1,79 @@
+# Where an array's words live, and what the memory does to a word.
+#
+# Local, striped and blocked arrays are one rule: blocks of `block` words are dealt round robin to `count`
+# places, starting at `first`. A replicated array has a whole copy at each of them.
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from archsim.core.bits cimport high_product, unlikely
+from archsim.program.bytecode cimport Modify, Word
+
+cdef enum:
+    WORD_BYTES = 8
+
+
+cdef struct Layout:
+    Word* words             # The values, by index; one copy after another if replicated.
+    uint64_t base           # The address of the array's first word, the same at each of its places.
+    uint64_t block_inverse  # (2^64 - 1) / block and (2^64 - 1) / count, for `quotient`.
+    uint64_t count_inverse
+    uint32_t length         # Below 2^31, for all copies together.
+    uint32_t block
+    uint32_t count
+    uint32_t first
+    bint replicated
+
+
+cdef struct Location:
+    Word* word
+    uint64_t address  # Within the home's memory.
+    uint32_t home
+
+
+# Exact for operands below 2^32, and several times faster than dividing.
+cdef inline uint32_t quotient(uint32_t dividend, uint64_t inverse) noexcept nogil:
+    return <uint32_t>high_product(<uint64_t>dividend + 1, inverse)
+
+
+# Where a thread at `place` finds a word. From outside a replicated array's places, it is given one of them.
+cdef inline Location locate(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
+    cdef Location location
+    cdef uint32_t block, turn, copy
+    if unlikely(layout.replicated):
+        copy = place - layout.first
+        if copy >= layout.count:
+            copy = place % layout.count
+        location.word = layout.words + copy * layout.length + index
+        location.address = layout.base + <uint64_t>index * WORD_BYTES
+        location.home = layout.first + copy
+    else:
+        block = quotient(index, layout.block_inverse)
+        turn = quotient(block, layout.count_inverse)
+        location.word = layout.words + index
+        location.address = layout.base + <uint64_t>(index - (block - turn) * layout.block) * WORD_BYTES
+        location.home = layout.first + block - turn * layout.count
+    return location
+
+
+# Every Modify but COMPARE_AND_SET, which has a second operand.
+cdef inline void modify(Word* word, uint32_t how, Word value) noexcept nogil:
+    if how == Modify.ADD_FLOAT:
+        word.f += value.f
+    elif how == Modify.SET:
+        word.i = value.i
+    elif how == Modify.ADD_INT:
+        word.i += value.i
+    elif how == Modify.AND_BITS:
+        word.i &= value.i
+    elif how == Modify.OR_BITS:
+        word.i |= value.i
+    elif how == Modify.XOR_BITS:
+        word.i ^= value.i
+    elif how == Modify.MIN_INT:
+        word.i = min(word.i, value.i)
+    elif how == Modify.MAX_INT:
+        word.i = max(word.i, value.i)
+    elif how == Modify.MIN_FLOAT:
+        word.f = value.f if value.f < word.f else word.f
+    elif how == Modify.MAX_FLOAT:
+        word.f = value.f if value.f > word.f else word.f

@@ -1,0 +1,128 @@
+"""The functional memory: arrays' values, and the places that hold them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from archsim.config.units import show_capacity
+from archsim.core.errors import ConfigError
+from archsim.core.host import require_memory
+
+WORD_BYTES = 8
+ALIGNMENT = 64  # An array starts on a cache line.
+MAX_WORDS = 2**31 - 1
+
+
+class SimArray:
+    """An array in simulated memory. The host reads and writes `values` at no simulated cost."""
+
+    def __init__(self, values: NDArray[Any], places: range, block: int, base: int) -> None:
+        self._values = values
+        self.places = places
+        self.block = block
+        self.base = base
+        self.name = ""  # The first kernel parameter that it is passed to.
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """int64 or float64. A replicated array has a row for each copy."""
+        return self._values.view()
+
+    @property
+    def replicated(self) -> bool:
+        return self._values.ndim == 2
+
+    def __getitem__(self, index: int) -> Any:
+        return self._values[..., index]
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._values[..., index] = value
+
+    def __len__(self) -> int:
+        return int(self._values.shape[-1])
+
+
+class Memory:
+    """Allocates arrays. Each method copies `values`; `places` is a range, and by default the whole machine."""
+
+    def __init__(self, capacities: Sequence[int], owner: str) -> None:
+        self.arrays: list[SimArray] = []
+        self._capacities = capacities
+        self._used = [0] * len(capacities)
+        self._host_bytes = 0
+        self._owner = owner
+
+    @property
+    def places(self) -> int:
+        """How many places (nodelets) the machine has."""
+        return len(self._capacities)
+
+    def local(self, values: ArrayLike, place: int = 0) -> SimArray:
+        """All at one place."""
+        return self._allocate(values, range(place, place + 1), block=1)
+
+    def striped(self, values: ArrayLike, places: range | None = None) -> SimArray:
+        """Word by word, round robin."""
+        return self._allocate(values, places, block=1)
+
+    def blocked(self, values: ArrayLike, places: range | None = None, block: int | None = None) -> SimArray:
+        """A block at each place: `block` words, or else the length over the places, rounded up."""
+        if block is not None and not 1 <= operator.index(block) <= MAX_WORDS:
+            raise ConfigError(f"{self._owner}: a block has from 1 to {MAX_WORDS} words, not {block}")
+        return self._allocate(values, places, block)
+
+    def replicated(self, values: ArrayLike, places: range | None = None) -> SimArray:
+        """A copy at each place. A thread reads and writes only the copy where it is."""
+        return self._allocate(values, places, block=1, replicated=True)
+
+    def _allocate(
+        self, values: ArrayLike, places: range | None, block: int | None, replicated: bool = False
+    ) -> SimArray:
+        group = range(self.places) if places is None else places
+        if (
+            not isinstance(group, range)
+            or group.step != 1
+            or not 0 <= group.start < group.stop <= self.places
+        ):
+            raise ConfigError(
+                f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}"
+            )
+        source = np.asarray(values)
+        if source.ndim != 1 or source.dtype.kind not in "biuf":
+            raise ConfigError(
+                f"{self._owner}: an array holds one row of ints or floats, "
+                f"not {source.dtype} of shape {source.shape}"
+            )
+        length, copies = len(source), len(group) if replicated else 1
+        block = block or max(1, -(-length // len(group)))
+        turns, rest = divmod(length, block * len(group))
+        base = self._reserve(group, length if replicated else turns * block + min(rest, block))
+        if length * copies > MAX_WORDS:
+            raise ConfigError(
+                f"{self._owner}: an array has at most {MAX_WORDS:,} words, not {length * copies:,}"
+            )
+        self._host_bytes += length * copies * WORD_BYTES
+        require_memory(self._host_bytes, f"{self._owner}: the simulated memory")
+        stored = np.empty(
+            (copies, length) if replicated else length, "f8" if source.dtype.kind == "f" else "i8"
+        )
+        stored[...] = source
+        self.arrays.append(SimArray(stored, group, block, base))
+        return self.arrays[-1]
+
+    def _reserve(self, group: range, words: int) -> int:
+        """Takes the same addresses at each place of a group, and returns the first."""
+        base = -(-max(self._used[place] for place in group) // ALIGNMENT) * ALIGNMENT
+        for place in group:
+            self._used[place] = base + words * WORD_BYTES
+            if self._used[place] > self._capacities[place]:
+                raise ConfigError(
+                    f"{self._owner} does not fit: its arrays need at least {self._used[place]:,} bytes at "
+                    f"place {place}, whose memory size is {show_capacity(self._capacities[place])}"
+                )
+        return base

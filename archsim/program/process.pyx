@@ -1,0 +1,155 @@
+"""Threads' births and ends, locks and barriers. process.pxd is the interface."""
+
+import numpy as np
+
+from archsim.core.table import FIFO
+
+from libc.stdint cimport int64_t, uint16_t
+from libc.string cimport memcpy, memset
+
+from archsim.core.events cimport EventQueue
+from archsim.core.random cimport random_bits
+from archsim.core.table cimport give, pop, probe, push, struct_dtype, take
+from archsim.program.bytecode cimport Instruction, Op
+from archsim.program.interpreter cimport thread_of
+
+
+cdef struct Start:
+    uint32_t pc
+    uint32_t parameters
+
+
+FAMILY = struct_dtype((<Family*>probe())[0], sizeof(Family))
+CENSUS = struct_dtype((<Census*>probe())[0], sizeof(Census))
+PHASE_COUNTERS = struct_dtype((<PhaseCounters*>probe())[0], sizeof(PhaseCounters))
+START = struct_dtype((<Start*>probe())[0], sizeof(Start))
+
+
+cdef class Process(Component):
+    def __init__(self, EventQueue queue, Interpreter interpreter not None, host, uint64_t max_threads):
+        Component.__init__(self, queue)
+        program = interpreter.program
+        self.interpreter = interpreter
+        self.host = host
+        self.max_threads = max_threads
+        self.families = Table(FAMILY)
+        self.state.update(threads=interpreter.threads, frames=interpreter.frames, families=self.families)
+        self.census = <Census*>self.add_state("census", CENSUS, 1)
+        self.waiters = <Fifo*>self.add_state("waiters", FIFO, WAIT_BUCKETS)
+        self.phases = <PhaseCounters*>self.add_counters(PHASE_COUNTERS, len(program.phases))
+        self.starts = Table(START, len(program.functions))
+        self.templates = Table((np.int64, (program.frame_size,)), len(program.functions))
+        for number, function in enumerate(program.functions):
+            self.starts.array[number] = function.pc, function.parameters
+            self.templates.array[number, :len(function.frame)] = function.frame
+        self.arguments = Table(np.uint16, len(program.arguments))
+        self.arguments.array[:] = program.arguments
+
+    @property
+    def operations(self):
+        return self.census.operations
+
+    def start(self, words, uint64_t stream):
+        """Creates the main thread, with the bits of its arguments, and returns its row."""
+        cdef uint32_t main = self.create(0, 0, stream)
+        self.interpreter.frames.array[main, :len(words)] = words
+        return main
+
+    cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil:
+        cdef uint32_t id = take(self.interpreter.threads)
+        if id >= self.families.rows:
+            grow(self)
+        cdef Thread* thread = thread_of(self.interpreter, id)
+        cdef Family* family = family_of(self, id)
+        cdef size_t frame_bytes = self.templates.itemsize
+        memset(thread, 0, sizeof(Thread))
+        memset(family, 0, sizeof(Family))
+        memcpy(frame_of(self.interpreter, id), self.templates.data + function * frame_bytes, frame_bytes)
+        self.census.born += 1
+        self.census.alive += 1
+        family.serial = self.census.born
+        family.parent = parent
+        thread.pc = (<Start*>self.starts.data)[function].pc
+        thread.live = self.interpreter.code[thread.pc].live
+        thread.stream = stream
+        return id
+
+    cdef uint32_t spawn(self, uint32_t parent) except 0 nogil:
+        cdef Thread* thread = thread_of(self.interpreter, parent)
+        cdef const Instruction* at = self.interpreter.code + thread.pc - 1
+        if self.census.alive >= self.max_threads:
+            self.interpreter.fault(thread.pc, "{} threads are alive, the workload's max_threads", self.census.alive)
+        cdef uint32_t k, child = self.create(at.d, parent, random_bits(&thread.stream))
+        cdef const uint16_t* registers = <uint16_t*>self.arguments.data + at.e
+        for k in range((<Start*>self.starts.data)[at.d].parameters):
+            frame_of(self.interpreter, child)[k] = frame_of(self.interpreter, parent)[registers[k]]
+        thread_of(self.interpreter, child).phase = thread_of(self.interpreter, parent).phase
+        family_of(self, parent).children += 1
+        return child
+
+    cdef int finish(self, uint32_t id) except -1 nogil:
+        family_of(self, id).serial = 0
+        self.census.alive -= 1
+        if family_of(self, id).parent == 0:
+            end_main(self, thread_of(self.interpreter, id).value)
+        give(self.interpreter.threads, id)
+        return 0
+
+    cdef int synchronize(self, uint32_t id, Word* word) except -1 nogil:
+        cdef Thread* thread = thread_of(self.interpreter, id)
+        cdef Family* family = family_of(self, id)
+        family.word = word - self.interpreter.layouts[thread.array].words
+        cdef Fifo* bucket = self.waiters + (family.word + 61 * thread.array) % WAIT_BUCKETS
+        if thread.op == Op.UNLOCK:
+            if word.i == 0:
+                self.interpreter.fault(thread.pc, "unlock() of a lock that is not held", 0)
+            self.release(id, bucket, False)
+            word.i = family_of(self, family.wakes.head).serial  # Row 0's is 0: free.
+        elif thread.op == Op.LOCK:
+            thread.blocked = word.i != 0
+            if not thread.blocked:
+                word.i = family.serial
+        else:
+            if not 0 <= word.i < thread.value:
+                self.interpreter.fault(thread.pc, "the barrier's word does not fit {} threads", thread.value)
+            word.i += 1
+            thread.blocked = word.i < thread.value
+            if not thread.blocked:
+                word.i = 0
+                self.release(id, bucket, True)
+        if thread.blocked:
+            push(self.interpreter.threads, bucket, id)
+        return 0
+
+    cdef void release(self, uint32_t id, Fifo* bucket, bint everyone) noexcept nogil:
+        """Moves the first thread, or every one, that waits on the same word as `id` into its `wakes`."""
+        cdef Family* family = family_of(self, id)
+        cdef uint32_t waiter, array = thread_of(self.interpreter, id).array
+        cdef Fifo others = Fifo(0, 0)
+        while bucket.head and (everyone or not family.wakes.head):
+            waiter = pop(self.interpreter.threads, bucket)
+            if thread_of(self.interpreter, waiter).array == array and family_of(self, waiter).word == family.word:
+                push(self.interpreter.threads, &family.wakes, waiter)
+            else:
+                push(self.interpreter.threads, &others, waiter)
+        if others.head:
+            thread_of(self.interpreter, others.tail).next = bucket.head
+            bucket[0] = Fifo(others.head, bucket.tail if bucket.head else others.tail)
+
+    cdef int notify(self, uint32_t id) except -1 nogil:
+        with gil:
+            self.host.notified(thread_of(self.interpreter, id).value)
+        return 0
+
+
+cdef int grow(Process self) except -1 nogil:
+    with gil:
+        self.families.resize(self.interpreter.threads.rows)
+        self.interpreter.frames.resize(self.interpreter.threads.rows)
+    return 0
+
+
+cdef int end_main(Process self, int64_t result) except -1 nogil:
+    with gil:
+        self.host.main_ended(result)
+    return 0

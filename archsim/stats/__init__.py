@@ -1,0 +1,21 @@
+"""Statistics: their kinds, stats.txt, and gem5's `stats.dump()` and `stats.reset()`."""
+
+from archsim.core.current import current
+from archsim.stats.reader import read_stats
+
+__all__ = ["dump", "read_stats", "reset", "values"]
+
+
+def dump() -> dict[str, float]:
+    """Appends a block to the current simulation's stats.txt, and returns its values by name."""
+    return current().dump_stats()
+
+
+def reset() -> None:
+    """Zeroes the current simulation's counters."""
+    current().reset_stats()
+
+
+def values() -> dict[str, float]:
+    """The current simulation's statistics by name, without a dump."""
+    return current().stats()

@@ -1,0 +1,63 @@
+"""Reads stats.txt, ours or gem5's."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from archsim.core.errors import InputError, excerpt
+from archsim.core.files import read_text
+from archsim.stats.writer import BEGIN, END
+
+MAX_BYTES = 2**30
+
+
+def read_stats(path: str | Path) -> list[dict[str, float]]:
+    """The dumps in a file, each from name to value. Whole numbers stay exact.
+
+    The nth occurrence of a name within a dump is `name#n`, and the buckets of a histogram on one line are
+    `name|0`, `name|1` and so on. The pdf and cdf columns follow from the values and are left out.
+    """
+    dumps: list[dict[str, float]] = []
+    seen: Counter[str] | None = None  # None between dumps.
+    number = 0
+    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+        words = line.partition("#")[0].split()
+        if not words:
+            continue
+        if words == BEGIN.split():
+            if seen is not None:
+                raise InputError(path, number, "a dump begins before the last one has ended")
+            seen = Counter()
+            dumps.append({})
+        elif seen is None:
+            raise InputError(path, number, f"expected '{BEGIN}', not {excerpt(line)}")
+        elif words == END.split():
+            if not seen:
+                raise InputError(path, number, "the dump holds no statistics")
+            seen = None
+        else:
+            seen[words[0]] += 1
+            name = words[0] if seen[words[0]] == 1 else f"{words[0]}#{seen[words[0]]}"
+            try:
+                dumps[-1].update(_values(name, words[1:]))
+            except (ValueError, IndexError):
+                raise InputError(path, number, f"expected a name and a number, not {excerpt(line)}") from None
+    if seen is not None:
+        raise InputError(path, number, "the file is cut off: its last dump has no end marker")
+    if not dumps:
+        raise InputError(path, None, "the file holds no statistics")
+    return dumps
+
+
+def _values(name: str, words: list[str]) -> Iterator[tuple[str, float]]:
+    if words[0] != "|":
+        yield name, _number(words[0])
+    for bucket, cell in enumerate(" ".join(words).split("|")[1:]):
+        yield f"{name}|{bucket}", _number(cell.split()[0])
+
+
+def _number(word: str) -> float:
+    try:
+        return int(word)
+    except ValueError:
+        return float(word)

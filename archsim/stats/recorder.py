@@ -1,0 +1,101 @@
+"""Collects every object's statistics into dumps."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from archsim.core.host import peak_resident_bytes
+from archsim.core.simulation import Simulation
+from archsim.stats.kinds import INSTRUCTIONS, Line, Scalar, Statistic, Total, Utilization, Window, ratio
+
+
+class Source(Protocol):
+    """An object that has statistics."""
+
+    def path(self) -> str: ...
+    def declared_statistics(self) -> Sequence[Statistic]: ...
+    def read_counters(self) -> Mapping[str, Any]: ...
+    def reset_counters(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Dump:
+    """One block of stats.txt."""
+
+    lines: list[Line]
+    utilizations: dict[Utilization, dict[str, float]]  # For each kind of resource, its lines by name.
+
+    def values(self) -> dict[str, float]:
+        return {line.name: line.value for line in self.lines}
+
+
+class Recorder:
+    """The statistics of one simulation. `systems` are the sources that get the totals of those below them."""
+
+    def __init__(self, simulation: Simulation, sources: Sequence[Source], systems: Sequence[Source]) -> None:
+        self.dumps: list[Dump] = []
+        self._simulation = simulation
+        self._sources = sources
+        self._systems = [system.path() for system in systems]
+        self._reset_tick = 0
+        self._reset_host_time = time.perf_counter()
+        self._events_at_dump: tuple[int, int] | None = None
+
+    def reset(self) -> None:
+        for source in self._sources:
+            source.reset_counters()
+        self._reset_tick = self._simulation.now
+        self._reset_host_time = time.perf_counter()
+
+    def dump(self) -> Dump:
+        self.dumps.append(self.snapshot())
+        self._events_at_dump = self._moment()
+        return self.dumps[-1]
+
+    def dump_if_changed(self) -> None:
+        """The dump at the end of a run, unless the script has just made it."""
+        if self._events_at_dump != self._moment():
+            self.dump()
+
+    def snapshot(self) -> Dump:
+        """The statistics as they stand, without recording them."""
+        ticks = self._simulation.now - self._reset_tick
+        seconds = float(ticks * self._simulation.tick)
+        lines: dict[str, list[Line]] = {}
+        totals: dict[str, dict[Total, float]] = {path: {} for path in ["", *self._systems]}
+        utilizations: dict[Utilization, dict[str, float]] = {}
+        for source in self._sources:
+            path = source.path()
+            window = Window(source, source.read_counters(), ticks, seconds)
+            lines[path] = []
+            for statistic in source.declared_statistics():
+                own = [line._replace(name=f"{path}.{line.name}") for line in statistic.lines(window)]
+                lines[path] += own
+                if isinstance(statistic, Utilization) and own:
+                    utilizations.setdefault(statistic, {}).update((line.name, line.value) for line in own)
+                elif isinstance(statistic, Scalar) and (total := statistic.total):
+                    above = [""] if total.at_root else [s for s in self._systems if path.startswith(f"{s}.")]
+                    for owner in above:
+                        totals[owner][total] = totals[owner].get(total, 0) + own[0].value
+        block = list(self._root_lines(ticks, seconds, totals[""].get(INSTRUCTIONS, 0)))
+        for path, own in lines.items():
+            for total, value in totals.get(path, {}).items():
+                block.append(Line(f"{path}.{total.name}", value, total.description, total.unit))
+            block += own
+        return Dump(block, utilizations)
+
+    def _moment(self) -> tuple[int, int]:
+        return self._simulation.now, self._simulation.queue.executed
+
+    def _root_lines(self, ticks: int, seconds: float, instructions: float) -> Iterator[Line]:
+        host = time.perf_counter() - self._reset_host_time
+        yield Line("simSeconds", seconds, "Seconds simulated since the last reset", "Second")
+        yield Line("simTicks", ticks, "Ticks simulated since the last reset", "Tick")
+        yield Line("finalTick", self._simulation.now, "Ticks since the start; never reset", "Tick")
+        yield Line("simFreq", float(1 / self._simulation.tick), "Ticks a simulated second", "(Tick/Second)")
+        yield Line("hostSeconds", host, "Real time on the host since the last reset", "Second")
+        yield Line("hostTickRate", ratio(ticks, host), "Ticks simulated a host second", "(Tick/Second)")
+        yield Line("hostMemory", peak_resident_bytes(), "Most host memory used", "Byte")
+        yield Line(INSTRUCTIONS.name, instructions, INSTRUCTIONS.description, INSTRUCTIONS.unit)
+        yield Line("hostInstRate", ratio(instructions, host), "Instructions a host second", "(Count/Second)")

@@ -1,0 +1,1 @@
+"""What runs on the machines. A workload knows no model's insides."""

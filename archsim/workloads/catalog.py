@@ -1,0 +1,13 @@
+"""The workloads that `--workload` can name."""
+
+from importlib import resources
+from pathlib import Path
+
+from archsim.config.catalog import Catalog
+from archsim.config.system import Workload
+from archsim.workloads.kernel_file import load_workload_file
+from archsim.workloads.svm.workload import Svm
+
+WORKLOADS: Catalog[Workload] = Catalog(
+    "workload", {"svm": Svm}, Path(str(resources.files("archsim.workload_library"))), load_workload_file
+)

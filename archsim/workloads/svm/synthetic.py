@@ -1,0 +1,47 @@
+"""Synthetic data in the shape of well-known sets. Only the shape is theirs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from archsim.core.random import stream_seed
+from archsim.formats.samples import Samples
+from archsim.workloads.svm.sampler import draw_samples, gaussians
+
+LABEL_NOISE = 0.1  # The deviation of the noise on a planted score, whose own deviation is 1.
+MAX_TEST_SAMPLES = 2000
+
+
+class Shape(NamedTuple):
+    samples: int
+    features: int
+    non_zeros: int  # A sample.
+
+
+SHAPES = {
+    "small": Shape(4_000, 2_000, 24),
+    "news20": Shape(16_000, 1_355_191, 455),
+    "covtype": Shape(464_810, 54, 12),
+    "webspam": Shape(280_000, 254, 85),
+    "rcv1": Shape(677_399, 47_236, 73),
+    "epsilon": Shape(400_000, 2_000, 2_000),
+}
+
+
+def synthesize(shape: Shape, zipf: float, seed: int) -> tuple[Samples, Samples]:
+    """A training set and a smaller test set, labelled by one planted separator.
+
+    Feature i has the popularity 1 / (i + 1)^zipf, and a row draws its features without replacement. Values are
+    Gaussian, scaled so that each row has length 1.
+    """
+    separator = gaussians(stream_seed(seed, "separator"), shape.features)
+
+    def draw(name: str, count: int) -> Samples:
+        label, index, value = draw_samples(
+            stream_seed(seed, name), count, shape.non_zeros, zipf, separator, LABEL_NOISE
+        )
+        return Samples(
+            label, np.arange(count + 1, dtype=np.int64) * shape.non_zeros, index, value, shape.features
+        )
+
+    return draw("training", shape.samples), draw("test", min(MAX_TEST_SAMPLES, -(-shape.samples // 4)))

@@ -1,0 +1,1 @@
+"""Ready-to-run workloads. They install as `archsim.workload_library`; `--workload NAME` finds them."""
