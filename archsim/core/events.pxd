@@ -1,24 +1,30 @@
 # The event queue: a hierarchical timing wheel that runs events by (tick, priority, insertion).
 #
-# Level 0 has a slot for each 2^GRAIN ticks of the window that holds `cursor`, and keeps each slot sorted.
-# An event outside that window waits, unsorted, at the level of the highest bit in which its tick differs from
-# `cursor`. When level 0 runs dry, the cursor jumps to the first occupied slot above and deals its events
-# downwards. Every move is stable, so insertion order needs no sequence number, and bitmaps find the first
-# occupied slot, so idle time costs nothing.
+# An event is in one of three places.
+#   due   A short sorted list of the events up to `horizon`, which `run` takes from.
+#   near  A slot for each 2^GRAIN ticks of the current window, unsorted and newest first. When `due` runs dry,
+#         the first few occupied slots are sorted into it.
+#   far   Beyond the window: at the level of the highest bit in which its tick differs from the window's, oldest
+#         first. When `near` runs dry, the window jumps to the first occupied far slot, whose events are refiled.
+#
+# Every move is stable, so insertion order needs no sequence number. Bitmaps find the first occupied slot, so
+# idle time costs nothing. Taking events in batches means that the next one never depends on what the last one
+# scheduled, so the host overlaps them: that measured a quarter faster than searching the wheel for each.
 
-from cpython.ref cimport PyObject
-from libc.stdint cimport UINT64_MAX, int16_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, uint16_t, uint32_t, uint64_t
 
-from archsim.core.bits cimport leading_zeros, unlikely
-from archsim.core.table cimport Fifo, Pool, Table, take
+from archsim.core.bits cimport unlikely
+from archsim.core.table cimport Fifo, Pool, Table
 from archsim.core.timing cimport Tick
 
 
 cdef enum:
     GRAIN = 10
-    SLOT_BITS = 12
-    SLOTS = 4096
-    LEVELS = 5
+    NEAR_BITS = 16
+    NEAR_SLOTS = 65536
+    NEAR_GROUPS = 16  # Of 64 words, of 64 slots.
+    FAR_BITS = 6
+    FAR_LEVELS = 7
 
 
 cdef struct Event:
@@ -32,10 +38,13 @@ cdef struct Event:
 
 cdef struct Wheel:
     Tick now
-    Tick cursor                     # At most `now`.
-    uint64_t executed               # Events run so far.
-    uint64_t summary[LEVELS]        # Bit w: word w of the level's part of `occupied` is not zero.
-    uint64_t occupied[LEVELS * 64]  # One bit a slot.
+    Tick horizon                          # At least `now`.
+    Tick window_end                       # The last tick that `near` takes.
+    uint64_t executed                     # Events run so far.
+    Fifo due
+    uint64_t far_bits[FAR_LEVELS]         # One bit for each occupied slot.
+    uint64_t near_words[NEAR_GROUPS]  # One bit for each word of `near_bits` that is not zero.
+    uint64_t near_bits[NEAR_GROUPS * 64]
 
 
 cdef class Handler:
@@ -45,62 +54,43 @@ cdef class Handler:
 
 
 cdef class EventQueue:
-    cdef readonly dict state  # Name -> Table.
-    cdef Pool events
     cdef Wheel* wheel
-    cdef Fifo* slots          # LEVELS * SLOTS queues of events.
-    cdef list handlers        # Keeps alive what `dispatch` points to.
+    cdef Pool events
+    cdef uint32_t* near
+    cdef Fifo* far            # 64 slots a level.
     cdef Table dispatch       # A PyObject* a handler, since nogil code cannot hold references.
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
+    cdef list handlers        # Keeps alive what `dispatch` points to.
+    cdef readonly dict state  # Name -> Table.
 
-    cdef bint descend(self, Tick limit) noexcept nogil
-    cdef int refuse(self, Tick tick) except -1 nogil
+    # `enqueue`, for whatever its short path does not cover.
+    cdef int enqueue_anywhere(
+        self, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
+    ) except -1 nogil
 
 
-cdef inline bint runs_before(const Event* a, const Event* b) noexcept nogil:
-    return a.tick < b.tick or (a.tick == b.tick and a.priority < b.priority)
-
-
-cdef inline void file_event(EventQueue queue, uint32_t row) noexcept nogil:
-    cdef Event* events = <Event*>queue.events.data
-    cdef Event* event = events + row
+cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick tick) noexcept nogil:
     cdef Wheel* wheel = queue.wheel
-    cdef uint64_t distance = (event.tick ^ wheel.cursor) >> GRAIN
-    cdef uint32_t level = <uint32_t>(63 - leading_zeros(distance | 1)) // SLOT_BITS
-    cdef uint32_t slot = (event.tick >> (GRAIN + level * SLOT_BITS)) & (SLOTS - 1)
-    cdef Fifo* fifo = queue.slots + level * SLOTS + slot
-    cdef uint32_t* link
-    event.next = 0
-    if fifo.head == 0:
-        fifo.head = fifo.tail = row
-        wheel.occupied[level * 64 + (slot >> 6)] |= 1ULL << (slot & 63)
-        wheel.summary[level] |= 1ULL << (slot >> 6)
-    elif level or not runs_before(event, events + fifo.tail):
-        events[fifo.tail].next = row
-        fifo.tail = row
-    else:
-        link = &fifo.head
-        while not runs_before(event, events + link[0]):
-            link = &events[link[0]].next
-        event.next = link[0]
-        link[0] = row
+    cdef size_t slot = (tick >> GRAIN) & (NEAR_SLOTS - 1)
+    event.next = queue.near[slot]
+    queue.near[slot] = row
+    wheel.near_bits[slot >> 6] |= 1ULL << (slot & 63)
+    wheel.near_words[slot >> 12] |= 1ULL << (slot >> 6 & 63)
 
 
 cdef inline int enqueue(
     EventQueue queue, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
 ) except -1 nogil:
-    if unlikely(tick < queue.wheel.now or tick == UINT64_MAX):
-        queue.refuse(tick)
-    cdef uint32_t row = take(queue.events)
-    cdef Event* event = <Event*>queue.events.data + row
+    cdef Event* events = <Event*>queue.events.data
+    cdef uint32_t row = events.next  # The pool's free list.
+    if unlikely(tick <= queue.wheel.horizon or tick > queue.wheel.window_end or row == 0):
+        return queue.enqueue_anywhere(tick, priority, handler, kind, argument)
+    cdef Event* event = events + row
+    events.next = event.next
     event.argument = argument
     event.tick = tick
     event.handler = handler
     event.kind = kind
     event.priority = priority
-    file_event(queue, row)
+    file_near(queue, event, row, tick)
     return 0
-
-
-cdef inline PyObject* handler_of(EventQueue queue, uint32_t id) noexcept nogil:
-    return (<PyObject**>queue.dispatch.data)[id]

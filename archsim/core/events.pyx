@@ -5,25 +5,21 @@ import numpy as np
 from archsim.core.errors import SimulationError
 from archsim.core.table import FIFO
 
-from archsim.core.bits cimport lowest_bit
-from archsim.core.table cimport give, probe, struct_dtype
+from cpython.ref cimport PyObject
+from libc.stdint cimport UINT64_MAX
+
+from archsim.core.bits cimport leading_zeros, lowest_bit
+from archsim.core.table cimport probe, push, struct_dtype, take
 
 EVENT = struct_dtype((<Event*>probe())[0], sizeof(Event))
 WHEEL = struct_dtype((<Wheel*>probe())[0], sizeof(Wheel))
 
 LAST_TICK = UINT64_MAX - 1
 
-
-cdef inline uint32_t first_slot(Wheel* wheel, uint32_t level) noexcept nogil:
-    cdef uint32_t word = lowest_bit(wheel.summary[level])
-    return word * 64 + lowest_bit(wheel.occupied[level * 64 + word])
-
-
-cdef inline void vacate(Wheel* wheel, uint32_t level, uint32_t slot, uint64_t is_empty) noexcept nogil:
-    # No branches: whether a slot has run empty is close to a coin toss.
-    cdef uint64_t* word = &wheel.occupied[level * 64 + (slot >> 6)]
-    word[0] &= ~(is_empty << (slot & 63))
-    wheel.summary[level] &= ~(<uint64_t>(word[0] == 0) << (slot >> 6))
+cdef enum:
+    WINDOW_BITS = GRAIN + NEAR_BITS
+    WINDOW_MASK = (1 << WINDOW_BITS) - 1
+    BATCH = 16  # Slots. More would lengthen the search for an event that is scheduled into `due`.
 
 
 cdef class Handler:
@@ -34,12 +30,13 @@ cdef class Handler:
 
 cdef class EventQueue:
     def __init__(self):
-        cdef Table wheel = Table(WHEEL)
-        cdef Table slots = Table(FIFO, LEVELS * SLOTS)
+        cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_SLOTS), far = Table(FIFO, FAR_LEVELS * 64)
         self.events = Pool(EVENT)
-        self.state = {"wheel": wheel, "slots": slots, "events": self.events}
+        self.state = {"wheel": wheel, "near": near, "far": far, "events": self.events}
         self.wheel = <Wheel*>wheel.data
-        self.slots = <Fifo*>slots.data
+        self.wheel.window_end = WINDOW_MASK
+        self.near = <uint32_t*>near.data
+        self.far = <Fifo*>far.data
         self.handlers = []
         self.dispatch = Table(np.uintp)
 
@@ -53,7 +50,7 @@ cdef class EventQueue:
 
     @property
     def empty(self):
-        return not any(self.wheel.summary)
+        return not (self.wheel.due.head or any(self.wheel.near_words) or any(self.wheel.far_bits))
 
     def register(self, Handler handler not None):
         handler.id = len(self.handlers)
@@ -69,66 +66,158 @@ cdef class EventQueue:
     def run(self, Tick limit, uint64_t most):
         """Runs at most `most` events. Returns whether it stopped because none is left up to `limit`."""
         cdef Wheel* wheel = self.wheel
+        cdef Event* events
         cdef Event* event
-        cdef Fifo* fifo
-        cdef uint32_t row, slot
+        cdef uint32_t row
         cdef bint dry = False
         self.stop_at = wheel.executed + most
         with nogil:
             while wheel.executed < self.stop_at:
-                if unlikely(wheel.summary[0] == 0) and not self.descend(limit):
+                if unlikely(wheel.due.head == 0) and not gather(self, limit):
                     dry = True
                     break
-                slot = first_slot(wheel, 0)
-                fifo = self.slots + slot
-                row = fifo.head
-                event = <Event*>self.events.data + row
-                if event.tick > limit:
+                events = <Event*>self.events.data
+                row = wheel.due.head
+                event = events + row
+                if unlikely(event.tick > limit):
                     dry = True
                     break
-                fifo.head = event.next
-                vacate(wheel, 0, slot, event.next == 0)
-                give(self.events, row)
+                wheel.due.head = event.next
+                event.next = events.next
+                events.next = row
                 wheel.now = event.tick
                 wheel.executed += 1
-                (<Handler>handler_of(self, event.handler)).handle(event.kind, event.argument)
+                (<Handler>(<PyObject**>self.dispatch.data)[event.handler]).handle(event.kind, event.argument)
         return dry
 
     def idle_until(self, Tick tick):
         """Moves the clock on, after `run` has found no event up to `tick`."""
         self.wheel.now = max(self.wheel.now, tick)
+        self.wheel.horizon = max(self.wheel.horizon, tick)
 
-    cdef bint descend(self, Tick limit) noexcept nogil:
-        """Refills level 0, unless no event is left or the cursor would pass `limit`."""
-        cdef Wheel* wheel = self.wheel
-        cdef uint32_t level, slot, shift, row, following
-        cdef Tick start
-        while wheel.summary[0] == 0:
-            level = 1
-            while level < LEVELS and wheel.summary[level] == 0:
-                level += 1
-            if level == LEVELS:
-                return False
-            slot = first_slot(wheel, level)
-            shift = GRAIN + level * SLOT_BITS
-            start = (wheel.cursor >> shift >> SLOT_BITS << SLOT_BITS | slot) << shift
-            if start > limit:
-                return False
-            wheel.cursor = start
-            row = self.slots[level * SLOTS + slot].head
-            self.slots[level * SLOTS + slot].head = 0
-            vacate(wheel, level, slot, True)
-            while row:
-                following = (<Event*>self.events.data)[row].next
-                file_event(self, row)
-                row = following
-        return True
+    cdef int enqueue_anywhere(
+        self, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
+    ) except -1 nogil:
+        if tick < self.wheel.now or tick == UINT64_MAX:
+            refuse(tick, self.wheel.now)
+        cdef uint32_t row = take(self.events)
+        cdef Event* events = <Event*>self.events.data
+        cdef Fifo* due = &self.wheel.due
+        cdef uint32_t* link = &due.head
+        events[row] = Event(0, argument, tick, handler, kind, priority)
+        if tick > self.wheel.horizon:
+            file(self, events, row)
+        elif due.head == 0 or not runs_before(events + row, events + due.tail):
+            push(self.events, due, row)
+        else:
+            while not runs_before(events + row, events + link[0]):
+                link = &events[link[0]].next
+            events[row].next = link[0]
+            link[0] = row
+        return 0
 
-    cdef int refuse(self, Tick tick) except -1 nogil:
-        with gil:
-            if tick == UINT64_MAX:
-                raise SimulationError(
-                    f"simulated time overflows 64 bits after tick {self.wheel.now}; "
-                    "choose a coarser tick, such as Root(tick='1ns')"
-                )
-            raise SimulationError(f"an event for tick {tick} was scheduled in the past, at {self.wheel.now}")
+
+cdef inline bint runs_before(const Event* a, const Event* b) noexcept nogil:
+    return a.tick < b.tick or (a.tick == b.tick and a.priority < b.priority)
+
+
+cdef inline void file(EventQueue self, Event* events, uint32_t row) noexcept nogil:
+    cdef Tick tick = events[row].tick
+    if tick <= self.wheel.window_end:
+        file_near(self, events + row, row, tick)
+        return
+    cdef uint32_t level = (63 - leading_zeros((tick ^ self.wheel.window_end) >> WINDOW_BITS)) // FAR_BITS
+    cdef uint32_t slot = tick >> (WINDOW_BITS + level * FAR_BITS) & 63
+    push(self.events, self.far + level * 64 + slot, row)
+    self.wheel.far_bits[level] |= 1ULL << slot
+
+
+cdef inline bint gather(EventQueue self, Tick limit) noexcept nogil:
+    """Sorts the first few occupied slots into the empty `due`. Returns False if none is within `limit`."""
+    cdef Wheel* wheel = self.wheel
+    cdef size_t group = 0
+    if wheel.horizon >> WINDOW_BITS == wheel.window_end >> WINDOW_BITS:
+        group = (wheel.horizon & WINDOW_MASK) >> (GRAIN + 12)
+    while unlikely(wheel.near_words[group] == 0):
+        group += 1
+        if group == NEAR_GROUPS:
+            if not advance(self, limit):
+                return False
+            group = 0
+    cdef Event* events = <Event*>self.events.data
+    cdef size_t slot, word = group * 64 + lowest_bit(wheel.near_words[group])
+    cdef uint64_t bits = wheel.near_bits[word]
+    cdef uint32_t last, room = BATCH
+    cdef uint32_t* link = &wheel.due.head
+    while True:
+        slot = word * 64 + lowest_bit(bits)
+        last = link[0] = self.near[slot]
+        self.near[slot] = 0
+        if events[last].next:
+            last = sort_slot(events, link)
+        link = &events[last].next
+        bits &= bits - 1
+        room -= 1
+        if bits == 0 or room == 0:
+            break
+    wheel.due.tail = last
+    wheel.near_bits[word] = bits
+    wheel.near_words[group] &= ~(<uint64_t>(bits == 0) << (word & 63))
+    wheel.horizon = events[last].tick
+    return True
+
+
+cdef inline uint32_t sort_slot(Event* events, uint32_t* head) noexcept nogil:
+    """Sorts a list that is newest first, and returns its last. Events of one tick take no search."""
+    cdef uint32_t following, last = head[0], row = events[last].next
+    cdef uint32_t* link
+    events[last].next = 0
+    while row:
+        following = events[row].next
+        link = head
+        if runs_before(events + last, events + row):
+            link = &events[last].next
+            last = row
+        else:
+            while runs_before(events + link[0], events + row):
+                link = &events[link[0]].next
+        events[row].next = link[0]
+        link[0] = row
+        row = following
+    return last
+
+
+cdef bint advance(EventQueue self, Tick limit) noexcept nogil:
+    """Moves the window to the first occupied far slot, unless there is none or it starts after `limit`."""
+    cdef Wheel* wheel = self.wheel
+    cdef Event* events = <Event*>self.events.data
+    cdef uint32_t row, following, level = 0
+    while wheel.far_bits[level] == 0:
+        level += 1
+        if level == FAR_LEVELS:
+            return False
+    cdef Fifo* slot = self.far + level * 64 + lowest_bit(wheel.far_bits[level])
+    cdef uint32_t shift = WINDOW_BITS + level * FAR_BITS
+    # A slot with one event, as when little happens, takes the window straight to it.
+    cdef Tick start = events[slot.head].tick if slot.head == slot.tail else events[slot.head].tick >> shift << shift
+    if start > limit:
+        return False
+    wheel.window_end = min(start | WINDOW_MASK, UINT64_MAX - 1)
+    wheel.horizon = max(wheel.horizon, (start >> WINDOW_BITS << WINDOW_BITS) - 1)
+    wheel.far_bits[level] &= wheel.far_bits[level] - 1
+    row = slot.head
+    slot.head = 0
+    while row:
+        following = events[row].next
+        file(self, events, row)
+        row = following
+    return True
+
+
+cdef int refuse(Tick tick, Tick now) except -1 nogil:
+    with gil:
+        if tick == UINT64_MAX:
+            raise SimulationError(
+                f"simulated time overflows 64 bits after tick {now}; choose a coarser tick, as in Root(tick='1ns')"
+            )
+        raise SimulationError(f"an event for tick {tick} was scheduled in the past, at tick {now}")

@@ -15,18 +15,44 @@ from archsim.program.bytecode cimport Op
 
 THREAD = struct_dtype((<Thread*>probe())[0], sizeof(Thread))
 
-ctypedef double (*MathFunction)(double) noexcept nogil
-
 MATH_FUNCTIONS = (
     "log", "log2", "log10", "log1p", "sqrt", "exp", "expm1", "sin", "cos", "tan", "atan", "tanh",
     "floor", "ceil", "round",
 )
 cdef enum:
     LOGARITHMS = 4  # These come first. C gives them -inf at the pole, where Python raises an error.
-cdef MathFunction[15] functions = [
-    math.log, math.log2, math.log10, math.log1p, math.sqrt, math.exp, math.expm1, math.sin, math.cos,
-    math.tan, math.atan, math.tanh, math.floor, math.ceil, math.nearbyint,
-]
+
+
+cdef double apply(uint32_t function, double x) noexcept nogil:
+    if function == 0:
+        return math.log(x)
+    elif function == 1:
+        return math.log2(x)
+    elif function == 2:
+        return math.log10(x)
+    elif function == 3:
+        return math.log1p(x)
+    elif function == 4:
+        return math.sqrt(x)
+    elif function == 5:
+        return math.exp(x)
+    elif function == 6:
+        return math.expm1(x)
+    elif function == 7:
+        return math.sin(x)
+    elif function == 8:
+        return math.cos(x)
+    elif function == 9:
+        return math.tan(x)
+    elif function == 10:
+        return math.atan(x)
+    elif function == 11:
+        return math.tanh(x)
+    elif function == 12:
+        return math.floor(x)
+    elif function == 13:
+        return math.ceil(x)
+    return math.nearbyint(x)
 
 
 cdef class Interpreter:
@@ -211,7 +237,7 @@ cdef int checked(Interpreter self, uint32_t pc, Word* a, Word b, Word c) except 
         if a.f != a.f and b.f == b.f and c.f == c.f:
             self.fault(pc, "a negative number to a fractional power is not a float", 0)
     elif at.op == Op.FUNCTION:
-        a.f = functions[at.variant](b.f)
+        a.f = apply(at.variant, b.f)
         if (a.f != a.f and b.f == b.f) or (at.variant < LOGARITHMS and a.f == -math.INFINITY):
             self.fault(pc, "the argument is outside the function's domain", 0)
     elif at.op == Op.TO_INT:
