@@ -2,8 +2,9 @@
 #
 # An event is in one of three places.
 #   due   A short sorted list of the events up to `horizon`, which `run` takes from.
-#   near  A slot for each 2^GRAIN ticks of the current window, unsorted and newest first. When `due` runs dry,
-#         the first few occupied slots are sorted into it.
+#   near  A slot for each 2^grain ticks of the current window, unsorted and newest first. When `due` runs dry,
+#         the first few occupied slots are sorted into it. Each window's grain follows from how many events the
+#         last one had, so that few share a slot and the slots in use stay in the host's cache.
 #   far   Beyond the window: at the level of the highest bit in which its tick differs from the window's, oldest
 #         first. When `near` runs dry, the window jumps to the first occupied far slot, whose events are refiled.
 #
@@ -11,6 +12,7 @@
 # idle time costs nothing. Taking events in batches means that the next one never depends on what the last one
 # scheduled, so the host overlaps them: that measured a quarter faster than searching the wheel for each.
 
+from cpython.ref cimport PyObject
 from libc.stdint cimport int16_t, uint16_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
@@ -19,10 +21,8 @@ from archsim.core.timing cimport Tick
 
 
 cdef enum:
-    GRAIN = 10
-    NEAR_BITS = 16
-    NEAR_SLOTS = 65536
-    NEAR_GROUPS = 16  # Of 64 words, of 64 slots.
+    WINDOW_BITS = 24
+    NEAR_WORDS = 1024  # Of 64 slots: enough for the finest grain.
     FAR_BITS = 6
     FAR_LEVELS = 7
 
@@ -41,10 +41,20 @@ cdef struct Wheel:
     Tick horizon                          # At least `now`.
     Tick window_end                       # The last tick that `near` takes.
     uint64_t executed                     # Events run so far.
+    uint64_t executed_before_window
+    uint64_t grain
     Fifo due
     uint64_t far_bits[FAR_LEVELS]         # One bit for each occupied slot.
-    uint64_t near_words[NEAR_GROUPS]  # One bit for each word of `near_bits` that is not zero.
-    uint64_t near_bits[NEAR_GROUPS * 64]
+    uint64_t near_bits[NEAR_WORDS]
+
+
+# What `run` needs of a handler. Its events' arguments are usually rows of one table, which are
+# prefetched an event ahead: with thousands of threads they no longer fit the host's nearer caches.
+cdef struct Dispatch:
+    PyObject* handler  # nogil code cannot hold a reference.
+    char** rows        # Where that table keeps its `data`.
+    size_t itemsize
+    size_t padding
 
 
 cdef class Handler:
@@ -58,11 +68,13 @@ cdef class EventQueue:
     cdef Pool events
     cdef uint32_t* near
     cdef Fifo* far            # 64 slots a level.
-    cdef Table dispatch       # A PyObject* a handler, since nogil code cannot hold references.
+    cdef Table dispatch       # A Dispatch for each handler.
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
     cdef list handlers        # Keeps alive what `dispatch` points to.
     cdef readonly dict state  # Name -> Table.
 
+    # Says that a handler's arguments are rows of this table, which it keeps alive. It only affects speed.
+    cdef void expect_rows(self, uint32_t handler, Table table) noexcept
     # `enqueue`, for whatever its short path does not cover.
     cdef int enqueue_anywhere(
         self, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
@@ -71,11 +83,10 @@ cdef class EventQueue:
 
 cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick tick) noexcept nogil:
     cdef Wheel* wheel = queue.wheel
-    cdef size_t slot = (tick >> GRAIN) & (NEAR_SLOTS - 1)
+    cdef size_t slot = (tick & ((1 << WINDOW_BITS) - 1)) >> wheel.grain
     event.next = queue.near[slot]
     queue.near[slot] = row
     wheel.near_bits[slot >> 6] |= 1ULL << (slot & 63)
-    wheel.near_words[slot >> 12] |= 1ULL << (slot >> 6 & 63)
 
 
 cdef inline int enqueue(

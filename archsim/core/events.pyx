@@ -5,10 +5,9 @@ import numpy as np
 from archsim.core.errors import SimulationError
 from archsim.core.table import FIFO
 
-from cpython.ref cimport PyObject
 from libc.stdint cimport UINT64_MAX
 
-from archsim.core.bits cimport leading_zeros, lowest_bit
+from archsim.core.bits cimport leading_zeros, lowest_bit, prefetch
 from archsim.core.table cimport probe, push, struct_dtype, take
 
 EVENT = struct_dtype((<Event*>probe())[0], sizeof(Event))
@@ -17,8 +16,9 @@ WHEEL = struct_dtype((<Wheel*>probe())[0], sizeof(Wheel))
 LAST_TICK = UINT64_MAX - 1
 
 cdef enum:
-    WINDOW_BITS = GRAIN + NEAR_BITS
     WINDOW_MASK = (1 << WINDOW_BITS) - 1
+    FINEST_GRAIN = 8
+    COARSEST_GRAIN = 14
     BATCH = 16  # Slots. More would lengthen the search for an event that is scheduled into `due`.
 
 
@@ -30,15 +30,16 @@ cdef class Handler:
 
 cdef class EventQueue:
     def __init__(self):
-        cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_SLOTS), far = Table(FIFO, FAR_LEVELS * 64)
+        cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_WORDS * 64), far = Table(FIFO, FAR_LEVELS * 64)
         self.events = Pool(EVENT)
         self.state = {"wheel": wheel, "near": near, "far": far, "events": self.events}
         self.wheel = <Wheel*>wheel.data
         self.wheel.window_end = WINDOW_MASK
+        self.wheel.grain = FINEST_GRAIN
         self.near = <uint32_t*>near.data
         self.far = <Fifo*>far.data
         self.handlers = []
-        self.dispatch = Table(np.uintp)
+        self.dispatch = Table(np.dtype((np.void, sizeof(Dispatch))))
 
     @property
     def now(self):
@@ -50,14 +51,20 @@ cdef class EventQueue:
 
     @property
     def empty(self):
-        return not (self.wheel.due.head or any(self.wheel.near_words) or any(self.wheel.far_bits))
+        return not (self.wheel.due.head or any(self.wheel.near_bits) or any(self.wheel.far_bits))
 
     def register(self, Handler handler not None):
         handler.id = len(self.handlers)
         self.handlers.append(handler)
         if handler.id == self.dispatch.rows:
             self.dispatch.resize(2 * handler.id)
-        (<PyObject**>self.dispatch.data)[handler.id] = <PyObject*>handler
+        cdef Dispatch* entry = <Dispatch*>self.dispatch.data + handler.id
+        entry.handler = <PyObject*>handler
+        entry.rows = &self.events.data  # Harmless, and it saves `run` a branch.
+
+    cdef void expect_rows(self, uint32_t handler, Table table) noexcept:
+        cdef Dispatch* entry = <Dispatch*>self.dispatch.data + handler
+        entry.rows, entry.itemsize = &table.data, table.itemsize
 
     def stop(self):
         """Makes `run` return after the current event."""
@@ -83,11 +90,12 @@ cdef class EventQueue:
                     dry = True
                     break
                 wheel.due.head = event.next
+                prefetch_rows(<Dispatch*>self.dispatch.data, events + event.next)
                 event.next = events.next
                 events.next = row
                 wheel.now = event.tick
                 wheel.executed += 1
-                (<Handler>(<PyObject**>self.dispatch.data)[event.handler]).handle(event.kind, event.argument)
+                (<Handler>(<Dispatch*>self.dispatch.data)[event.handler].handler).handle(event.kind, event.argument)
         return dry
 
     def idle_until(self, Tick tick):
@@ -117,6 +125,15 @@ cdef class EventQueue:
         return 0
 
 
+cdef inline void prefetch_rows(const Dispatch* table, const Event* event) noexcept nogil:
+    cdef const Dispatch* entry = table + event.handler
+    cdef const char* row = entry.rows[0] + event.argument * entry.itemsize
+    prefetch(row)
+    prefetch(row + 64)
+    prefetch(row + 128)
+    prefetch(row + 192)
+
+
 cdef inline bint runs_before(const Event* a, const Event* b) noexcept nogil:
     return a.tick < b.tick or (a.tick == b.tick and a.priority < b.priority)
 
@@ -135,17 +152,16 @@ cdef inline void file(EventQueue self, Event* events, uint32_t row) noexcept nog
 cdef inline bint gather(EventQueue self, Tick limit) noexcept nogil:
     """Sorts the first few occupied slots into the empty `due`. Returns False if none is within `limit`."""
     cdef Wheel* wheel = self.wheel
-    cdef size_t group = 0
+    cdef size_t slot, word = 0
     if wheel.horizon >> WINDOW_BITS == wheel.window_end >> WINDOW_BITS:
-        group = (wheel.horizon & WINDOW_MASK) >> (GRAIN + 12)
-    while unlikely(wheel.near_words[group] == 0):
-        group += 1
-        if group == NEAR_GROUPS:
+        word = (wheel.horizon & WINDOW_MASK) >> (wheel.grain + 6)
+    while wheel.near_bits[word] == 0:
+        word += 1
+        if unlikely(word >> (WINDOW_BITS - 6 - wheel.grain) != 0):
             if not advance(self, limit):
                 return False
-            group = 0
+            word = 0
     cdef Event* events = <Event*>self.events.data
-    cdef size_t slot, word = group * 64 + lowest_bit(wheel.near_words[group])
     cdef uint64_t bits = wheel.near_bits[word]
     cdef uint32_t last, room = BATCH
     cdef uint32_t* link = &wheel.due.head
@@ -162,7 +178,6 @@ cdef inline bint gather(EventQueue self, Tick limit) noexcept nogil:
             break
     wheel.due.tail = last
     wheel.near_bits[word] = bits
-    wheel.near_words[group] &= ~(<uint64_t>(bits == 0) << (word & 63))
     wheel.horizon = events[last].tick
     return True
 
@@ -204,6 +219,9 @@ cdef bint advance(EventQueue self, Tick limit) noexcept nogil:
         return False
     wheel.window_end = min(start | WINDOW_MASK, UINT64_MAX - 1)
     wheel.horizon = max(wheel.horizon, (start >> WINDOW_BITS << WINDOW_BITS) - 1)
+    cdef int crowding = 64 - leading_zeros(wheel.executed - wheel.executed_before_window | 1)
+    wheel.grain = min(max(WINDOW_BITS - 2 - crowding, <int>FINEST_GRAIN), <int>COARSEST_GRAIN)
+    wheel.executed_before_window = wheel.executed
     wheel.far_bits[level] &= wheel.far_bits[level] - 1
     row = slot.head
     slot.head = 0

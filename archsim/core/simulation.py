@@ -73,7 +73,7 @@ class Simulation:
     def rate(self, seconds_per_unit: Fraction) -> dict[str, int]:
         """The fields of timing.pxd's `Rate`."""
         whole, fraction = divmod(math.ceil(seconds_per_unit / self.tick * 2**64), 2**64)
-        return {"whole": self._within_range(whole), "fraction": fraction}
+        return {"whole": self._within_range(whole), "fraction": fraction, "most_units": LAST_TICK // (whole + 1)}
 
     def stream(self, name: str) -> int:
         """The first state of a random stream. Name it after the path of the object that draws from it."""

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport UINT64_MAX, uint64_t
 
-from archsim.core.bits cimport uint128_t
+from archsim.core.bits cimport uint128_t, unlikely
 
 # Arithmetic on ticks saturates at UINT64_MAX, which the event queue refuses, so time never wraps silently.
 ctypedef uint64_t Tick
@@ -13,6 +13,7 @@ ctypedef uint64_t Tick
 cdef struct Rate:
     uint64_t whole
     uint64_t fraction
+    uint64_t most_units  # More might not fit in a Tick.
 
 
 # A resource that serves first come, first served. Work is always booked at the current tick, so whatever is
@@ -29,10 +30,12 @@ cdef inline Tick later(Tick tick, Tick delay) noexcept nogil:
 
 
 cdef inline Tick duration(const Rate* rate, uint64_t units, uint64_t* carry) noexcept nogil:
-    cdef uint128_t parts = <uint128_t>units * rate.fraction + carry[0]
-    cdef uint128_t ticks = <uint128_t>units * rate.whole + (parts >> 64)
-    carry[0] = <uint64_t>parts
-    return UINT64_MAX if ticks >> 64 else <Tick>ticks
+    if unlikely(units > rate.most_units):
+        return UINT64_MAX
+    cdef uint128_t product = <uint128_t>units * rate.fraction
+    cdef uint64_t rest = <uint64_t>product + carry[0]
+    carry[0] = rest
+    return units * rate.whole + <uint64_t>(product >> 64) + (rest < <uint64_t>product)
 
 
 # Books `ticks` of service and returns when they end.

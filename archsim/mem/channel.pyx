@@ -2,19 +2,20 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Command, Component, Packet, now, respond
+from archsim.core.component cimport Component, Packet, now, respond
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
 
-cdef enum:
-    ATOMIC_TRANSFERS = 3  # As Kogge's study of SGD on migrating threads counts them.
+# By Command. An atomic makes three, as Kogge's study of SGD on migrating threads counts them.
+cdef uint64_t[4] TRANSFERS = [1, 1, 3, 0]
 
 
 cdef struct Counters:
-    uint64_t readReqs
+    uint64_t readReqs  # These four are in the order of Command.
     uint64_t writeReqs
     uint64_t atomicReqs
+    uint64_t flushReqs
     uint64_t transfers
     uint64_t bytesMoved
     uint64_t busyTicks
@@ -38,12 +39,9 @@ cdef class Channel(Component):
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        cdef uint32_t command = packet.command
-        cdef uint64_t transfers = ATOMIC_TRANSFERS if command == Command.ATOMIC else command != Command.FLUSH
+        cdef uint64_t transfers = TRANSFERS[packet.command]
         cdef uint64_t size = transfers * packet.size
-        self.count.readReqs += command == Command.READ
-        self.count.writeReqs += command == Command.WRITE
-        self.count.atomicReqs += command == Command.ATOMIC
+        (<uint64_t*>self.count)[packet.command] += 1
         self.count.transfers += transfers
         self.count.bytesMoved += size
         cdef Tick moved = book(self.bus, now(self), duration(&self.byte_time, size, &self.bus.carry))

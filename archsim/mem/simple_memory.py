@@ -21,6 +21,7 @@ class SimpleMemory(MemoryObject):
         Scalar("readReqs", "Reads", "Count"),
         Scalar("writeReqs", "Writes", "Count"),
         Scalar("atomicReqs", "Atomics", "Count"),
+        Scalar("flushReqs", "Flushes, which move nothing", "Count"),
         Scalar("transfers", TRANSFERS.description, "Count", TRANSFERS),
         Scalar("bytesMoved", DRAM_BYTES.description, "Byte", DRAM_BYTES),
         Scalar("busyTicks", "Time spent on transfers", "Tick"),

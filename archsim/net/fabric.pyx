@@ -62,6 +62,7 @@ cdef class Fabric(Component):
         self.endpoints = next_link.shape[1]
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
         self.messages = self.add_pool("messages", MESSAGE)
+        queue.expect_rows(self.id, self.messages)
         self.link_count = <LinkCounters*>self.add_counters(LINK_COUNTERS, len(links))
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 

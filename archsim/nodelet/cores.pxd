@@ -20,7 +20,7 @@ cdef struct Slots:
 
 
 cdef inline void update_integral(Slots* slots, Tick now) noexcept nogil:
-    slots.integral += <double>(now - slots.changed) * slots.taken
+    slots.integral += <double>(now - slots.changed) * <int>slots.taken
     slots.changed = now
 
 

@@ -33,7 +33,8 @@ cdef enum:  # A thread's `status`.
     PARKED        # It has given up its slot to wait for a lock, a barrier or its children.
 
 cdef enum:  # Messages. The tag is a thread. The low byte of `command` is one of these.
-    CONTEXT
+    MIGRANT
+    CHILD
     POSTED        # `address` is array and index, and `command`'s other bytes are op, modify and phase.
     ACK
     CHILD_ENDED
@@ -116,6 +117,7 @@ cdef class Engine(Component):
     def attach(self, Process process not None):
         self.process = process
         self.interpreter = process.interpreter
+        self.queue.expect_rows(self.id, self.interpreter.threads)
 
     def launch(self, uint32_t thread):
         thread_of(self.interpreter, thread).place = self.place
@@ -145,7 +147,9 @@ cdef class Engine(Component):
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef uint32_t kind = packet.command & 0xFF
         cdef Thread* thread = thread_of(self.interpreter, packet.tag)
-        if kind == CONTEXT:
+        if kind == MIGRANT:  # Its row is seldom in the host's cache, so the message says what `status` would.
+            return seat(self, packet.tag, thread, True)
+        if kind == CHILD:
             return admit(self, packet.tag, thread)
         if kind == POSTED:
             return serve_posted(self, packet)
@@ -168,15 +172,19 @@ cdef class Engine(Component):
 
 # Slots and the run queue.
 
-cdef inline int admit(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef int admit(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     """Gives a slot to a thread that has arrived, been spawned or been woken, or queues it."""
+    return seat(self, id, thread, thread.status == MIGRATED)
+
+
+cdef inline int seat(Engine self, uint32_t id, Thread* thread, bint migrated) except -1 nogil:
     if self.slots.taken == self.slot_count:
         self.count.queued += 1
         push(self.interpreter.threads, &self.slots.run_queue, id)
         return 0
     thread.core = take_slot(self.slots, self.cores, self.core_count, now(self))
     thread.since = now(self)
-    cdef int instructions = 1 if thread.status == MIGRATED else self.interpreter.step(id, self.costs)
+    cdef int instructions = 1 if migrated else self.interpreter.step(thread, self.costs)
     thread.status = READY
     return execute(self, id, thread, instructions)
 
@@ -195,7 +203,7 @@ cdef inline int proceed(Engine self, uint32_t id, Thread* thread) except -1 nogi
     if unlikely(self.slots.run_queue.head != 0 and now(self) - thread.since >= self.time_slice):
         vacate(self, thread)
         return admit(self, id, thread)
-    return execute(self, id, thread, self.interpreter.step(id, self.costs))
+    return execute(self, id, thread, self.interpreter.step(thread, self.costs))
 
 
 cdef inline int execute(Engine self, uint32_t id, Thread* thread, uint64_t instructions) except -1 nogil:
@@ -220,14 +228,14 @@ cdef inline int issue(Engine self, uint32_t id, Thread* thread) except -1 nogil:
             return post_remote(self, id, thread, location.home)
         return migrate(self, id, thread, location.home)
     if thread.op == Op.LOAD:
-        frame_of(self.interpreter, id)[thread.result] = location.word[0]
+        frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
         count_operation(self.process, thread.phase)
         return access(self, Command.READ, location.address, id)
     if thread.op == Op.FLUSH_WORD:
         return access(self, Command.FLUSH, location.address, id)
     if thread.op == Op.ATOMIC:
-        exchange(self.interpreter, id, thread, location.word)
+        exchange(self.interpreter, thread, location.word)
         self.count.atomics += 1
         count_operation(self.process, thread.phase)
         return access(self, Command.ATOMIC, location.address, id)
@@ -288,7 +296,7 @@ cdef inline int migrate(Engine self, uint32_t id, Thread* thread, uint32_t home)
     self.count.migrations += 1
     self.count.migrationBytes += context_bytes(thread)
     count_migration(self.process, thread.phase)
-    send_context(self, id, thread, home)
+    send_context(self, MIGRANT, id, thread, home)
     return vacate(self, thread)
 
 
@@ -296,9 +304,9 @@ cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
     return CONTEXT_HEADER + WORD_BYTES * thread.live
 
 
-cdef inline int send_context(Engine self, uint32_t id, Thread* thread, uint32_t to) except -1 nogil:
+cdef inline int send_context(Engine self, uint32_t kind, uint32_t id, Thread* thread, uint32_t to) except -1 nogil:
     cdef Tick hold = duration(&self.cycle, self.context_interval, self.port_carry)
-    cdef Packet packet = Packet(0, 0, hold, id, context_bytes(thread), CONTEXT, to)
+    cdef Packet packet = Packet(0, 0, hold, id, context_bytes(thread), kind, to)
     thread.place = to
     return post(self, NET_PORT, &packet)
 
@@ -324,7 +332,7 @@ cdef int issue_control(Engine self, uint32_t id, Thread* thread) except -1 nogil
     if thread.op == Op.SYNC and family_of(self.process, id).children:
         return park(self, thread)
     if thread.op == Op.CLOCK:
-        frame_of(self.interpreter, id)[thread.result].i = now(self)
+        frame_of(thread)[thread.result].i = now(self)
     elif thread.op == Op.NOTIFY:
         self.process.notify(id)
     return proceed(self, id, thread)
@@ -365,7 +373,7 @@ cdef int spawn(Engine self, uint32_t parent) except -1 nogil:
     if child.place == self.place:
         admit(self, id, child)
     else:
-        send_context(self, id, child, child.place)
+        send_context(self, CHILD, id, child, child.place)
     return proceed(self, parent, thread)
 
 

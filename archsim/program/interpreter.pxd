@@ -43,23 +43,22 @@ cdef struct Thread:
 cdef class Interpreter:
     cdef readonly object program   # The compiler's Program.
     cdef readonly list arrays      # The SimArrays, which keep `layouts[i].words` alive.
-    cdef readonly Pool threads
-    cdef readonly Table frames     # A row of registers for each row of `threads`.
+    cdef readonly Pool threads     # A row is a Thread and then its registers.
     cdef Table code_table
     cdef Table layout_table
     cdef Instruction* code
     cdef Layout* layouts
 
     # Returns the machine instructions run, the operation's included. `costs` has one entry for each Cost.
-    cdef int step(self, uint32_t id, const uint32_t* costs) except -1 nogil
+    cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil
     # Raises KernelFault for the instruction before `pc`. `cause` may have {} for `number`.
     cdef int fault(self, uint32_t pc, const char* cause, int64_t number) except -1 nogil
     cdef int out_of_range(self, uint32_t pc, int64_t array, int64_t index) except -1 nogil
 
 
 cdef inline Thread* thread_of(Interpreter self, uint32_t id) noexcept nogil:
-    return <Thread*>self.threads.data + id
+    return <Thread*>(self.threads.data + id * self.threads.itemsize)
 
 
-cdef inline Word* frame_of(Interpreter self, uint32_t id) noexcept nogil:
-    return <Word*>(self.frames.data + id * self.frames.itemsize)
+cdef inline Word* frame_of(Thread* thread) noexcept nogil:
+    return <Word*>(thread + 1)

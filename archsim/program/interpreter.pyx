@@ -60,8 +60,8 @@ cdef class Interpreter:
         cdef Layout* layout
         self.program = program
         self.arrays = list(arrays)
-        self.threads = Pool(THREAD)
-        self.frames = Table((np.int64, (program.frame_size,)))
+        registers = (program.frame_size + 7) // 8 * 8  # Whole host cache lines.
+        self.threads = Pool([*THREAD.descr, ("registers", np.int64, (registers,))])
         self.code_table = Table(program.code.dtype, len(program.code))
         self.code_table.array[:] = program.code
         self.code = <Instruction*>self.code_table.data
@@ -79,9 +79,8 @@ cdef class Interpreter:
             layout.block_inverse = UINT64_MAX // layout.block
             layout.count_inverse = UINT64_MAX // layout.count
 
-    cdef int step(self, uint32_t id, const uint32_t* costs) except -1 nogil:
-        cdef Thread* thread = thread_of(self, id)
-        cdef Word* r = frame_of(self, id)
+    cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil:
+        cdef Word* r = frame_of(thread)
         cdef const Instruction* code = self.code
         cdef const Instruction* at
         cdef const Layout* layout

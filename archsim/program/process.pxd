@@ -25,7 +25,7 @@ cdef struct Family:
 cdef struct Census:
     uint64_t born
     uint64_t alive
-    uint64_t operations  # Memory operations since tick 0.
+    uint64_t earlier_operations  # Memory operations before the last reset of the counters.
 
 
 cdef struct PhaseCounters:
@@ -62,7 +62,6 @@ cdef inline Family* family_of(Process self, uint32_t id) noexcept nogil:
 
 
 cdef inline void count_operation(Process self, uint32_t phase) noexcept nogil:
-    self.census.operations += 1
     self.phases[phase].phaseMemOps += 1
 
 
@@ -71,8 +70,8 @@ cdef inline void count_migration(Process self, uint32_t phase) noexcept nogil:
 
 
 # Carries out an ATOMIC.
-cdef inline void exchange(Interpreter interpreter, uint32_t id, Thread* thread, Word* word) noexcept nogil:
-    cdef Word* frame = frame_of(interpreter, id)
+cdef inline void exchange(Interpreter interpreter, Thread* thread, Word* word) noexcept nogil:
+    cdef Word* frame = frame_of(thread)
     cdef Word old = word[0]
     if thread.how != Modify.COMPARE_AND_SET:
         modify(word, thread.how, (<Word*>&thread.value)[0])

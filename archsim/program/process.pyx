@@ -33,7 +33,7 @@ cdef class Process(Component):
         self.host = host
         self.max_threads = max_threads
         self.families = Table(FAMILY)
-        self.state.update(threads=interpreter.threads, frames=interpreter.frames, families=self.families)
+        self.state.update(threads=interpreter.threads, families=self.families)
         self.census = <Census*>self.add_state("census", CENSUS, 1)
         self.waiters = <Fifo*>self.add_state("waiters", FIFO, WAIT_BUCKETS)
         self.phases = <PhaseCounters*>self.add_counters(PHASE_COUNTERS, len(program.phases))
@@ -47,12 +47,17 @@ cdef class Process(Component):
 
     @property
     def operations(self):
-        return self.census.operations
+        """Memory operations since tick 0."""
+        return self.census.earlier_operations + int(self.read_counters()["phaseMemOps"].sum())
+
+    def reset_counters(self):
+        self.census.earlier_operations = self.operations
+        Component.reset_counters(self)
 
     def start(self, words, uint64_t stream):
         """Creates the main thread, with the bits of its arguments, and returns its row."""
         cdef uint32_t main = self.create(0, 0, stream)
-        self.interpreter.frames.array[main, :len(words)] = words
+        self.interpreter.threads.array["registers"][main, :len(words)] = words
         return main
 
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil:
@@ -64,7 +69,7 @@ cdef class Process(Component):
         cdef size_t frame_bytes = self.templates.itemsize
         memset(thread, 0, sizeof(Thread))
         memset(family, 0, sizeof(Family))
-        memcpy(frame_of(self.interpreter, id), self.templates.data + function * frame_bytes, frame_bytes)
+        memcpy(frame_of(thread), self.templates.data + function * frame_bytes, frame_bytes)
         self.census.born += 1
         self.census.alive += 1
         family.serial = self.census.born
@@ -81,9 +86,11 @@ cdef class Process(Component):
             self.interpreter.fault(thread.pc, "{} threads are alive, the workload's max_threads", self.census.alive)
         cdef uint32_t k, child = self.create(at.d, parent, random_bits(&thread.stream))
         cdef const uint16_t* registers = <uint16_t*>self.arguments.data + at.e
+        cdef Thread* born = thread_of(self.interpreter, child)
+        thread = thread_of(self.interpreter, parent)
         for k in range((<Start*>self.starts.data)[at.d].parameters):
-            frame_of(self.interpreter, child)[k] = frame_of(self.interpreter, parent)[registers[k]]
-        thread_of(self.interpreter, child).phase = thread_of(self.interpreter, parent).phase
+            frame_of(born)[k] = frame_of(thread)[registers[k]]
+        born.phase = thread.phase
         family_of(self, parent).children += 1
         return child
 
@@ -145,7 +152,6 @@ cdef class Process(Component):
 cdef int grow(Process self) except -1 nogil:
     with gil:
         self.families.resize(self.interpreter.threads.rows)
-        self.interpreter.frames.resize(self.interpreter.threads.rows)
     return 0
 
 
