@@ -18,7 +18,14 @@ DIRECTIVES = {
 }
 # No fused multiply-add and no -march=native: a run must give the same bits on every host.
 # Kernels' integers wrap, and their words are read as integers and as floats.
-C_FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fwrapv", "-fno-tree-vectorize", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+C_FLAGS = [
+    "-O2",
+    "-g0",
+    "-ffp-contract=off",
+    "-fwrapv",
+    "-fno-tree-vectorize",
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+]
 SHARED_UTILITY = "archsim.core._cython_shared"
 JOBS = os.cpu_count() or 1
 

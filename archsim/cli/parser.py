@@ -10,9 +10,7 @@ from archsim.core.errors import UserError, excerpt, suggestion
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(
-            **{"formatter_class": argparse.RawDescriptionHelpFormatter, **options}, allow_abbrev=False
-        )
+        super().__init__(**{"formatter_class": argparse.RawDescriptionHelpFormatter, **options}, allow_abbrev=False)
         # argparse takes -1e-3 and -5ns for flags. No flag of ours starts with a digit.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 

@@ -37,9 +37,7 @@ class Progress:
             for line in workload.log(count):
                 self._logged[workload] += 1
                 self._print(line)
-        if time.monotonic() - self._shown_at < (
-            SECONDS_BETWEEN_REDRAWS if self._terminal else SECONDS_BETWEEN_LINES
-        ):
+        if time.monotonic() - self._shown_at < (SECONDS_BETWEEN_REDRAWS if self._terminal else SECONDS_BETWEEN_LINES):
             return
         shares = [workload.progress() for workload in self._logged]
         share = min((s for s in shares if s is not None), default=None)

@@ -119,11 +119,7 @@ def _users_line(error: BaseException, innermost: bool) -> str:
     package = Path(archsim.__file__).parent
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         path = Path(frame.filename)
-        if (
-            path.is_relative_to(package)
-            or path.resolve().is_relative_to(SHIPPED)
-            or path.suffix in (".pyx", ".pxd")
-        ):
+        if path.is_relative_to(package) or path.resolve().is_relative_to(SHIPPED) or path.suffix in (".pyx", ".pxd"):
             if innermost:
                 break
         elif not (frame.filename.startswith("<") or _in_library(path)):

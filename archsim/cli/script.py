@@ -33,9 +33,7 @@ class ScriptParser(Parser):
     def __init__(
         self, description: str | None = None, *, machine: str | None = None, workload: str | None = None
     ) -> None:
-        super().__init__(
-            prog=Path(sys.argv[0]).name, description=description, usage="archsim %(prog)s [options]"
-        )
+        super().__init__(prog=Path(sys.argv[0]).name, description=description, usage="archsim %(prog)s [options]")
         self._catalogs: list[tuple[Catalog[Any], str]] = []
         for catalog, default in ((MACHINES, machine), (WORKLOADS, workload)):
             if default is not None:
@@ -96,9 +94,7 @@ class ScriptParser(Parser):
                 try:
                     _add_flag(group, parameter, f"{noun}.{name}", member._values[name])
                 except argparse.ArgumentError as error:
-                    raise UserError(
-                        f"the {title} has a flag that is already taken: {error.argument_name}"
-                    ) from None
+                    raise UserError(f"the {title} has a flag that is already taken: {error.argument_name}") from None
 
 
 def _add_flag(group: argparse._ActionsContainer, parameter: Parameter[Any], key: str, default: Any) -> None:
@@ -108,18 +104,10 @@ def _add_flag(group: argparse._ActionsContainer, parameter: Parameter[Any], key:
         except ValueError as error:
             raise argparse.ArgumentTypeError(f"{excerpt(text)}: {error}") from None
 
-    note = (
-        ""
-        if default is None
-        else " (required)"
-        if default is REQUIRED
-        else f" (default: {parameter.show(default)})"
-    )
+    note = "" if default is None else " (required)" if default is REQUIRED else f" (default: {parameter.show(default)})"
     switch = parameter.type.parse is units.parse_bool and not parameter.vector
     options: dict[str, Any] = (
-        {"action": argparse.BooleanOptionalAction}
-        if switch
-        else {"type": parse, "metavar": parameter.type.metavar}
+        {"action": argparse.BooleanOptionalAction} if switch else {"type": parse, "metavar": parameter.type.metavar}
     )
     flag = f"--{parameter.name.replace('_', '-')}"
     group.add_argument(
@@ -139,7 +127,5 @@ def _ticks(text: str | None, root: Root) -> int | None:
     except ValueError:
         ticks = -1
     if ticks < 0:
-        raise UserError(
-            f"--max-tick takes a number of ticks from 0 up, or a time such as 5ms, not {excerpt(text)}"
-        )
+        raise UserError(f"--max-tick takes a number of ticks from 0 up, or a time such as 5ms, not {excerpt(text)}")
     return ticks

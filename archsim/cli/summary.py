@@ -68,9 +68,7 @@ def _loads(dump: Dump) -> list[Load]:
         busiest = max(lines, key=lambda name: lines[name])
         mean = sum(lines.values()) / len(lines)
         if mean == mean:  # A window of no ticks has only nan.
-            loads.append(
-                Load(statistic.resource, mean, lines[busiest], busiest, statistic.fills_when_others_do)
-            )
+            loads.append(Load(statistic.resource, mean, lines[busiest], busiest, statistic.fills_when_others_do))
     return loads
 
 

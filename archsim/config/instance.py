@@ -105,9 +105,7 @@ class Instance(Simulation):
 
     def _own_recorder(self) -> Recorder:
         if any(member._simulation is not self for member in self._objects):
-            raise ConfigError(
-                "this simulation's objects have been instantiated again; read its results first"
-            )
+            raise ConfigError("this simulation's objects have been instantiated again; read its results first")
         return self.recorder
 
 

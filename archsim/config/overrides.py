@@ -25,9 +25,7 @@ def apply_override(root: Root, assignment: str) -> None:
         for target in targets:
             parameter = target._parameters.get(name)
             if parameter is None:
-                raise ConfigError(
-                    f"{target.path()} has no parameter '{name}'{suggestion(name, target._parameters)}"
-                )
+                raise ConfigError(f"{target.path()} has no parameter '{name}'{suggestion(name, target._parameters)}")
             setattr(target, name, None if text in ("", "None") and parameter.default is None else text)
     except ConfigError as error:
         raise ConfigError(f"-P {excerpt(assignment, 120)}: {error}") from None
@@ -52,6 +50,4 @@ def _select(parent: SimObject, step: str) -> list[SimObject]:
             return items[slice(*bounds)]
     except (ValueError, IndexError):
         pass
-    raise ConfigError(
-        f"[{index}] does not fit {parent._prefix()}{name}, which runs from 0 to {len(items) - 1}"
-    )
+    raise ConfigError(f"[{index}] does not fit {parent._prefix()}{name}, which runs from 0 to {len(items) - 1}")

@@ -57,11 +57,10 @@ class SimObject:
             elif name in parameters:
                 parameters[name] = parameters[name].with_default(value, cls.__name__)
                 setattr(cls, name, parameters[name])
-            elif name not in inherited and name.islower() and not hasattr(value, "__get__"):
-                if name[0] != "_" and difflib.get_close_matches(name, parameters, cutoff=0.8):
-                    raise NoSuchMember(
-                        f"{cls.__name__} has no parameter '{name}'{suggestion(name, parameters)}"
-                    )
+            elif name not in inherited and name[0].islower() and not hasattr(value, "__get__"):
+                near = difflib.get_close_matches(name, parameters, cutoff=0.8)
+                if near:  # A misspelt default. Any other plain attribute is the class's own business.
+                    raise NoSuchMember(f"{cls.__name__} has no parameter '{name}'{suggestion(name, near)}")
         cls._parameters = parameters
         cls._ports = {n: p for n, p in (inherited | dict(vars(cls))).items() if isinstance(p, Port)}
 
@@ -71,7 +70,7 @@ class SimObject:
         self._values: dict[str, Any] = {}
         self._children: dict[str, SimObject | tuple[SimObject, ...]] = {}
         self._connections: dict[str, list[Connection]] = {name: [] for name in self._ports}
-        for name, parameter in self._parameters.items():
+        for parameter in self._parameters.values():
             self._set_parameter(parameter, _cloned(parameter.default))
         for name, value in members.items():
             setattr(self, name, value)
@@ -167,9 +166,7 @@ class SimObject:
         if not objects or not all(isinstance(o, SimObject) and not o.parameter_only for o in objects):
             raise self._no_such(name)
         # An object that would fit a parameter of nearly this name is a typing mistake, not a new child.
-        fitting = [
-            n for n, p in self._parameters.items() if p.type.holds and isinstance(value, p.type.holds())
-        ]
+        fitting = [n for n, p in self._parameters.items() if p.type.holds and isinstance(value, p.type.holds())]
         if difflib.get_close_matches(name, fitting, cutoff=0.8):
             raise self._no_such(name)
         if inspect.getattr_static(type(self), name, None) is not None or not name.isidentifier():

@@ -44,9 +44,7 @@ def _split(value: object, example: str) -> tuple[Fraction, str]:
     """A number and its unit, which may be empty."""
     match = None if isinstance(value, bool) else _QUANTITY.fullmatch(str(value).strip())
     if not match:
-        comma = (
-            " (write numbers with a decimal point and no comma)" if re.search(r"\d,\d", str(value)) else ""
-        )
+        comma = " (write numbers with a decimal point and no comma)" if re.search(r"\d,\d", str(value)) else ""
         raise ValueError(f"expected {example}{comma}")
     return Fraction(match[1].replace("_", "")), match[2] or ""
 

@@ -30,9 +30,7 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
     if "version" in entries:
         key, value = entries.pop("version")
         if _scalar(path, key, value) not in (str(FORMAT_VERSION), f"{FORMAT_VERSION}.0"):
-            raise _error(
-                path, key, f"this release reads version {FORMAT_VERSION}, not {excerpt(value.value)}"
-            )
+            raise _error(path, key, f"this release reads version {FORMAT_VERSION}, not {excerpt(value.value)}")
     if "base" not in entries:
         raise _error(path, document, "the file needs 'base', naming the machine or workload that it changes")
     key, value = entries.pop("base")
@@ -73,9 +71,7 @@ def _entries(path: Path, node: yaml.Node) -> _Entries:
             raise _error(path, key, "expected a parameter's name")
         name = key.value.strip().replace("-", "_")
         if name in entries:
-            raise _error(
-                path, key, f"'{name}' was already given on line {entries[name][0].start_mark.line + 1}"
-            )
+            raise _error(path, key, f"'{name}' was already given on line {entries[name][0].start_mark.line + 1}")
         entries[name] = key, value
     return entries
 
@@ -93,9 +89,7 @@ def _apply(path: Path, target: SimObject, entries: _Entries, depth: int = 0) -> 
                 inner = _entries(path, node)
                 if "type" in inner or name not in target._children:
                     cls = parameter.type.holds()
-                    named = (
-                        simobject_class(_scalar(path, *inner.pop("type")), cls) if "type" in inner else cls
-                    )
+                    named = simobject_class(_scalar(path, *inner.pop("type")), cls) if "type" in inner else cls
                     setattr(target, name, named())
                 _apply(path, getattr(target, name), inner, depth + 1)
             else:

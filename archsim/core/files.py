@@ -38,9 +38,7 @@ def read_chunks(path: str | Path) -> Iterator[bytes]:
             start = file.peek(8)
             for magic, kind in _UNREAD.items():
                 if start.startswith(magic):
-                    raise InputError(
-                        path, None, f"the file is {kind}; give it plain, or in gzip, bzip2 or xz"
-                    )
+                    raise InputError(path, None, f"the file is {kind}; give it plain, or in gzip, bzip2 or xz")
             opener = next((f for magic, f in _DECOMPRESSORS.items() if start.startswith(magic)), None)
             stream = opener(file) if opener else file
             while chunk := stream.read(CHUNK_BYTES):

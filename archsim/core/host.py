@@ -32,6 +32,5 @@ def require_memory(size: int, what: str) -> None:
     """Refuses an allocation for which the host would kill the process."""
     if size > memory_bytes():
         raise ConfigError(
-            f"{what} needs {size / 2**30:,.1f} GiB of host memory, "
-            f"and this host has {memory_bytes() / 2**30:,.1f} GiB"
+            f"{what} needs {size / 2**30:,.1f} GiB of host memory, and this host has {memory_bytes() / 2**30:,.1f} GiB"
         )

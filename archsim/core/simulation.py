@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
-from typing import Protocol
+from typing import Any, Protocol
 
 from archsim.core.errors import ConfigError, Deadlock, excerpt
 from archsim.core.events import LAST_TICK, EventQueue
@@ -73,7 +73,11 @@ class Simulation:
     def rate(self, seconds_per_unit: Fraction) -> dict[str, int]:
         """The fields of timing.pxd's `Rate`."""
         whole, fraction = divmod(math.ceil(seconds_per_unit / self.tick * 2**64), 2**64)
-        return {"whole": self._within_range(whole), "fraction": fraction, "most_units": LAST_TICK // (whole + 1)}
+        return {
+            "whole": self._within_range(whole),
+            "fraction": fraction,
+            "most_units": LAST_TICK // (whole + 1),
+        }
 
     def stream(self, name: str) -> int:
         """The first state of a random stream. Name it after the path of the object that draws from it."""
@@ -148,7 +152,7 @@ class Simulation:
         return ticks
 
 
-def _tick_count(ticks: int) -> int:
+def _tick_count(ticks: Any) -> int:
     try:
         count = int(ticks) if isinstance(ticks, float) and ticks.is_integer() else operator.index(ticks)
     except TypeError:

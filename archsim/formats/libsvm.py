@@ -62,6 +62,4 @@ def _label_pair(
         return fitting[0]
     stranger = next(label for label in first_lines if label not in training)
     known = f"{training[0]:g} and {training[1]:g}"
-    raise InputError(
-        path, first_lines[stranger], f"a third label, {stranger:g}: the training file has {known}"
-    )
+    raise InputError(path, first_lines[stranger], f"a third label, {stranger:g}: the training file has {known}")

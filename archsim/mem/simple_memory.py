@@ -25,9 +25,7 @@ class SimpleMemory(MemoryObject):
         Scalar("transfers", TRANSFERS.description, "Count", TRANSFERS),
         Scalar("bytesMoved", DRAM_BYTES.description, "Byte", DRAM_BYTES),
         Scalar("busyTicks", "Time spent on transfers", "Tick"),
-        Formula(
-            "throughput", "Bytes moved a second", "(Byte/Second)", lambda w: ratio(w["bytesMoved"], w.seconds)
-        ),
+        Formula("throughput", "Bytes moved a second", "(Byte/Second)", lambda w: ratio(w["bytesMoved"], w.seconds)),
         Utilization(
             "utilization",
             "Share of the time spent on transfers",

@@ -78,9 +78,7 @@ def _check_shape(graph: nx.Graph[Any], endpoints: int, owner: str) -> None:
         )
     for endpoint in range(endpoints):
         if endpoint not in graph:
-            raise ConfigError(
-                f"{owner}: the graph has no node {endpoint}; the endpoints are 0 to {endpoints - 1}"
-            )
+            raise ConfigError(f"{owner}: the graph has no node {endpoint}; the endpoints are 0 to {endpoints - 1}")
     reached = nx.node_connected_component(graph, 0)
     for node in graph:
         if node not in reached:
@@ -96,7 +94,5 @@ def _quantities(graph: nx.Graph[Any], a: object, b: object, owner: str) -> tuple
         try:
             values.append(declare(key).parse(edge.get(key)))
         except ValueError as error:
-            raise ConfigError(
-                f"{owner}: the edge {a}-{b} has the {key} {excerpt(edge.get(key))}: {error}"
-            ) from None
+            raise ConfigError(f"{owner}: the edge {a}-{b} has the {key} {excerpt(edge.get(key))}: {error}") from None
     return values[0], values[1]

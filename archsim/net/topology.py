@@ -43,9 +43,7 @@ class GroupedTopology(Topology):
             switch = f"switch{endpoint // self.group_size}"
             graph.add_edge(endpoint, switch, bandwidth=self.port_bandwidth, latency=self.port_latency)
         for a, b in self._switch_pairs(-(-endpoints // self.group_size)):
-            graph.add_edge(
-                f"switch{a}", f"switch{b}", bandwidth=self.link_bandwidth, latency=self.link_latency
-            )
+            graph.add_edge(f"switch{a}", f"switch{b}", bandwidth=self.link_bandwidth, latency=self.link_latency)
         return graph
 
     def _switch_pairs(self, switches: int) -> Iterator[tuple[int, int]]:

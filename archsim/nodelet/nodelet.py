@@ -24,14 +24,10 @@ class Nodelet(Place):
     cores = Param.Int(1, "Cores", minimum=1, maximum=256)
     threads_per_core = Param.Int(64, "Thread slots of a core", minimum=1, maximum=65_536)
     pipeline_depth = Param.Cycles(1, "Cycles from one of a thread's instructions to its next", minimum=1)
-    time_slice = Param.Cycles(
-        10_000, "Cycles after which a thread yields its slot to one that waits", minimum=1
-    )
+    time_slice = Param.Cycles(10_000, "Cycles after which a thread yields its slot to one that waits", minimum=1)
     context_interval = Param.Cycles(0, "Fewest cycles for which a context occupies the nodelet's port")
     max_posted = Param.Int(16, "Unacknowledged remote writes and updates a thread", minimum=1, maximum=65_536)
-    interleave = Param.MemorySize(
-        "64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB"
-    )
+    interleave = Param.MemorySize("64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB")
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
 
     net_port = EndpointPort("To the network. The wire's position there is the nodelet's number")
@@ -75,9 +71,7 @@ class Nodelet(Place):
 
     def validate(self) -> None:
         if self.interleave % WORD_BYTES:
-            raise ConfigError(
-                f"{self}.interleave is {self.interleave} bytes, which would split an 8-byte word"
-            )
+            raise ConfigError(f"{self}.interleave is {self.interleave} bytes, which would split an 8-byte word")
 
     def number(self) -> int:
         return self.net_port.connections[0].index
@@ -85,9 +79,7 @@ class Nodelet(Place):
     def check_neighbours(self, places: list[Place]) -> None:
         network = self.net_port.connections[0].port
         if {connection.port.owner for connection in network.connections} != set(places):
-            raise ConfigError(
-                f"{network} must connect all the nodelets that run {self.workload}, and no others"
-            )
+            raise ConfigError(f"{network} must connect all the nodelets that run {self.workload}, and no others")
 
     def capacity(self) -> int:
         channels = capacities_behind(self.mem_side)

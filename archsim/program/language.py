@@ -52,9 +52,7 @@ def spawn(thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
     thread(*args, **kwargs)
 
 
-def spawn_at(
-    array: Array[N], index: int, thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs
-) -> None:
+def spawn_at(array: Array[N], index: int, thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
     """Starts a thread at the place that holds `array[index]`."""
     thread(*args, **kwargs)
 

@@ -84,33 +84,22 @@ class Memory:
         self, values: ArrayLike, places: range | None, block: int | None, replicated: bool = False
     ) -> SimArray:
         group = range(self.places) if places is None else places
-        if (
-            not isinstance(group, range)
-            or group.step != 1
-            or not 0 <= group.start < group.stop <= self.places
-        ):
-            raise ConfigError(
-                f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}"
-            )
+        if not isinstance(group, range) or group.step != 1 or not 0 <= group.start < group.stop <= self.places:
+            raise ConfigError(f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}")
         source = np.asarray(values)
         if source.ndim != 1 or source.dtype.kind not in "biuf":
             raise ConfigError(
-                f"{self._owner}: an array holds one row of ints or floats, "
-                f"not {source.dtype} of shape {source.shape}"
+                f"{self._owner}: an array holds one row of ints or floats, not {source.dtype} of shape {source.shape}"
             )
         length, copies = len(source), len(group) if replicated else 1
         block = block or max(1, -(-length // len(group)))
         turns, rest = divmod(length, block * len(group))
         base = self._reserve(group, length if replicated else turns * block + min(rest, block))
         if length * copies > MAX_WORDS:
-            raise ConfigError(
-                f"{self._owner}: an array has at most {MAX_WORDS:,} words, not {length * copies:,}"
-            )
+            raise ConfigError(f"{self._owner}: an array has at most {MAX_WORDS:,} words, not {length * copies:,}")
         self._host_bytes += length * copies * WORD_BYTES
         require_memory(self._host_bytes, f"{self._owner}: the simulated memory")
-        stored = np.empty(
-            (copies, length) if replicated else length, "f8" if source.dtype.kind == "f" else "i8"
-        )
+        stored = np.empty((copies, length) if replicated else length, "f8" if source.dtype.kind == "f" else "i8")
         stored[...] = source
         self.arrays.append(SimArray(stored, group, block, base))
         return self.arrays[-1]

@@ -31,9 +31,7 @@ def describe_waits(process: Process) -> list[str]:
     for wait, serials in list(groups.items())[:MAX_LINES]:
         listed = ", ".join(map(str, sorted(serials)[:4]))
         more = f" and {len(serials) - 4} more" if len(serials) > 4 else ""
-        lines.append(
-            f"threads {listed}{more} wait {wait}" if serials[1:] else f"thread {listed} waits {wait}"
-        )
+        lines.append(f"threads {listed}{more} wait {wait}" if serials[1:] else f"thread {listed} waits {wait}")
     if len(groups) > MAX_LINES:
         lines.append(f"and {len(groups) - MAX_LINES} more such waits")
     return lines

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from archsim.program.language import Kernel
 from archsim.program.memory import Memory, SimArray
 from archsim.program.process import Process
 from archsim.program.waiting import describe_waits
-from archsim.stats.kinds import Formula, Total, Vector
+from archsim.stats.kinds import Formula, Statistic, Total, Vector
 
 MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
@@ -47,11 +47,9 @@ class Launch:
 class ProgramWorkload(Workload):
     """A workload that is a program of kernels. A subclass defines `load`."""
 
-    max_threads = Param.Int(
-        2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28
-    )
+    max_threads = Param.Int(2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28)
 
-    statistics = (
+    statistics: ClassVar[Sequence[Statistic]] = (
         Vector("phaseMemOps", "Memory operations in each phase", "Count", lambda self: self._phases),
         Vector("phaseMigrations", "Migrations in each phase", "Count", lambda self: self._phases),
         Formula("result", "What the main kernel returned", "Count", lambda window: window.owner.result),
@@ -121,21 +119,15 @@ class ProgramWorkload(Workload):
         for place in found:
             place.check_neighbours(found)
             if place.float_atomics != found[0].float_atomics:
-                raise ConfigError(
-                    f"{place}.float_atomics differs from {found[0]}'s, but they run the same code"
-                )
+                raise ConfigError(f"{place}.float_atomics differs from {found[0]}'s, but they run the same code")
         return sorted(found, key=lambda place: place.number())
 
-    def _argument_words(
-        self, name: str, kind: Type | RecordType, value: Any, memory: Memory
-    ) -> Iterator[int]:
+    def _argument_words(self, name: str, kind: Type | RecordType, value: Any, memory: Memory) -> Iterator[int]:
         given = excerpt(value)
         if isinstance(kind, RecordType):
             if isinstance(value, kind.cls):
                 for field, field_kind in kind.fields.items():
-                    yield from self._argument_words(
-                        f"{name}.{field}", field_kind, getattr(value, field), memory
-                    )
+                    yield from self._argument_words(f"{name}.{field}", field_kind, getattr(value, field), memory)
                 return
         elif kind.element and isinstance(value, SimArray) and value in memory.arrays:
             given = f"an array of {value.values.dtype}"
@@ -158,9 +150,7 @@ class Place(SimObject):
     """Where threads run and words live. Kernels and layouts know a place only by its number."""
 
     workload = Param.Object(ProgramWorkload)(Parent.any, "The program whose threads it runs")
-    float_atomics = Param.Bool(
-        True, "Whether its memory has floating-point atomics, or compare-and-swap loops"
-    )
+    float_atomics = Param.Bool(True, "Whether its memory has floating-point atomics, or compare-and-swap loops")
 
     def number(self) -> int:
         """From 0, and different for each of a workload's places."""

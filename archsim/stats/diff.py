@@ -52,9 +52,7 @@ def format_differences(found: Sequence[Difference], numbered: bool = False) -> s
     width = min(72, max(len(difference.name) for difference in found))
     lines = []
     for difference in found:
-        old, new = (
-            "-" if value is None else format_value(value) for value in (difference.old, difference.new)
-        )
+        old, new = ("-" if value is None else format_value(value) for value in (difference.old, difference.new))
         change = f"{100 * difference.change:+.3g}%" if abs(difference.change) < 9.99 else ""
         note = "added" if difference.old is None else "removed" if difference.new is None else change
         dump = f"dump {difference.dump}: " if numbered else ""

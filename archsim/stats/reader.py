@@ -1,12 +1,14 @@
-"""Reads stats.txt, ours or gem5's."""
+"""Reads stats.txt, ours or gem5's, and stats.json."""
 
+import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from archsim.core.errors import InputError, excerpt
 from archsim.core.files import read_text
-from archsim.stats.writer import BEGIN, END
+from archsim.stats.writer import BEGIN, END, JSON_VERSION
 
 MAX_BYTES = 2**30
 
@@ -17,10 +19,30 @@ def read_stats(path: str | Path) -> list[dict[str, float]]:
     The nth occurrence of a name within a dump is `name#n`, and the buckets of a histogram on one line are
     `name|0`, `name|1` and so on. The pdf and cdf columns follow from the values and are left out.
     """
+    text = read_text(path, MAX_BYTES)
+    return _read_json(path, text) if text.lstrip().startswith("{") else _read_blocks(path, text)
+
+
+def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:
+    try:
+        document = json.loads(text)
+        if document["format"] == "archsim-stats" and document["version"] != JSON_VERSION:
+            raise InputError(path, None, f"this release reads version {JSON_VERSION}, not {document['version']}")
+        dumps = [{n: math.nan if v is None else _number(str(v)) for n, v in d.items()} for d in document["dumps"]]
+    except json.JSONDecodeError as error:
+        raise InputError(path, error.lineno, f"this is not valid JSON: {error.msg}") from None
+    except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
+        raise InputError(path, None, "this is not a stats.json that archsim wrote") from None
+    if not dumps or not all(dumps):
+        raise InputError(path, None, "the file holds no statistics")
+    return dumps
+
+
+def _read_blocks(path: str | Path, text: str) -> list[dict[str, float]]:
     dumps: list[dict[str, float]] = []
     seen: Counter[str] | None = None  # None between dumps.
     number = 0
-    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         words = line.partition("#")[0].split()
         if not words:
             continue

@@ -34,9 +34,7 @@ class KernelFile(ProgramWorkload):
         self._arguments = {name: getattr(self, name) for name in self._parameters}
         made = self._call("setup", {**self._arguments, "memory": memory}) or {}
         if not isinstance(made, Mapping):
-            raise InputError(
-                self._file, self._line("setup"), f"setup() must return a dict, not {excerpt(made)}"
-            )
+            raise InputError(self._file, self._line("setup"), f"setup() must return a dict, not {excerpt(made)}")
         self._arguments.update(made)
         wanted = inspect.signature(self._main.function).parameters
         checked = inspect.signature(self._namespace["check"]).parameters if "check" in self._namespace else {}
@@ -44,12 +42,8 @@ class KernelFile(ProgramWorkload):
             if name in self._parameters and made[name] != getattr(self, name):
                 raise InputError(self._file, self._line("setup"), f"setup() overrides the flag for '{name}'")
             if name not in wanted and name not in checked:
-                raise InputError(
-                    self._file, self._line("setup"), f"setup() returns '{name}', which nothing takes"
-                )
-        return Launch(
-            self._main, **{name: self._arguments[name] for name in wanted if name in self._arguments}
-        )
+                raise InputError(self._file, self._line("setup"), f"setup() returns '{name}', which nothing takes")
+        return Launch(self._main, **{name: self._arguments[name] for name in wanted if name in self._arguments})
 
     def finished(self) -> None:
         arguments = {n: a.values if isinstance(a, SimArray) else a for n, a in self._arguments.items()}
@@ -90,19 +84,11 @@ def load_workload_file(path: Path) -> Workload:
         exec(compile_python(path), vars(module))
     finally:
         sys.path.remove(str(path.parent))
-    own = {
-        name: item
-        for name, item in vars(module).items()
-        if getattr(item, "__module__", "") == module.__name__
-    }
+    own = {name: item for name, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__}
     classes = [item for item in own.values() if isinstance(item, type) and issubclass(item, Workload)]
-    classes = [
-        cls for cls in classes if not any(other is not cls and issubclass(other, cls) for other in classes)
-    ]
+    classes = [cls for cls in classes if not any(other is not cls and issubclass(other, cls) for other in classes)]
     if len(classes) > 1:
-        raise InputError(
-            path, None, f"it defines the workloads {' and '.join(c.__name__ for c in classes)}; keep one"
-        )
+        raise InputError(path, None, f"it defines the workloads {' and '.join(c.__name__ for c in classes)}; keep one")
     if classes:
         return classes[0]()
     kernels = [item for item in own.values() if isinstance(item, Kernel)]

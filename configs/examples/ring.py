@@ -10,9 +10,7 @@ options = parser.parse_args()
 
 system = System(clock="300MHz")
 system.nodelet = [Nodelet(cores=2, pipeline_depth=4) for _ in range(4)]
-system.network = MessageNetwork(
-    topology=GraphTopology(graph=nx.cycle_graph(4), bandwidth="4GB/s", latency="40ns")
-)
+system.network = MessageNetwork(topology=GraphTopology(graph=nx.cycle_graph(4), bandwidth="4GB/s", latency="40ns"))
 for nodelet in system.nodelet:
     nodelet.memory = SimpleMemory(size="1GiB", latency="80ns", bandwidth="3.2GB/s")
     nodelet.mem_side = nodelet.memory.port

@@ -54,7 +54,12 @@ class Words:
     def __init__(self, array: SimArray) -> None:
         self.values: list[Any] = array.values.ravel().tolist()
         self.length, self.replicated = len(array), array.replicated
-        self.block, self.first, self.count, self.base = array.block, array.places[0], len(array.places), array.base
+        self.block, self.first, self.count, self.base = (
+            array.block,
+            array.places[0],
+            len(array.places),
+            array.base,
+        )
 
     def locate(self, index: int, place: int) -> tuple[int, int]:
         """The home, and the position in `values`."""
@@ -300,7 +305,9 @@ class Machine:
         self.program = interpreter.program
         self.arrays = [Words(array) for array in interpreter.arrays]
         self.generators = translate(self.program, system.nodelet[0].costs.table(), [a.length for a in self.arrays])
-        self.links = [(Pace(1 / link.bandwidth / tick), round(link.latency / tick), link.target) for link in routes.links]
+        self.links = [
+            (Pace(1 / link.bandwidth / tick), round(link.latency / tick), link.target) for link in routes.links
+        ]
         self.next_link: list[list[int]] = routes.next_link.tolist()
         self.waiters: defaultdict[tuple[int, int], deque[Thread]] = defaultdict(deque)
         self.nodelets = [Nodelet(self, config, tick) for config in system.nodelet]

@@ -42,9 +42,7 @@ def compile_call(scope: Expressions, function: Any, node: ast.Call) -> Register 
         raise scope.error(f"{name}() cannot be called from a kernel; a function of your own needs @kernel")
     count, compile_it = known
     if node.keywords or (len(node.args) < 2 if count is None else len(node.args) != count):
-        raise scope.error(
-            f"{name}() takes {'two or more' if count is None else count} argument(s), by position"
-        )
+        raise scope.error(f"{name}() takes {'two or more' if count is None else count} argument(s), by position")
     return compile_it(scope, *node.args)
 
 
@@ -101,9 +99,7 @@ def _atomic(op: Op, how: Modify, scope: Expressions, *args: ast.expr) -> Registe
     return old
 
 
-def _compare_and_swap_loop(
-    scope: Expressions, array: Register, index: Register, op: Op, by: Register
-) -> Register:
+def _compare_and_swap_loop(scope: Expressions, array: Register, index: Register, op: Op, by: Register) -> Register:
     builder, again = scope.builder, Label()
     found = builder.compute(Op.LOAD, Type.FLOAT, array, index)
     builder.place(again)
@@ -148,9 +144,7 @@ def _extreme(for_ints: Op, for_floats: Op, scope: Expressions, *args: ast.expr) 
 
 
 def _absolute(scope: Expressions, value: Register) -> Register:
-    return scope.builder.compute(
-        Op.ABSOLUTE if value.type is Type.INT else Op.FLOAT_ABSOLUTE, value.type, value
-    )
+    return scope.builder.compute(Op.ABSOLUTE if value.type is Type.INT else Op.FLOAT_ABSOLUTE, value.type, value)
 
 
 def _float(scope: Expressions, node: ast.expr) -> Register:
@@ -158,9 +152,7 @@ def _float(scope: Expressions, node: ast.expr) -> Register:
 
 
 def _function(name: str, scope: Expressions, node: ast.expr) -> Register:
-    return scope.builder.compute(
-        Op.FUNCTION, Type.FLOAT, _float(scope, node), variant=MATH_FUNCTIONS.index(name)
-    )
+    return scope.builder.compute(Op.FUNCTION, Type.FLOAT, _float(scope, node), variant=MATH_FUNCTIONS.index(name))
 
 
 def _whole(rounding: str | None, scope: Expressions, node: ast.expr) -> Register:

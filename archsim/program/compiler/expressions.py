@@ -114,9 +114,7 @@ class Expressions:
             return self.builder.constant(int(value))
         if isinstance(value, numbers.Real):
             return self.builder.constant(float(value))
-        raise self.error(
-            f"{text} is a {type(value).__name__}; a kernel has ints, floats, and arrays passed to it"
-        )
+        raise self.error(f"{text} is a {type(value).__name__}; a kernel has ints, floats, and arrays passed to it")
 
     def common(self, left: Register, right: Register) -> tuple[Register, Register, Type]:
         """Two numbers as ints if both are, and else as floats."""
@@ -196,13 +194,9 @@ class Expressions:
                 if node.id not in self.variables:
                     raise self.error(f"'{node.id}' is read before it is assigned")
                 return self.variables[node.id]
-            case ast.Attribute(value=ast.Name(id=name)) if isinstance(
-                record := self.variables.get(name), Record
-            ):
+            case ast.Attribute(value=ast.Name(id=name)) if isinstance(record := self.variables.get(name), Record):
                 if node.attr not in record.fields:
-                    raise self.error(
-                        f"{record.type} has no '{node.attr}'{suggestion(node.attr, record.fields)}"
-                    )
+                    raise self.error(f"{record.type} has no '{node.attr}'{suggestion(node.attr, record.fields)}")
                 return record.fields[node.attr]
             case ast.Name() | ast.Attribute():
                 return self.constant(self.outer(node), f"'{ast.unparse(node)}'")
@@ -254,9 +248,7 @@ class Expressions:
         self.builder.place(end)
         kinds = {move.sources[0].type for move in moves}
         if len(kinds) > 1 and kinds != {Type.INT, Type.FLOAT}:
-            raise self.error(
-                f"the alternatives have different types: {' and '.join(sorted(map(str, kinds)))}"
-            )
+            raise self.error(f"the alternatives have different types: {' and '.join(sorted(map(str, kinds)))}")
         result.type = Type.FLOAT if len(kinds) > 1 else kinds.pop()
         for move in moves:
             if move.sources[0].type is not result.type:

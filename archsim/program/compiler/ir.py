@@ -61,9 +61,7 @@ class Where(NamedTuple):
         return InputError(self.file, self.line, f"in kernel {self.kernel}: {reason}")
 
     def explain(self, cause: str) -> str:
-        return (
-            f"{self}: in kernel {self.kernel}: {cause}\n    {linecache.getline(self.file, self.line).strip()}"
-        )
+        return f"{self}: in kernel {self.kernel}: {cause}\n    {linecache.getline(self.file, self.line).strip()}"
 
 
 @dataclass(eq=False)
@@ -117,9 +115,7 @@ class Unit:
     def grow(self, where: Where) -> None:
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
-            raise where.error(
-                f"with its calls inlined, the program has over {MAX_INSTRUCTIONS:,} instructions"
-            )
+            raise where.error(f"with its calls inlined, the program has over {MAX_INSTRUCTIONS:,} instructions")
 
 
 class Builder:
@@ -133,9 +129,7 @@ class Builder:
         self._last_label = -1
 
     def constant(self, value: float) -> Register:
-        kind, number = (
-            (Type.FLOAT, float(value)) if isinstance(value, float) else (Type.INT, wrap(int(value)))
-        )
+        kind, number = (Type.FLOAT, float(value)) if isinstance(value, float) else (Type.INT, wrap(int(value)))
         return self._constants.setdefault((kind, to_bits(number)), Register(kind, constant=number))
 
     def emit(self, op: Op, *sources: Register, result: Register | None = None, **fields: Any) -> Instruction:

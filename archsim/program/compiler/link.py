@@ -71,9 +71,7 @@ def compile_program(main: Kernel[..., Any], target: Target) -> Program:
             if instruction.spawned:
                 if instruction.spawned not in kernels:
                     kernels.append(instruction.spawned)
-                address, passed = (
-                    (operands[:2], operands[2:]) if instruction.op is Op.SPAWN_AT else ([0, 0], operands)
-                )
+                address, passed = (operands[:2], operands[2:]) if instruction.op is Op.SPAWN_AT else ([0, 0], operands)
                 operands = [*address, kernels.index(instruction.spawned), len(arguments)]
                 arguments += passed
             b, c, d, e = [*operands, 0, 0, 0, 0][:4]

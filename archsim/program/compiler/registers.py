@@ -48,9 +48,7 @@ def allocate(code: Sequence[Instruction], parameters: Sequence[Register]) -> Fra
     members: list[int] = []
     rivals: list[int] = []
     for register in variables:
-        free = (
-            s for s, m in enumerate(members) if not (m & conflicts[register] or rivals[s] & bit[register])
-        )
+        free = (s for s, m in enumerate(members) if not (m & conflicts[register] or rivals[s] & bit[register]))
         slot = slots[register] = next(free, len(members))
         if slot == len(members):
             members.append(0)

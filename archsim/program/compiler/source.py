@@ -64,9 +64,7 @@ class Source:
             indented = lines[0][0].isspace()
             node = ast.parse("if 1:\n" * indented + "".join(lines)).body[0]
         except (OSError, SyntaxError):
-            raise start.error(
-                "its source cannot be read; a kernel must be in a file or a notebook cell"
-            ) from None
+            raise start.error("its source cannot be read; a kernel must be in a file or a notebook cell") from None
         node = node.body[0] if isinstance(node, ast.If) else node
         if not isinstance(node, ast.FunctionDef):
             raise start.error("a kernel is a plain function, written with def")
@@ -88,8 +86,7 @@ class Source:
                 return RecordType(hint, fields)
         raise self.error(
             self.node,
-            f"annotate the parameter '{name}' as int, float, bool, Array[int], Array[float], "
-            "or a NamedTuple of those",
+            f"annotate the parameter '{name}' as int, float, bool, Array[int], Array[float], or a NamedTuple of those",
         )
 
 

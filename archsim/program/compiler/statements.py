@@ -129,18 +129,14 @@ class Body(Expressions):
         elif isinstance(target, ast.Subscript):
             self._store(*self.word(target.value, target.slice), value)
         else:
-            raise self.error(
-                f"'{ast.unparse(target)}' cannot be assigned; a variable or an array's element can"
-            )
+            raise self.error(f"'{ast.unparse(target)}' cannot be assigned; a variable or an array's element can")
 
     def _assign_name(self, name: str, value: Register) -> Register:
         variable = self.variables.setdefault(name, Register(value.type, name))
         if isinstance(variable, Record):
             raise self.error(f"'{name}' is a {variable.type}, which cannot be assigned")
         if (variable.type, value.type) == (Type.INT, Type.FLOAT):
-            raise self.error(
-                f"'{name}' began as an int and cannot take a float; begin it as one, such as 0.0"
-            )
+            raise self.error(f"'{name}' began as an int and cannot take a float; begin it as one, such as 0.0")
         self.builder.move(variable, self.builder.convert(value, variable.type, f"'{name}'"))
         return variable
 

@@ -19,9 +19,7 @@ def scores(samples: Samples, weights: NDArray[np.float64]) -> NDArray[np.float64
         entries, count = slice(start[0], start[-1]), len(start) - 1
         with np.errstate(all="ignore"):
             products = padded.take(samples.index[entries], mode="clip") * samples.value[entries]
-        result[first : first + count] = np.bincount(
-            np.repeat(np.arange(count), np.diff(start)), products, count
-        )
+        result[first : first + count] = np.bincount(np.repeat(np.arange(count), np.diff(start)), products, count)
     return result
 
 

@@ -12,9 +12,7 @@ from archsim.workloads.svm.hogwild import Data, Teams
 from archsim.workloads.svm.objective import MU
 
 
-def place_samples(
-    memory: Memory, samples: Samples, order: NDArray[np.int64], threads: int
-) -> tuple[Data, Teams]:
+def place_samples(memory: Memory, samples: Samples, order: NDArray[np.int64], threads: int) -> tuple[Data, Teams]:
     """Cuts the samples, taken in `order`, into a shard a thread, and puts each at its thread's place."""
     places = range(min(memory.places, threads))
     team_bounds = _even_bounds(threads, len(places))

@@ -40,8 +40,6 @@ def synthesize(shape: Shape, zipf: float, seed: int) -> tuple[Samples, Samples]:
         label, index, value = draw_samples(
             stream_seed(seed, name), count, shape.non_zeros, zipf, separator, LABEL_NOISE
         )
-        return Samples(
-            label, np.arange(count + 1, dtype=np.int64) * shape.non_zeros, index, value, shape.features
-        )
+        return Samples(label, np.arange(count + 1, dtype=np.int64) * shape.non_zeros, index, value, shape.features)
 
     return draw("training", shape.samples), draw("test", min(MAX_TEST_SAMPLES, -(-shape.samples // 4)))

@@ -17,7 +17,7 @@ from archsim.core.host import require_memory
 from archsim.core.random import permutation
 from archsim.formats.libsvm import BYTES_PER_FEATURE, MAX_FEATURES, read_libsvm
 from archsim.formats.samples import Samples
-from archsim.program import Launch, Memory, ProgramWorkload
+from archsim.program import Launch, Memory, ProgramWorkload, SimArray
 from archsim.stats.kinds import Formula
 from archsim.workloads.svm.hogwild import Model, hogwild
 from archsim.workloads.svm.objective import accuracy, objective
@@ -34,9 +34,7 @@ class Epoch(NamedTuple):
     seconds: float  # Simulated, from tick 0 to its end.
 
 
-def _fact(
-    name: str, description: str, unit: str, of: Callable[[Svm], float | dict[str, float] | None]
-) -> Formula:
+def _fact(name: str, description: str, unit: str, of: Callable[[Svm], float | dict[str, float] | None]) -> Formula:
     return Formula(name, description, unit, lambda window: of(window.owner))
 
 
@@ -57,14 +55,17 @@ class Svm(ProgramWorkload):
     step = Param.Float(None, "Step of the first epoch; 0.5 / the mean of |z|^2 if not given", positive=True)
     decay = Param.Float(0.8, "Factor on the step after each epoch", positive=True, maximum=1)
 
+    _training: Samples
+    _test: Samples | None
+    _weights: SimArray
+    _epochs: list[Epoch]
+    _threads: int
+    _step: float
+
     statistics = (
         _fact("samples", "Samples of the training set", "Count", lambda svm: len(svm._training)),
-        _fact(
-            "features", "Weights of the model: the highest index + 1", "Count", lambda svm: len(svm._weights)
-        ),
-        _fact(
-            "nonZeros", "Non-zeros of the whole training set", "Count", lambda svm: svm._training.non_zeros
-        ),
+        _fact("features", "Weights of the model: the highest index + 1", "Count", lambda svm: len(svm._weights)),
+        _fact("nonZeros", "Non-zeros of the whole training set", "Count", lambda svm: svm._training.non_zeros),
         _fact("threads", "Training threads", "Count", lambda svm: svm._threads),
         _fact("step", "Step of the first epoch", "Ratio", lambda svm: svm._step),
         _fact("epochs", "Epochs finished", "Count", lambda svm: len(svm._epochs)),
@@ -114,7 +115,7 @@ class Svm(ProgramWorkload):
 
     def load(self, memory: Memory) -> Launch:
         self._training, self._test = self._synthesize() if self.dataset in SHAPES else self._read()
-        self._epochs: list[Epoch] = []
+        self._epochs = []
         self._step = self.step or self._default_step()
         self._threads = self.threads or min(THREADS_PER_PLACE * memory.places, len(self._training))
         needed = self._threads + min(self._threads, memory.places) + 1
@@ -155,9 +156,7 @@ class Svm(ProgramWorkload):
             ("accuracy", f"{values[f'{self}.trainAccuracy']:.2%} on the training set{tested}"),
         ]
         if not reached <= count:
-            rows.append(
-                ("warning", f"a model of zeros has the objective {count:,}; lower the step or the threads")
-            )
+            rows.append(("warning", f"a model of zeros has the objective {count:,}; lower the step or the threads"))
         if self._threads > count:
             rows.append(("warning", f"{self._threads - count:,} threads had no sample to train on"))
         return rows
@@ -169,19 +168,14 @@ class Svm(ProgramWorkload):
         training = read_libsvm(self.dataset)
         if not training.samples.non_zeros:
             raise InputError(self.dataset, None, "no sample has a non-zero feature")
-        return training.samples, None if self.test is None else read_libsvm(
-            self.test, training.labels
-        ).samples
+        return training.samples, None if self.test is None else read_libsvm(self.test, training.labels).samples
 
     def _synthesize(self) -> tuple[Samples, Samples | None]:
         shape = Shape(*(getattr(self, name) or size for name, size in SHAPES[self.dataset]._asdict().items()))
         if shape.non_zeros > shape.features:
-            raise ConfigError(
-                f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features"
-            )
+            raise ConfigError(f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features")
         require_memory(
-            shape.samples * (shape.non_zeros + 2) * _HOST_BYTES_PER_NON_ZERO
-            + shape.features * BYTES_PER_FEATURE,
+            shape.samples * (shape.non_zeros + 2) * _HOST_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,
             f"{self}: a dataset of {shape.samples:,} samples and {shape.features:,} features",
         )
         zipf = 1.0 if self.zipf is None else self.zipf
@@ -191,7 +185,5 @@ class Svm(ProgramWorkload):
         with np.errstate(all="ignore"):
             step = float(0.5 * len(self._training) / np.sum(np.square(self._training.value)))
         if not 0 < step < math.inf:
-            raise InputError(
-                self.dataset, None, "the values are too large or too small to square; scale them"
-            )
+            raise InputError(self.dataset, None, "the values are too large or too small to square; scale them")
         return step

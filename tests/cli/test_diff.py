@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from archsim.stats import read_stats
+from archsim.stats.writer import BEGIN, END
+from tests.helpers import shared_data
+
+
+def write(name, *dumps):
+    Path(name).write_text("".join(f"\n{BEGIN}\n{dump}\n\n{END}\n" for dump in dumps))
+    return name
+
+
+def test_host_lines_and_nan_do_not_differ(cli):
+    a, b = write("a", "hostSeconds 1 # x\nrate nan # y"), write("b", "hostSeconds 2\nrate nan")
+    assert cli("diff", a, b) == (0, "no differences\n", "")
+
+
+def test_changes_come_largest_first_and_apart_from_added_and_removed(cli):
+    a, b = write("a", "small 100\nlarge 10\ngone 1"), write("b", "small 101\nlarge 5\nnew 1")
+    status, out, _ = cli("diff", a, b)
+    assert status == 1
+    assert [(line.split()[0], line.split()[-1]) for line in out.splitlines()[:-1]] == [
+        ("gone", "removed"),
+        ("new", "added"),
+        ("large", "-50%"),
+        ("small", "+1%"),
+    ]
+    assert cli("diff", a, b, "--rtol", "0.02", "--ignore", "gone", "--ignore", "ne*").out.startswith("large")
+    assert cli("diff", a, b, "--rtol", "0.5", "--ignore", "gone", "--ignore", "ne*").status == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (["t 18446744073709551614"], ["t 18446744073709551613"]),
+        (["x nan"], ["x 0"]),
+        (["x inf"], ["x 1e300"]),
+        (["x 1\nx 2"], ["x 3\nx 2"]),
+        (["h | 1 50% 50% | 1 50% 100%"], ["h | 1 50% 50% | 2 50% 100%"]),
+        (["x 1"], ["x 1", "x 1"]),
+    ],
+)
+def test_no_change_is_overlooked(cli, old, new):
+    assert cli("diff", write("a", *old), write("b", *new)).status == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "b: the file holds no statistics"),
+        (f"{BEGIN}\nx 1", "b:2: the file is cut off"),
+        (f"{BEGIN}\nx one\n{END}", "b:2: expected a name and a number"),
+        (f"{BEGIN}\n{END}", "b:2: the dump holds no statistics"),
+        ("x 1", "b:1: expected"),
+        ('{"format": "archsim-stats", "version": 9}', "reads version 1"),
+        ('{"a": 1}', "not a stats.json"),
+    ],
+)
+def test_an_unusable_file_is_not_a_match(cli, text, cause):
+    Path("b").write_text(text)
+    status, _, err = cli("diff", "b", "b")
+    assert (status, cause in err) == (2, True), err
+
+
+def test_folders_and_json_can_be_compared(cli):
+    for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
+        cli("-d", folder, "se.py", "--samples", 50, "--epochs", 1, "--seed", seed)
+    assert [cli("diff", "a", other).status for other in ("b", "c", "nowhere")] == [0, 1, 2]
+    assert [cli("diff", "a/stats.json", f"{other}/stats.json").status for other in "bc"] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("2017_arm_o3_prefetcher", [1175]), ("2017_netperf_two_dumps", [686, 629])]
+)
+def test_gem5s_own_files_are_read_whole(name, sizes):
+    assert [len(dump) for dump in read_stats(shared_data(f"gem5-stats/{name}.stats.txt"))] == sizes

@@ -1,0 +1,116 @@
+import heapq
+import itertools
+import random
+
+import pytest
+
+from archsim.core.errors import ConfigError, SimulationError
+from archsim.core.events import LAST_TICK
+from archsim.core.scripted import ScriptedComponent
+from archsim.core.simulation import ExitCause, Simulation
+
+
+class Heap:
+    """The oracle: the same interface on a binary heap."""
+
+    def __init__(self):
+        self.now, self.heap, self.order = 0, [], itertools.count()
+
+    def schedule(self, tick, argument, priority):
+        heapq.heappush(self.heap, (tick, priority, next(self.order), argument))
+
+    def simulate(self, ticks):
+        limit = self.now + ticks
+        while self.heap and self.heap[0][0] <= limit:
+            self.now, _, _, argument = heapq.heappop(self.heap)
+            self.on_event(0, argument)
+        self.now = limit
+
+
+class Wheel(ScriptedComponent):
+    def __init__(self):
+        self.simulation = Simulation()
+        self.simulate = self.simulation.simulate
+        super().__init__(self.simulation.queue)
+
+    @property
+    def now(self):
+        return self.simulation.now
+
+
+def exercise(queue, seed):
+    """Schedules from outside and from handlers, with delays of every magnitude, and logs what runs when."""
+    draw, log, names = random.Random(seed), [], itertools.count()
+    widths = draw.sample([0, 1, 4, 8, 11, 14, 18, 22, 24, 25, 28, 31, 37, 44, 52], draw.randint(1, 6))
+
+    def delay():
+        width = draw.choice(widths)
+        edge = (1 << width) - queue.now % (1 << width)  # The wheel's slots and windows end at such ticks.
+        return draw.choice([draw.getrandbits(width), draw.getrandbits(width), edge, edge - 1])
+
+    def add():
+        queue.schedule(queue.now + delay(), argument=next(names), priority=draw.choice([0, 0, 0, -1, 5]))
+
+    def on_event(_, name):
+        log.append((queue.now, name))
+        for _ in range(draw.choice([0, 1, 1, 2]) if len(log) < 3000 else 0):
+            add()
+
+    queue.on_event = on_event
+    for _ in range(30):
+        for _ in range(draw.choice([0, 1, 3, 100])):
+            add()
+        queue.simulate(delay())
+        log.append(queue.now)
+    queue.simulate(2**63)
+    return log
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_the_wheel_runs_events_in_the_order_of_a_heap(seed):
+    assert exercise(Wheel(), seed) == exercise(Heap(), seed)
+
+
+def test_a_crowded_window_changes_the_grain_and_not_the_order():
+    wheel, draw, log = Wheel(), random.Random(1), []
+    wheel.on_event = lambda _, name: log.append((wheel.now, name))
+    ticks = [
+        draw.randrange(2**24) + (w << 24) for w, count in enumerate([5, 40_000, 9, 40_000, 500]) for _ in range(count)
+    ]
+    for name, tick in enumerate(ticks):
+        wheel.schedule(tick, argument=name)
+    wheel.simulate()
+    assert log == sorted((tick, name) for name, tick in enumerate(ticks))
+
+
+def test_the_last_tick_can_be_reached_but_not_passed():
+    wheel, log = Wheel(), []
+    wheel.on_event = lambda *_: log.append(wheel.now)
+    wheel.schedule(LAST_TICK)
+    wheel.schedule(LAST_TICK - 1)
+    wheel.simulate()
+    assert log == [LAST_TICK - 1, LAST_TICK]
+    with pytest.raises(SimulationError, match="overflows 64 bits"):
+        wheel.schedule(LAST_TICK + 1)
+
+
+def test_the_past_is_refused():
+    wheel = Wheel()
+    wheel.simulate(5000)
+    with pytest.raises(SimulationError, match="in the past"):
+        wheel.schedule(4999)
+
+
+def test_a_limit_includes_the_events_at_its_tick():
+    wheel, log = Wheel(), []
+    wheel.on_event = lambda *_: log.append(wheel.now)
+    wheel.schedule(100)
+    assert (wheel.simulate(99).cause, log) == (ExitCause.LIMIT, [])
+    event = wheel.simulate(1)
+    assert (event.getCause(), event.getCode(), log) == ("simulate() limit reached", 0, [100])
+
+
+@pytest.mark.parametrize("ticks", [-1, 1.5, "1ms"])
+def test_a_limit_is_a_whole_number(ticks):
+    with pytest.raises(ConfigError, match="whole number of ticks"):
+        Simulation().simulate(ticks)

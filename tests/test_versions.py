@@ -1,0 +1,37 @@
+"""Files of every released version of each format. They are never regenerated."""
+
+import configparser
+import json
+from pathlib import Path
+
+from archsim.stats import read_stats
+from tests.helpers import PROJECT
+
+FIRST = PROJECT / "tests" / "versions" / "1"
+
+
+def within(old, new):
+    """Whether everything in the old JSON is still in the new."""
+    if isinstance(old, dict):
+        return all(key in new and within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
+    return old == new
+
+
+def test_version_1_descriptions_still_give_the_same_configuration_and_names(cli):
+    assert cli("se.py", "--machine", FIRST / "machine.yaml", "--workload", FIRST / "workload.yaml").status == 0
+    assert within(json.loads((FIRST / "config.json").read_text()), json.loads(Path("m5out/config.json").read_text()))
+    old, new = configparser.ConfigParser(), configparser.ConfigParser()
+    old.read(FIRST / "config.ini")
+    new.read("m5out/config.ini")
+    assert all(new[section][key] == value for section in old.sections() for key, value in old[section].items())
+    names = [{n.partition("::")[0] for n in read_stats(f)[0]} for f in (FIRST / "stats.txt", "m5out/stats.txt")]
+    assert names[0] <= names[1]
+
+
+def test_version_1_statistics_are_read_whole(cli):
+    (text,), (exact,) = read_stats(FIRST / "stats.txt"), read_stats(FIRST / "stats.json")
+    assert list(text) == list(exact)
+    assert text["system.workload.samples"] == exact["system.workload.samples"] == 20
+    assert cli("diff", FIRST / "stats.txt", FIRST / "stats.json", "--rtol", "1e-5").status == 0

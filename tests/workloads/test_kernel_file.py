@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import pytest
+
+from archsim.stats import read_stats
+from archsim.workloads.catalog import WORKLOADS
+
+SUM = """\
+import numpy as np
+from archsim import Array, kernel
+
+@kernel
+def main(values: Array[int], scale: float = 1.0, negate: bool = False) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += scale * values[k]
+    return -total if negate else total
+
+def setup(memory, length=10):
+    return {"values": memory.striped(np.arange(length))}
+
+def check(values, result, scale):
+    assert abs(result) == scale * values.sum(), "wrong sum"
+"""
+SUBCLASS = """\
+from archsim.params import Param
+from archsim.program import Launch, ProgramWorkload, kernel
+
+@kernel
+def square(n: int) -> int:
+    return n * n
+
+class Square(ProgramWorkload):
+    side = Param.Int("Length of a side")
+
+    def load(self, memory):
+        return Launch(square, self.side)
+"""
+
+
+def result(cli, source, *flags):
+    Path("mine.py").write_bytes(source if isinstance(source, bytes) else source.encode())
+    outcome = cli("se.py", "--workload", "mine.py", *flags)
+    return read_stats("m5out/stats.txt")[0]["system.workload.result"] if outcome.status == 0 else outcome
+
+
+def test_arguments_with_defaults_are_flags(cli):
+    assert result(cli, SUM) == 45
+    assert result(cli, SUM, "--length", 5, "--scale", 0.5, "--negate") == -5
+    assert result(cli, SUM, "-P", "system.workload.length=3") == 3
+
+
+def test_a_file_saved_on_windows_runs_the_same(cli):
+    assert result(cli, SUM.replace("\n", "\r\n").encode("utf-16")) == 45
+
+
+def test_a_lone_kernel_needs_nothing_else(cli):
+    assert result(cli, "from archsim import kernel\n@kernel\ndef answer() -> int:\n    return 6 * 7\n") == 42
+
+
+def test_a_subclass_declares_its_own_flags(cli):
+    assert result(cli, SUBCLASS, "--side", 9) == 81
+    assert "system.workload.side has no default" in result(cli, SUBCLASS).err
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "message"),
+    [
+        (SUM.replace("+=", "="), 1, "mine.py:15: check() failed: wrong sum"),
+        (SUM.replace("[k]", "[k + 1]"), 1, "mine.py:8: in kernel main: index 10 is out of range for 'values'"),
+        (SUM.replace("0.0", "0"), 2, "mine.py:8: in kernel main: 'total' began as an int"),
+        (SUM.replace('"values"', '"value"'), 2, "mine.py:11: setup() returns 'value', which nothing takes"),
+        (SUM.replace("np.arange", "np.arang"), 2, "mine.py:12: AttributeError"),
+        (SUM.replace("def setup", "def set_up"), 2, "missing a required argument: 'values'"),
+        (SUM.replace("length", "nodelets"), 2, "a flag that is already taken: --nodelets"),
+        (SUM.replace("):\n", ")\n", 1), 2, "mine.py:7: this is not valid Python"),
+        (SUM.replace("@kernel", ""), 2, "needs a @kernel called main"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_gets_one_message(cli, source, status, message):
+    outcome = result(cli, source)
+    assert (outcome.status, message in outcome.err) == (status, True), outcome.err
+    assert not Path("m5out").exists()
+
+
+@pytest.mark.parametrize("name", WORKLOADS.names())
+def test_every_shipped_workload_starts(cli, name):
+    assert cli("se.py", "--workload", name, "--max-tick", "100us").status == 0
+    assert read_stats("m5out/stats.txt")[0]["system.memOps"] > 0
