@@ -1,0 +1,50 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from archsim import program
+from archsim.stats import read_stats
+from tests.helpers import PROJECT
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_config_script_runs_with_the_declared_object(cli):
+    script, declarations = examples("config-scripts.md", "python")
+    Path("script.py").write_text(declarations + script.replace("root =", "system.budget = Budget(watts=2)\nroot ="))
+    assert "because exiting with last active thread context" in cli("script.py").out
+    (values,) = read_stats("m5out/stats.json")
+    assert values["system.budget.joules"] == 2 * values["simSeconds"]
+
+
+def test_the_machine_file_runs(cli):
+    Path("mine.yaml").write_text(examples("config-scripts.md", "yaml")[0])
+    assert cli("se.py", "--machine", "mine.yaml", "--max-tick", "1us").status == 0
+    assert "system.nodelet15.insts" in read_stats("m5out/stats.txt")[0]
+
+
+@pytest.mark.parametrize(("threads", "migrations"), [(63, 10_000 - 63), (64, 0)])
+def test_the_kernel_migrates_as_the_page_says(cli, threads, migrations):
+    Path("my_kernel.py").write_text(examples("kernels.md", "python")[0])
+    assert cli("se.py", "--workload", "my_kernel.py", "--threads", threads).status == 0
+    assert read_stats("m5out/stats.txt")[0]["system.migrations"] == migrations
+
+
+def test_every_intrinsic_is_in_the_manual():
+    page = (PROJECT / "docs" / "kernels.md").read_text()
+    assert [name for name in program.__all__ if name.islower() and not re.search(rf"`@?{name}\b", page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        text = (page.parent / (target or page.name)).read_text()
+        headings = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
+        assert not anchor or anchor in headings
