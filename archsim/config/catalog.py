@@ -49,7 +49,7 @@ class Catalog(Generic[S]):
             if path.suffix in (*_YAML, ".py") or "/" in name:
                 raise ValueError(f"{path}: there is no such file")
             raise ValueError(f"there is no {self.noun} {excerpt(name)}{suggestion(name, self.names())}")
-        if path.suffix != ".py":
+        if path.suffix.lower() != ".py":
             return load_yaml(path, lambda base, beside: self._load(base, beside, depth + 1))
         if self.load_python is None:
             raise ValueError(f"{path}: a {self.noun} is a name or a YAML file; wire one by hand in a script")

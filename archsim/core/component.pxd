@@ -1,4 +1,4 @@
-# What every compiled model is: a handler of events, with state, counters and ports.
+# What every compiled model is: handlers of events, state, counters and ports.
 #
 # A component's ports are numbered in the order in which its SimObject declares them, and a vector port takes
 # one number for each connection. A port is a direct call to the peer. The packet belongs to the caller, so a
@@ -11,9 +11,9 @@
 # Message ports: `post` hands a packet to the peer at the current tick, and cannot be refused.
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from archsim.core.events cimport EventQueue, Handler, enqueue
+from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Tick
 
@@ -41,11 +41,12 @@ cdef struct Peer:
     uint32_t port
 
 
-cdef class Component(Handler):
+cdef class Component:
     cdef readonly EventQueue queue
     cdef readonly dict state  # Name -> Table: everything that changes during a run, but for the counters.
     cdef list counters        # Tables whose fields are the statistics of the same names.
     cdef Table peers          # A Peer for each port.
+    cdef list neighbours      # Keeps alive what `peers` points to.
 
     # These two return the zeroed rows, which never move.
     cdef void* add_state(self, str name, dtype, size_t rows) except NULL
@@ -64,8 +65,8 @@ cdef inline Tick now(Component self) noexcept nogil:
     return self.queue.wheel.now
 
 
-cdef inline int schedule(Component self, Tick tick, uint16_t kind, uint32_t argument) except -1 nogil:
-    return enqueue(self.queue, tick, 0, self.id, kind, argument)
+cdef inline int schedule(Component self, Tick tick, uint32_t handler, uint32_t argument) except -1 nogil:
+    return enqueue(self.queue, tick, 0, handler, argument)
 
 
 cdef inline int request(Component self, uint32_t port, const Packet* packet) except -1 nogil:

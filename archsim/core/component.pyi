@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from archsim.core.events import EventQueue, Handler
+from archsim.core.events import EventQueue
 from archsim.core.table import Table
 
 class Command(IntEnum):
@@ -13,7 +13,7 @@ class Command(IntEnum):
     ATOMIC = ...
     FLUSH = ...
 
-class Component(Handler):
+class Component:
     def __init__(self, queue: EventQueue) -> None: ...
     @property
     def queue(self) -> EventQueue: ...

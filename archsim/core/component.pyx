@@ -8,18 +8,18 @@ cdef int unsupported(Component component, const char* what) except -1 nogil:
         raise NotImplementedError(f"{type(component).__name__} takes no {what.decode()}")
 
 
-cdef class Component(Handler):
+cdef class Component:
     def __init__(self, EventQueue queue not None):
         self.queue = queue
         self.state = {}
         self.counters = []
         self.peers = Table(np.dtype((np.void, sizeof(Peer))), 0)
-        queue.register(self)
 
     def bind(self, peers):
-        """Connects the ports, given a (component, its port number) for each. The queue keeps them alive."""
+        """Connects the ports, given a (component, its port number) for each."""
         cdef Component component
         cdef uint32_t port, peer_port
+        self.neighbours = list(peers)
         self.peers.resize(len(peers))
         for port, (component, peer_port) in enumerate(peers):
             (<Peer*>self.peers.data)[port] = Peer(<PyObject*>component, peer_port)

@@ -42,9 +42,10 @@ class KernelFault(SimulationError):
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one, or else all of them."""
     names = sorted(valid)
-    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.6)
+    folded = {known.casefold(): known for known in names}
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.6)
     if nearest:
-        return f"; did you mean '{nearest[0]}'?"
+        return f"; did you mean '{folded[nearest[0]]}'?"
     return f"; choose from {', '.join(names)}" if names else ""
 
 

@@ -13,7 +13,7 @@
 # scheduled, so the host overlaps them: that measured a quarter faster than searching the wheel for each.
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport int16_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
 from archsim.core.table cimport Fifo, Pool, Table
@@ -29,11 +29,10 @@ cdef enum:
 
 cdef struct Event:
     uint32_t next
-    uint32_t argument  # The handler's own: usually a row of one of its pools.
+    uint32_t argument  # The handler's own: usually a row of one of its owner's pools.
     Tick tick
-    uint32_t handler
-    uint16_t kind      # The handler's own: which of its events this is.
-    int16_t priority   # Lower runs first within a tick.
+    uint32_t handler   # A row of the queue's `handlers`.
+    int32_t priority   # Lower runs first within a tick.
 
 
 cdef struct Wheel:
@@ -48,19 +47,17 @@ cdef struct Wheel:
     uint64_t near_bits[NEAR_WORDS]
 
 
-# What `run` needs of a handler. Its events' arguments are usually rows of one table, which are
-# prefetched an event ahead: with thousands of threads they no longer fit the host's nearer caches.
-cdef struct Dispatch:
-    PyObject* handler  # nogil code cannot hold a reference.
-    char** rows        # Where that table keeps its `data`.
-    size_t itemsize
-    size_t padding
+# `owner` is the object that was given with the function, which casts it back: nogil code holds no references.
+ctypedef int (*Callback)(PyObject* owner, uint32_t argument) except -1 nogil
 
 
-cdef class Handler:
-    cdef readonly uint32_t id  # Its row in the queue's table of handlers.
-
-    cdef int handle(self, uint32_t kind, uint32_t argument) except -1 nogil
+# One kind of event of one object. A function for each kind, in place of one that branches on the kind, leaves
+# the host one branch an event to mispredict.
+cdef struct Handler:
+    Callback callback
+    PyObject* owner
+    char** rows      # The `data` of the table whose rows the arguments are. They are prefetched an event ahead,
+    size_t itemsize  # because thousands of threads do not fit the host's nearer caches.
 
 
 cdef class EventQueue:
@@ -68,17 +65,15 @@ cdef class EventQueue:
     cdef Pool events
     cdef uint32_t* near
     cdef Fifo* far            # 64 slots a level.
-    cdef Table dispatch       # A Dispatch for each handler.
+    cdef Table handlers
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
-    cdef list handlers        # Keeps alive what `dispatch` points to.
+    cdef list referenced      # Keeps alive what `handlers` points to.
     cdef readonly dict state  # Name -> Table.
 
-    # Says that a handler's arguments are rows of this table, which it keeps alive. It only affects speed.
-    cdef void expect_rows(self, uint32_t handler, Table table) noexcept
+    # Returns the new handler's number. `rows` may be None.
+    cdef uint32_t add_handler(self, owner, Callback callback, Table rows) except? 0
     # `enqueue`, for whatever its short path does not cover.
-    cdef int enqueue_anywhere(
-        self, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
-    ) except -1 nogil
+    cdef int enqueue_anywhere(self, Tick tick, int32_t priority, uint32_t handler, uint32_t argument) except -1 nogil
 
 
 cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick tick) noexcept nogil:
@@ -90,18 +85,17 @@ cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick ti
 
 
 cdef inline int enqueue(
-    EventQueue queue, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
+    EventQueue queue, Tick tick, int32_t priority, uint32_t handler, uint32_t argument
 ) except -1 nogil:
     cdef Event* events = <Event*>queue.events.data
     cdef uint32_t row = events.next  # The pool's free list.
     if unlikely(tick <= queue.wheel.horizon or tick > queue.wheel.window_end or row == 0):
-        return queue.enqueue_anywhere(tick, priority, handler, kind, argument)
+        return queue.enqueue_anywhere(tick, priority, handler, argument)
     cdef Event* event = events + row
     events.next = event.next
     event.argument = argument
     event.tick = tick
     event.handler = handler
-    event.kind = kind
     event.priority = priority
     file_near(queue, event, row, tick)
     return 0

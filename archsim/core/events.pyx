@@ -22,12 +22,6 @@ cdef enum:
     BATCH = 16  # Slots. More would lengthen the search for an event that is scheduled into `due`.
 
 
-cdef class Handler:
-    cdef int handle(self, uint32_t kind, uint32_t argument) except -1 nogil:
-        with gil:
-            raise NotImplementedError(f"{type(self).__name__} handles no events")
-
-
 cdef class EventQueue:
     def __init__(self):
         cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_WORDS * 64), far = Table(FIFO, FAR_LEVELS * 64)
@@ -38,8 +32,8 @@ cdef class EventQueue:
         self.wheel.grain = FINEST_GRAIN
         self.near = <uint32_t*>near.data
         self.far = <Fifo*>far.data
-        self.handlers = []
-        self.dispatch = Table(np.dtype((np.void, sizeof(Dispatch))))
+        self.handlers = Table(np.dtype((np.void, sizeof(Handler))))
+        self.referenced = []
 
     @property
     def now(self):
@@ -53,18 +47,15 @@ cdef class EventQueue:
     def empty(self):
         return not (self.wheel.due.head or any(self.wheel.near_bits) or any(self.wheel.far_bits))
 
-    def register(self, Handler handler not None):
-        handler.id = len(self.handlers)
-        self.handlers.append(handler)
-        if handler.id == self.dispatch.rows:
-            self.dispatch.resize(2 * handler.id)
-        cdef Dispatch* entry = <Dispatch*>self.dispatch.data + handler.id
-        entry.handler = <PyObject*>handler
-        entry.rows = &self.events.data  # Harmless, and it saves `run` a branch.
-
-    cdef void expect_rows(self, uint32_t handler, Table table) noexcept:
-        cdef Dispatch* entry = <Dispatch*>self.dispatch.data + handler
-        entry.rows, entry.itemsize = &table.data, table.itemsize
+    cdef uint32_t add_handler(self, owner, Callback callback, Table rows) except? 0:
+        cdef uint32_t number = len(self.referenced)
+        if rows is None:
+            rows = Table(np.uint8)  # Prefetching beyond it is harmless, and saves `run` a branch.
+        if number == self.handlers.rows:
+            self.handlers.resize(2 * number)
+        (<Handler*>self.handlers.data)[number] = Handler(callback, <PyObject*>owner, &rows.data, rows.itemsize)
+        self.referenced.append((owner, rows))
+        return number
 
     def stop(self):
         """Makes `run` return after the current event."""
@@ -75,6 +66,7 @@ cdef class EventQueue:
         cdef Wheel* wheel = self.wheel
         cdef Event* events
         cdef Event* event
+        cdef Handler* handlers
         cdef uint32_t row
         cdef bint dry = False
         self.stop_at = wheel.executed + most
@@ -90,12 +82,13 @@ cdef class EventQueue:
                     dry = True
                     break
                 wheel.due.head = event.next
-                prefetch_rows(<Dispatch*>self.dispatch.data, events + event.next)
+                handlers = <Handler*>self.handlers.data
+                prefetch_row(handlers, events + event.next)
                 event.next = events.next
                 events.next = row
                 wheel.now = event.tick
                 wheel.executed += 1
-                (<Handler>(<Dispatch*>self.dispatch.data)[event.handler].handler).handle(event.kind, event.argument)
+                handlers[event.handler].callback(handlers[event.handler].owner, event.argument)
         return dry
 
     def idle_until(self, Tick tick):
@@ -103,16 +96,14 @@ cdef class EventQueue:
         self.wheel.now = max(self.wheel.now, tick)
         self.wheel.horizon = max(self.wheel.horizon, tick)
 
-    cdef int enqueue_anywhere(
-        self, Tick tick, int16_t priority, uint32_t handler, uint16_t kind, uint32_t argument
-    ) except -1 nogil:
+    cdef int enqueue_anywhere(self, Tick tick, int32_t priority, uint32_t handler, uint32_t argument) except -1 nogil:
         if tick < self.wheel.now or tick == UINT64_MAX:
             refuse(tick, self.wheel.now)
         cdef uint32_t row = take(self.events)
         cdef Event* events = <Event*>self.events.data
         cdef Fifo* due = &self.wheel.due
         cdef uint32_t* link = &due.head
-        events[row] = Event(0, argument, tick, handler, kind, priority)
+        events[row] = Event(0, argument, tick, handler, priority)
         if tick > self.wheel.horizon:
             file(self, events, row)
         elif due.head == 0 or not runs_before(events + row, events + due.tail):
@@ -125,9 +116,9 @@ cdef class EventQueue:
         return 0
 
 
-cdef inline void prefetch_rows(const Dispatch* table, const Event* event) noexcept nogil:
-    cdef const Dispatch* entry = table + event.handler
-    cdef const char* row = entry.rows[0] + event.argument * entry.itemsize
+cdef inline void prefetch_row(const Handler* handlers, const Event* event) noexcept nogil:
+    cdef const Handler* handler = handlers + event.handler
+    cdef const char* row = handler.rows[0] + event.argument * handler.itemsize
     prefetch(row)
     prefetch(row + 64)
     prefetch(row + 128)

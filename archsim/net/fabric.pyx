@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.ref cimport PyObject
 from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.component cimport Component, Packet, now, post, schedule
@@ -47,6 +48,7 @@ cdef class Fabric(Component):
     cdef Table links
     cdef Table next_link  # By vertex and destination.
     cdef uint32_t endpoints
+    cdef uint32_t handlers[2]  # By whether the link ends at the destination.
     cdef Server* servers
     cdef Pool messages
     cdef LinkCounters* link_count
@@ -62,7 +64,8 @@ cdef class Fabric(Component):
         self.endpoints = next_link.shape[1]
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
         self.messages = self.add_pool("messages", MESSAGE)
-        queue.expect_rows(self.id, self.messages)
+        self.handlers[False] = queue.add_handler(self, on_hop, self.messages)
+        self.handlers[True] = queue.add_handler(self, on_arrival, self.messages)
         self.link_count = <LinkCounters*>self.add_counters(LINK_COUNTERS, len(links))
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
@@ -77,20 +80,27 @@ cdef class Fabric(Component):
         self.count.bytesSent += packet.size
         return forward(self, row, message, packet.hold)
 
-    cdef int handle(self, uint32_t kind, uint32_t row) except -1 nogil:
-        cdef Message* message = <Message*>self.messages.data + row
-        if message.vertex != message.packet.destination:
-            return forward(self, row, message, 0)
-        cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
-        self.count.bytesReceived += packet.size
-        sample(&self.count.latency, now(self) - message.sent)
-        give(self.messages, row)
-        return post(self, packet.destination, &packet)
-
     cdef void settle(self) noexcept nogil:
         cdef size_t link
         for link in range(self.links.rows):
             self.link_count[link].linkBusyTicks += settle_busy(self.servers + link, now(self))
+
+
+cdef int on_hop(PyObject* self, uint32_t row) except -1 nogil:
+    return forward(<Fabric>self, row, <Message*>(<Fabric>self).messages.data + row, 0)
+
+
+cdef int on_arrival(PyObject* self, uint32_t row) except -1 nogil:
+    return deliver(<Fabric>self, row)
+
+
+cdef inline int deliver(Fabric self, uint32_t row) except -1 nogil:
+    cdef Message* message = <Message*>self.messages.data + row
+    cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
+    self.count.bytesReceived += packet.size
+    sample(&self.count.latency, now(self) - message.sent)
+    give(self.messages, row)
+    return post(self, packet.destination, &packet)
 
 
 cdef inline int forward(Fabric self, uint32_t row, Message* message, Tick hold) except -1 nogil:
@@ -99,6 +109,7 @@ cdef inline int forward(Fabric self, uint32_t row, Message* message, Tick hold) 
     cdef Link* link = <Link*>self.links.data + number
     cdef Server* server = self.servers + number
     cdef Tick busy = max(duration(&link.byte_time, message.packet.size, &server.carry), hold)
+    cdef uint32_t handler = self.handlers[link.target == message.packet.destination]
     self.link_count[number].linkBytes += message.packet.size
     message.vertex = link.target
-    return schedule(self, later(book(server, now(self), busy), link.latency), 0, row)
+    return schedule(self, later(book(server, now(self), busy), link.latency), handler, row)

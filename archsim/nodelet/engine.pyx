@@ -1,12 +1,13 @@
 """The timing of a Nodelet.
 
-A thread with a slot alternates between two events. At RESUME the interpreter runs it to its next operation,
-and a core is booked for those instructions. At ISSUE that operation takes effect here, is posted, or makes
+A thread with a slot alternates between two events. At *resume* the interpreter runs it to its next operation,
+and a core is booked for those instructions. At *issue* that operation takes effect here, is posted, or makes
 the thread migrate, to be issued again at the word's home.
 """
 
 from archsim.core.table import FIFO
 
+from cpython.ref cimport PyObject
 from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
@@ -19,12 +20,6 @@ from archsim.program.bytecode cimport COST_CLASSES, Op, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
 from archsim.program.layout cimport WORD_BYTES, Location, locate, modify
 from archsim.program.process cimport Family, Process, count_migration, count_operation, exchange, family_of
-
-cdef enum:  # Events. The argument is a thread.
-    RESUME
-    ISSUE
-    POSTED_SERVED
-    LAUNCH
 
 cdef enum:  # A thread's `status`.
     READY         # Nothing but a slot or its next event keeps it from running.
@@ -89,6 +84,7 @@ cdef class Engine(Component):
     cdef Tick time_slice
     cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, max_posted
     cdef uint32_t channels, interleave
+    cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
     cdef uint32_t costs[COST_CLASSES]
 
     def __init__(
@@ -117,26 +113,18 @@ cdef class Engine(Component):
     def attach(self, Process process not None):
         self.process = process
         self.interpreter = process.interpreter
-        self.queue.expect_rows(self.id, self.interpreter.threads)
+        self.issue_event = self.queue.add_handler(self, on_issue, self.interpreter.threads)
+        self.resume_event = self.queue.add_handler(self, on_resume, self.interpreter.threads)
+        self.posted_served_event = self.queue.add_handler(self, on_posted_served, self.interpreter.threads)
+        self.launch_event = self.queue.add_handler(self, on_launch, self.interpreter.threads)
 
     def launch(self, uint32_t thread):
         thread_of(self.interpreter, thread).place = self.place
-        schedule(self, now(self), LAUNCH, thread)
-
-    cdef int handle(self, uint32_t kind, uint32_t id) except -1 nogil:
-        cdef Thread* thread = thread_of(self.interpreter, id)
-        if kind == ISSUE:
-            return issue(self, id, thread)
-        if kind == POSTED_SERVED:
-            return signal(self, ACK, id, thread.place)
-        if unlikely(kind == LAUNCH):
-            return admit(self, id, thread)
-        if unlikely(thread.op >= Op.LOCK):
-            return resume_synchronized(self, id, thread)
-        return proceed(self, id, thread)
+        schedule(self, now(self), self.launch_event, thread)
 
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
-        return schedule(self, done, POSTED_SERVED if packet.tag & POSTED_TAG else RESUME, packet.tag & ~POSTED_TAG)
+        cdef uint32_t event = self.posted_served_event if packet.tag & POSTED_TAG else self.resume_event
+        return schedule(self, done, event, packet.tag & ~POSTED_TAG)
 
     cdef int recv_retry(self, uint32_t port) except -1 nogil:
         cdef Fifo* backlog = self.backlogs + port - FIRST_CHANNEL
@@ -158,7 +146,7 @@ cdef class Engine(Component):
         thread.posted -= 1
         if thread.status == AWAITING_ACK:
             thread.status = READY
-            issue(self, packet.tag, thread)
+            on_issue(<PyObject*>self, packet.tag)
         return 0
 
     cdef void settle(self) noexcept nogil:
@@ -168,6 +156,27 @@ cdef class Engine(Component):
         update_integral(self.slots, now(self))
         self.count.slotTicks += self.slots.integral
         self.slots.integral = 0
+
+
+# Events.
+
+cdef int on_issue(PyObject* self, uint32_t id) except -1 nogil:
+    return issue(<Engine>self, id, thread_of((<Engine>self).interpreter, id))
+
+
+cdef int on_resume(PyObject* self, uint32_t id) except -1 nogil:
+    cdef Thread* thread = thread_of((<Engine>self).interpreter, id)
+    if unlikely(thread.op >= Op.LOCK):
+        return resume_synchronized(<Engine>self, id, thread)
+    return proceed(<Engine>self, id, thread)
+
+
+cdef int on_posted_served(PyObject* self, uint32_t id) except -1 nogil:
+    return signal(<Engine>self, ACK, id, thread_of((<Engine>self).interpreter, id).place)
+
+
+cdef int on_launch(PyObject* self, uint32_t id) except -1 nogil:
+    return admit(<Engine>self, id, thread_of((<Engine>self).interpreter, id))
 
 
 # Slots and the run queue.
@@ -209,7 +218,7 @@ cdef inline int proceed(Engine self, uint32_t id, Thread* thread) except -1 nogi
 cdef inline int execute(Engine self, uint32_t id, Thread* thread, uint64_t instructions) except -1 nogil:
     self.count.insts += instructions
     cdef Tick done = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
-    return schedule(self, done, ISSUE, id)
+    return schedule(self, done, self.issue_event, id)
 
 
 cdef int park(Engine self, Thread* thread) except -1 nogil:

@@ -26,7 +26,7 @@ def read_stats(path: str | Path) -> list[dict[str, float]]:
 def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:
     try:
         document = json.loads(text)
-        if document["format"] == "archsim-stats" and document["version"] != JSON_VERSION:
+        if document["format"] == "archsim-stats" and str(document["version"]) != str(JSON_VERSION):
             raise InputError(path, None, f"this release reads version {JSON_VERSION}, not {document['version']}")
         dumps = [{n: math.nan if v is None else _number(str(v)) for n, v in d.items()} for d in document["dumps"]]
     except json.JSONDecodeError as error:

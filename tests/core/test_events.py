@@ -23,7 +23,7 @@ class Heap:
         limit = self.now + ticks
         while self.heap and self.heap[0][0] <= limit:
             self.now, _, _, argument = heapq.heappop(self.heap)
-            self.on_event(0, argument)
+            self.on_event(argument)
         self.now = limit
 
 
@@ -51,7 +51,7 @@ def exercise(queue, seed):
     def add():
         queue.schedule(queue.now + delay(), argument=next(names), priority=draw.choice([0, 0, 0, -1, 5]))
 
-    def on_event(_, name):
+    def on_event(name):
         log.append((queue.now, name))
         for _ in range(draw.choice([0, 1, 1, 2]) if len(log) < 3000 else 0):
             add()
@@ -73,7 +73,7 @@ def test_the_wheel_runs_events_in_the_order_of_a_heap(seed):
 
 def test_a_crowded_window_changes_the_grain_and_not_the_order():
     wheel, draw, log = Wheel(), random.Random(1), []
-    wheel.on_event = lambda _, name: log.append((wheel.now, name))
+    wheel.on_event = lambda name: log.append((wheel.now, name))
     ticks = [
         draw.randrange(2**24) + (w << 24) for w, count in enumerate([5, 40_000, 9, 40_000, 500]) for _ in range(count)
     ]

@@ -30,7 +30,7 @@ class OneAtATime(ScriptedComponent):
         self.schedule(self.queue.now + 100 * NS)
         return True
 
-    def on_event(self, kind, argument):
+    def on_event(self, argument):
         self.busy = False
         self.respond(0, self.taken[-1], self.queue.now)
         if self.owes_retry:
