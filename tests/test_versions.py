@@ -34,4 +34,4 @@ def test_version_1_statistics_are_read_whole(cli):
     (text,), (exact,) = read_stats(FIRST / "stats.txt"), read_stats(FIRST / "stats.json")
     assert list(text) == list(exact)
     assert text["system.workload.samples"] == exact["system.workload.samples"] == 20
-    assert cli("diff", FIRST / "stats.txt", FIRST / "stats.json", "--rtol", "1e-5").status == 0
+    assert cli("diff", FIRST / "stats.txt", FIRST / "stats.json").status == 0

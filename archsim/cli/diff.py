@@ -6,7 +6,7 @@ from pathlib import Path
 from archsim.cli.parser import Parser
 from archsim.core.errors import UserError
 from archsim.stats.diff import differences, format_differences
-from archsim.stats.reader import read_stats
+from archsim.stats.reader import as_printed, read_stats
 
 
 def diff(arguments: list[str]) -> int:
@@ -23,6 +23,8 @@ def diff(arguments: list[str]) -> int:
     if not 0 <= options.rtol < math.inf:
         raise UserError(f"--rtol is a finite number from 0 up, not {options.rtol}")
     old, new = (read_stats(p / "stats.txt" if p.is_dir() else p) for p in map(Path, (options.a, options.b)))
+    if options.a.lower().endswith(".json") != options.b.lower().endswith(".json"):
+        old, new = ([as_printed(dump) for dump in dumps] for dumps in (old, new))
     found = differences(old, new, options.rtol, options.ignore)
     if len(old) != len(new):
         print(f"A has {len(old)} dump(s) and B has {len(new)}")

@@ -16,7 +16,8 @@ MANIFEST = ".archsim-results"  # The files that the last run wrote, a line each.
 
 class Outdir:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.name = path
+        self.path = path.absolute()  # The script may change folder.
 
     def __enter__(self) -> Outdir:
         """Finds out before the run whether its results can be kept."""
@@ -24,6 +25,7 @@ class Outdir:
             self._created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
             self.path.mkdir(parents=True, exist_ok=True)
             self._stage = Path(tempfile.mkdtemp(prefix=".staging-", dir=self.path))
+            self._stage.rmdir()  # Until there is something to stage, so that a killed run leaves nothing.
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -76,4 +78,4 @@ class Outdir:
             yield
         except OSError as error:
             cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-            raise UserError(f"cannot write results to {self.path}: {cause}") from None
+            raise UserError(f"cannot write results to {self.name}: {cause}") from None

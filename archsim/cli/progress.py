@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import sys
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from archsim.config.instance import Instance
+from archsim.config.system import Workload
 from archsim.config.units import brief_seconds
 
 if TYPE_CHECKING:
@@ -18,30 +20,28 @@ SECONDS_BETWEEN_LINES = 10.0
 
 class Progress:
     def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
         self._bar: rich.progress.Progress | None = None
 
     def follow(self, instance: Instance) -> None:
-        self._instance = instance
-        self._logged = dict.fromkeys(instance.workloads, 0)
+        instance.on_poll = partial(self._poll, instance, dict.fromkeys(instance.workloads, 0))
         self._shown_at = time.monotonic()
-        self._terminal = sys.stderr.isatty()
-        instance.on_poll = self._poll
 
     def close(self) -> None:
         if self._bar:
             self._bar.stop()
             self._bar = None
 
-    def _poll(self) -> None:
-        for workload, count in self._logged.items():
+    def _poll(self, instance: Instance, logged: dict[Workload, int]) -> None:
+        for workload, count in logged.items():
             for line in workload.log(count):
-                self._logged[workload] += 1
+                logged[workload] += 1
                 self._print(line)
         if time.monotonic() - self._shown_at < (SECONDS_BETWEEN_REDRAWS if self._terminal else SECONDS_BETWEEN_LINES):
             return
-        shares = [workload.progress() for workload in self._logged]
+        shares = [workload.progress() for workload in logged]
         share = min((s for s in shares if s is not None), default=None)
-        simulated = f"{brief_seconds(float(self._instance.now * self._instance.tick))} simulated"
+        simulated = f"{brief_seconds(float(instance.now * instance.tick))} simulated"
         if self._terminal:
             self._draw(share, simulated)
         else:

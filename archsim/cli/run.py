@@ -1,69 +1,57 @@
-"""Runs a config script: shows its progress, prints its summary and keeps its results."""
+"""Runs a config script, and turns whatever goes wrong in it into one message."""
 
 import sys
 import traceback
 import types
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import archsim
 from archsim.cli.outdir import Outdir
-from archsim.cli.progress import Progress
-from archsim.cli.summary import summarize
-from archsim.config.instance import Instance, observed_by
+from archsim.cli.script import ScriptParser, settings_of
+from archsim.cli.session import Session, Settings
+from archsim.config.instance import observed_by
+from archsim.config.system import Root
+from archsim.core.current import make_current
 from archsim.core.errors import ArchsimError, ConfigError, UserError, suggestion
 from archsim.core.files import compile_python, is_file
-from archsim.core.simulation import ExitCause
 
 SHIPPED = Path(str(resources.files("archsim.configs")))
 
 
-class Session:
-    """The simulations of one script. The first writes to the output folder, the next to sim2/ in it, and so on."""
+class Arguments(list[str]):
+    """A `sys.argv` that knows whether the script has looked at its arguments. If not, they are ours to parse."""
 
-    def __init__(self, outdir: Outdir, quiet: bool) -> None:
-        self.summaries: list[str] = []
-        self.interrupted = False
-        self._outdir = outdir
-        self._progress = None if quiet else Progress()
-        self._instance: Instance | None = None
+    seen = False
 
-    def starting(self) -> None:
-        self.save()
-        if self.interrupted:
-            raise KeyboardInterrupt
+    def __getitem__(self, index: Any) -> Any:
+        self.seen |= index != 0
+        return super().__getitem__(index)
 
-    def started(self, instance: Instance) -> None:
-        self._instance = instance
-        if self._progress:
-            self._progress.follow(instance)
+    def __iter__(self) -> Iterator[str]:
+        self.seen = True
+        return super().__iter__()
 
-    def save(self) -> None:
-        """Stages the results of the newest simulation."""
-        instance, self._instance = self._instance, None
-        self.hide_progress()
-        if instance is None:
-            return
-        subfolder = f"sim{len(self.summaries) + 1}" if self.summaries else ""
-        with self._outdir.staging(subfolder) as folder:
-            instance.save(folder)
-        self.summaries.append(summarize(instance, self._outdir.path / subfolder))
-        self.interrupted |= bool(instance.last_exit and instance.last_exit.cause is ExitCause.INTERRUPT)
+    def __contains__(self, word: object) -> bool:
+        return word in self[:]
 
-    def hide_progress(self) -> None:
-        if self._progress:
-            self._progress.close()
+    def unclaimed(self) -> Settings:
+        return Settings() if self.seen else settings_of(ScriptParser().parse_all(self[1:]))
 
 
 def run_script(name: str, arguments: list[str], outdir: str, quiet: bool) -> int:
     """Returns the exit status."""
     script = _find_script(name)
+    argv = Arguments([str(script), *arguments])
     with Outdir(Path(outdir)) as results:
-        session = Session(results, quiet)
+        session = Session(results, quiet, argv.unclaimed)
         try:
-            status = _run(script, arguments, session)
+            status = _run(script, argv, session)
+            summary = "" if status == UserError.exit_status else session.commit()
         except (ArchsimError, BrokenPipeError) as error:
-            if type(error) is not ConfigError and not isinstance(error, AttributeError):
+            if not isinstance(error, ConfigError):
                 raise
             raise UserError(f"{_users_line(error, innermost=False)}{error}") from None
         except Exception as error:
@@ -71,35 +59,36 @@ def run_script(name: str, arguments: list[str], outdir: str, quiet: bool) -> int
                 raise  # Our own fault, for which the traceback is the best report.
             raise UserError(f"{where}{type(error).__name__}: {error}") from None
         finally:
-            session.hide_progress()
-        results.commit()
-    if not quiet and session.summaries:
-        print("\n\n".join(session.summaries))
+            session.close()
+    if summary and not quiet:
+        print(summary)
     return 130 if session.interrupted else status
 
 
-def _run(script: Path, arguments: list[str], session: Session) -> int:
+def _run(script: Path, argv: Arguments, session: Session) -> int:
     module = types.ModuleType("__main__")
     module.__file__ = str(script)
     before = sys.argv, list(sys.path), sys.modules["__main__"]
-    sys.argv, sys.modules["__main__"] = [str(script), *arguments], module
-    sys.path.insert(0, str(script.parent))
-    status = 0
+    sys.argv, sys.modules["__main__"] = argv, module
+    sys.path.insert(0, str(script.parent.absolute()))
+    Root.newest = None
+    make_current(None)
     try:
         with observed_by(session):
             exec(compile_python(script), vars(module))
+        if Root.newest and not session.started_count:
+            print(f"archsim: {script} made a Root but did not call instantiate(), so nothing ran", file=sys.stderr)
     except SystemExit as stop:
         if stop.code is not None and not isinstance(stop.code, int):
             raise UserError(str(stop.code)) from None
-        status = stop.code or 0
+        return stop.code or 0
     except KeyboardInterrupt:
+        if not session.started_count:
+            raise
         session.interrupted = True
     finally:
         sys.argv, sys.path[:], sys.modules["__main__"] = before
-    session.save()
-    if session.interrupted and not session.summaries:
-        raise KeyboardInterrupt
-    return status
+    return 0
 
 
 def _find_script(name: str) -> Path:
@@ -119,6 +108,8 @@ def _users_line(error: BaseException, innermost: bool) -> str:
     package = Path(archsim.__file__).parent
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         path = Path(frame.filename)
+        if frame.name in ("__getitem__", "__setitem__"):  # They pass the caller's index on to numpy.
+            continue
         if path.is_relative_to(package) or path.resolve().is_relative_to(SHIPPED) or path.suffix in (".pyx", ".pxd"):
             if innermost:
                 break

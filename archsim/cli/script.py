@@ -5,15 +5,16 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from archsim.cli.outdir import Outdir
 from archsim.cli.parser import Parser
-from archsim.cli.summary import summarize
+from archsim.cli.session import Session, Settings
 from archsim.config import units
 from archsim.config.catalog import Catalog
-from archsim.config.instance import instantiate, is_observed
-from archsim.config.overrides import apply_override
+from archsim.config.instance import instantiate, observed_by, observer
 from archsim.config.parameter import REQUIRED, Parameter
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root
@@ -24,7 +25,7 @@ from archsim.workloads.catalog import WORKLOADS
 
 
 class ScriptParser(Parser):
-    """An ArgumentParser that has `--seed`, `-P` and `--max-tick`.
+    """An ArgumentParser that has `--seed`, `-P` and `--max-tick`, which `instantiate` then applies.
 
     Given a default `machine` or `workload`, it also has that flag and the flags of whichever one is chosen.
     The options that `parse_args` returns then hold the Machine and the Workload, with their flags applied.
@@ -65,6 +66,8 @@ class ScriptParser(Parser):
             noun, _, name = key.partition(".")
             setattr(chosen[noun], name, vars(options).pop(key))
         vars(options).update(chosen)
+        if isinstance(session := observer(), Session):
+            session.settings = settings_of(options)
         return options
 
     def explain_stray(self, word: str) -> str:
@@ -73,17 +76,14 @@ class ScriptParser(Parser):
         return super().explain_stray(word)
 
     def run(self, root: Root, options: argparse.Namespace) -> ExitEvent:
-        """Applies `--seed` and `-P`, instantiates, and simulates to the end or to `--max-tick`."""
-        if "seed" in options:
-            root.seed = options.seed
-        for assignment in options.param:
-            apply_override(root, assignment)
-        limit = _ticks(options.max_tick, root)
-        instance = instantiate(root=root)
-        event = instance.simulate(limit)
-        if not is_observed():  # Plain Python runs the script, so nothing else will keep its results.
-            instance.save("m5out")
-            print(summarize(instance, Path("m5out")))
+        """Instantiates and simulates. Under plain Python it also does the archsim command's part, in m5out."""
+        if observer():
+            return instantiate(root=root).simulate()
+        with Outdir(Path("m5out")) as results:
+            session = Session(results, False, lambda: settings_of(options))
+            with observed_by(session), closing(session):
+                event = instantiate(root=root).simulate()
+            print(session.commit())
         return event
 
     def _add_flags_of(self, member: SimObject, title: str, noun: str) -> None:
@@ -119,13 +119,5 @@ def _literal(text: str) -> str:
     return text.replace("%", "%%")
 
 
-def _ticks(text: str | None, root: Root) -> int | None:
-    if text is None:
-        return None
-    try:
-        ticks = int(units.parse_time(text) / root.tick) if text[-1:].isalpha() else units.parse_int(text)
-    except ValueError:
-        ticks = -1
-    if ticks < 0:
-        raise UserError(f"--max-tick takes a number of ticks from 0 up, or a time such as 5ms, not {excerpt(text)}")
-    return ticks
+def settings_of(options: argparse.Namespace) -> Settings:
+    return Settings(getattr(options, "seed", None), options.param, options.max_tick)

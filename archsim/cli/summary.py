@@ -49,8 +49,10 @@ def _time(instance: Instance, values: Mapping[str, float]) -> str:
     text = brief_seconds(values["simSeconds"])
     if values["simTicks"] != values["finalTick"]:
         text += f" since the last reset, of {brief_seconds(values['finalTick'] / values['simFreq'])}"
-    if not instance.finished and instance.workloads:
-        interrupted = instance.last_exit and instance.last_exit.cause is ExitCause.INTERRUPT
+    if instance.last_exit is None:
+        text += ", since the script did not call simulate()"
+    elif not instance.finished and instance.workloads:
+        interrupted = instance.last_exit.cause is ExitCause.INTERRUPT
         text += f", {'interrupted' if interrupted else 'stopped'} before the workload's end"
     return text
 
@@ -60,6 +62,8 @@ def _traffic(values: Mapping[str, float], system: str) -> Iterator[tuple[str, st
         migrations = values[f"{system}.migrations"]
         yield "memory", f"{operations:,} operations, {values.get(f'{system}.transfers', 0):,} transfers"
         yield "migrations", f"{migrations:,}, or {migrations / operations:.2f} an operation"
+    if (size := max((v for n, v in values.items() if n.endswith(".avgContextSize") and v == v), default=0)) >= 200:
+        yield "warning", f"contexts average up to {size:.0f} bytes; a real machine would spill to stay under 200"
 
 
 def _loads(dump: Dump) -> list[Load]:

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Protocol
 
 from archsim.config.describe import config_ini, config_json, describe
-from archsim.config.simobject import SimObject
+from archsim.config.simobject import SimObject, is_abstract
 from archsim.config.system import Root, System, Workload
 from archsim.core.current import make_current
 from archsim.core.errors import ConfigError
-from archsim.core.simulation import ExitCause, ExitEvent, Simulation
+from archsim.core.simulation import ExitEvent, Simulation
 from archsim.stats.recorder import Recorder
 from archsim.stats.writer import stats_json, stats_text
 
@@ -23,8 +23,11 @@ MAX_LISTED = 40
 class Observer(Protocol):
     """The command line, which shows progress and keeps the results."""
 
-    def starting(self) -> None:
-        """Another simulation is about to be built."""
+    def starting(self, root: Root) -> None:
+        """A simulation is about to be built from this tree, which may still be changed."""
+
+    def check_running(self, instance: Instance) -> None:
+        """It is about to be simulated. This may raise, to end the script."""
 
     def started(self, instance: Instance) -> None: ...
 
@@ -33,16 +36,16 @@ _observers: list[Observer] = []
 
 
 @contextmanager
-def observed_by(observer: Observer) -> Iterator[None]:
-    _observers.append(observer)
+def observed_by(watching: Observer) -> Iterator[None]:
+    _observers.append(watching)
     try:
         yield
     finally:
-        _observers.remove(observer)
+        _observers.remove(watching)
 
 
-def is_observed() -> bool:
-    return bool(_observers)
+def observer() -> Observer | None:
+    return _observers[-1] if _observers else None
 
 
 class Instance(Simulation):
@@ -70,8 +73,8 @@ class Instance(Simulation):
             member.startup()
 
     def simulate(self, ticks: int | None = None) -> ExitEvent:
-        if _observers and self.last_exit and self.last_exit.cause is ExitCause.INTERRUPT:
-            raise KeyboardInterrupt  # A script that simulates in a loop must not outlive Ctrl-C.
+        if watching := observer():
+            watching.check_running(self)
         return super().simulate(ticks)
 
     def stats(self) -> dict[str, float]:
@@ -114,13 +117,13 @@ def instantiate(*, root: Root | None = None) -> Instance:
     root = root or Root.newest
     if root is None:
         raise ConfigError("there is nothing to instantiate: create Root(system=...) first")
-    for observer in _observers:
-        observer.starting()
+    if watching := observer():
+        watching.starting(root)
     make_current(None)
     instance = Instance(root)
     make_current(instance)
-    for observer in _observers:
-        observer.started(instance)
+    if watching:
+        watching.started(instance)
     return instance
 
 
@@ -131,6 +134,8 @@ def _check(objects: list[SimObject]) -> None:
     for member in objects:
         problems += [problem for port in member.ports() for problem in port.problems(members)]
         problems += _parameter_problems(member, members)
+        if is_abstract(type(member)):
+            problems.append(f"{member.path()} is a {type(member).__name__}, which is only a base for other classes")
     if len(problems) > 1:
         more = [f"and {len(problems) - MAX_LISTED} more"] if len(problems) > MAX_LISTED else []
         heading = f"the configuration has {len(problems)} problems:"

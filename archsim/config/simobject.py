@@ -22,10 +22,14 @@ _CLASSES: WeakValueDictionary[str, type[SimObject]] = WeakValueDictionary()
 
 def simobject_class(name: str, base: type[S]) -> type[S]:
     """The subclass of `base` with this name. Raises ValueError if there is none."""
-    fitting = {known: cls for known, cls in _CLASSES.items() if issubclass(cls, base)}
+    fitting = {known: cls for known, cls in _CLASSES.items() if issubclass(cls, base) and not is_abstract(cls)}
     if name not in fitting:
         raise ValueError(f"there is no {base.__name__} called '{name}'{suggestion(name, fitting)}")
     return fitting[name]
+
+
+def is_abstract(cls: type[SimObject]) -> bool:
+    return bool(vars(cls).get("abstract"))
 
 
 class NoSuchMember(ConfigError, AttributeError):
@@ -40,6 +44,7 @@ class SimObject:
     """
 
     statistics: ClassVar[Sequence[Statistic]] = ()
+    abstract: ClassVar[bool] = False  # True if only its subclasses can be instantiated. It is not inherited.
     parameter_only: ClassVar[bool] = False  # True if it does nothing unless it is some parameter's value.
 
     _parameters: ClassVar[dict[str, Parameter[Any]]] = {}

@@ -13,6 +13,7 @@ from archsim.config.simobject import SimObject
 class Workload(SimObject):
     """What runs on a System. Its parameters are the flags of a script that selects it."""
 
+    abstract = True
     parameter_only = True
 
     def progress(self) -> float | None:

@@ -90,7 +90,8 @@ def _apply(path: Path, target: SimObject, entries: _Entries, depth: int = 0) -> 
                 if "type" in inner or name not in target._children:
                     cls = parameter.type.holds()
                     named = simobject_class(_scalar(path, *inner.pop("type")), cls) if "type" in inner else cls
-                    setattr(target, name, named())
+                    if type(target._children.get(name)) is not named:
+                        setattr(target, name, named())
                 _apply(path, getattr(target, name), inner, depth + 1)
             else:
                 value = _value(path, parameter, key, node)
@@ -109,7 +110,9 @@ def _value(path: Path, parameter: Parameter[Any], key: yaml.Node, node: yaml.Nod
             raise ValueError("it needs a value")
         return None
     text = _scalar(path, key, node)
-    return str(path.parent / text) if parameter.type.is_path and is_file(path.parent / text) else text
+    if not parameter.type.is_path or Path(text).is_absolute() or not is_file(path.parent / text):
+        return text
+    return f"{path.parent}/{text}"
 
 
 def _scalar(path: Path, key: yaml.Node, node: yaml.Node) -> str:

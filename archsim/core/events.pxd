@@ -21,10 +21,9 @@ from archsim.core.timing cimport Tick
 
 
 cdef enum:
-    WINDOW_BITS = 24
     NEAR_WORDS = 1024  # Of 64 slots: enough for the finest grain.
     FAR_BITS = 6
-    FAR_LEVELS = 7
+    FAR_LEVELS = 8
 
 
 cdef struct Event:
@@ -41,6 +40,8 @@ cdef struct Wheel:
     Tick window_end                       # The last tick that `near` takes.
     uint64_t executed                     # Events run so far.
     uint64_t executed_before_window
+    uint64_t window_bits
+    uint64_t window_mask                  # 2^window_bits - 1.
     uint64_t grain
     Fifo due
     uint64_t far_bits[FAR_LEVELS]         # One bit for each occupied slot.
@@ -78,7 +79,7 @@ cdef class EventQueue:
 
 cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick tick) noexcept nogil:
     cdef Wheel* wheel = queue.wheel
-    cdef size_t slot = (tick & ((1 << WINDOW_BITS) - 1)) >> wheel.grain
+    cdef size_t slot = (tick & wheel.window_mask) >> wheel.grain
     event.next = queue.near[slot]
     queue.near[slot] = row
     wheel.near_bits[slot >> 6] |= 1ULL << (slot & 63)

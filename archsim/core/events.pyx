@@ -16,20 +16,22 @@ WHEEL = struct_dtype((<Wheel*>probe())[0], sizeof(Wheel))
 LAST_TICK = UINT64_MAX - 1
 
 cdef enum:
-    WINDOW_MASK = (1 << WINDOW_BITS) - 1
-    FINEST_GRAIN = 8
-    COARSEST_GRAIN = 14
+    WINDOW = 24        # Bits of a window of 1 ps ticks: 17 us. A longer one's slots overflow the host's cache.
+    MOST_SLOTS = 16    # Bits, as NEAR_WORDS allows.
+    FEWEST_SLOTS = 10
     BATCH = 16  # Slots. More would lengthen the search for an event that is scheduled into `due`.
 
 
 cdef class EventQueue:
-    def __init__(self):
+    def __init__(self, int coarseness=0):
+        """`coarseness` is about log2 of a tick in ps. It only affects speed."""
         cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_WORDS * 64), far = Table(FIFO, FAR_LEVELS * 64)
         self.events = Pool(EVENT)
         self.state = {"wheel": wheel, "near": near, "far": far, "events": self.events}
         self.wheel = <Wheel*>wheel.data
-        self.wheel.window_end = WINDOW_MASK
-        self.wheel.grain = FINEST_GRAIN
+        self.wheel.window_bits = max(WINDOW - max(coarseness, 0), <int>MOST_SLOTS)
+        self.wheel.window_end = self.wheel.window_mask = (1ULL << self.wheel.window_bits) - 1
+        self.wheel.grain = self.wheel.window_bits - MOST_SLOTS
         self.near = <uint32_t*>near.data
         self.far = <Fifo*>far.data
         self.handlers = Table(np.dtype((np.void, sizeof(Handler))))
@@ -130,25 +132,26 @@ cdef inline bint runs_before(const Event* a, const Event* b) noexcept nogil:
 
 
 cdef inline void file(EventQueue self, Event* events, uint32_t row) noexcept nogil:
+    cdef Wheel* wheel = self.wheel
     cdef Tick tick = events[row].tick
-    if tick <= self.wheel.window_end:
+    if tick <= wheel.window_end:
         file_near(self, events + row, row, tick)
         return
-    cdef uint32_t level = (63 - leading_zeros((tick ^ self.wheel.window_end) >> WINDOW_BITS)) // FAR_BITS
-    cdef uint32_t slot = tick >> (WINDOW_BITS + level * FAR_BITS) & 63
+    cdef uint32_t level = (63 - leading_zeros((tick ^ wheel.window_end) >> wheel.window_bits)) // FAR_BITS
+    cdef uint32_t slot = tick >> (wheel.window_bits + level * FAR_BITS) & 63
     push(self.events, self.far + level * 64 + slot, row)
-    self.wheel.far_bits[level] |= 1ULL << slot
+    wheel.far_bits[level] |= 1ULL << slot
 
 
 cdef inline bint gather(EventQueue self, Tick limit) noexcept nogil:
     """Sorts the first few occupied slots into the empty `due`. Returns False if none is within `limit`."""
     cdef Wheel* wheel = self.wheel
     cdef size_t slot, word = 0
-    if wheel.horizon >> WINDOW_BITS == wheel.window_end >> WINDOW_BITS:
-        word = (wheel.horizon & WINDOW_MASK) >> (wheel.grain + 6)
+    if wheel.horizon >> wheel.window_bits == wheel.window_end >> wheel.window_bits:
+        word = (wheel.horizon & wheel.window_mask) >> (wheel.grain + 6)
     while wheel.near_bits[word] == 0:
         word += 1
-        if unlikely(word >> (WINDOW_BITS - 6 - wheel.grain) != 0):
+        if unlikely(word >> (wheel.window_bits - 6 - wheel.grain) != 0):
             if not advance(self, limit):
                 return False
             word = 0
@@ -203,15 +206,16 @@ cdef bint advance(EventQueue self, Tick limit) noexcept nogil:
         if level == FAR_LEVELS:
             return False
     cdef Fifo* slot = self.far + level * 64 + lowest_bit(wheel.far_bits[level])
-    cdef uint32_t shift = WINDOW_BITS + level * FAR_BITS
+    cdef uint32_t shift = wheel.window_bits + level * FAR_BITS
     # A slot with one event, as when little happens, takes the window straight to it.
-    cdef Tick start = events[slot.head].tick if slot.head == slot.tail else events[slot.head].tick >> shift << shift
+    cdef Tick first = events[slot.head].tick
+    cdef Tick start = first if slot.head == slot.tail else first >> shift << shift
     if start > limit:
         return False
-    wheel.window_end = min(start | WINDOW_MASK, UINT64_MAX - 1)
-    wheel.horizon = max(wheel.horizon, (start >> WINDOW_BITS << WINDOW_BITS) - 1)
+    wheel.window_end = min(start | wheel.window_mask, UINT64_MAX - 1)
+    wheel.horizon = max(wheel.horizon, (start & ~wheel.window_mask) - 1)
     cdef int crowding = 64 - leading_zeros(wheel.executed - wheel.executed_before_window | 1)
-    wheel.grain = min(max(WINDOW_BITS - 2 - crowding, <int>FINEST_GRAIN), <int>COARSEST_GRAIN)
+    wheel.grain = wheel.window_bits - min(max(crowding + 2, <int>FEWEST_SLOTS), <int>MOST_SLOTS)
     wheel.executed_before_window = wheel.executed
     wheel.far_bits[level] &= wheel.far_bits[level] - 1
     row = slot.head

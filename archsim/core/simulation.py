@@ -54,7 +54,8 @@ class Simulation:
     def __init__(self, seed: int = 0, tick: Fraction = Fraction(1, 10**12)) -> None:
         self.seed = seed
         self.tick = tick  # Seconds.
-        self.queue = EventQueue()
+        self.queue = EventQueue(coarseness=int(tick * 10**12).bit_length() - 1)
+        self.max_tick: int | None = None  # No `simulate` goes beyond it.
         self.last_exit: ExitEvent | None = None
         self.on_poll: Callable[[], None] = lambda: None
         self._activities: list[Activity] = []
@@ -101,6 +102,8 @@ class Simulation:
         if self._unusable:
             raise ConfigError(self._unusable)
         limit = LAST_TICK if ticks is None else min(self.now + _tick_count(ticks), LAST_TICK)
+        if self.max_tick is not None:
+            limit = min(limit, self.max_tick)
         self._interrupted = False
         try:
             with self._deferred_interrupt():

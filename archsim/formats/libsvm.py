@@ -25,7 +25,7 @@ class LibsvmFile(NamedTuple):
 
 def read_libsvm(path: str | Path, training_labels: tuple[float, float] | None = None) -> LibsvmFile:
     """Reads a training file or, given that file's labels, a test file. Indices are never shifted."""
-    scanner = Scanner(path, min(MAX_FEATURES, memory_bytes() // BYTES_PER_FEATURE))
+    scanner = Scanner(path, MAX_FEATURES if training_labels else min(MAX_FEATURES, memory_bytes() // BYTES_PER_FEATURE))
     unfinished: list[bytes] = []
     for chunk in text_chunks(path):
         lines, newline, rest = chunk.encode().rpartition(b"\n")

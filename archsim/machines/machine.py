@@ -7,6 +7,7 @@ from archsim.config.system import System
 class Machine(SimObject):
     """A recipe for a System. Its parameters are a preset's YAML keys, and the plain ones are flags too."""
 
+    abstract = True
     parameter_only = True
 
     def build(self) -> System:

@@ -1,6 +1,7 @@
 """A machine of identical nodelets on one network."""
 
 from archsim.config.param import Param
+from archsim.config.proxy import Proxy
 from archsim.config.system import System
 from archsim.core.errors import ConfigError
 from archsim.machines.machine import Machine
@@ -28,6 +29,8 @@ class NodeletMachine(Machine):
                 f"nodelets = {self.nodelets}: this machine has at most {self.max_nodelets}; "
                 "choose another, or raise --max-nodelets to go beyond what was built"
             )
+        if not isinstance(self.nodelet._values["clock"], Proxy):
+            raise ConfigError("a machine's clock is its own parameter 'clock', not one of its nodelet's")
         system = System(clock=self.clock)
         system.nodelet = [self.nodelet.clone() for _ in range(self.nodelets)]
         system.network = self.network.clone()

@@ -12,6 +12,8 @@ DRAM_BYTES = Total("dramBytes", "Bytes moved to or from memory", "Byte")
 class MemoryObject(SimObject):
     """A memory, or something that passes requests on to one."""
 
+    abstract = True
+
     def capacity(self) -> int:
         """Bytes of memory that can be reached through it."""
         raise NotImplementedError

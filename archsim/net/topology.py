@@ -16,6 +16,7 @@ from archsim.config.simobject import SimObject
 class Topology(SimObject):
     """The shape of a network. Where one is expected, a networkx graph will do."""
 
+    abstract = True
     parameter_only = True
 
     def build(self, endpoints: int) -> nx.Graph[Any]:

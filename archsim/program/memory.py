@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from archsim.config.units import show_capacity
-from archsim.core.errors import ConfigError
+from archsim.core.errors import ConfigError, excerpt
 from archsim.core.host import require_memory
 
 WORD_BYTES = 8
@@ -64,6 +64,8 @@ class Memory:
 
     def local(self, values: ArrayLike, place: int = 0) -> SimArray:
         """All at one place."""
+        if not isinstance(place, numbers.Integral):
+            raise ConfigError(f"{self._owner}: a local array's place is an int, not {excerpt(place)}")
         return self._allocate(values, range(place, place + 1), block=1)
 
     def striped(self, values: ArrayLike, places: range | None = None) -> SimArray:
@@ -72,8 +74,8 @@ class Memory:
 
     def blocked(self, values: ArrayLike, places: range | None = None, block: int | None = None) -> SimArray:
         """A block at each place: `block` words, or else the length over the places, rounded up."""
-        if block is not None and not 1 <= operator.index(block) <= MAX_WORDS:
-            raise ConfigError(f"{self._owner}: a block has from 1 to {MAX_WORDS} words, not {block}")
+        if block is not None and not (isinstance(block, numbers.Integral) and 1 <= block <= MAX_WORDS):
+            raise ConfigError(f"{self._owner}: a block's length is an int from 1 to {MAX_WORDS}, not {excerpt(block)}")
         return self._allocate(values, places, block)
 
     def replicated(self, values: ArrayLike, places: range | None = None) -> SimArray:
@@ -86,7 +88,10 @@ class Memory:
         group = range(self.places) if places is None else places
         if not isinstance(group, range) or group.step != 1 or not 0 <= group.start < group.stop <= self.places:
             raise ConfigError(f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}")
-        source = np.asarray(values)
+        try:
+            source = np.asarray(values)
+        except ValueError:
+            source = np.asarray(values, object)  # Rows of different lengths.
         if source.ndim != 1 or source.dtype.kind not in "biuf":
             raise ConfigError(
                 f"{self._owner}: an array holds one row of ints or floats, not {source.dtype} of shape {source.shape}"

@@ -47,6 +47,8 @@ class Launch:
 class ProgramWorkload(Workload):
     """A workload that is a program of kernels. A subclass defines `load`."""
 
+    abstract = True
+
     max_threads = Param.Int(2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28)
 
     statistics: ClassVar[Sequence[Statistic]] = (
@@ -148,6 +150,8 @@ class ProgramWorkload(Workload):
 
 class Place(SimObject):
     """Where threads run and words live. Kernels and layouts know a place only by its number."""
+
+    abstract = True
 
     workload = Param.Object(ProgramWorkload)(Parent.any, "The program whose threads it runs")
     float_atomics = Param.Bool(True, "Whether its memory has floating-point atomics, or compare-and-swap loops")

@@ -3,12 +3,12 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from archsim.core.errors import InputError, excerpt
 from archsim.core.files import read_text
-from archsim.stats.writer import BEGIN, END, JSON_VERSION
+from archsim.stats.writer import BEGIN, END, JSON_VERSION, format_value
 
 MAX_BYTES = 2**30
 
@@ -21,6 +21,11 @@ def read_stats(path: str | Path) -> list[dict[str, float]]:
     """
     text = read_text(path, MAX_BYTES)
     return _read_json(path, text) if text.lstrip().startswith("{") else _read_blocks(path, text)
+
+
+def as_printed(dump: Mapping[str, float]) -> dict[str, float]:
+    """With only the digits that stats.txt has."""
+    return {name: _number(format_value(value)) for name, value in dump.items()}
 
 
 def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import inspect
 import sys
+import traceback
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from archsim.config.param import Param
 from archsim.config.parameter import Parameter
@@ -26,13 +29,16 @@ _FLAG_TYPES: dict[Any, Any] = {
 class KernelFile(ProgramWorkload):
     """Runs the kernel `main` of a file, with the arrays that the file's `setup` allocates."""
 
+    abstract = True
+
     _main: Kernel[..., Any]
     _namespace: Mapping[str, Any]
     _file: Path
 
     def load(self, memory: Memory) -> Launch:
         self._arguments = {name: getattr(self, name) for name in self._parameters}
-        made = self._call("setup", {**self._arguments, "memory": memory}) or {}
+        made = self._call("setup", {**self._arguments, "memory": memory})
+        made = {} if made is None else made
         if not isinstance(made, Mapping):
             raise InputError(self._file, self._line("setup"), f"setup() must return a dict, not {excerpt(made)}")
         self._arguments.update(made)
@@ -46,15 +52,15 @@ class KernelFile(ProgramWorkload):
         return Launch(self._main, **{name: self._arguments[name] for name in wanted if name in self._arguments})
 
     def finished(self) -> None:
-        arguments = {n: a.values if isinstance(a, SimArray) else a for n, a in self._arguments.items()}
+        arguments = {name: _on_host(argument) for name, argument in self._arguments.items()}
         try:
-            self._call("check", {**arguments, "result": self.result})
+            verdict = self._call("check", {**arguments, "result": self.result})
         except AssertionError as error:
-            trace = error.__traceback__
-            while trace and trace.tb_next and trace.tb_frame.f_code.co_filename != str(self._file):
-                trace = trace.tb_next
-            where = f"{self._file}:{trace.tb_lineno if trace else self._line('check')}"
-            raise KernelFault(f"{where}: check() failed{f': {error}' if str(error) else ''}") from None
+            inside = traceback.extract_tb(error.__traceback__)[2]  # Below this method and `_call`.
+            cause = f": {error}" if str(error) else ""
+            raise KernelFault(f"{inside.filename}:{inside.lineno}: check() failed{cause}") from None
+        if verdict is not None and not np.all(verdict):
+            raise KernelFault(f"{self._file}:{self._line('check')}: check() returned {excerpt(verdict)}")
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         return [] if self.result is None else [("result", str(self.result))]
@@ -72,6 +78,12 @@ class KernelFile(ProgramWorkload):
 
     def _line(self, function: str) -> int:
         return int(self._namespace[function].__code__.co_firstlineno)
+
+
+def _on_host(argument: Any) -> Any:
+    if isinstance(argument, tuple) and hasattr(argument, "_make"):
+        return argument._make(map(_on_host, argument))
+    return argument.values if isinstance(argument, SimArray) else argument
 
 
 def load_workload_file(path: Path) -> Workload:
@@ -92,10 +104,14 @@ def load_workload_file(path: Path) -> Workload:
     if classes:
         return classes[0]()
     kernels = [item for item in own.values() if isinstance(item, Kernel)]
-    main = kernels[0] if len(kernels) == 1 else vars(module).get("main")
+    main = vars(module).get("main", kernels[0] if len(kernels) == 1 else None)
     if not isinstance(main, Kernel):
         raise InputError(path, None, "it needs a @kernel called main, or a subclass of ProgramWorkload")
-    hooks = {name: own[name] for name in ("setup", "check") if inspect.isfunction(own.get(name))}
+    hooks = {name: vars(module)[name] for name in ("setup", "check") if name in vars(module)}
+    for name, hook in hooks.items():
+        if not inspect.isfunction(hook) and hook is not main:
+            raise InputError(path, None, f"'{name}' runs on the host, so it must be a plain function")
+    hooks = {name: hook for name, hook in hooks.items() if hook is not main}
     members: dict[str, Any] = {"__doc__": module.__doc__, "_main": main, "_namespace": hooks, "_file": path}
     for function in (main.function, *([hooks["setup"]] if "setup" in hooks else [])):
         _add_flags(members, function)

@@ -5,9 +5,6 @@ import networkx as nx
 import archsim
 from archsim.objects import GraphTopology, MessageNetwork, Nodelet, Root, SimpleMemory, Svm, System
 
-parser = archsim.ScriptParser(__doc__)
-options = parser.parse_args()
-
 system = System(clock="300MHz")
 system.nodelet = [Nodelet(cores=2, pipeline_depth=4) for _ in range(4)]
 system.network = MessageNetwork(topology=GraphTopology(graph=nx.cycle_graph(4), bandwidth="4GB/s", latency="40ns"))
@@ -17,5 +14,7 @@ for nodelet in system.nodelet:
     nodelet.net_port = system.network.endpoints  # The nth nodelet to connect is node n of the graph.
 system.workload = Svm(dataset="covtype", samples=5000, threads=32, epochs=5)
 
-event = parser.run(Root(system=system), options)
+root = Root(system=system)
+archsim.instantiate()
+event = archsim.simulate()
 print(f"Exiting @ tick {archsim.curTick()} because {event.getCause()}")

@@ -85,6 +85,10 @@ def test_the_summary_names_the_resource_that_was_made_scarce(cli, flags, bottlen
         (["se.py", "-P", "system.nodelet[:].memory.latncy=1ns"], {}, 2, "did you mean 'latency'?"),
         (["se.py", "-P", "system.nodelet[:].memory.size=4KiB"], {}, 2, "system.workload does not fit"),
         (["se.py", "--dataset", "d"], {"d": "1 1:1\n-1 1:x\n"}, 2, "d:2: the value of index 1"),
+        (["se.py", "-P", "system.network.topology=Topology"], {}, 2, "did you mean 'GraphTopology'?"),
+        (["se.py", "--machine", "m.yaml"], {"m.yaml": "base: nodelets\nnodelet: {clock: 1GHz}"}, 2, "own parameter"),
+        (["s.py", "--bogus"], {"s.py": SCRIPT}, 2, "s.py has no flag --bogus"),
+        (["s.py"], {"s.py": SCRIPT + "raise SystemExit('no good')"}, 2, "no good"),
         (["sf.py"], {}, 2, "did you mean 'se.py'?"),
         (["s.py"], {"s.py": SCRIPT.replace("Nodelet()", "Nodelet(cors=2)")}, 2, "s.py:3: Nodelet has no parameter"),
         (["s.py"], {"s.py": SCRIPT.replace("system.nodelet.mem_side", "#")}, 2, "system.nodelet.mem_side is not conn"),
@@ -100,13 +104,8 @@ def test_a_failure_gives_one_message_and_leaves_the_last_results_whole(cli, argu
     before = contents()
     for name, text in files.items():
         Path(name).write_text(text)
-    if "instantiate() first" in message:  # Only a new process has no simulation.
-        outcome = command(*arguments)
-        outcome = outcome.returncode, outcome.stdout, outcome.stderr
-    else:
-        outcome = cli(*arguments)
-    assert (outcome[0], outcome[2].count("archsim: "), "Traceback" in outcome[2]) == (status, 1, False)
-    assert message in outcome[2]
+    outcome = cli(*arguments)
+    assert (outcome.status, outcome.err.count("archsim: "), message in outcome.err) == (status, 1, True), outcome.err
     assert contents() == before
     assert len(list(Path("m5out").iterdir())) == len(before)
 
@@ -137,6 +136,38 @@ def test_a_script_dumps_resets_and_instantiates_again(cli):
     (first, second), (faster,) = read_stats("m5out/stats.txt"), read_stats("m5out/sim2/stats.txt")
     assert first["simTicks"] == 10**6 == second["finalTick"] - second["simTicks"]
     assert faster["simTicks"] < second["finalTick"]
+
+
+@pytest.mark.parametrize("parser", ["", "archsim.ScriptParser().parse_args()\n"])
+def test_every_script_takes_the_common_flags(cli, parser):
+    Path("s.py").write_text(SCRIPT.replace("root =", f"{parser}root =") + "while True: archsim.simulate(10)\n")
+    assert cli("s.py", "--seed", 5, "-P", "system.nodelet.cores=4", "--max-tick", "1us").status == 0
+    assert {"seed=5", "cores=4"} <= set(Path("m5out/config.ini").read_text().split())
+    assert read_stats("m5out/stats.txt")[0]["simTicks"] == 10**6
+
+
+def test_a_script_that_reads_its_arguments_keeps_them(cli):
+    own = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--seed')\nprint(p.parse_args().seed)\n"
+    Path("s.py").write_text(own + SCRIPT)
+    assert cli("-q", "s.py", "--seed", "mine") == (0, "mine\n", "")
+
+
+def test_simulations_that_run_side_by_side_are_each_saved_at_their_end(cli):
+    second = SCRIPT.replace("event = archsim.simulate()", "archsim.simulate()\nfirst.simulate()")
+    Path("s.py").write_text(
+        SCRIPT.replace("archsim.instantiate()\nevent = archsim.simulate()", "first = archsim.instantiate()") + second
+    )
+    assert cli("s.py").status == cli("diff", "m5out", "m5out/sim2").status == 0
+
+
+def test_a_script_that_runs_nothing_says_so(cli):
+    Path("s.py").write_text(SCRIPT.partition("archsim.instantiate")[0])
+    assert "did not call instantiate()" in cli("s.py").err
+    Path("s.py").write_text(SCRIPT + "raise SystemExit(2)")
+    assert (cli("s.py").status, Path("m5out").exists()) == (2, False)
+    Path("s.py").write_text(SCRIPT.partition("event")[0] + "import os; os.mkdir('other'); os.chdir('other')")
+    assert "did not call simulate()" in cli("s.py").out
+    assert visible("../m5out") == RESULTS
 
 
 def test_plain_python_can_run_a_script(tmp_path):

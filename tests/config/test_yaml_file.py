@@ -15,6 +15,7 @@ MINE = "base: emu-chick\nnodelets: 4\nmemory:\n  latency: 90ns\n"
         MINE.encode(),
         MINE.replace("\n", "\r\n").encode("utf-8-sig"),
         MINE.encode("utf-16"),
+        MINE.encode() + b"nodelet: {type: Nodelet}\n",
         MINE.replace("  ", "\N{NO-BREAK SPACE}" * 2).encode(),
         b"---\n# caf\xe9\nversion: 1\nbase: 'emu-chick'\nnodelets: \"04\"\nmemory: {latency: 90 ns}",
     ],
@@ -23,7 +24,7 @@ def test_a_file_changes_only_what_it_names(tmp_path, content):
     (tmp_path / "mine.yaml").write_bytes(content)
     machine = MACHINES.load(str(tmp_path / "mine.yaml"))
     assert (machine.nodelets, machine.memory.latency) == (4, Fraction(90, 10**9))
-    assert (machine.clock, machine.memory.bandwidth) == (150 * 10**6, 16 * 10**8)
+    assert (machine.clock, machine.nodelet.pipeline_depth) == (150 * 10**6, 8)
 
 
 @pytest.mark.parametrize(

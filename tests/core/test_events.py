@@ -1,6 +1,7 @@
 import heapq
 import itertools
 import random
+from fractions import Fraction
 
 import pytest
 
@@ -28,8 +29,8 @@ class Heap:
 
 
 class Wheel(ScriptedComponent):
-    def __init__(self):
-        self.simulation = Simulation()
+    def __init__(self, picoseconds=1):
+        self.simulation = Simulation(tick=Fraction(picoseconds, 10**12))
         self.simulate = self.simulation.simulate
         super().__init__(self.simulation.queue)
 
@@ -68,7 +69,7 @@ def exercise(queue, seed):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_the_wheel_runs_events_in_the_order_of_a_heap(seed):
-    assert exercise(Wheel(), seed) == exercise(Heap(), seed)
+    assert exercise(Wheel([1, 10, 10**6][seed % 3]), seed) == exercise(Heap(), seed)
 
 
 def test_a_crowded_window_changes_the_grain_and_not_the_order():

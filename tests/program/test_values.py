@@ -72,6 +72,7 @@ def test_ints_wrap_at_64_bits(expression, valid):
         "min(a, b)",
         "max(a, b)",
         "a and b",
+        "a / 10**20 + b * 2**63 - 10000000000000000000",
         "math.isnan(a) + 2 * math.isinf(a) + 4 * math.isfinite(b)",
     ],
 )

@@ -1,10 +1,11 @@
+import importlib.util
 import json
 import logging
 import math
 import re
+import sys
 
 import pytest
-from devlib.utils.gem5 import iter_statistics_dump
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -62,7 +63,11 @@ def test_splitting_a_run_and_dumping_in_between_changes_nothing(whole, pieces):
     assert simulated(instance.stats()) == simulated(whole)
 
 
-def test_devlib_reads_every_statistic(tmp_path, caplog):
+def test_devlib_reads_every_statistic(tmp_path, caplog, monkeypatch):
+    # devlib's __init__ imports its device drivers, which need modules that newer Pythons lack. Skip just that file.
+    monkeypatch.setitem(sys.modules, "devlib", importlib.util.module_from_spec(importlib.util.find_spec("devlib")))
+    from devlib.utils.gem5 import iter_statistics_dump
+
     instance = training()
     instance.dump_stats()  # At tick 0, where ratios are nan.
     instance.simulate()

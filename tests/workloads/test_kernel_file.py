@@ -54,6 +54,11 @@ def test_a_file_saved_on_windows_runs_the_same(cli):
     assert result(cli, SUM.replace("\n", "\r\n").encode("utf-16")) == 45
 
 
+def test_an_imported_check_runs_too(cli):
+    Path("strict_check.py").write_text("def check(result):\n    assert result == 0\n")
+    assert "strict_check.py:2: check() failed" in result(cli, SUM + "from strict_check import check\n").err
+
+
 def test_a_lone_kernel_needs_nothing_else(cli):
     assert result(cli, "from archsim import kernel\n@kernel\ndef answer() -> int:\n    return 6 * 7\n") == 42
 
@@ -74,6 +79,10 @@ def test_a_subclass_declares_its_own_flags(cli):
         (SUM.replace("def setup", "def set_up"), 2, "missing a required argument: 'values'"),
         (SUM.replace("length", "nodelets"), 2, "a flag that is already taken: --nodelets"),
         (SUM.replace("):\n", ")\n", 1), 2, "mine.py:7: this is not valid Python"),
+        (SUM.replace("assert abs(result) ==", "return result <").replace(', "wrong sum"', ""), 1, "returned"),
+        (SUM.replace("@kernel", "@kernel\ndef other() -> None: pass"), 2, "needs a @kernel called main"),
+        (SUM.replace('{"values": memory.striped(np.arange(length))}', "np.ones(3)"), 2, "must return a dict"),
+        (SUM.replace('return {"v', 'memory.local([0])[4] = 1; return {"v'), 2, "mine.py:12: IndexError"),
         (SUM.replace("@kernel", ""), 2, "needs a @kernel called main"),
     ],
     ids=lambda value: str(value)[:30],

@@ -135,6 +135,15 @@ def test_test_indices_beyond_the_training_width_are_ignored(cli):
     assert (len(w), values[f"{W}.testAccuracy"]) == (3, 0.75)
 
 
+def test_a_file_with_a_shapes_name_is_not_mistaken_for_it(cli):
+    Path("small").write_text("1 1:1\n-1 2:1\n")
+    assert "write ./small or synthetic:small" in cli("se.py", "--dataset", "small").err
+    Path("mine.yaml").write_text("base: svm\ndataset: small\n")
+    for flags in (["--dataset", "./small"], ["--workload", "mine.yaml"]):
+        assert train(cli, *flags)[0][f"{W}.samples"] == 2
+    assert train(cli, "--dataset", "synthetic:small", "--max-tick", 0)[0][f"{W}.samples"] == 4000
+
+
 def test_a_step_that_diverges_is_called_out(cli):
     assert "lower the step" in cli("se.py", "--samples", 300, "--step", 1e6).out
 

@@ -6,14 +6,14 @@ import ast
 import numbers
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from archsim.core.errors import InputError, excerpt, suggestion
 from archsim.program.bytecode import Op
-from archsim.program.compiler.ir import Builder, Instruction, Label, Record, Register, Type
+from archsim.program.compiler.ir import MAX_CONSTANT_BITS, Builder, Instruction, Label, Record, Register, Type
 from archsim.program.compiler.source import Source
 
 # For each operator: the opcode for ints, that for floats, and the function that folds two constants.
@@ -109,8 +109,6 @@ class Expressions:
 
     def constant(self, value: Any, text: str) -> Register:
         if isinstance(value, (numbers.Integral, np.bool_)):
-            if not -(2**63) <= int(value) < 2**64:
-                raise self.error(f"{text} does not fit in 64 bits")
             return self.builder.constant(int(value))
         if isinstance(value, numbers.Real):
             return self.builder.constant(float(value))
@@ -133,10 +131,12 @@ class Expressions:
         if op is None:
             raise self.error("a bit operation needs ints, not floats")
         if left.constant is not None and right.constant is not None:
-            # What may fault, or take long, is left to run time.
-            risky = op in (Op.POWER, Op.SHIFT_LEFT, Op.SHIFT_RIGHT) and not 0 <= right.constant <= 64
-            if right.constant != 0 and not risky and op is not Op.FLOAT_POWER:
-                return self.builder.constant(fold(left.constant, right.constant))
+            grows = op in (Op.POWER, Op.SHIFT_LEFT)
+            if grows and right.constant > MAX_CONSTANT_BITS:
+                raise self.error("the constant is too large even for a float")
+            if op is not Op.FLOAT_POWER:
+                with suppress(ZeroDivisionError, ValueError):  # A fault is left to run time.
+                    return self.builder.constant(fold(left.constant, right.constant))
         return self.builder.compute(op, kind, left, right)
 
     def branch(self, node: ast.expr, target: Label, when: bool) -> None:
@@ -252,5 +252,8 @@ class Expressions:
         result.type = Type.FLOAT if len(kinds) > 1 else kinds.pop()
         for move in moves:
             if move.sources[0].type is not result.type:
-                move.op = Op.TO_FLOAT
+                if move.sources[0].constant is None:
+                    move.op = Op.TO_FLOAT
+                else:
+                    move.sources = (self.builder.convert(move.sources[0], Type.FLOAT, "it"),)
         return result

@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
-from archsim.core.errors import InputError
+from archsim.core.errors import InputError, excerpt
 from archsim.program.bytecode import Op
 from archsim.program.language import Kernel
 
 MAX_INSTRUCTIONS = 16_384  # In a program, with every call inlined. A call counts as one.
+MAX_CONSTANT_BITS = 1023
+# These give the same bits whether or not the top one is a sign, so they take masks and hash constants.
+_SIGN_BLIND = (Op.MOVE, Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.AND, Op.OR, Op.XOR, Op.STORE, Op.ATOMIC, Op.UPDATE)
 
 
 class Target(NamedTuple):
@@ -125,15 +128,21 @@ class Builder:
         self.unit = unit
         self.where = where
         self.code: list[Instruction] = []
-        self._constants: dict[tuple[Type, int], Register] = {}
+        self._constants: dict[str, Register] = {}
         self._last_label = -1
 
     def constant(self, value: float) -> Register:
-        kind, number = (Type.FLOAT, float(value)) if isinstance(value, float) else (Type.INT, wrap(int(value)))
-        return self._constants.setdefault((kind, to_bits(number)), Register(kind, constant=number))
+        """An int keeps all its digits until an instruction needs it, so that 10**20 can still become a float."""
+        if isinstance(value, int) and value.bit_length() > MAX_CONSTANT_BITS:
+            raise self.where.error("the constant is too large even for a float")
+        kind = Type.FLOAT if isinstance(value, float) else Type.INT
+        return self._constants.setdefault(repr(value), Register(kind, constant=value))
 
     def emit(self, op: Op, *sources: Register, result: Register | None = None, **fields: Any) -> Instruction:
         self.unit.grow(self.where)
+        for number in (source.constant for source in sources if isinstance(source.constant, int)):
+            if not -(2**63) <= number < (2**64 if op in _SIGN_BLIND else 2**63):
+                raise self.where.error(f"{excerpt(number)} does not fit in a signed 64-bit int")
         if result:
             result.definitions += 1
         self.code.append(Instruction(op, self.where, result, sources, **fields))

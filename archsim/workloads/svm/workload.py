@@ -25,6 +25,7 @@ from archsim.workloads.svm.placement import place_model, place_samples
 from archsim.workloads.svm.synthetic import SHAPES, Shape, synthesize
 
 THREADS_PER_PLACE = 32
+SYNTHETIC = "synthetic:"  # Before a shape's name, to tell it from a file's.
 _SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
 _HOST_BYTES_PER_NON_ZERO = 40
 
@@ -102,7 +103,12 @@ class Svm(ProgramWorkload):
     )
 
     def validate(self) -> None:
-        if self.dataset in SHAPES:
+        if self.dataset in SHAPES and is_file(self.dataset):
+            raise ConfigError(
+                f"{self}.dataset: '{self.dataset}' is both a file here and a synthetic shape; "
+                f"write ./{self.dataset} or {SYNTHETIC}{self.dataset}"
+            )
+        if self._shape():
             if self.test is not None:
                 raise ConfigError(f"{self}.test does not apply to the synthetic dataset '{self.dataset}'")
             return
@@ -114,7 +120,7 @@ class Svm(ProgramWorkload):
                 raise ConfigError(f"{self}.{name} shapes synthetic data, and does not apply to a file")
 
     def load(self, memory: Memory) -> Launch:
-        self._training, self._test = self._synthesize() if self.dataset in SHAPES else self._read()
+        self._training, self._test = self._synthesize() if self._shape() else self._read()
         self._epochs = []
         self._step = self.step or self._default_step()
         self._threads = self.threads or min(THREADS_PER_PLACE * memory.places, len(self._training))
@@ -143,7 +149,7 @@ class Svm(ProgramWorkload):
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         count, reached = len(self._training), values[f"{self}.objective"]
-        source = f"synthetic, in the '{self.dataset}' shape" if self.dataset in SHAPES else self.dataset
+        source = f"synthetic, in the '{self._shape()}' shape" if self._shape() else self.dataset
         size = f"{count:,} samples, {len(self._weights):,} features, {self._training.non_zeros / count:.1f}"
         tested = f", {values[f'{self}.testAccuracy']:.2%} on the test set" if self._test else ""
         rows = [
@@ -164,6 +170,11 @@ class Svm(ProgramWorkload):
     def write_results(self, folder: Path) -> None:
         np.save(folder / "model.npy", self._weights.values)
 
+    def _shape(self) -> str:
+        """Empty if the dataset is a file."""
+        name = self.dataset.removeprefix(SYNTHETIC)
+        return name if name in SHAPES else ""
+
     def _read(self) -> tuple[Samples, Samples | None]:
         training = read_libsvm(self.dataset)
         if not training.samples.non_zeros:
@@ -171,7 +182,7 @@ class Svm(ProgramWorkload):
         return training.samples, None if self.test is None else read_libsvm(self.test, training.labels).samples
 
     def _synthesize(self) -> tuple[Samples, Samples | None]:
-        shape = Shape(*(getattr(self, name) or size for name, size in SHAPES[self.dataset]._asdict().items()))
+        shape = Shape(*(getattr(self, name) or size for name, size in SHAPES[self._shape()]._asdict().items()))
         if shape.non_zeros > shape.features:
             raise ConfigError(f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features")
         require_memory(
