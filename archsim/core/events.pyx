@@ -215,7 +215,7 @@ cdef bint advance(EventQueue self, Tick limit) noexcept nogil:
     wheel.window_end = min(start | wheel.window_mask, UINT64_MAX - 1)
     wheel.horizon = max(wheel.horizon, (start & ~wheel.window_mask) - 1)
     cdef int crowding = 64 - leading_zeros(wheel.executed - wheel.executed_before_window | 1)
-    wheel.grain = wheel.window_bits - min(max(crowding + 2, <int>FEWEST_SLOTS), <int>MOST_SLOTS)
+    wheel.grain = wheel.window_bits - min(max(crowding + 1, <int>FEWEST_SLOTS), <int>MOST_SLOTS)
     wheel.executed_before_window = wheel.executed
     wheel.far_bits[level] &= wheel.far_bits[level] - 1
     row = slot.head

@@ -18,7 +18,7 @@ from archsim.core.timing cimport Rate, Tick, duration, settle_busy
 from archsim.nodelet.cores cimport Core, Slots, free_slot, issue_run, take_slot, update_integral
 from archsim.program.bytecode cimport COST_CLASSES, Op, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
-from archsim.program.layout cimport WORD_BYTES, Location, locate, modify
+from archsim.program.layout cimport WORD_BYTES, Layout, Location, home_of, locate, modify
 from archsim.program.process cimport Family, Process, count_migration, count_operation, exchange, family_of
 
 cdef enum:  # A thread's `status`.
@@ -187,7 +187,7 @@ cdef int admit(Engine self, uint32_t id, Thread* thread) except -1 nogil:
 
 
 cdef inline int seat(Engine self, uint32_t id, Thread* thread, bint migrated) except -1 nogil:
-    if self.slots.taken == self.slot_count:
+    if unlikely(self.slots.taken == self.slot_count):
         self.count.queued += 1
         push(self.interpreter.threads, &self.slots.run_queue, id)
         return 0
@@ -201,7 +201,7 @@ cdef inline int seat(Engine self, uint32_t id, Thread* thread, bint migrated) ex
 cdef inline int vacate(Engine self, Thread* thread) except -1 nogil:
     cdef uint32_t first
     free_slot(self.slots, self.cores + thread.core, now(self))
-    if self.slots.run_queue.head:
+    if unlikely(self.slots.run_queue.head != 0):
         first = pop(self.interpreter.threads, &self.slots.run_queue)
         admit(self, first, thread_of(self.interpreter, first))
     return 0
@@ -231,11 +231,13 @@ cdef int park(Engine self, Thread* thread) except -1 nogil:
 cdef inline int issue(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     if unlikely(thread.op > Op.FLUSH_WORD):
         return issue_control(self, id, thread)
-    cdef Location location = locate(self.interpreter.layouts + thread.array, thread.index, self.place)
-    if location.home != self.place:
-        if thread.op == Op.STORE or thread.op == Op.UPDATE:
-            return post_remote(self, id, thread, location.home)
-        return migrate(self, id, thread, location.home)
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
+    cdef uint32_t home = home_of(layout, thread.index, self.place)
+    if home != self.place:
+        if unlikely(thread.op == Op.STORE or thread.op == Op.UPDATE):
+            return post_remote(self, id, thread, home)
+        return migrate(self, id, thread, home)
+    cdef Location location = locate(layout, thread.index, self.place)
     if thread.op == Op.LOAD:
         frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
@@ -265,7 +267,7 @@ cdef inline int write(
 cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag) except -1 nogil:
     cdef uint32_t row, channel = 0
     cdef uint64_t stripe
-    if self.channels > 1:  # Each channel sees addresses without gaps.
+    if unlikely(self.channels > 1):  # Each channel sees addresses without gaps.
         stripe = address // self.interleave
         channel = stripe % self.channels
         address -= (stripe - stripe // self.channels) * self.interleave
@@ -348,9 +350,11 @@ cdef int issue_control(Engine self, uint32_t id, Thread* thread) except -1 nogil
 
 
 cdef int synchronize(Engine self, uint32_t id, Thread* thread) except -1 nogil:
-    cdef Location location = locate(self.interpreter.layouts + thread.array, thread.index, self.place)
-    if location.home != self.place:
-        return migrate(self, id, thread, location.home)
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
+    cdef uint32_t home = home_of(layout, thread.index, self.place)
+    if home != self.place:
+        return migrate(self, id, thread, home)
+    cdef Location location = locate(layout, thread.index, self.place)
     self.process.synchronize(id, location.word)
     self.count.atomics += 1
     count_operation(self.process, thread.phase)
@@ -377,7 +381,7 @@ cdef int spawn(Engine self, uint32_t parent) except -1 nogil:
     cdef Thread* child = thread_of(self.interpreter, id)
     child.place = self.place
     if thread.op == Op.SPAWN_AT:
-        child.place = locate(self.interpreter.layouts + thread.array, thread.index, self.place).home
+        child.place = home_of(self.interpreter.layouts + thread.array, thread.index, self.place)
     self.count.spawns += 1
     if child.place == self.place:
         admit(self, id, child)

@@ -14,7 +14,7 @@ cpdef enum Op:
     LOCK
     UNLOCK
     BARRIER   # of d threads
-    SPAWN_AT  # Function d, whose argument registers are listed from position e of the program's `arguments`.
+    SPAWN_AT  # Function `variant`, whose argument registers are listed from e on in the program's `arguments`.
     # The other operations.
     SPAWN
     SYNC

@@ -101,7 +101,7 @@ cdef class Interpreter:
                 thread.index = <uint32_t>r[at.c].i
                 # Other threads' events run before this word is touched, which hides the host's cache miss.
                 prefetch(layout.words + thread.index)
-                thread.value = r[at.d].i if op != Op.SPAWN_AT else 0
+                thread.value = r[at.d].i
                 break
             jump = False
             if op == Op.MOVE:

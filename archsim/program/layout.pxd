@@ -21,13 +21,13 @@ cdef struct Layout:
     uint32_t block
     uint32_t count
     uint32_t first
-    bint replicated
+    uint64_t replicated
+    uint64_t padding        # To a host cache line.
 
 
 cdef struct Location:
     Word* word
     uint64_t address  # Within the home's memory.
-    uint32_t home
 
 
 # Exact for operands below 2^32, and several times faster than dividing.
@@ -35,24 +35,29 @@ cdef inline uint32_t quotient(uint32_t dividend, uint64_t inverse) noexcept nogi
     return <uint32_t>high_product(<uint64_t>dividend + 1, inverse)
 
 
+cdef inline uint64_t address_of(const Layout* layout, uint64_t offset) noexcept nogil:
+    return layout.base + offset * WORD_BYTES
+
+
+cdef inline uint32_t nearest_copy(const Layout* layout, uint32_t place) noexcept nogil:
+    return place - layout.first if place - layout.first < layout.count else place % layout.count
+
+
 # Where a thread at `place` finds a word. From outside a replicated array's places, it is given one of them.
+cdef inline uint32_t home_of(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
+    if unlikely(layout.replicated != 0):
+        return layout.first + nearest_copy(layout, place)
+    cdef uint32_t block = quotient(index, layout.block_inverse)
+    return layout.first + block - quotient(block, layout.count_inverse) * layout.count
+
+
+# A word whose home is `place`.
 cdef inline Location locate(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
-    cdef Location location
-    cdef uint32_t block, turn, copy
-    if unlikely(layout.replicated):
-        copy = place - layout.first
-        if copy >= layout.count:
-            copy = place % layout.count
-        location.word = layout.words + copy * layout.length + index
-        location.address = layout.base + <uint64_t>index * WORD_BYTES
-        location.home = layout.first + copy
-    else:
-        block = quotient(index, layout.block_inverse)
-        turn = quotient(block, layout.count_inverse)
-        location.word = layout.words + index
-        location.address = layout.base + <uint64_t>(index - (block - turn) * layout.block) * WORD_BYTES
-        location.home = layout.first + block - turn * layout.count
-    return location
+    if unlikely(layout.replicated != 0):
+        return Location(layout.words + (place - layout.first) * layout.length + index, address_of(layout, index))
+    cdef uint32_t block = quotient(index, layout.block_inverse)
+    cdef uint32_t elsewhere = (block - quotient(block, layout.count_inverse)) * layout.block
+    return Location(layout.words + index, address_of(layout, index - elsewhere))
 
 
 # Every Modify but COMPARE_AND_SET, which has a second operand.

@@ -84,11 +84,11 @@ cdef class Process(Component):
         cdef const Instruction* at = self.interpreter.code + thread.pc - 1
         if self.census.alive >= self.max_threads:
             self.interpreter.fault(thread.pc, "{} threads are alive, the workload's max_threads", self.census.alive)
-        cdef uint32_t k, child = self.create(at.d, parent, random_bits(&thread.stream))
+        cdef uint32_t k, child = self.create(at.variant, parent, random_bits(&thread.stream))
         cdef const uint16_t* registers = <uint16_t*>self.arguments.data + at.e
         cdef Thread* born = thread_of(self.interpreter, child)
         thread = thread_of(self.interpreter, parent)
-        for k in range((<Start*>self.starts.data)[at.d].parameters):
+        for k in range((<Start*>self.starts.data)[at.variant].parameters):
             frame_of(born)[k] = frame_of(thread)[registers[k]]
         born.phase = thread.phase
         family_of(self, parent).children += 1

@@ -88,8 +88,8 @@ def _statements(program: Program, row: Any, cost: int) -> Iterator[str]:
     elif op < Op.COMPUTE:
         operands = f"({row['variant']}, {names['d']}, {names['e']})" if op is not Op.LOAD else "None"
         if op in (Op.SPAWN, Op.SPAWN_AT):
-            passed = program.arguments[row["e"] :][: program.functions[row["d"]].parameters]
-            operands = f"({row['d']}, [{', '.join(f'r{n}' for n in passed)}])"
+            passed = program.arguments[row["e"] :][: program.functions[row["variant"]].parameters]
+            operands = f"({row['variant']}, [{', '.join(f'r{n}' for n in passed)}])"
         result = f"{names['a']} = " if op in (Op.LOAD, Op.ATOMIC, Op.CLOCK) else ""
         yield f"{result}yield spent + {cost}, {op.value}, {row['live']}, {names['b']}, {names['c']}, {operands}"
         yield "spent = 0"

@@ -72,7 +72,8 @@ def compile_program(main: Kernel[..., Any], target: Target) -> Program:
                 if instruction.spawned not in kernels:
                     kernels.append(instruction.spawned)
                 address, passed = (operands[:2], operands[2:]) if instruction.op is Op.SPAWN_AT else ([0, 0], operands)
-                operands = [*address, kernels.index(instruction.spawned), len(arguments)]
+                instruction.variant = kernels.index(instruction.spawned)
+                operands = [*address, 0, len(arguments)]
                 arguments += passed
             b, c, d, e = [*operands, 0, 0, 0, 0][:4]
             e = start + instruction.target.position if instruction.target else e
