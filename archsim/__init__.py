@@ -7,7 +7,10 @@ from archsim.core.current import current, current_tick
 from archsim.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from archsim import stats
+    from archsim.cli.one_call import run
     from archsim.cli.script import ScriptParser
     from archsim.config.instance import instantiate
     from archsim.core.simulation import ExitCause, ExitEvent
@@ -19,9 +22,11 @@ __all__ = [
     "ExitEvent",
     "ScriptParser",
     "__version__",
+    "checkpoint",
     "curTick",
     "instantiate",
     "kernel",
+    "run",
     "simulate",
     "stats",
 ]
@@ -34,12 +39,18 @@ _HOMES = {
     "ScriptParser": "archsim.cli.script",
     "instantiate": "archsim.config.instance",
     "kernel": "archsim.program",
+    "run": "archsim.cli.one_call",
 }
 
 
 def simulate(ticks: int | None = None) -> "ExitEvent":
     """Runs the current simulation for `ticks` from now, or to its end. It may be called again."""
     return current().simulate(ticks)
+
+
+def checkpoint(folder: "str | Path") -> None:
+    """Saves the current simulation. `instantiate(folder)` restores it."""
+    current().checkpoint(folder)
 
 
 def curTick() -> int:

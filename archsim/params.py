@@ -3,15 +3,20 @@
 from archsim.config.param import Param, VectorParam
 from archsim.config.ports import RequestPort, ResponsePort, VectorRequestPort, VectorResponsePort
 from archsim.config.proxy import Parent
-from archsim.stats.kinds import Formula
+from archsim.stats.kinds import Distribution, Formula, Scalar, Utilization, Vector, ratio
 
 __all__ = [
+    "Distribution",
     "Formula",
     "Param",
     "Parent",
     "RequestPort",
     "ResponsePort",
+    "Scalar",
+    "Utilization",
+    "Vector",
     "VectorParam",
     "VectorRequestPort",
     "VectorResponsePort",
+    "ratio",
 ]

@@ -37,6 +37,21 @@ def test_the_kernel_migrates_as_the_page_says(cli, threads, migrations):
     assert read_stats("m5out/stats.txt")[0]["system.migrations"] == migrations
 
 
+def test_the_call_from_python_runs(capsys):
+    exec(examples("running.md", "python")[0], {})
+    assert all(float(word) > 0 for word in capsys.readouterr().out.split())
+
+
+def test_the_model_in_python_delays_each_access(cli):
+    script = examples("config-scripts.md", "python")[0].replace("archsim.stats.reset()", "")
+    wiring = "nodelet.delay = Delay()\n    nodelet.mem_side = nodelet.delay.cpu_side\n    nodelet.delay.mem_side ="
+    Path("a.py").write_text(examples("extending.md", "python")[0] + script.replace("nodelet.mem_side =", wiring))
+    Path("b.py").write_text(script.replace("80ns", "100ns"))
+    for name in "ab":
+        assert cli("-d", name, f"{name}.py", "-P", "system.workload.samples=1", "--checkpoint-at", "1us").status == 0
+    assert cli("diff", "a", "b", "--ignore", "*.delay.*").status == 0
+
+
 def test_every_intrinsic_is_in_the_manual():
     page = (PROJECT / "docs" / "kernels.md").read_text()
     assert [name for name in program.__all__ if name.islower() and not re.search(rf"`@?{name}\b", page)] == []

@@ -4,6 +4,8 @@ import configparser
 import json
 from pathlib import Path
 
+import pytest
+
 from archsim.stats import read_stats
 from tests.helpers import PROJECT
 
@@ -21,7 +23,10 @@ def within(old, new):
 
 def test_version_1_descriptions_still_give_the_same_configuration_and_names(cli):
     assert cli("se.py", "--machine", FIRST / "machine.yaml", "--workload", FIRST / "workload.yaml").status == 0
-    assert within(json.loads((FIRST / "config.json").read_text()), json.loads(Path("m5out/config.json").read_text()))
+    trees = [
+        json.loads(path.read_text()) | {"run": None} for path in (FIRST / "config.json", Path("m5out/config.json"))
+    ]
+    assert within(*trees)
     old, new = configparser.ConfigParser(), configparser.ConfigParser()
     old.read(FIRST / "config.ini")
     new.read("m5out/config.ini")
@@ -35,3 +40,17 @@ def test_version_1_statistics_are_read_whole(cli):
     assert list(text) == list(exact)
     assert text["system.workload.samples"] == exact["system.workload.samples"] == 20
     assert cli("diff", FIRST / "stats.txt", FIRST / "stats.json").status == 0
+
+
+@pytest.mark.parametrize("restore", [(), ("--restore", FIRST)])
+def test_a_version_1_record_is_repeated_and_a_version_1_checkpoint_goes_on(cli, restore):
+    assert cli(FIRST / "config.json", *restore).status == 0
+    (old,), (new,) = read_stats(FIRST / "stats.txt"), read_stats("m5out/stats.txt")
+    for name in ("system.memOps", "system.workload.epochs"):
+        assert new[name] == old[name]
+
+
+def test_a_timeline_is_still_version_1(cli):
+    cli(FIRST / "config.json", "--timeline", "timeline.json", "--timeline-spans", 3)
+    old, new = (json.loads(path.read_text()) for path in (FIRST / "timeline.json", Path("timeline.json")))
+    assert (old.keys(), old["otherData"]["version"]) == (new.keys(), new["otherData"]["version"])

@@ -1,5 +1,5 @@
-# An eighth of the synthetic news20 shape, for one epoch: a sparse problem that runs in seconds.
 version: 1
+description: An eighth of the synthetic news20 shape, for one epoch
 base: svm
 dataset: news20
 samples: 2000

@@ -7,19 +7,20 @@ import sys
 from collections.abc import Sequence
 
 from archsim.cli.parser import Parser
-from archsim.core.errors import ArchsimError, UserError
+from archsim.core.errors import ArchsimError, UserError, suggestion
 from archsim.core.version import VERSION
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
-_USAGE = """archsim [-d OUTDIR] [-q] SCRIPT.py [script options]
+_USAGE = """archsim [-d OUTDIR] [-q] [--debug-flags A,B] SCRIPT.py [script options]
+       archsim list [NAME]
        archsim diff A B [--rtol R] [--ignore GLOB]"""
-_DESCRIPTION = """Runs a config script, or compares two runs' statistics.
+_DESCRIPTION = """Runs a config script, lists what can be built, or compares two runs' statistics.
 
   archsim se.py            train an SVM on a simulated Emu Chick
   archsim se.py --help     the flags of that script, its machine and its workload
 
-SCRIPT.py is a file, or one of the scripts that come with archsim."""
+SCRIPT.py is a file, one of the scripts that come with archsim, or a run's config.json, to repeat it."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,16 +47,32 @@ def _dispatch(arguments: list[str]) -> int:
         from archsim.cli.diff import diff
 
         return diff(arguments[1:])
+    if arguments[:1] == ["list"]:
+        from archsim.cli.listing import list_command
+
+        return list_command(arguments[1:])
     parser = Parser(prog="archsim", usage=_USAGE, description=_DESCRIPTION)
     parser.add_argument("-d", "--outdir", default="m5out", help="folder for the results (default: m5out)")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress and no summary")
+    parser.add_argument("--debug-flags", metavar="A,B", action="append", default=[], help="print these events, or All")
+    parser.add_argument("--debug-start", metavar="T", help="from this tick, or time")
+    parser.add_argument("--debug-end", metavar="T", help="up to this one")
+    parser.add_argument("--debug-file", metavar="FILE", help="to this file in OUTDIR, not to standard output")
+    parser.add_argument("--debug-help", action="store_true", help="list the debug flags")
     parser.add_argument("--version", action="version", version=f"archsim {VERSION}")
     parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options, rest = parser.parse_known_args(arguments)
     if rest:
-        raise UserError(f"{rest[0]} is not a flag of archsim itself; a script's flags stand after its name")
+        hint = suggestion(rest[0].partition("=")[0], parser._option_string_actions, cutoff=0.8)
+        ending = hint if hint.endswith("?") else "; a script's flags stand after its name"
+        raise UserError(f"{rest[0]} is not a flag of archsim itself{ending}")
+    if options.debug_help:
+        return _dispatch(["list", "flags"])
     if not options.script:
         raise UserError("name a config script, as in 'archsim se.py'; 'archsim --help' says more")
+    from archsim.cli.extras import Debugging
     from archsim.cli.run import run_script
 
-    return run_script(options.script[0], options.script[1:], options.outdir, options.quiet)
+    flags = [flag.strip() for listed in options.debug_flags for flag in listed.split(",")]
+    debugging = Debugging(flags, options.debug_start, options.debug_end, options.debug_file)
+    return run_script(options.script[0], options.script[1:], options.outdir, options.quiet, debugging)

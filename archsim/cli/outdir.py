@@ -39,6 +39,13 @@ class Outdir:
         with self._reporting():
             yield self._stage / subfolder
 
+    def replace(self, name: str, text: str) -> None:
+        """Writes one file that is not among a run's results."""
+        with self._reporting():
+            self._stage.mkdir()
+            (self._stage / name).write_text(text, encoding="utf-8")
+            (self._stage / name).replace(self.path / name)
+
     def commit(self) -> None:
         """Moves the results in, and removes those of the last run that would pass for this one's."""
         with self._reporting():

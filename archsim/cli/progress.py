@@ -24,7 +24,9 @@ class Progress:
         self._bar: rich.progress.Progress | None = None
 
     def follow(self, instance: Instance) -> None:
-        instance.on_poll = partial(self._poll, instance, dict.fromkeys(instance.workloads, 0))
+        instance.on_poll = partial(
+            self._poll, instance, {workload: len(workload.log(0)) for workload in instance.workloads}
+        )
         self._shown_at = time.monotonic()
 
     def close(self) -> None:

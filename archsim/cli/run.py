@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import archsim
+from archsim.cli.extras import Debugging, Settings
 from archsim.cli.outdir import Outdir
+from archsim.cli.rerun import Record
 from archsim.cli.script import ScriptParser, settings_of
-from archsim.cli.session import Session, Settings
+from archsim.cli.session import Session
 from archsim.config.instance import observed_by
 from archsim.config.system import Root
 from archsim.core.current import make_current
@@ -41,14 +43,15 @@ class Arguments(list[str]):
         return Settings() if self.seen else settings_of(ScriptParser().parse_all(self[1:]))
 
 
-def run_script(name: str, arguments: list[str], outdir: str, quiet: bool) -> int:
-    """Returns the exit status."""
+def run_script(name: str, arguments: list[str], outdir: str, quiet: bool, debugging: Debugging) -> int:
+    """Returns the exit status. The script may be a run's config.json."""
     script = _find_script(name)
+    record = Record(script) if script.suffix.lower() == ".json" else None
     argv = Arguments([str(script), *arguments])
     with Outdir(Path(outdir)) as results:
-        session = Session(results, quiet, argv.unclaimed)
+        session = Session(results, quiet, argv.unclaimed, debugging)
         try:
-            status = _run(script, argv, session)
+            status = _run(script, argv, session, record)
             summary = "" if status == UserError.exit_status else session.commit()
         except (ArchsimError, BrokenPipeError) as error:
             if not isinstance(error, ConfigError):
@@ -65,7 +68,7 @@ def run_script(name: str, arguments: list[str], outdir: str, quiet: bool) -> int
     return 130 if session.interrupted else status
 
 
-def _run(script: Path, argv: Arguments, session: Session) -> int:
+def _run(script: Path, argv: Arguments, session: Session, record: Record | None) -> int:
     module = types.ModuleType("__main__")
     module.__file__ = str(script)
     before = sys.argv, list(sys.path), sys.modules["__main__"]
@@ -75,7 +78,10 @@ def _run(script: Path, argv: Arguments, session: Session) -> int:
     make_current(None)
     try:
         with observed_by(session):
-            exec(compile_python(script), vars(module))
+            if record:
+                record.replay()
+            else:
+                exec(compile_python(script), vars(module))
         if Root.newest and not session.started_count:
             print(f"archsim: {script} made a Root but did not call instantiate(), so nothing ran", file=sys.stderr)
     except SystemExit as stop:
@@ -96,7 +102,7 @@ def _find_script(name: str) -> Path:
         return Path(name)
     shipped = {str(path.relative_to(SHIPPED)): path for path in SHIPPED.rglob("[!_]*.py")}
     if name.removeprefix("configs/") not in shipped:
-        raise UserError(f"there is no script or command '{name}'{suggestion(name, [*shipped, 'diff'])}")
+        raise UserError(f"there is no script or command '{name}'{suggestion(name, [*shipped, 'diff', 'list'])}")
     return shipped[name.removeprefix("configs/")]
 
 

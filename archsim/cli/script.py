@@ -6,15 +6,18 @@ import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from archsim.cli.extras import TIMELINE_SPANS, Settings
 from archsim.cli.outdir import Outdir
 from archsim.cli.parser import Parser
-from archsim.cli.session import Session, Settings
+from archsim.cli.session import Session
 from archsim.config import units
 from archsim.config.catalog import Catalog
 from archsim.config.instance import instantiate, observed_by, observer
+from archsim.config.param import Param
 from archsim.config.parameter import REQUIRED, Parameter
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root
@@ -25,7 +28,7 @@ from archsim.workloads.catalog import WORKLOADS
 
 
 class ScriptParser(Parser):
-    """An ArgumentParser that has `--seed`, `-P` and `--max-tick`, which `instantiate` then applies.
+    """An ArgumentParser that has the flags that every script takes, which `instantiate` then applies.
 
     Given a default `machine` or `workload`, it also has that flag and the flags of whichever one is chosen.
     The options that `parse_args` returns then hold the Machine and the Workload, with their flags applied.
@@ -52,6 +55,18 @@ class ScriptParser(Parser):
             help="Set any parameter, such as 'system.nodelet[:].memory.latency=100ns'",
         )
         self.add_argument("--max-tick", metavar="T", help="Stop at this tick, or at a time such as 5ms")
+        self.add_argument("--stats-period", metavar="T", help="Dump and reset the statistics at each multiple of T")
+        self.add_argument("--checkpoint-at", metavar="T", help="Write a checkpoint at T, and go on")
+        self.add_argument(
+            "--checkpoint-dir",
+            metavar="DIR",
+            help="Where to (default: OUTDIR/checkpoint). Without --checkpoint-at, write one where the run stops",
+        )
+        self.add_argument("--restore", metavar="DIR", help="Go on from a checkpoint. Only timing may differ")
+        self.add_argument("--timeline", metavar="FILE", help="Write a trace that Perfetto opens")
+        self.add_argument("--timeline-start", metavar="T", help="Begin it at T")
+        spans = Param.Int(TIMELINE_SPANS, "End it after this many spans", minimum=1, maximum=10**7)
+        _add_flag(self, replace(spans, name="timeline_spans"), "timeline_spans", TIMELINE_SPANS)
 
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         first = Parser(add_help=False)
@@ -71,7 +86,7 @@ class ScriptParser(Parser):
         return options
 
     def explain_stray(self, word: str) -> str:
-        if word.partition("=")[0] in ("-d", "--outdir", "-q", "--quiet"):
+        if word.partition("=")[0] in ("-d", "--outdir", "-q", "--quiet") or word.startswith("--debug-"):
             return f"{word} is a flag of archsim itself, so it stands before the script's name"
         return super().explain_stray(word)
 
@@ -87,7 +102,7 @@ class ScriptParser(Parser):
         return event
 
     def _add_flags_of(self, member: SimObject, title: str, noun: str) -> None:
-        about = (type(member).__doc__ or "").strip().partition("\n")[0]
+        about = (member.__doc__ or "").strip().partition("\n")[0]
         group = self.add_argument_group(_literal(title), about.replace("%(", "% ("))
         for name, parameter in member._parameters.items():
             if not parameter.type.holds:
@@ -120,4 +135,4 @@ def _literal(text: str) -> str:
 
 
 def settings_of(options: argparse.Namespace) -> Settings:
-    return Settings(getattr(options, "seed", None), options.param, options.max_tick)
+    return Settings(**{name: value for name, value in vars(options).items() if name in Settings._fields})

@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
+from archsim.cli.extras import Debugging, Extras, Settings
 from archsim.cli.outdir import Outdir
 from archsim.cli.progress import Progress
 from archsim.cli.summary import summarize
-from archsim.config import units
 from archsim.config.instance import Instance
 from archsim.config.overrides import apply_override
 from archsim.config.system import Root
-from archsim.core.errors import UserError, excerpt
 from archsim.core.simulation import ExitCause
-
-
-class Settings(NamedTuple):
-    """The flags that every script takes. They apply to each simulation that it instantiates."""
-
-    seed: int | None = None
-    overrides: Sequence[str] = ()
-    max_tick: str | None = None
 
 
 class Session:
     """The first simulation writes to the output folder, the next to sim2/ in it, and so on."""
 
-    def __init__(self, outdir: Outdir, quiet: bool, default_settings: Callable[[], Settings] = Settings) -> None:
+    def __init__(
+        self,
+        outdir: Outdir,
+        quiet: bool,
+        default_settings: Callable[[], Settings] = Settings,
+        debugging: Debugging | None = None,
+    ) -> None:
         self.settings: Settings | None = None  # The script's parser sets them, if it has one.
         self.started_count = 0
         self.interrupted = False
         self._default_settings = default_settings
+        self._debugging = debugging or Debugging()
         self._outdir = outdir
         self._progress = None if quiet else Progress()
         self._unsaved: dict[int, Instance] = {}
+        self._extras: dict[int, Extras] = {}
         self._summaries: dict[int, str] = {}
 
-    def starting(self, root: Root) -> None:
+    def starting(self, root: Root) -> str | None:
         """Saves, and lets go of, the simulations that are over."""
         self.check_running()
         superseded = {member._simulation for member in root.descendants()}
@@ -47,14 +45,16 @@ class Session:
         self.settings = self.settings or self._default_settings()
         if self.settings.seed is not None:
             root.seed = self.settings.seed
-        for assignment in self.settings.overrides:
+        for assignment in self.settings.param:
             apply_override(root, assignment)
-        self._max_tick = parse_tick("--max-tick", self.settings.max_tick, root)
+        number = self.started_count + 1
+        self._extras[number] = Extras(self.settings, self._debugging, root, self._outdir.path, number)
+        return self.settings.restore
 
     def started(self, instance: Instance) -> None:
         self.started_count += 1
         self._unsaved[self.started_count] = instance
-        instance.max_tick = self._max_tick
+        self._extras[self.started_count].attach(instance)
         if self._progress:
             self._progress.follow(instance)
 
@@ -68,6 +68,8 @@ class Session:
     def close(self) -> None:
         if self._progress:
             self._progress.close()
+        for extras in self._extras.values():
+            extras.close()
 
     def commit(self) -> str:
         """Writes the results, and returns the summaries."""
@@ -77,26 +79,15 @@ class Session:
         return "\n\n".join(summary for _, summary in sorted(self._summaries.items()))
 
     def _save(self, number: int) -> None:
-        self.close()
+        if self._progress:
+            self._progress.close()
         instance, subfolder = self._unsaved.pop(number), f"sim{number}" if number > 1 else ""
+        notes = self._extras.pop(number).finish(instance)
         with self._outdir.staging(subfolder) as folder:
             instance.save(folder)
-        self._summaries[number] = summarize(instance, self._outdir.name / subfolder)
+        self._summaries[number] = summarize(instance, self._outdir.name / subfolder, notes)
         self.interrupted |= _was_interrupted(instance)
 
 
 def _was_interrupted(instance: Instance) -> bool:
     return bool(instance.last_exit and instance.last_exit.cause is ExitCause.INTERRUPT)
-
-
-def parse_tick(flag: str, text: str | None, root: Root) -> int | None:
-    """A number of ticks, or a time."""
-    if text is None:
-        return None
-    try:
-        ticks = units.parse_time(text) // root.tick if text[-1:].isalpha() else units.parse_int(text)
-    except ValueError:
-        ticks = -1
-    if ticks < 0:
-        raise UserError(f"{flag} takes a number of ticks from 0 up, or a time such as 5ms, not {excerpt(text)}")
-    return ticks

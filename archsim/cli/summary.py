@@ -22,7 +22,7 @@ class Load(NamedTuple):
     follows: bool
 
 
-def summarize(instance: Instance, folder: Path) -> str:
+def summarize(instance: Instance, folder: Path, notes: list[tuple[str, str]]) -> str:
     dump = instance.recorder.dumps[-1]
     values = dump.values()
     rows = [("simulated time", _time(instance, values))]
@@ -32,7 +32,7 @@ def summarize(instance: Instance, folder: Path) -> str:
     if loads := _loads(dump):
         shares = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
         rows += [("mean (peak) use", ", ".join(shares)), ("bottleneck", bottleneck(loads))]
-    rows += [("host time", brief_seconds(values["hostSeconds"])), ("results", str(folder))]
+    rows += [("host time", brief_seconds(values["hostSeconds"])), ("results", str(folder)), *notes]
     width = max(len(label) for label, _ in rows)
     return "\n".join(f"{label:<{width}}  {_printable(text)}" for label, text in rows)
 
@@ -60,7 +60,8 @@ def _time(instance: Instance, values: Mapping[str, float]) -> str:
 def _traffic(values: Mapping[str, float], system: str) -> Iterator[tuple[str, str]]:
     if operations := values.get(f"{system}.memOps"):
         migrations = values[f"{system}.migrations"]
-        yield "memory", f"{operations:,} operations, {values.get(f'{system}.transfers', 0):,} transfers"
+        transfers = values.get(f"{system}.transfers")  # A plugin's memory may not count them.
+        yield "memory", f"{operations:,} operations" + ("" if transfers is None else f", {transfers:,} transfers")
         yield "migrations", f"{migrations:,}, or {migrations / operations:.2f} an operation"
     if (size := max((v for n, v in values.items() if n.endswith(".avgContextSize") and v == v), default=0)) >= 200:
         yield "warning", f"contexts average up to {size:.0f} bytes; a real machine would spill to stay under 200"

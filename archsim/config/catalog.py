@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from archsim.config import plugins
 from archsim.config.simobject import SimObject
 from archsim.config.yaml_file import load_yaml
 from archsim.core.errors import ConfigError, excerpt, suggestion
@@ -18,11 +19,15 @@ _YAML = (".yaml", ".yml")
 @dataclass(frozen=True)
 class Catalog(Generic[S]):
     noun: str
+    base: type[S]
     classes: Mapping[str, Callable[[], S]]  # The names that stand for a class with its defaults.
     library: Path  # The folder of shipped files, each known by its stem.
     load_python: Callable[[Path], S] | None = None
 
     def names(self) -> list[str]:
+        return sorted({*self.own_names(), *plugins.offered(self.noun)})
+
+    def own_names(self) -> list[str]:
         return sorted([*self.classes, *self._shipped()])
 
     def load(self, name: str) -> S:
@@ -43,6 +48,12 @@ class Catalog(Generic[S]):
             return self.classes[name]()
         shipped = self._shipped()
         path = shipped.get(name, folder / name)
+        if name not in shipped and (entry := plugins.offered(self.noun).get(name)):
+            offer = plugins.load(entry, self.base, Path)
+            if not isinstance(offer, Path):
+                made: S = offer()
+                return made
+            path = offer
         if not is_file(path) and Path(name).parent.name in ("", "workloads"):
             path = next((file for file in shipped.values() if file.name == Path(name).name), path)
         if not is_file(path):

@@ -1,4 +1,4 @@
-"""config.json and config.ini: every object, with its parameters and ports resolved."""
+"""config.json, config.ini and config.dot: every object, with its parameters and ports resolved."""
 
 import json
 from collections.abc import Iterator
@@ -25,8 +25,8 @@ def describe(member: SimObject) -> dict[str, Any]:
     return entry
 
 
-def config_json(root: dict[str, Any]) -> str:
-    return json.dumps({"format": "archsim-config", "version": FORMAT_VERSION, **root}, indent=2) + "\n"
+def config_json(root: dict[str, Any], run: dict[str, Any]) -> str:
+    return json.dumps({"format": "archsim-config", "version": FORMAT_VERSION, "run": run, **root}, indent=2) + "\n"
 
 
 def config_ini(root: dict[str, Any]) -> str:
@@ -60,3 +60,27 @@ def _ini_value(value: Any) -> str:
     if isinstance(value, str) and value.isprintable():
         return value
     return "" if value is None else json.dumps(value)
+
+
+def config_dot(root: SimObject) -> str:
+    """For Graphviz: an object with ports is a box, inside a frame if it has such children, and a wire is an arrow."""
+    lines = ["digraph config {", "  rankdir=LR; node [shape=box, style=rounded]; edge [fontsize=10];"]
+    lines += (line for child in root.children() for line in _dot_objects(child, "  "))
+    for port in (port for member in root.descendants() for port in member.ports()):
+        for peer in port.connections if port.declaration.role in ("request", "network") else ():
+            ends = f'"{port.owner.path()}" -> "{peer.port.owner.path()}"'
+            both = ", dir=both" * (port.declaration.role == "network")
+            own, theirs = port.declaration.name, peer.port.declaration.name
+            lines.append(f'  {ends} [label="{theirs if both else own}", tooltip="{own} - {theirs}"{both}];')
+    return "\n".join([*lines, "}", ""])
+
+
+def _dot_objects(member: SimObject, indent: str) -> Iterator[str]:
+    label = json.dumps(f"{member._name}\n{type(member).__name__}", ensure_ascii=False)
+    inner = [line for child in member.children() for line in _dot_objects(child, indent + "  ")]
+    box = [f'{indent}"{member.path()}" [label={label}];']
+    if not inner:
+        yield from box if member._ports or not member.parameter_only or member._component else ()
+        return
+    yield f'{indent}subgraph "cluster_{member.path()}" {{ label="{member.path()}"; color=gray;'
+    yield from [*(["  " + box[0]] if member._ports else []), *inner, f"{indent}}}"]

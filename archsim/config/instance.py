@@ -8,23 +8,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from archsim.config.describe import config_ini, config_json, describe
+from archsim.config import checkpoint, state
+from archsim.config.describe import config_dot, config_ini, config_json, describe
+from archsim.config.record import RunRecord
 from archsim.config.simobject import SimObject, is_abstract
 from archsim.config.system import Root, System, Workload
+from archsim.config.tracing import Tracer
 from archsim.core.current import make_current
 from archsim.core.errors import ConfigError
-from archsim.core.simulation import ExitEvent, Simulation
-from archsim.stats.recorder import Recorder
+from archsim.core.events import LAST_TICK
+from archsim.core.simulation import ExitEvent, Simulation, tick_count
+from archsim.stats.recorder import Recorder, Values
 from archsim.stats.writer import stats_json, stats_text
 
 MAX_LISTED = 40
+MAX_PERIODIC_LINES = 5_000_000  # Dumps stay in memory until the run ends.
 
 
 class Observer(Protocol):
     """The command line, which shows progress and keeps the results."""
 
-    def starting(self, root: Root) -> None:
-        """A simulation is about to be built from this tree, which may still be changed."""
+    def starting(self, root: Root) -> str | None:
+        """A simulation is about to be built from this tree, which this may change. It may return a checkpoint."""
 
     def check_running(self, instance: Instance) -> None:
         """It is about to be simulated. This may raise, to end the script."""
@@ -51,14 +56,18 @@ def observer() -> Observer | None:
 class Instance(Simulation):
     """A Simulation built from a Root, with its statistics and its results."""
 
-    def __init__(self, root: Root) -> None:
-        objects = list(root.descendants())
+    def __init__(self, root: Root, checkpoint_dir: str | Path | None = None) -> None:
+        self.objects = objects = list(root.descendants())
         _check(objects)
         super().__init__(root.seed, root.tick)
         self.root = root
         self.workloads = [o for o in objects if isinstance(o, Workload)]
-        self._objects = objects
         self._description = describe(root)
+        restoration = None if checkpoint_dir is None else checkpoint.Restoration(checkpoint_dir)
+        self.record = RunRecord(objects, restoration.path if restoration else None)
+        self.inputs = self.record.inputs
+        if restoration:
+            restoration.check(self, built=False)
         for member in objects:
             if member._simulation:
                 member._simulation.invalidate("this simulation's objects have been instantiated again")
@@ -68,27 +77,49 @@ class Instance(Simulation):
             _bind_ports(member)
         for member in objects:
             member.init()
+        self._diagram = config_dot(root)
         self.recorder = Recorder(self, objects, [o for o in objects if isinstance(o, System)])
-        for member in objects:
-            member.startup()
+        self.tracer = Tracer(self)
+        self.fingerprints = {member: state.undeclared(member) for member in objects}
+        self.period: int | None = None
+        self._period_changes = 0
+        if restoration:
+            restoration.check(self, built=True)
+            restoration.apply(self)
+        else:
+            for member in objects:
+                member.startup()
 
     def simulate(self, ticks: int | None = None) -> ExitEvent:
         if watching := observer():
             watching.check_running(self)
         return super().simulate(ticks)
 
-    def stats(self) -> dict[str, float]:
+    def stats(self) -> Values:
         """Every statistic by name, as it stands."""
         return self._own_recorder().snapshot().values()
 
-    def dump_stats(self) -> dict[str, float]:
+    def dump_stats(self) -> Values:
+        self._note("dump")
         return self._own_recorder().dump().values()
 
     def reset_stats(self) -> None:
+        self._note("reset")
         self._own_recorder().reset()
 
+    def periodic_dump(self, ticks: int | None) -> None:
+        """Dumps and resets at every multiple of `ticks`. None, or 0, stops that."""
+        self.period = tick_count(ticks) if ticks else None
+        self._period_changes += 1
+        self._await_period(self._period_changes)
+
+    def checkpoint(self, folder: str | Path) -> None:
+        """Saves the simulation as it stands. An older checkpoint in the folder stays whole until this one is."""
+        self.require_usable()
+        checkpoint.save(self, folder)
+
     def save(self, folder: str | Path) -> None:
-        """Writes stats.txt, stats.json, config.ini, config.json and the workload's files."""
+        """Writes stats.txt, stats.json, config.ini, config.json, config.dot and the workload's files."""
         recorder = self._own_recorder()
         recorder.dump_if_changed()
         folder = Path(folder)
@@ -100,27 +131,52 @@ class Instance(Simulation):
         dumps = [dump.lines for dump in recorder.dumps]
         for name, text in (
             ("config.ini", config_ini(self._description)),
-            ("config.json", config_json(self._description)),
+            ("config.json", config_json(self._description, self.record.describe(self.seed, self._moment()))),
+            ("config.dot", self._diagram),
             ("stats.txt", stats_text(dumps)),
             ("stats.json", stats_json(dumps)),
         ):
             (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
 
+    def _await_period(self, changes: int) -> None:
+        def end_period() -> None:
+            if changes != self._period_changes:
+                return
+            if len(self.recorder.dumps) * len(self.dump_stats()) > MAX_PERIODIC_LINES:
+                raise ConfigError(f"periodic dumps have passed {MAX_PERIODIC_LINES:,} lines; choose a longer period")
+            self.reset_stats()
+            self._await_period(changes)
+
+        if self.period:
+            self.at((self.now // self.period + 1) * self.period, end_period)
+
+    def _moment(self) -> int | None:
+        """The current tick; None before any event has run; and the last of all once the workload has ended."""
+        return LAST_TICK if self.finished else self.now if self.started else None
+
+    def _note(self, step: str) -> None:
+        self.record.steps.append((self._moment(), step))
+
     def _own_recorder(self) -> Recorder:
-        if any(member._simulation is not self for member in self._objects):
+        if any(member._simulation is not self for member in self.objects):
             raise ConfigError("this simulation's objects have been instantiated again; read its results first")
         return self.recorder
 
 
-def instantiate(*, root: Root | None = None) -> Instance:
-    """Checks a tree, by default the newest Root's, builds its simulation and makes that the current one."""
+def instantiate(checkpoint_dir: str | Path | None = None, *, root: Root | None = None) -> Instance:
+    """Checks a tree, by default the newest Root's, builds its simulation and makes that the current one.
+
+    Given a checkpoint, the simulation goes on from there.
+    """
     root = root or Root.newest
     if root is None:
         raise ConfigError("there is nothing to instantiate: create Root(system=...) first")
+    if not isinstance(checkpoint_dir, (str, Path, type(None))):
+        raise ConfigError("instantiate() takes a checkpoint's folder; write root=... for a Root")
     if watching := observer():
-        watching.starting(root)
+        checkpoint_dir = watching.starting(root) or checkpoint_dir
     make_current(None)
-    instance = Instance(root)
+    instance = Instance(root, checkpoint_dir)
     make_current(instance)
     if watching:
         watching.started(instance)

@@ -13,22 +13,27 @@ _STEP = re.compile(r"(\w+)(?:\[([-\d:, ]{1,200})\])?")
 def apply_override(root: Root, assignment: str) -> None:
     """`system.nodelet[:].cores=2`. A list takes `[3]`, `[0,2]` or `[2:4]`, and means all of it without one."""
     path, equals, text = (part.strip() for part in assignment.partition("="))
-    *steps, name = path.removeprefix("root.").split(".")
     if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]
     try:
         if not equals:
             raise ConfigError("expected path=value, such as system.nodelet[:].cores=2")
-        targets: list[SimObject] = [root]
-        for step in steps:
-            targets = [child for target in targets for child in _select(target, step)]
-        for target in targets:
-            parameter = target._parameters.get(name)
-            if parameter is None:
-                raise ConfigError(f"{target.path()} has no parameter '{name}'{suggestion(name, target._parameters)}")
-            setattr(target, name, None if text in ("", "None") and parameter.default is None else text)
+        set_parameter(root, path, text)
     except ConfigError as error:
         raise ConfigError(f"-P {excerpt(assignment, 120)}: {error}") from None
+
+
+def set_parameter(root: Root, path: str, value: Any) -> None:
+    *steps, name = path.removeprefix("root.").split(".")
+    targets: list[SimObject] = [root]
+    for step in steps:
+        targets = [child for target in targets for child in _select(target, step)]
+    for target in targets:
+        parameter = target._parameters.get(name)
+        if parameter is None:
+            raise ConfigError(f"{target.path()} has no parameter '{name}'{suggestion(name, target._parameters)}")
+        cleared = isinstance(value, str) and value in ("", "None") and parameter.default is None
+        setattr(target, name, None if cleared else value.clone() if isinstance(value, SimObject) else value)
 
 
 def _select(parent: SimObject, step: str) -> list[SimObject]:

@@ -17,7 +17,7 @@ S = TypeVar("S", bound=SimObject)
 
 
 class Declare(Generic[T]):
-    """Declares parameters of one type. The keywords are `minimum`, `maximum` and `positive`."""
+    """Declares parameters of one type. The keywords are `minimum`, `maximum`, `positive` and `timing`."""
 
     def __init__(self, value_type: ValueType[T], vector: bool = False) -> None:
         self.value_type = value_type
@@ -60,16 +60,16 @@ class _Param:
 
     Int: ClassVar[Declare[int]] = Declare(ValueType("N", units.parse_int, limits=(-(2**63), 2**63 - 1)))
     Unsigned: ClassVar[Declare[int]] = Declare(ValueType("N", units.parse_int, limits=(0, 2**63 - 1)))
-    Cycles: ClassVar[Declare[int]] = Declare(ValueType("CYCLES", units.parse_int, limits=(0, 2**32 - 1)))
+    Cycles: ClassVar[Declare[int]] = Declare(ValueType("CYCLES", units.parse_int, limits=(0, 2**32 - 1), timing=True))
     Float: ClassVar[Declare[float]] = Declare(ValueType("X", units.parse_float))
     Bool: ClassVar[Declare[bool]] = Declare(ValueType("BOOL", units.parse_bool))
     String: ClassVar[Declare[str]] = Declare(ValueType("TEXT", _text))
     Path: ClassVar[Declare[str]] = Declare(ValueType("FILE", _text, is_path=True))
     Latency: ClassVar[Declare[Fraction]] = Declare(
-        ValueType("TIME", units.parse_time, units.show_time, limits=("0s", "200d"))
+        ValueType("TIME", units.parse_time, units.show_time, limits=("0s", "200d"), timing=True)
     )
     Frequency: ClassVar[Declare[Fraction]] = Declare(
-        ValueType("FREQUENCY", units.parse_frequency, units.show_frequency, limits=("1Hz", "1THz"))
+        ValueType("FREQUENCY", units.parse_frequency, units.show_frequency, limits=("1Hz", "1THz"), timing=True)
     )
     MemorySize: ClassVar[Declare[int]] = Declare(
         ValueType("SIZE", units.parse_capacity, units.show_capacity, limits=("0B", "1024PiB"))
@@ -78,7 +78,7 @@ class _Param:
         ValueType("SIZE", units.parse_data_size, units.show_data_size, limits=("0B", "1024PiB"))
     )
     Bandwidth: ClassVar[Declare[Fraction]] = Declare(
-        ValueType("RATE", units.parse_bandwidth, units.show_bandwidth, limits=("1B/s", "1000PB/s"))
+        ValueType("RATE", units.parse_bandwidth, units.show_bandwidth, limits=("1B/s", "1000PB/s"), timing=True)
     )
 
     @staticmethod

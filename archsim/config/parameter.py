@@ -26,6 +26,8 @@ class ValueType(Generic[T]):
     holds: Callable[[], type[SimObject]] | None = None  # Set if the values are SimObjects.
     is_path: bool = False  # In a YAML file, it is relative to that file.
     limits: tuple[Any, Any] = (None, None)
+    timing: bool = False  # The default for parameters of this type.
+    structure: Callable[[T], Any] | None = None  # The part of a value that is not timing, if there is both.
 
 
 @dataclass(eq=False)
@@ -37,7 +39,12 @@ class Parameter(Generic[T]):
     minimum: Any = None
     maximum: Any = None
     positive: bool = False
+    timing: bool | None = None  # Whether a checkpoint may be restored under another value.
     name: str = ""
+
+    @property
+    def is_timing(self) -> bool:
+        return self.type.timing if self.timing is None else self.timing
 
     def __set_name__(self, owner: object, name: str) -> None:
         self.name = name

@@ -8,23 +8,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
+from archsim.config import plugins
 from archsim.config.parameter import Parameter
 from archsim.config.ports import Connection, Port, PortRef
 from archsim.config.proxy import Proxy
+from archsim.config.trace_point import TracePoint
 from archsim.core.component import Component
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import Simulation
 from archsim.stats.kinds import Statistic
 
 S = TypeVar("S", bound="SimObject")
+_RESERVED = ("type", "name", "path")
 _CLASSES: WeakValueDictionary[str, type[SimObject]] = WeakValueDictionary()
 
 
 def simobject_class(name: str, base: type[S]) -> type[S]:
     """The subclass of `base` with this name. Raises ValueError if there is none."""
+    offered = plugins.offered("object") if name not in _CLASSES else {}
+    if name in offered:
+        _CLASSES[name] = plugins.load(offered[name], SimObject)
     fitting = {known: cls for known, cls in _CLASSES.items() if issubclass(cls, base) and not is_abstract(cls)}
     if name not in fitting:
-        raise ValueError(f"there is no {base.__name__} called '{name}'{suggestion(name, fitting)}")
+        raise ValueError(
+            f"there is no {base.__name__} called '{name}'{suggestion(name, {*fitting, *offered} - {name})}"
+        )
     return fitting[name]
 
 
@@ -44,6 +52,8 @@ class SimObject:
     """
 
     statistics: ClassVar[Sequence[Statistic]] = ()
+    trace_points: ClassVar[Sequence[TracePoint]] = ()
+    state: ClassVar[tuple[str, ...]] = ()  # The attributes that change during a run, besides its bases'.
     abstract: ClassVar[bool] = False  # True if only its subclasses can be instantiated. It is not inherited.
     parameter_only: ClassVar[bool] = False  # True if it does nothing unless it is some parameter's value.
 
@@ -66,6 +76,8 @@ class SimObject:
                 near = difflib.get_close_matches(name, parameters, cutoff=0.8)
                 if near:  # A misspelt default. Any other plain attribute is the class's own business.
                     raise NoSuchMember(f"{cls.__name__} has no parameter '{name}'{suggestion(name, near)}")
+        for name in set(_RESERVED) & set(parameters):
+            raise ConfigError(f"{cls.__name__} cannot have a parameter called '{name}': config.json uses that name")
         cls._parameters = parameters
         cls._ports = {n: p for n, p in (inherited | dict(vars(cls))).items() if isinstance(p, Port)}
 
@@ -93,7 +105,27 @@ class SimObject:
         """Runs once every component exists and has its ports bound."""
 
     def startup(self) -> None:
-        """Schedules the first events."""
+        """Schedules the first events. A restore from a checkpoint takes its place."""
+
+    @property
+    def simulation(self) -> Simulation:
+        if self._simulation is None:
+            raise ConfigError(f"{self.path()} has not been instantiated")
+        return self._simulation
+
+    # Checkpoints, which save the component's tables and the attributes in `state` without being asked.
+
+    def state_arrays(self) -> Mapping[str, Any]:
+        """Other numpy arrays that a run changes. A restore fills them in place."""
+        return {}
+
+    def derived_structure(self) -> Mapping[str, str]:
+        """Digests of what `create` has made and the state depends on. A restore must find the same."""
+        return {}
+
+    def waiting_for(self) -> list[str]:
+        """After `simulation.begin(self)`, who waits for what if no event is left."""
+        return [f"{self.path()} has not ended"]
 
     # Statistics.
 
@@ -136,7 +168,9 @@ class SimObject:
 
     def clone(self: S) -> S:
         """A copy with the same parameters and copies of the children, and no port connected."""
-        copy = type(self)()
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), _simulation=None, _component=None)  # With what a subclass's constructor has kept.
+        SimObject.__init__(copy)
         for name, value in self._values.items():
             if name not in self._children:
                 copy._set_parameter(self._parameters[name], value)
@@ -174,7 +208,7 @@ class SimObject:
         fitting = [n for n, p in self._parameters.items() if p.type.holds and isinstance(value, p.type.holds())]
         if difflib.get_close_matches(name, fitting, cutoff=0.8):
             raise self._no_such(name)
-        if inspect.getattr_static(type(self), name, None) is not None or not name.isidentifier():
+        if inspect.getattr_static(type(self), name, None) is not None or not name.isidentifier() or name in _RESERVED:
             raise ConfigError(f"{self.path()}: '{name}' cannot be the name of a child")
         self._adopt(name, member)
 

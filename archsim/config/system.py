@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
+from archsim.core.errors import ConfigError
 
 
 class Workload(SimObject):
@@ -43,7 +44,7 @@ class Root(SimObject):
     """The top of the tree."""
 
     seed = Param.Unsigned(0, "Seed from which every random stream derives")
-    tick = Param.Latency("1ps", "Length of a tick. A run lasts at most 2^64 of them", minimum="1ps")
+    tick = Param.Latency("1ps", "Length of a tick. A run lasts at most 2^64 of them", minimum="1ps", timing=False)
 
     newest: ClassVar[Root | None] = None  # What `instantiate` takes if it is given none.
 
@@ -51,6 +52,10 @@ class Root(SimObject):
         super().__init__(**members)
         self._name = "root"
         Root.newest = self
+
+    def validate(self) -> None:
+        for name in {"format", "version", "run"} & set(self._children):
+            raise ConfigError(f"a child of the Root cannot be called '{name}': config.json uses that name")
 
     def _prefix(self) -> str:
         return ""

@@ -26,7 +26,7 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
     """
     document = _compose(path)
     entries = _entries(path, document)
-    entries.pop("description", None)
+    description = _scalar(path, *entries.pop("description")) if "description" in entries else None
     if "version" in entries:
         key, value = entries.pop("version")
         if _scalar(path, key, value) not in (str(FORMAT_VERSION), f"{FORMAT_VERSION}.0"):
@@ -39,6 +39,7 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
     except ValueError as error:
         raise _error(path, key, str(error)) from None
     _apply(path, target, entries)
+    target.__doc__ = description or target.__doc__
     return target
 
 

@@ -13,7 +13,8 @@
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from archsim.core.events cimport EventQueue, enqueue
+from archsim.core.bits cimport unlikely
+from archsim.core.events cimport Callback, EventQueue, enqueue
 from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Tick
 
@@ -43,8 +44,11 @@ cdef struct Peer:
 
 cdef class Component:
     cdef readonly EventQueue queue
+    cdef uint64_t traced      # A bit for each trace point that is on.
+    cdef object tracer
+    cdef readonly dict handlers  # Name -> the queue's number for it.
     cdef readonly dict state  # Name -> Table: everything that changes during a run, but for the counters.
-    cdef list counters        # Tables whose fields are the statistics of the same names.
+    cdef readonly list counters  # Tables whose fields are the statistics of the same names.
     cdef Table peers          # A Peer for each port.
     cdef list neighbours      # Keeps alive what `peers` points to.
 
@@ -52,6 +56,10 @@ cdef class Component:
     cdef void* add_state(self, str name, dtype, size_t rows) except NULL
     cdef void* add_counters(self, dtype, size_t rows) except NULL
     cdef Pool add_pool(self, str name, dtype)
+    # Returns the number to `schedule`. The callback gets this component, and the event's argument, which is a row
+    # of `rows` unless that is None. A checkpoint knows the handler by its name.
+    cdef uint32_t add_handler(self, str name, Callback callback, Table rows) except? 0
+    cdef int emit(self, uint32_t point, uint64_t a, uint64_t b, uint64_t c, uint64_t d) except -1 nogil
     # Brings the counters that grow with time, such as busy ticks, up to the current tick.
     cdef void settle(self) noexcept nogil
 
@@ -63,6 +71,11 @@ cdef class Component:
 
 cdef inline Tick now(Component self) noexcept nogil:
     return self.queue.wheel.now
+
+
+# `point` is a position in the SimObject's `trace_points`, which says what the numbers mean.
+cdef inline int trace(Component self, uint32_t point, uint64_t a, uint64_t b, uint64_t c, uint64_t d) except -1 nogil:
+    return self.emit(point, a, b, c, d) if unlikely(self.traced & 1ULL << point != 0) else 0
 
 
 cdef inline int schedule(Component self, Tick tick, uint32_t handler, uint32_t argument) except -1 nogil:

@@ -11,6 +11,7 @@ cdef int unsupported(Component component, const char* what) except -1 nogil:
 cdef class Component:
     def __init__(self, EventQueue queue not None):
         self.queue = queue
+        self.handlers = {}
         self.state = {}
         self.counters = []
         self.peers = Table(np.dtype((np.void, sizeof(Peer))), 0)
@@ -24,6 +25,10 @@ cdef class Component:
         for port, (component, peer_port) in enumerate(peers):
             (<Peer*>self.peers.data)[port] = Peer(<PyObject*>component, peer_port)
 
+    def set_tracer(self, uint64_t traced, tracer):
+        self.traced = traced
+        self.tracer = tracer
+
     def read_counters(self):
         """Name -> array with an entry for each row of its table, as of the current tick."""
         self.settle()
@@ -36,6 +41,7 @@ cdef class Component:
 
     cdef void* add_state(self, str name, dtype, size_t rows) except NULL:
         cdef Table table = Table(dtype, rows)
+        table.growable = False
         self.state[name] = table
         return table.data
 
@@ -45,8 +51,18 @@ cdef class Component:
 
     cdef void* add_counters(self, dtype, size_t rows) except NULL:
         cdef Table table = Table(dtype, rows)
+        table.growable = False
         self.counters.append(table)
         return table.data
+
+    cdef uint32_t add_handler(self, str name, Callback callback, Table rows) except? 0:
+        self.handlers[name] = self.queue.add_handler(self, callback, rows)
+        return self.handlers[name]
+
+    cdef int emit(self, uint32_t point, uint64_t a, uint64_t b, uint64_t c, uint64_t d) except -1 nogil:
+        with gil:
+            self.tracer(point, a, b, c, d)
+        return 0
 
     cdef void settle(self) noexcept nogil:
         pass

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Protocol
 from archsim.core.errors import ConfigError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from archsim.core.simulation import ExitEvent
 
 
@@ -17,6 +19,8 @@ class Current(Protocol):
     def stats(self) -> dict[str, float]: ...
     def dump_stats(self) -> dict[str, float]: ...
     def reset_stats(self) -> None: ...
+    def periodic_dump(self, ticks: int | None) -> None: ...
+    def checkpoint(self, folder: str | Path) -> None: ...
 
 
 _current: Current | None = None

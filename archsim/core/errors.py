@@ -39,11 +39,11 @@ class KernelFault(SimulationError):
     """A kernel did something illegal, such as indexing out of range."""
 
 
-def suggestion(name: str, valid: Iterable[str]) -> str:
+def suggestion(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message about an unknown name: the nearest valid one, or else all of them."""
     names = sorted(valid)
     folded = {known.casefold(): known for known in names}
-    nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.6)
+    nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
     if nearest:
         return f"; did you mean '{folded[nearest[0]]}'?"
     return f"; choose from {', '.join(names)}" if names else ""

@@ -69,7 +69,7 @@ cdef class EventQueue:
     cdef Table handlers
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
     cdef list referenced      # Keeps alive what `handlers` points to.
-    cdef readonly dict state  # Name -> Table.
+    cdef tuple tables         # Keeps alive `wheel`, `near` and `far`.
 
     # Returns the new handler's number. `rows` may be None.
     cdef uint32_t add_handler(self, owner, Callback callback, Table rows) except? 0

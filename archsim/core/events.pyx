@@ -27,7 +27,7 @@ cdef class EventQueue:
         """`coarseness` is about log2 of a tick in ps. It only affects speed."""
         cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_WORDS * 64), far = Table(FIFO, FAR_LEVELS * 64)
         self.events = Pool(EVENT)
-        self.state = {"wheel": wheel, "near": near, "far": far, "events": self.events}
+        self.tables = wheel, near, far
         self.wheel = <Wheel*>wheel.data
         self.wheel.window_bits = max(WINDOW - max(coarseness, 0), <int>MOST_SLOTS)
         self.wheel.window_end = self.wheel.window_mask = (1ULL << self.wheel.window_bits) - 1
@@ -97,6 +97,33 @@ cdef class EventQueue:
         """Moves the clock on, after `run` has found no event up to `tick`."""
         self.wheel.now = max(self.wheel.now, tick)
         self.wheel.horizon = max(self.wheel.horizon, tick)
+
+    def pending(self):
+        """A copy of the waiting events, in the order in which they will run."""
+        _, near, far = self.tables
+        rows = self.chain(self.wheel.due.head)
+        for head in near.array[near.array != 0].tolist():
+            rows += reversed(self.chain(head))
+        for head in far.array["head"].tolist():
+            rows += self.chain(head)
+        events = self.events.array[np.array(rows, np.intp)]
+        events["next"] = 0
+        return events[np.lexsort((events["priority"], events["tick"]))]
+
+    def chain(self, uint32_t row):
+        rows = []
+        while row:
+            rows.append(row)
+            row = (<Event*>self.events.data)[row].next
+        return rows
+
+    def resume(self, Tick tick, events):
+        """Starts an empty queue at `tick`, with the events that `pending` returned then."""
+        if not self.empty:
+            raise SimulationError("a model scheduled an event in create() or init(); that belongs in startup()")
+        self.idle_until(tick)
+        for when, priority, handler, argument in events[["tick", "priority", "handler", "argument"]].tolist():
+            self.enqueue_anywhere(when, priority, handler, argument)
 
     cdef int enqueue_anywhere(self, Tick tick, int32_t priority, uint32_t handler, uint32_t argument) except -1 nogil:
         if tick < self.wheel.now or tick == UINT64_MAX:

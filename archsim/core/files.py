@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import hashlib
 import io
 import linecache
 import lzma
@@ -10,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from archsim.core.errors import InputError
 
@@ -87,3 +89,24 @@ def compile_python(path: Path) -> CodeType:
         raise InputError(path, error.lineno, f"this is not valid Python: {error.msg}") from None
     except (RecursionError, MemoryError):
         raise InputError(path, None, "it nests too deeply for Python") from None
+
+
+def digest(*parts: Any) -> str:
+    """A SHA-256 of arrays, and of other values as they print."""
+    return hashlib.sha256(
+        b"".join(p.tobytes() if hasattr(p, "tobytes") else repr(p).encode() for p in parts)
+    ).hexdigest()
+
+
+def file_digest(path: str | Path) -> str | None:
+    """The SHA-256 of a file as it is stored. None if it is missing, or a pipe, which can be read only once."""
+    try:
+        if not Path(path).is_file():
+            return None
+        with Path(path).open("rb") as file:
+            running = hashlib.sha256()
+            while chunk := file.read(CHUNK_BYTES):
+                running.update(chunk)
+        return running.hexdigest()
+    except (OSError, ValueError):
+        return None

@@ -1,5 +1,6 @@
 """The memory of the computer that runs the simulator."""
 
+import gc
 import os
 import resource
 import sys
@@ -30,6 +31,8 @@ def peak_resident_bytes() -> int:
 
 def require_memory(size: int, what: str) -> None:
     """Refuses an allocation for which the host would kill the process."""
+    if size > 2**25:
+        gc.collect()  # A finished simulation is a cycle of few objects, so Python is in no hurry to free it.
     if size > memory_bytes():
         raise ConfigError(
             f"{what} needs {size / 2**30:,.1f} GiB of host memory, and this host has {memory_bytes() / 2**30:,.1f} GiB"

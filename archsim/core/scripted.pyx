@@ -1,24 +1,27 @@
-"""A component whose behaviour a Python subclass supplies. Packets reach it as dicts of their fields."""
+"""A component that hands its events and packets to a Python object. Packets cross as dicts of their fields."""
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, uint32_t
 
-from archsim.core.component cimport Component, Packet, respond, retry
+from archsim.core.component cimport Component, Packet, request, respond, retry
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.timing cimport Tick
 
 
 cdef class ScriptedComponent(Component):
-    """Calls the subclass's `on_event(argument)` and `on_request(port, packet) -> taken`."""
-
+    cdef object script  # Has `_on_event(argument)` and `_on_port(call, port, packet, done)`.
     cdef uint32_t handler
 
-    def __init__(self, EventQueue queue):
+    def __init__(self, EventQueue queue, script):
         Component.__init__(self, queue)
-        self.handler = queue.add_handler(self, on_event, None)
+        self.script = script
+        self.handler = self.add_handler("event", on_event, None)
 
     def schedule(self, Tick tick, uint32_t argument=0, int32_t priority=0):
         enqueue(self.queue, tick, priority, self.handler, argument)
+
+    def request(self, uint32_t port, Packet packet):
+        return bool(request(self, self.checked(port), &packet))
 
     def respond(self, uint32_t port, Packet packet, Tick done):
         respond(self, self.checked(port), &packet, done)
@@ -28,15 +31,23 @@ cdef class ScriptedComponent(Component):
 
     cdef uint32_t checked(self, uint32_t port) except? 0:
         if port >= self.peers.rows:
-            raise IndexError(f"{type(self).__name__} has no port {port}")
+            raise IndexError(f"there is no port {port}")
         return port
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         with gil:
-            return bool(self.on_request(port, <Packet>packet[0]))
+            return self.script._on_port("request", port, <Packet>packet[0], None)
+
+    cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
+        with gil:
+            return self.script._on_port("response", port, <Packet>packet[0], done)
+
+    cdef int recv_retry(self, uint32_t port) except -1 nogil:
+        with gil:
+            return self.script._on_port("retry", port, None, None)
 
 
 cdef int on_event(PyObject* owner, uint32_t argument) except -1 nogil:
     with gil:
-        (<object>owner).on_event(argument)
+        (<ScriptedComponent>owner).script._on_event(argument)
     return 0

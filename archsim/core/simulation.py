@@ -58,9 +58,11 @@ class Simulation:
         self.max_tick: int | None = None  # No `simulate` goes beyond it.
         self.last_exit: ExitEvent | None = None
         self.on_poll: Callable[[], None] = lambda: None
-        self._activities: list[Activity] = []
-        self.finished = False
+        self.activities: list[Activity] = []
+        self.started = self.finished = False
+        self._alarms: list[tuple[int, Callable[[], object]]] = []
         self._interrupted = False
+        self._in_event = False
         self._unusable: str | None = None
 
     @property
@@ -85,26 +87,37 @@ class Simulation:
         return stream_seed(self.seed, name)
 
     def begin(self, activity: Activity) -> None:
-        self._activities.append(activity)
+        self.activities.append(activity)
 
     def end(self, activity: Activity) -> None:
-        self._activities.remove(activity)
-        if not self._activities:
+        if activity not in self.activities:
+            raise ConfigError(f"{activity} ends, but has not called simulation.begin(self)")
+        self.activities.remove(activity)
+        if not self.activities:
             self.finished = True
             self.queue.stop()
+
+    def at(self, tick: int, action: Callable[[], object], last: bool = False) -> None:
+        """Calls `action` after a tick's events and, if `last`, its other actions. It hides no deadlock."""
+        self._alarms.insert(len(self._alarms) if last else 0, (max(tick, self.now), action))
 
     def invalidate(self, reason: str) -> None:
         """Makes every later `simulate` fail with this message."""
         self._unusable = reason
 
-    def simulate(self, ticks: int | None = None) -> ExitEvent:
-        """Runs for `ticks` from now, events at the last one included, or until the workload ends."""
+    def require_usable(self) -> None:
         if self._unusable:
             raise ConfigError(self._unusable)
-        limit = LAST_TICK if ticks is None else min(self.now + _tick_count(ticks), LAST_TICK)
+        if self._in_event:
+            raise ConfigError("a model cannot simulate or checkpoint from within an event; let the script do it")
+
+    def simulate(self, ticks: int | None = None) -> ExitEvent:
+        """Runs for `ticks` from now, events at the last one included, or until the workload ends."""
+        self.require_usable()
+        limit = LAST_TICK if ticks is None else min(self.now + tick_count(ticks), LAST_TICK)
         if self.max_tick is not None:
             limit = min(limit, self.max_tick)
-        self._interrupted = False
+        self.started, self._interrupted = True, False
         try:
             with self._deferred_interrupt():
                 cause = self._run(limit)
@@ -115,21 +128,29 @@ class Simulation:
         return self.last_exit
 
     def _run(self, limit: int) -> ExitCause:
-        dry = False
-        while not (dry or self.finished or self._interrupted):
-            dry = self.queue.run(limit, EVENTS_BETWEEN_POLLS)
-            self.on_poll()
-        if self._interrupted:
-            return ExitCause.INTERRUPT
-        if self.finished:
-            return ExitCause.FINISHED
-        if self.queue.empty and self._activities:
-            waits = [f"\n  {line}" for activity in self._activities for line in activity.waiting_for()]
-            raise Deadlock(f"deadlock at tick {self.now}: no event is left, but work is{''.join(waits)}")
-        if limit == LAST_TICK:
-            return ExitCause.FINISHED
-        self.queue.idle_until(limit)
-        return ExitCause.LIMIT
+        while True:
+            stop = min([limit, *(tick for tick, _ in self._alarms)])
+            dry = False
+            while not (dry or self.finished or self._interrupted):
+                self._in_event = True
+                dry = self.queue.run(stop, EVENTS_BETWEEN_POLLS)
+                self._in_event = False
+                self.on_poll()
+            if self._interrupted:
+                return ExitCause.INTERRUPT
+            if self.finished:
+                return ExitCause.FINISHED
+            if self.queue.empty and self.activities:
+                waits = [f"\n  {line}" for activity in self.activities for line in activity.waiting_for()]
+                raise Deadlock(f"deadlock at tick {self.now}: no event is left, but work is{''.join(waits)}")
+            if self.queue.empty and limit == LAST_TICK:
+                return ExitCause.FINISHED
+            self.queue.idle_until(stop)
+            for alarm in [alarm for alarm in self._alarms if alarm[0] == stop]:
+                self._alarms.remove(alarm)
+                alarm[1]()
+            if stop == limit:
+                return ExitCause.LIMIT
 
     @contextmanager
     def _deferred_interrupt(self) -> Iterator[None]:
@@ -155,11 +176,11 @@ class Simulation:
         return ticks
 
 
-def _tick_count(ticks: Any) -> int:
+def tick_count(ticks: Any) -> int:
     try:
         count = int(ticks) if isinstance(ticks, float) and ticks.is_integer() else operator.index(ticks)
     except TypeError:
         count = -1
     if count < 0:
-        raise ConfigError(f"simulate() takes a whole number of ticks, 0 or more, not {excerpt(ticks)}")
+        raise ConfigError(f"expected a whole number of ticks, 0 or more, not {excerpt(ticks)}")
     return count

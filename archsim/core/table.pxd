@@ -14,11 +14,19 @@ cdef void* probe() noexcept
 cdef object struct_dtype(dict fields, size_t size)
 
 
+# Every module that cimports any of our .pxd files looks this class up by name before it runs a line, so one that
+# was compiled against another number fails to import, where it would otherwise crash. The number goes up with
+# every change to a .pxd file; tests/test_plugins.py notices.
+cdef class Abi1:
+    pass
+
+
 cdef class Table:
     cdef readonly object array  # The rows, as numpy sees them. They start zeroed, on a host cache line.
     cdef char* data             # The same memory. `resize` moves it.
     cdef size_t itemsize        # Bytes from one row to the next.
     cdef readonly size_t rows
+    cdef public bint growable   # False if its owner keeps a pointer to the rows, so that they must not move.
 
     cpdef int resize(self, size_t rows) except -1
 

@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike, NDArray
 FIFO: np.dtype[Any]
 
 class Table:
+    growable: bool
     def __init__(self, dtype: DTypeLike, rows: int = 1) -> None: ...
     @property
     def array(self) -> NDArray[Any]: ...

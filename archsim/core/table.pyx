@@ -45,10 +45,21 @@ cdef object struct_dtype(dict fields, size_t size):
 FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
 
 
+cdef class Abi1:
+    pass
+
+
+def __getattr__(name):
+    if name.startswith("Abi"):
+        raise ImportError("it was compiled against another release of archsim; build and install it again")
+    raise AttributeError(name)
+
+
 cdef class Table:
     def __init__(self, dtype, size_t rows=1):
         self.array = np.zeros(0, dtype)
         self.itemsize = np.dtype(dtype).itemsize
+        self.growable = True
         self.resize(rows)
 
     cpdef int resize(self, size_t rows) except -1:

@@ -8,5 +8,5 @@ from archsim.machines.machine import Machine
 from archsim.machines.nodelets import NodeletMachine
 
 MACHINES: Catalog[Machine] = Catalog(
-    "machine", {"nodelets": NodeletMachine}, Path(str(resources.files("archsim.machines") / "presets"))
+    "machine", Machine, {"nodelets": NodeletMachine}, Path(str(resources.files("archsim.machines") / "presets"))
 )

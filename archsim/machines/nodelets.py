@@ -5,6 +5,7 @@ from archsim.config.proxy import Proxy
 from archsim.config.system import System
 from archsim.core.errors import ConfigError
 from archsim.machines.machine import Machine
+from archsim.mem.base import MemoryObject
 from archsim.mem.simple_memory import SimpleMemory
 from archsim.net.message_network import MessageNetwork
 from archsim.net.routes import MAX_ENDPOINTS
@@ -20,7 +21,7 @@ class NodeletMachine(Machine):
     channels = Param.Int(1, "Memory channels a nodelet", minimum=1, maximum=64)
     clock = Param.Frequency("150MHz", "Clock of the cores")
     nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
-    memory = Param.Object(SimpleMemory)(SimpleMemory(), "The memory channel that is copied")
+    memory = Param.Object(MemoryObject)(SimpleMemory(), "The memory channel that is copied")
     network = Param.Object(MessageNetwork)(MessageNetwork(), "The network")
 
     def build(self) -> System:

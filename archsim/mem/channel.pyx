@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component, Packet, now, respond
+from archsim.core.component cimport Component, Packet, now, respond, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
@@ -44,7 +44,9 @@ cdef class Channel(Component):
         (<uint64_t*>self.count)[packet.command] += 1
         self.count.transfers += transfers
         self.count.bytesMoved += size
-        cdef Tick moved = book(self.bus, now(self), duration(&self.byte_time, size, &self.bus.carry))
+        cdef Tick busy = duration(&self.byte_time, size, &self.bus.carry)
+        cdef Tick moved = book(self.bus, now(self), busy)
+        trace(self, 0, packet.command, packet.address, moved - busy, moved)
         respond(self, port, packet, later(moved, self.latency))
         return True
 

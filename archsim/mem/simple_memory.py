@@ -1,7 +1,8 @@
 """A memory channel with a latency and a bandwidth."""
 
 from archsim.config.param import Param
-from archsim.config.ports import ResponsePort
+from archsim.config.trace_point import TracePoint
+from archsim.core.component import Command
 from archsim.core.simulation import Simulation
 from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
 from archsim.mem.channel import Channel
@@ -14,8 +15,6 @@ class SimpleMemory(MemoryObject):
     size = Param.MemorySize("8GiB", "Capacity", minimum="64B")
     latency = Param.Latency("50ns", "Time from the end of a request's transfers to its response")
     bandwidth = Param.Bandwidth("1.6GB/s", "Rate of the transfers")
-
-    port = ResponsePort("Takes requests")
 
     statistics = (
         Scalar("readReqs", "Reads", "Count"),
@@ -32,6 +31,15 @@ class SimpleMemory(MemoryObject):
             "Ratio",
             lambda w: ratio(w["busyTicks"], w.ticks),
             "memory channels",
+        ),
+    )
+
+    trace_points = (
+        TracePoint(
+            "Memory",
+            "Each request as it arrives, and when its bytes will move",
+            lambda _, command, address, start, end: f"{Command(command).name} {address:#x} moves from {start} to {end}",
+            lambda _, command, address, start, end: ("transfers", Command(command).name, start, end),
         ),
     )
 

@@ -5,7 +5,7 @@ import numpy as np
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component, Packet, now, post, schedule
+from archsim.core.component cimport Component, Packet, now, post, schedule, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.histogram cimport Histogram, sample
 from archsim.core.table cimport Pool, Table, give, probe, struct_dtype, take
@@ -48,7 +48,7 @@ cdef class Fabric(Component):
     cdef Table links
     cdef Table next_link  # By vertex and destination.
     cdef uint32_t endpoints
-    cdef uint32_t handlers[2]  # By whether the link ends at the destination.
+    cdef uint32_t arrivals[2]  # By whether the link ends at the destination.
     cdef Server* servers
     cdef Pool messages
     cdef LinkCounters* link_count
@@ -64,8 +64,8 @@ cdef class Fabric(Component):
         self.endpoints = next_link.shape[1]
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
         self.messages = self.add_pool("messages", MESSAGE)
-        self.handlers[False] = queue.add_handler(self, on_hop, self.messages)
-        self.handlers[True] = queue.add_handler(self, on_arrival, self.messages)
+        self.arrivals[False] = self.add_handler("hop", on_hop, self.messages)
+        self.arrivals[True] = self.add_handler("arrival", on_arrival, self.messages)
         self.link_count = <LinkCounters*>self.add_counters(LINK_COUNTERS, len(links))
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
@@ -109,7 +109,9 @@ cdef inline int forward(Fabric self, uint32_t row, Message* message, Tick hold) 
     cdef Link* link = <Link*>self.links.data + number
     cdef Server* server = self.servers + number
     cdef Tick busy = max(duration(&link.byte_time, message.packet.size, &server.carry), hold)
-    cdef uint32_t handler = self.handlers[link.target == message.packet.destination]
+    cdef uint32_t handler = self.arrivals[link.target == message.packet.destination]
     self.link_count[number].linkBytes += message.packet.size
     message.vertex = link.target
-    return schedule(self, later(book(server, now(self), busy), link.latency), handler, row)
+    cdef Tick sent = book(server, now(self), busy)
+    trace(self, 0, number, message.packet.size, sent - busy, sent)
+    return schedule(self, later(sent, link.latency), handler, row)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from archsim.config.param import Param
 from archsim.config.ports import VectorNetworkPort
 from archsim.config.simobject import SimObject
+from archsim.config.trace_point import TracePoint
+from archsim.core.files import digest
 from archsim.core.simulation import Simulation
 from archsim.net.fabric import Fabric
 from archsim.net.routes import find_routes
@@ -54,6 +58,20 @@ class MessageNetwork(SimObject):
             "links between switches",
         ),
     )
+
+    trace_points = (
+        TracePoint(
+            "Network",
+            "Each message as it reaches a link, and when it will be sent",
+            lambda self, link, size, start, end: (
+                f"link {self._routes.links[link].name} sends {size} bytes from {start} to {end}"
+            ),
+            lambda self, link, size, start, end: (self._routes.links[link].name, f"{size} bytes", start, end),
+        ),
+    )
+
+    def derived_structure(self) -> Mapping[str, str]:
+        return {"routing table": digest(self._routes.next_link, [link.name for link in self._routes.links])}
 
     def create(self, simulation: Simulation) -> Fabric:
         endpoints = len(self.endpoints.connections)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+import numbers
+from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any
 
 import networkx as nx
@@ -11,6 +13,7 @@ import networkx as nx
 from archsim.config.param import Declare, Param
 from archsim.config.parameter import ValueType
 from archsim.config.simobject import SimObject
+from archsim.config.units import show_bandwidth, show_time
 
 
 class Topology(SimObject):
@@ -62,26 +65,38 @@ class GroupedTopology(Topology):
 
 
 def _parse_graph(value: object) -> nx.Graph[Any]:
+    if isinstance(value, list) and all(isinstance(edge, list) and len(edge) == 4 for edge in value):
+        keys = ("bandwidth", "latency")
+        return nx.Graph((a, b, {k: q for k, q in zip(keys, given, strict=True) if q != ""}) for a, b, *given in value)
     if not isinstance(value, nx.Graph) or value.is_directed() or value.is_multigraph():
         raise ValueError("expected a networkx.Graph, undirected and with one edge a pair")
     return value
 
 
 def _show_graph(graph: nx.Graph[Any]) -> list[list[Any]]:
+    """An edge is [node, node, bandwidth, latency], and a quantity that it lacks is empty."""
+
+    def quantity(value: object, show: Callable[[Fraction], str]) -> str:
+        return show(value) if isinstance(value, Fraction) else str(value)
+
     return [
         [
-            *(end if isinstance(end, int) else str(end) for end in ends),
-            *(str(edge.get(key, "")) for key in keys),
+            *(int(end) if isinstance(end, numbers.Integral) else str(end) for end in ends),
+            quantity(edge.get("bandwidth", ""), show_bandwidth),
+            quantity(edge.get("latency", ""), show_time),
         ]
         for *ends, edge in graph.edges(data=True)
-        for keys in [("bandwidth", "latency")]
     ]
+
+
+def _edges(graph: nx.Graph[Any]) -> list[str]:
+    return sorted("-".join(sorted(map(str, ends))) for ends in graph.edges)
 
 
 class GraphTopology(Topology):
     """A graph of your own. An edge's `bandwidth` and `latency` attributes override the parameters."""
 
-    graph = Declare(ValueType("GRAPH", _parse_graph, _show_graph))("The networkx graph")
+    graph = Declare(ValueType("GRAPH", _parse_graph, _show_graph, structure=_edges))("The networkx graph")
     bandwidth = Param.Bandwidth(None, "Bandwidth of the edges that give none")
     latency = Param.Latency(None, "Latency of the edges that give none")
 

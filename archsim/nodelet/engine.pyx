@@ -11,7 +11,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
-from archsim.core.component cimport Command, Component, Packet, now, post, request, schedule
+from archsim.core.component cimport Command, Component, Packet, now, post, request, schedule, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, give, pop, probe, push, struct_dtype, take
 from archsim.core.timing cimport Rate, Tick, duration, settle_busy
@@ -33,6 +33,11 @@ cdef enum:  # Messages. The tag is a thread. The low byte of `command` is one of
     POSTED        # `address` is array and index, and `command`'s other bytes are op, modify and phase.
     ACK
     CHILD_ENDED
+
+cdef enum:  # Nodelet.trace_points.
+    TRACE_OPERATION
+    TRACE_MIGRATION
+    TRACE_SLOT
 
 cdef enum:  # Bytes of a message.
     CONTEXT_HEADER = 32
@@ -113,10 +118,10 @@ cdef class Engine(Component):
     def attach(self, Process process not None):
         self.process = process
         self.interpreter = process.interpreter
-        self.issue_event = self.queue.add_handler(self, on_issue, self.interpreter.threads)
-        self.resume_event = self.queue.add_handler(self, on_resume, self.interpreter.threads)
-        self.posted_served_event = self.queue.add_handler(self, on_posted_served, self.interpreter.threads)
-        self.launch_event = self.queue.add_handler(self, on_launch, self.interpreter.threads)
+        self.issue_event = self.add_handler("issue", on_issue, self.interpreter.threads)
+        self.resume_event = self.add_handler("resume", on_resume, self.interpreter.threads)
+        self.posted_served_event = self.add_handler("posted_served", on_posted_served, self.interpreter.threads)
+        self.launch_event = self.add_handler("launch", on_launch, self.interpreter.threads)
 
     def launch(self, uint32_t thread):
         thread_of(self.interpreter, thread).place = self.place
@@ -161,6 +166,7 @@ cdef class Engine(Component):
 # Events.
 
 cdef int on_issue(PyObject* self, uint32_t id) except -1 nogil:
+    trace(<Engine>self, TRACE_OPERATION, id, 0, 0, 0)
     return issue(<Engine>self, id, thread_of((<Engine>self).interpreter, id))
 
 
@@ -198,8 +204,9 @@ cdef inline int seat(Engine self, uint32_t id, Thread* thread, bint migrated) ex
     return execute(self, id, thread, instructions)
 
 
-cdef inline int vacate(Engine self, Thread* thread) except -1 nogil:
+cdef inline int vacate(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     cdef uint32_t first
+    trace(self, TRACE_SLOT, id, thread.since, now(self), 0)
     free_slot(self.slots, self.cores + thread.core, now(self))
     if unlikely(self.slots.run_queue.head != 0):
         first = pop(self.interpreter.threads, &self.slots.run_queue)
@@ -210,7 +217,7 @@ cdef inline int vacate(Engine self, Thread* thread) except -1 nogil:
 cdef inline int proceed(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     """Runs a thread whose operation is complete, unless its time slice is over and another waits."""
     if unlikely(self.slots.run_queue.head != 0 and now(self) - thread.since >= self.time_slice):
-        vacate(self, thread)
+        vacate(self, id, thread)
         return admit(self, id, thread)
     return execute(self, id, thread, self.interpreter.step(thread, self.costs))
 
@@ -221,9 +228,9 @@ cdef inline int execute(Engine self, uint32_t id, Thread* thread, uint64_t instr
     return schedule(self, done, self.issue_event, id)
 
 
-cdef int park(Engine self, Thread* thread) except -1 nogil:
+cdef int park(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     thread.status = PARKED
-    return vacate(self, thread)
+    return vacate(self, id, thread)
 
 
 # Memory operations.
@@ -303,12 +310,13 @@ cdef inline int migrate(Engine self, uint32_t id, Thread* thread, uint32_t home)
     if unlikely(thread.posted != 0):
         thread.status = AWAITING_ACK
         return 0
+    trace(self, TRACE_MIGRATION, id, home, context_bytes(thread), 0)
     thread.status = MIGRATED
     self.count.migrations += 1
     self.count.migrationBytes += context_bytes(thread)
     count_migration(self.process, thread.phase)
     send_context(self, MIGRANT, id, thread, home)
-    return vacate(self, thread)
+    return vacate(self, id, thread)
 
 
 cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
@@ -341,7 +349,7 @@ cdef int issue_control(Engine self, uint32_t id, Thread* thread) except -1 nogil
     if thread.op == Op.END:
         return end(self, id, thread)
     if thread.op == Op.SYNC and family_of(self.process, id).children:
-        return park(self, thread)
+        return park(self, id, thread)
     if thread.op == Op.CLOCK:
         frame_of(thread)[thread.result].i = now(self)
     elif thread.op == Op.NOTIFY:
@@ -372,7 +380,7 @@ cdef int resume_synchronized(Engine self, uint32_t id, Thread* thread) except -1
         woken.blocked = False
         if woken.status == PARKED:  # Otherwise its own answer is still to come.
             admit(self, row, woken)
-    return park(self, thread) if thread.blocked else proceed(self, id, thread)
+    return park(self, id, thread) if thread.blocked else proceed(self, id, thread)
 
 
 cdef int spawn(Engine self, uint32_t parent) except -1 nogil:
@@ -393,7 +401,7 @@ cdef int spawn(Engine self, uint32_t parent) except -1 nogil:
 cdef int end(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     cdef uint32_t row = family_of(self.process, id).parent
     cdef Thread* parent = thread_of(self.interpreter, row)
-    vacate(self, thread)
+    vacate(self, id, thread)
     self.process.finish(id)
     if row == 0:
         return 0

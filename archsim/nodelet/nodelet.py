@@ -5,6 +5,7 @@ from __future__ import annotations
 from archsim.config.param import Param
 from archsim.config.ports import EndpointPort, VectorRequestPort
 from archsim.config.proxy import Parent
+from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.mem.base import capacities_behind
@@ -18,7 +19,7 @@ MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach
 
 
 class Nodelet(Place):
-    """Cores, a run queue, and a memory controller that does atomics. docs/nodelets.md describes the model."""
+    """Cores, a run queue, and a memory controller that does atomics."""
 
     clock = Param.Frequency(Parent.clock, "Clock of the cores")
     cores = Param.Int(1, "Cores", minimum=1, maximum=256)
@@ -26,7 +27,9 @@ class Nodelet(Place):
     pipeline_depth = Param.Cycles(1, "Cycles from one of a thread's instructions to its next", minimum=1)
     time_slice = Param.Cycles(10_000, "Cycles after which a thread yields its slot to one that waits", minimum=1)
     context_interval = Param.Cycles(0, "Fewest cycles for which a context occupies the nodelet's port")
-    max_posted = Param.Int(16, "Unacknowledged remote writes and updates a thread", minimum=1, maximum=65_536)
+    max_posted = Param.Int(
+        16, "Unacknowledged remote writes and updates a thread", minimum=1, maximum=65_536, timing=True
+    )
     interleave = Param.MemorySize("64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB")
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
 
@@ -66,6 +69,28 @@ class Nodelet(Place):
             lambda w: ratio(w["slotTicks"], w.ticks * w.owner.cores * w.owner.threads_per_core),
             "thread slots",
             fills_when_others_do=True,
+        ),
+    )
+
+    trace_points = (
+        TracePoint(
+            "Exec",
+            "Each operation as it is issued, with its line of source",
+            lambda self, row, *_: f"{self.workload.thread_name(row)} issues {self.workload.operation(row)}",
+        ),
+        TracePoint(
+            "Migration",
+            "Each thread that leaves to reach a word",
+            lambda self, row, home, size, _: (
+                f"{self.workload.thread_name(row)} takes {size} bytes to nodelet {home} "
+                f"for {self.workload.operation(row)}"
+            ),
+        ),
+        TracePoint(
+            "Slot",
+            "Each thread that gives up its slot",
+            lambda self, row, since, *_: f"{self.workload.thread_name(row)} leaves the slot that it took at {since}",
+            lambda self, row, since, now, _: (self.workload.thread_name(row), self.workload.phase(row), since, now),
         ),
     )
 

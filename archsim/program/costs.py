@@ -7,7 +7,7 @@ from archsim.program.bytecode import Cost
 
 
 def _instructions(bytecodes: str) -> Parameter[int]:
-    return Param.Int(1, f"Instructions for {bytecodes}", minimum=1, maximum=10_000)
+    return Param.Int(1, f"Instructions for {bytecodes}", minimum=1, maximum=10_000, timing=True)
 
 
 class InstructionCosts(SimObject):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,9 @@ from archsim.config.proxy import Parent
 from archsim.config.simobject import SimObject
 from archsim.config.system import Workload
 from archsim.core.errors import ConfigError, excerpt
+from archsim.core.files import digest
 from archsim.core.simulation import Simulation
+from archsim.program.bytecode import Op
 from archsim.program.compiler import Target, compile_program
 from archsim.program.compiler.ir import RecordType, Type, to_bits
 from archsim.program.compiler.source import source_of
@@ -49,7 +52,11 @@ class ProgramWorkload(Workload):
 
     abstract = True
 
-    max_threads = Param.Int(2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28)
+    state: ClassVar[tuple[str, ...]] = ("_result",)
+
+    max_threads = Param.Int(
+        2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28, timing=True
+    )
 
     statistics: ClassVar[Sequence[Statistic]] = (
         Vector("phaseMemOps", "Memory operations in each phase", "Count", lambda self: self._phases),
@@ -71,11 +78,6 @@ class ProgramWorkload(Workload):
     def result(self) -> float | None:
         """What the main kernel returned, once it has."""
         return self._result
-
-    @property
-    def simulation(self) -> Simulation:
-        assert self._simulation
-        return self._simulation
 
     @property
     def process(self) -> Process:
@@ -109,6 +111,33 @@ class ProgramWorkload(Workload):
             self._result = np.int64(bits).view(np.float64).item() if self._returns is Type.FLOAT else bits
         self.finished()
         self.simulation.end(self)
+
+    def state_arrays(self) -> Mapping[str, Any]:
+        return {f"array{number}": array.values for number, array in enumerate(self.process.interpreter.arrays)}
+
+    def derived_structure(self) -> Mapping[str, str]:
+        interpreter = self.process.interpreter
+        program, layouts = (
+            interpreter.program,
+            [(a.values.shape, a.places, a.block, a.base) for a in interpreter.arrays],
+        )
+        code = program.code.tolist(), [tuple(function) for function in program.functions], program.arguments
+        return {"program": digest(code, program.phases), "layout of arrays": digest(layouts)}
+
+    # For debug output. `row` is a thread's row in the interpreter.
+
+    def thread_name(self, row: int) -> str:
+        return f"thread {self.process.state['families'].array[row]['serial']}"
+
+    def phase(self, row: int) -> str:
+        return self._phases[int(self.process.interpreter.threads.array[row]["phase"])]
+
+    def operation(self, row: int) -> str:
+        interpreter = self.process.interpreter
+        thread = interpreter.threads.array[row]
+        op, where = Op(thread["op"]), interpreter.program.source[int(thread["pc"]) - (thread["op"] != Op.COMPUTE)]
+        word = f" {interpreter.arrays[thread['array']].name}[{thread['index']}]" if op <= Op.SPAWN_AT else ""
+        return f"{op.name}{word} at {Path(where.file).name}:{where.line}"
 
     def waiting_for(self) -> list[str]:
         return describe_waits(self.process)

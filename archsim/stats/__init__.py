@@ -3,12 +3,17 @@
 from archsim.core.current import current
 from archsim.stats.reader import read_stats
 
-__all__ = ["dump", "read_stats", "reset", "values"]
+__all__ = ["dump", "periodic_dump", "read_stats", "reset", "values"]
 
 
 def dump() -> dict[str, float]:
     """Appends a block to the current simulation's stats.txt, and returns its values by name."""
     return current().dump_stats()
+
+
+def periodic_dump(ticks: int | None) -> None:
+    """Dumps and resets at every multiple of `ticks`, as gem5's periodic dump does. None stops that."""
+    current().periodic_dump(ticks)
 
 
 def reset() -> None:

@@ -49,6 +49,7 @@ class Statistic:
         raise NotImplementedError
 
     def _line(self, value: float, part: str = "") -> Line:
+        value = value.item() if hasattr(value, "item") else value  # A formula may return numpy's numbers.
         return Line(f"{self.name}::{part}" if part else self.name, value, self.description, self.unit)
 
 

@@ -19,6 +19,14 @@ class Source(Protocol):
     def reset_counters(self) -> None: ...
 
 
+class Values(dict[str, float]):
+    """Statistics by name. `lines` has their descriptions too."""
+
+    def __init__(self, lines: Sequence[Line]) -> None:
+        super().__init__((line.name, line.value) for line in lines)
+        self.lines = lines
+
+
 @dataclass(frozen=True)
 class Dump:
     """One block of stats.txt."""
@@ -26,8 +34,8 @@ class Dump:
     lines: list[Line]
     utilizations: dict[Utilization, dict[str, float]]  # For each kind of resource, its lines by name.
 
-    def values(self) -> dict[str, float]:
-        return {line.name: line.value for line in self.lines}
+    def values(self) -> Values:
+        return Values(self.lines)
 
 
 class Recorder:
@@ -57,6 +65,16 @@ class Recorder:
         """The dump at the end of a run, unless the script has just made it."""
         if self._events_at_dump != self._moment():
             self.dump()
+
+    def capture(self) -> dict[str, Any]:
+        """For a checkpoint. The counters are their owners' state."""
+        dumps = [dump.lines for dump in self.dumps]
+        return {"reset": self._reset_tick, "dumps": dumps, "dumped": self._events_at_dump == self._moment()}
+
+    def put_back(self, saved: dict[str, Any]) -> None:
+        self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
+        self._reset_tick = saved["reset"]
+        self._events_at_dump = self._moment() if saved["dumped"] else None
 
     def snapshot(self) -> Dump:
         """The statistics as they stand, without recording them."""

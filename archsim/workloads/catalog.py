@@ -9,5 +9,5 @@ from archsim.workloads.kernel_file import load_workload_file
 from archsim.workloads.svm.workload import Svm
 
 WORKLOADS: Catalog[Workload] = Catalog(
-    "workload", {"svm": Svm}, Path(str(resources.files("archsim.workload_library"))), load_workload_file
+    "workload", Workload, {"svm": Svm}, Path(str(resources.files("archsim.workload_library"))), load_workload_file
 )

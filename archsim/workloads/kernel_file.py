@@ -90,7 +90,7 @@ def load_workload_file(path: Path) -> Workload:
     """The Workload subclass that a file defines, or else its kernel `main`, or else its only kernel."""
     module = types.ModuleType(f"archsim_workload_{path.stem}")
     module.__file__ = str(path)
-    sys.modules[module.__name__] = module
+    sys.modules[module.__name__] = module  # For annotations. A file of the same name replaces it.
     sys.path.insert(0, str(path.parent))  # As for a script, its neighbours can be imported.
     try:
         exec(compile_python(path), vars(module))
@@ -102,7 +102,7 @@ def load_workload_file(path: Path) -> Workload:
     if len(classes) > 1:
         raise InputError(path, None, f"it defines the workloads {' and '.join(c.__name__ for c in classes)}; keep one")
     if classes:
-        return classes[0]()
+        return _from_file(classes[0], path)
     kernels = [item for item in own.values() if isinstance(item, Kernel)]
     main = vars(module).get("main", kernels[0] if len(kernels) == 1 else None)
     if not isinstance(main, Kernel):
@@ -115,7 +115,12 @@ def load_workload_file(path: Path) -> Workload:
     members: dict[str, Any] = {"__doc__": module.__doc__, "_main": main, "_namespace": hooks, "_file": path}
     for function in (main.function, *([hooks["setup"]] if "setup" in hooks else [])):
         _add_flags(members, function)
-    workload: Workload = type("KernelWorkload", (KernelFile,), members)()
+    return _from_file(type("KernelWorkload", (KernelFile,), members), path)
+
+
+def _from_file(cls: type[Workload], path: Path) -> Workload:
+    workload = cls()
+    workload._source_file = str(path)  # For the run's record.
     return workload
 
 

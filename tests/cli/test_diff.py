@@ -1,8 +1,11 @@
+import itertools
+import re
 from pathlib import Path
 
 import pytest
 
 from archsim.stats import read_stats
+from archsim.stats.diff import differences
 from archsim.stats.writer import BEGIN, END
 from tests.helpers import shared_data
 
@@ -76,3 +79,23 @@ def test_folders_and_json_can_be_compared(cli):
 )
 def test_gem5s_own_files_are_read_whole(name, sizes):
     assert [len(dump) for dump in read_stats(shared_data(f"gem5-stats/{name}.stats.txt"))] == sizes
+
+
+@pytest.mark.parametrize(
+    "name", ["2017_arm_o3_prefetcher", "2017_netperf_two_dumps", "2022_v22_dram_cache", "2025_stdlib_ruby_oneline"]
+)
+def test_a_change_to_any_one_value_of_gem5s_is_reported(cli, name):
+    path = shared_data(f"gem5-stats/{name}.stats.txt")
+    assert cli("diff", path, path).status == 0
+    # A value is the word after the name or after a bar. Each gets a mark of its own, and each mark must be found.
+    marks, lines = itertools.count(10**15), []
+    for line in path.read_text().splitlines():
+        figures, _, description = line.partition("#")
+        if not line.startswith(("-", "host")):
+            figures = re.sub(r"(^\S+\s+|\|\s*)[^\s|]+", lambda match: f"{match[1]}{next(marks)}", figures)
+        lines.append(f"{figures}#{description}")
+    Path("marked").write_text("\n".join(lines))
+    found = differences(read_stats(path), read_stats("marked"))
+    assert sorted(difference.new for difference in found) == list(range(10**15, next(marks)))
+    assert len(found) > 500
+    assert cli("diff", path, "marked").status == 1

@@ -12,7 +12,7 @@ from archsim.stats import read_stats
 from tests.helpers import PROJECT, command
 
 QUICK = ("--samples", 100, "--epochs", 2)
-RESULTS = ["config.ini", "config.json", "model.npy", "stats.json", "stats.txt"]
+RESULTS = ["config.dot", "config.ini", "config.json", "model.npy", "stats.json", "stats.txt"]
 SCRIPT = """\
 import archsim
 from archsim.objects import *
@@ -43,7 +43,7 @@ def visible(folder="m5out"):
     return sorted(path.name for path in Path(folder).glob("[!.]*"))
 
 
-def test_a_run_shows_progress_prints_a_summary_and_writes_five_files(cli):
+def test_a_run_shows_progress_prints_a_summary_and_writes_its_files(cli):
     status, out, err = cli("configs/se.py", *QUICK)
     assert (status, visible()) == (0, RESULTS)
     assert re.fullmatch(r"epoch 1/2: objective .*\nepoch 2/2: objective .*\n", err)
@@ -119,7 +119,7 @@ def test_a_run_removes_the_last_runs_model_but_not_the_users_files(cli):
     cli("se.py", *QUICK)
     Path("m5out/notes.txt").write_text("mine")
     cli("se.py", "--workload", "histogram", "--size", 100)
-    assert visible() == ["config.ini", "config.json", "notes.txt", "stats.json", "stats.txt"]
+    assert visible() == ["config.dot", "config.ini", "config.json", "notes.txt", "stats.json", "stats.txt"]
 
 
 def test_max_tick_takes_ticks_or_a_time(cli):

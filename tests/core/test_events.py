@@ -24,7 +24,7 @@ class Heap:
         limit = self.now + ticks
         while self.heap and self.heap[0][0] <= limit:
             self.now, _, _, argument = heapq.heappop(self.heap)
-            self.on_event(argument)
+            self._on_event(argument)
         self.now = limit
 
 
@@ -32,7 +32,7 @@ class Wheel(ScriptedComponent):
     def __init__(self, picoseconds=1):
         self.simulation = Simulation(tick=Fraction(picoseconds, 10**12))
         self.simulate = self.simulation.simulate
-        super().__init__(self.simulation.queue)
+        super().__init__(self.simulation.queue, self)
 
     @property
     def now(self):
@@ -52,12 +52,12 @@ def exercise(queue, seed):
     def add():
         queue.schedule(queue.now + delay(), argument=next(names), priority=draw.choice([0, 0, 0, -1, 5]))
 
-    def on_event(name):
+    def _on_event(name):
         log.append((queue.now, name))
         for _ in range(draw.choice([0, 1, 1, 2]) if len(log) < 3000 else 0):
             add()
 
-    queue.on_event = on_event
+    queue._on_event = _on_event
     for _ in range(30):
         for _ in range(draw.choice([0, 1, 3, 100])):
             add()
@@ -74,7 +74,7 @@ def test_the_wheel_runs_events_in_the_order_of_a_heap(seed):
 
 def test_a_crowded_window_changes_the_grain_and_not_the_order():
     wheel, draw, log = Wheel(), random.Random(1), []
-    wheel.on_event = lambda name: log.append((wheel.now, name))
+    wheel._on_event = lambda name: log.append((wheel.now, name))
     ticks = [
         draw.randrange(2**24) + (w << 24) for w, count in enumerate([5, 40_000, 9, 40_000, 500]) for _ in range(count)
     ]
@@ -86,7 +86,7 @@ def test_a_crowded_window_changes_the_grain_and_not_the_order():
 
 def test_the_last_tick_can_be_reached_but_not_passed():
     wheel, log = Wheel(), []
-    wheel.on_event = lambda *_: log.append(wheel.now)
+    wheel._on_event = lambda *_: log.append(wheel.now)
     wheel.schedule(LAST_TICK)
     wheel.schedule(LAST_TICK - 1)
     wheel.simulate()
@@ -104,7 +104,7 @@ def test_the_past_is_refused():
 
 def test_a_limit_includes_the_events_at_its_tick():
     wheel, log = Wheel(), []
-    wheel.on_event = lambda *_: log.append(wheel.now)
+    wheel._on_event = lambda *_: log.append(wheel.now)
     wheel.schedule(100)
     assert (wheel.simulate(99).cause, log) == (ExitCause.LIMIT, [])
     event = wheel.simulate(1)

@@ -3,49 +3,38 @@
 import pytest
 
 import archsim
-from archsim.core.component import Command
-from archsim.core.scripted import ScriptedComponent
-from archsim.mem.base import MemoryObject
 from archsim.objects import MessageNetwork, Nodelet, Root, System
-from archsim.params import ResponsePort
+from archsim.plugin import Command, MemoryObject, PythonModel
 from archsim.program import Array, fetch_add, flush, kernel, spawn
 from tests.helpers import NS, Program
 
 
-class OneAtATime(ScriptedComponent):
+class Mock(PythonModel, MemoryObject):
     """Refuses requests for 100 ns after taking one, and answers from an event of its own."""
-
-    def __init__(self, queue):
-        super().__init__(queue)
-        self.taken, self.busy, self.owes_retry, self.refusals = [], False, False, 0
-
-    def on_request(self, port, packet):
-        assert not self.owes_retry, "a refused requester must wait for the retry"
-        if self.busy:
-            self.owes_retry = True
-            self.refusals += 1
-            return False
-        self.busy = True
-        self.taken.append(packet)
-        self.schedule(self.queue.now + 100 * NS)
-        return True
-
-    def on_event(self, argument):
-        self.busy = False
-        self.respond(0, self.taken[-1], self.queue.now)
-        if self.owes_retry:
-            self.owes_retry = False
-            self.retry(0)
-
-
-class Mock(MemoryObject):
-    port = ResponsePort("Takes requests")
 
     def capacity(self):
         return 2**20
 
-    def create(self, simulation):
-        return OneAtATime(simulation.queue)
+    def init(self):
+        self._taken, self._busy, self._owes_retry, self._refusals = [], False, False, 0
+
+    def on_request(self, wire, packet):
+        assert not self._owes_retry, "a refused requester must wait for the retry"
+        if self._busy:
+            self._owes_retry = True
+            self._refusals += 1
+            return False
+        self._busy = True
+        self._taken.append(packet)
+        self.schedule(self.now + 100 * NS, self.answer, packet)
+        return True
+
+    def answer(self, packet):
+        self._busy = False
+        self.respond(self.port, packet)
+        if self._owes_retry:
+            self._owes_retry = False
+            self.retry(self.port)
 
 
 def requests(program, channels=1, **parameters):
@@ -54,7 +43,7 @@ def requests(program, channels=1, **parameters):
     nodelet.mem_side = [memory.port for memory in nodelet.memory]
     nodelet.net_port = system.network.endpoints
     archsim.instantiate(root=Root(system=system)).simulate()
-    return [memory._component for memory in nodelet.memory]
+    return nodelet.memory
 
 
 @kernel
@@ -70,15 +59,15 @@ def read_together(words: Array[int]) -> None:
 
 def test_refused_requests_are_sent_again_in_order():
     (memory,) = requests(Program(read_together, lambda m: [m.local([0] * 20)]))
-    assert [packet["address"] for packet in memory.taken] == list(range(0, 160, 8))
-    assert memory.refusals == 19
+    assert [packet.address for packet in memory._taken] == list(range(0, 160, 8))
+    assert memory._refusals == 19
     assert archsim.curTick() == pytest.approx(20 * 100 * NS, abs=15 * NS)
 
 
 @pytest.mark.parametrize(("interleave", "share"), [(8, [7, 7, 6]), (64, [8, 8, 4])])
 def test_each_channel_sees_its_share_of_addresses_without_gaps(interleave, share):
     channels = requests(Program(read_together, lambda m: [m.local([0] * 20)]), 3, interleave=interleave)
-    assert [[p["address"] for p in channel.taken] for channel in channels] == [list(range(0, 8 * n, 8)) for n in share]
+    assert [[p.address for p in channel._taken] for channel in channels] == [list(range(0, 8 * n, 8)) for n in share]
 
 
 @kernel
@@ -90,7 +79,7 @@ def each_kind(first: Array[int], second: Array[int]) -> None:
 
 def test_each_operation_has_its_command_and_arrays_start_on_a_line():
     (memory,) = requests(Program(each_kind, lambda m: [m.local([0] * 3), m.local([0] * 3)]))
-    assert [(packet["command"], packet["address"], packet["size"]) for packet in memory.taken] == [
+    assert [(packet.command, packet.address, packet.size) for packet in memory._taken] == [
         (Command.READ, 16, 8),
         (Command.WRITE, 72, 8),
         (Command.ATOMIC, 64, 8),

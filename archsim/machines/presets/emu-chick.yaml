@@ -1,6 +1,7 @@
 # The Emu Chick, as measured by Hein et al., "An Initial Characterization of the Emu Chick", IPDPSW 2018.
 # published: stated there.  derived: set so that a measurement there comes out.  assumed: neither.
 version: 1
+description: "The Emu Chick: up to 64 nodelets with one core at 150 MHz"
 base: nodelets
 nodelets: 8
 max_nodelets: 64              # published: 8 nodes of 8

@@ -1,6 +1,7 @@
 # The Lucata Pathfinder (Georgia Tech CRNCH's tutorial and FAQ). Threads migrate only between nodes, so a node
 # is one nodelet here. It has no published microbenchmarks: what is not marked published is assumed.
 version: 1
+description: "The Lucata Pathfinder: nodes with 24 cores and 8 channels"
 base: emu-chick
 max_nodelets: null
 clock: 220MHz                 # published, approximately

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,11 +29,6 @@ _SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
 _HOST_BYTES_PER_NON_ZERO = 40
 
 
-class Epoch(NamedTuple):
-    objective: float
-    seconds: float  # Simulated, from tick 0 to its end.
-
-
 def _fact(name: str, description: str, unit: str, of: Callable[[Svm], float | dict[str, float] | None]) -> Formula:
     return Formula(name, description, unit, lambda window: of(window.owner))
 
@@ -56,10 +50,12 @@ class Svm(ProgramWorkload):
     step = Param.Float(None, "Step of the first epoch; 0.5 / the mean of |z|^2 if not given", positive=True)
     decay = Param.Float(0.8, "Factor on the step after each epoch", positive=True, maximum=1)
 
+    state = ("_epochs",)
+
     _training: Samples
     _test: Samples | None
     _weights: SimArray
-    _epochs: list[Epoch]
+    _epochs: list[tuple[float, float]]  # The objective, and the seconds from tick 0, at the end of each.
     _threads: int
     _step: float
 
@@ -92,13 +88,13 @@ class Svm(ProgramWorkload):
             "epochObjective",
             "Objective at the end of each epoch",
             "Ratio",
-            lambda svm: {str(n): epoch.objective for n, epoch in enumerate(svm._epochs, 1)},
+            lambda svm: {str(n): value for n, (value, _) in enumerate(svm._epochs, 1)},
         ),
         _fact(
             "epochSeconds",
             "Simulated time from tick 0 to the end of each epoch",
             "Second",
-            lambda svm: {str(n): epoch.seconds for n, epoch in enumerate(svm._epochs, 1)},
+            lambda svm: {str(n): seconds for n, (_, seconds) in enumerate(svm._epochs, 1)},
         ),
     )
 
@@ -135,7 +131,7 @@ class Svm(ProgramWorkload):
 
     def notified(self, value: int) -> None:
         seconds = float(self.simulation.now * self.simulation.tick)
-        self._epochs.append(Epoch(objective(self._training, self._weights.values), seconds))
+        self._epochs.append((objective(self._training, self._weights.values), seconds))
 
     def progress(self) -> float:
         operations = 8 * self._training.non_zeros + 7 * len(self._training)  # Near enough for a progress bar.
@@ -143,8 +139,8 @@ class Svm(ProgramWorkload):
 
     def log(self, start: int) -> list[str]:
         return [
-            f"epoch {n}/{self.epochs}: objective {epoch.objective:,.6g} after {brief_seconds(epoch.seconds)}"
-            for n, epoch in enumerate(self._epochs[start:], start + 1)
+            f"epoch {n}/{self.epochs}: objective {value:,.6g} after {brief_seconds(seconds)}"
+            for n, (value, seconds) in enumerate(self._epochs[start:], start + 1)
         ]
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:

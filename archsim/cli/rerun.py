@@ -1,0 +1,99 @@
+"""`archsim config.json`: repeats a run from its record."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from archsim.config.describe import FORMAT_VERSION
+from archsim.config.instance import instantiate, observed_by
+from archsim.config.rebuild import rebuild
+from archsim.config.simobject import SimObject, simobject_class
+from archsim.core.errors import InputError
+from archsim.core.files import compile_python, file_digest, read_text
+from archsim.core.version import VERSION
+from archsim.workloads.kernel_file import load_workload_file
+
+MAX_BYTES = 2**26
+
+
+class _Reached(BaseException):
+    pass
+
+
+class _StopAtInstantiate:
+    def starting(self, root: object) -> NoReturn:
+        raise _Reached
+
+    def check_running(self, instance: object) -> None: ...
+    def started(self, instance: object) -> None: ...
+
+
+class Record:
+    """A config.json, with its inputs found and checked."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._tree = json.loads(read_text(path, MAX_BYTES))
+            if self._tree["format"] != "archsim-config" or str(self._tree["version"]) != str(FORMAT_VERSION):
+                raise InputError(path, None, f"this release reads version {FORMAT_VERSION} of archsim's config.json")
+            self._run: dict[str, Any] = self._tree.get("run", {})
+            self._inputs = {entry["path"]: self._find(entry) for entry in self._run.get("inputs", [])}
+        except json.JSONDecodeError as error:
+            raise InputError(path, error.lineno, f"this is not valid JSON: {error.msg}") from None
+        except (KeyError, TypeError, AttributeError, RecursionError):
+            raise InputError(path, None, "this is not a config.json that archsim wrote") from None
+        if self._run.get("archsim", VERSION) != VERSION:
+            print(f"archsim: {path} is from release {self._run['archsim']}; numbers may differ", file=sys.stderr)
+
+    def replay(self) -> None:
+        """Builds the tree, and dumps, resets and stops at the ticks at which the run did."""
+        try:
+            if self._run.get("command"):
+                self._define_classes(*(self._inputs.get(word, word) for word in self._run["command"]))
+            root = rebuild(self._tree, self._make, self._inputs)
+            instance = instantiate(self._inputs.get(self._run.get("restore")), root=root)
+            actions: dict[str, Callable[[], object]] = {
+                "dump": instance.dump_stats,
+                "reset": instance.reset_stats,
+                "stop": lambda: None,
+            }
+            steps = [(tick, actions[name]) for tick, name in self._run.get("steps", [[2**64, "stop"]])]
+            instance.periodic_dump(None)  # The steps hold those dumps.
+        except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+            raise InputError(self._path, None, f"the run cannot be rebuilt: {error}") from None
+        for tick, action in steps:
+            if tick is not None:  # It is None for what came before the first simulate().
+                instance.simulate(max(0, tick - instance.now))
+            action()
+
+    def _define_classes(self, script: str, *arguments: str) -> None:
+        """Runs the script that defines some of the models, up to its first `instantiate`."""
+        sys.argv = [script, *arguments]
+        sys.path.insert(0, str(Path(script).parent))
+        namespace = vars(sys.modules["__main__"])
+        namespace["__file__"] = script
+        with suppress(_Reached), observed_by(_StopAtInstantiate()):
+            exec(compile_python(Path(script)), namespace)
+
+    def _make(self, entry: dict[str, Any]) -> SimObject:
+        source = self._run.get("sources", {}).get(entry["path"])
+        if source and source in self._inputs:
+            return load_workload_file(Path(self._inputs[source]))
+        if source:
+            __import__(source)
+        return simobject_class(entry["type"], SimObject)()
+
+    def _find(self, entry: dict[str, str]) -> str:
+        """An input, as it was named from here, or where it was."""
+        found = {path: file_digest(path) for path in (entry["path"], entry["absolute"])}
+        for path, digest in found.items():
+            if digest == entry["sha256"]:
+                return path
+        cause = "has changed since that run" if any(found.values()) else "is missing"
+        raise InputError(self._path, None, f"the input {entry['path']} ({entry['absolute']}) {cause}")

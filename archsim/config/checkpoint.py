@@ -1,0 +1,119 @@
+"""Saves a simulation, and restores it into one that is built alike but may be timed differently."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from archsim.config import checkpoint_file, state
+from archsim.config.parameter import Parameter
+from archsim.config.simobject import SimObject
+from archsim.core.errors import ConfigError, InputError, excerpt
+from archsim.core.version import VERSION
+
+if TYPE_CHECKING:
+    from archsim.config.instance import Instance
+
+MAX_LISTED = 10
+
+
+def save(instance: Instance, folder: str | Path) -> None:
+    arrays: state.Arrays = {}
+    for member in instance.objects:
+        before, now = instance.fingerprints[member], state.undeclared(member)
+        for name in (name for name in now if now[name] != before.get(name)):
+            raise ConfigError(f"{member.path()}.{name} has changed, so list it in {type(member).__name__}.state")
+    handlers = _handlers(instance)
+    arrays["events"] = instance.queue.pending()
+    manifest = {
+        "archsim": VERSION,
+        "tick": instance.now,
+        "finished": instance.finished,
+        "period": instance.period,
+        "activities": [member.path() for member in instance.objects if member in instance.activities],
+        "structure": _structure(instance),
+        "handlers": {number: name for name, number in handlers.items()},
+        "objects": {member.path(): state.capture(member, arrays) for member in instance.objects},
+        "statistics": instance.recorder.capture(),
+    }
+    checkpoint_file.write(folder, manifest, arrays)
+
+
+class Restoration:
+    """A checkpoint that has been read, and found whole, before the work of building its machine."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.path = checkpoint_file.file_in(folder)
+        self._manifest, self._arrays = checkpoint_file.read(folder)
+
+    def check(self, instance: Instance, built: bool) -> None:
+        """Before the objects are `built`, it compares the configuration; after, what they made of it too."""
+        changes = list(_changes(self._manifest["structure"], _structure(instance, built), instance))
+        if changes:
+            more = [f"and {len(changes) - MAX_LISTED} more"] if len(changes) > MAX_LISTED else []
+            heading = "only timing may differ from the checkpoint's configuration, but"
+            raise InputError(self.path, None, "\n  ".join([heading, *changes[:MAX_LISTED], *more]))
+
+    def apply(self, instance: Instance) -> None:
+        """Takes the place of `startup`."""
+        manifest, events, handlers = self._manifest, self._arrays["events"], _handlers(instance)
+        try:
+            for member in instance.objects:
+                state.put_back(member, manifest["objects"][member.path()], self._arrays)
+                if member.path() in manifest["activities"]:
+                    instance.begin(member)
+            used, positions = np.unique(events["handler"], return_inverse=True)
+            events["handler"] = np.array([handlers[manifest["handlers"][str(n)]] for n in used], "u4")[positions]
+        except (KeyError, ValueError) as error:
+            raise InputError(self.path, None, f"the checkpoint does not fit these models: {error}") from None
+        instance.queue.resume(manifest["tick"], events)
+        instance.finished = manifest["finished"]
+        instance.recorder.put_back(manifest["statistics"])
+        instance.periodic_dump(manifest["period"])
+
+
+def _handlers(instance: Instance) -> dict[str, int]:
+    return {
+        f"{member.path()}:{name}": number
+        for member in instance.objects
+        for name, number in (member._component.handlers.items() if member._component else ())
+    }
+
+
+def _structure(instance: Instance, built: bool = True) -> dict[str, dict[str, Any]]:
+    """For each object, all that a restore must find unchanged."""
+    return {
+        member.path(): {
+            "type": type(member).__name__,
+            **{n: _value(instance, member, p) for n, p in member._parameters.items() if not p.is_timing},
+            **{port.declaration.name: list(map(str, port.connections)) for port in member.ports()},
+            **({f"_{name}": digest for name, digest in member.derived_structure().items()} if built else {}),
+        }
+        for member in instance.objects
+    }
+
+
+def _value(instance: Instance, member: SimObject, parameter: Parameter[Any]) -> Any:
+    value = getattr(member, parameter.name)
+    if parameter.type.is_path and value in instance.inputs:
+        return f"a file with the SHA-256 {instance.inputs[value]}"  # It may have moved.
+    return parameter.type.structure(value) if parameter.type.structure else parameter.show(value)
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any], instance: Instance) -> Iterator[str]:
+    yield from (f"{path} was removed" for path in old if path not in new and path.rpartition(".")[0] in ("", *new))
+    yield from (f"{path} was added" for path in new if path not in old and path.rpartition(".")[0] in ("", *old))
+    for member in (member for member in instance.objects if member.path() in old):
+        before, after = old[member.path()], new[member.path()]
+        for name in ["type"] if before["type"] != after["type"] else after:
+            # A parameter that is newer than the checkpoint had its default then.
+            parameter = member._parameters.get(name)
+            if name not in before and parameter and member._values[name] == parameter.default:
+                continue
+            if name[0] == "_" and before.get(name) != after[name]:
+                yield f"{member.path()} has another {name[1:]}"
+            elif before.get(name) != after[name]:
+                yield f"{member.path()}.{name} was {excerpt(before.get(name))} and is {excerpt(after[name])}"

@@ -1,0 +1,54 @@
+"""What a run's config.json holds beside the tree, so that the run can be repeated."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from archsim.config.simobject import SimObject
+from archsim.core.files import file_digest
+from archsim.core.version import VERSION
+
+
+class RunRecord:
+    def __init__(self, objects: Sequence[SimObject], checkpoint: Path | None) -> None:
+        self.steps: list[tuple[int | None, str]] = []  # Each dump and reset, with its tick.
+        self.inputs: dict[str, str] = {}  # Each file as it was named, with its SHA-256.
+        self._absolute: dict[str, str] = {}
+        self._restore = str(checkpoint) if checkpoint else None
+        self._sources: dict[str, str] = {}  # For objects whose class is not ours: its file or its module.
+        self._command: list[str] | None = None
+        self._add_input(self._restore)
+        for member in objects:
+            for name, parameter in member._parameters.items():
+                if parameter.type.is_path:
+                    value = getattr(member, name)
+                    for path in value if isinstance(value, tuple) else [value]:
+                        self._add_input(path)
+            module = type(member).__module__
+            if source := getattr(member, "_source_file", None):
+                self._sources[member.path()] = source
+                self._add_input(source)
+            elif module == "__main__":
+                self._command = list.copy(sys.argv)  # Only the script itself can define that class again.
+                self._add_input(self._command[0])
+            elif not module.startswith("archsim."):
+                self._sources[member.path()] = module
+
+    def describe(self, seed: int, stop: int | None) -> dict[str, Any]:
+        return {
+            "archsim": VERSION,
+            "seed": seed,
+            "inputs": [{"path": p, "absolute": self._absolute[p], "sha256": d} for p, d in self.inputs.items()],
+            "restore": self._restore,
+            "sources": self._sources,
+            "command": self._command,
+            "steps": [*self.steps, (stop, "stop")],
+        }
+
+    def _add_input(self, path: str | None) -> None:
+        if path and path not in self.inputs and (digest := file_digest(path)):
+            self.inputs[path] = digest
+            self._absolute[path] = str(Path(path).absolute())

@@ -1,0 +1,27 @@
+"""What a new model, machine or workload is made of. docs/extending.md shows how."""
+
+from archsim.config.python_model import PythonModel, Wire
+from archsim.config.trace_point import TracePoint
+from archsim.core.build import extensions
+from archsim.core.component import Command, Component
+from archsim.core.errors import ConfigError
+from archsim.core.packet import Packet
+from archsim.core.simulation import Simulation
+from archsim.machines.machine import Machine
+from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
+
+__all__ = [
+    "DRAM_BYTES",
+    "TRANSFERS",
+    "Command",
+    "Component",
+    "ConfigError",
+    "Machine",
+    "MemoryObject",
+    "Packet",
+    "PythonModel",
+    "Simulation",
+    "TracePoint",
+    "Wire",
+    "extensions",
+]

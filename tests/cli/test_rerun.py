@@ -1,0 +1,78 @@
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import archsim
+from tests.cli.test_run import SCRIPT
+from tests.helpers import PROJECT
+
+WINDOWS = (
+    "archsim.stats.dump()\narchsim.simulate(10**6)\narchsim.stats.dump()\narchsim.stats.reset()\narchsim.simulate(77)"
+)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["se.py", "--machine", "pathfinder", "--nodelets", 2, "--samples", 90, "--seed", 4, "-P", "system.clock=3ns"],
+        ["se.py", "--dataset", "data", "--stats-period", "30us", "--max-tick", "100us"],
+        ["se.py", "--workload", "kernel.py", "--size", 500],
+        ["se.py", "--samples", 20, "--restore", "saved"],
+        ["examples/ring.py", "-P", "system.workload.samples=100"],
+        ["windows.py"],
+        ["twin.py", "--dataset=data", "--epochs", 2, "-P", "system.nodelet.memory.banks=1"],
+    ],
+    ids=lambda arguments: " ".join(map(str, arguments[:3])),
+)
+def test_config_json_repeats_the_run_from_another_folder(cli, monkeypatch, arguments):
+    Path("data").write_text("1 1:1 3:2\n-1 2:1\n")
+    Path("windows.py").write_text(SCRIPT.replace("event = archsim.simulate()", WINDOWS))
+    shutil.copy(PROJECT / "workloads/histogram.py", "kernel.py")
+    shutil.copy(PROJECT / "docs/example-plugin/twin.py", "twin.py")
+    cli("se.py", "--samples", 20, "--max-tick", "90us", "--stats-period", "2ms", "--checkpoint-dir", "saved")
+    assert cli(*arguments).status == 0
+    Path("windows.py").unlink()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert cli("../m5out/config.json").status == 0
+    assert cli("diff", "../m5out/stats.json", "m5out/stats.json") == (0, "no differences\n", "")
+    assert cli("-d", "again", "m5out/config.json").status == cli("diff", "m5out", "again").status == 0
+
+
+def test_the_record_has_version_seed_and_hashes_and_a_changed_input_is_refused(cli):
+    Path("data").write_text("1 1:1\n-1 2:1\n")
+    cli("se.py", "--dataset", "data", "--seed", 9)
+    record = json.loads(Path("m5out/config.json").read_text())["run"]
+    assert (record["archsim"], record["seed"]) == (archsim.__version__, 9)
+    assert [entry["sha256"] for entry in record["inputs"]] == [hashlib.sha256(Path("data").read_bytes()).hexdigest()]
+    Path("data").write_text("1 1:1\n-1 2:2\n")
+    assert "has changed since that run" in cli("m5out/config.json").err
+    Path("data").unlink()
+    assert "is missing" in cli("m5out/config.json").err
+
+
+def test_a_rerun_takes_overrides(cli):
+    cli("se.py", "--samples", 20)
+    assert cli("-d", "slow", "m5out/config.json", "-P", "system.nodelet.memory.latency=5us").status == 0
+    assert archsim.stats.read_stats("slow/stats.txt")[0]["system.workload.epochs"] == 20
+    assert cli("diff", "m5out", "slow").status == 1
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text[:400], "not valid JSON"),
+        (lambda text: "[]", "not a config.json that archsim wrote"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "reads version 1"),
+        (lambda text: text.replace('"Nodelet"', '"Nodlet"'), "did you mean 'Nodelet'"),
+        (lambda text: text.replace('"cores": 1', '"cores": 0'), "system.nodelet0.cores = 0"),
+    ],
+)
+def test_a_bad_record_gets_its_cause(cli, edit, message):
+    cli("se.py", "--samples", 20, "--epochs", 1)
+    Path("bad.json").write_text(edit(Path("m5out/config.json").read_text()))
+    status, _, err = cli("bad.json")
+    assert (status, message in err) == (2, True), err

@@ -1,0 +1,101 @@
+import pytest
+
+import archsim
+from archsim.core.errors import ConfigError, Deadlock
+from archsim.objects import MessageNetwork, Nodelet, Root, SimpleMemory, Svm, System
+from archsim.params import Param, RequestPort, ResponsePort, Scalar, Vector
+from archsim.plugin import Command, Packet, PythonModel
+from tests.helpers import NS, simulated
+
+
+class Reader(PythonModel):
+    """Reads one word after another, and ends the run."""
+
+    reads = Param.Int(10, "Reads")
+    port = RequestPort("To a memory")
+    statistics = (Scalar("done", "Reads", "Count"), Vector("parity", "Reads", "Count", lambda _: ["even", "odd"]))
+
+    def startup(self):
+        self.simulation.begin(self)
+        self.schedule(0, self.read, 0)
+
+    def read(self, number):
+        if number == self.reads:
+            self.simulation.end(self)
+        else:
+            self.request(self.port, Packet(8 * number, command=Command.READ, tag=number))
+
+    def on_response(self, wire, packet, done):
+        self.count("done")
+        self.count("parity", row=packet.tag % 2)
+        self.schedule(done, self.read, packet.tag + 1)
+
+
+class Delay(PythonModel):
+    latency = Param.Latency("0ns", "Added to each response")
+    cpu_side = ResponsePort("Takes requests")
+    mem_side = RequestPort("Passes them on")
+
+    def on_request(self, wire, packet):
+        return self.request(self.mem_side, packet)
+
+    def on_response(self, wire, packet, done):
+        self.respond(self.cpu_side, packet, done + self.ticks(self.latency))
+
+
+def reading(reader):
+    system = System(reader=reader, memory=SimpleMemory(latency="50ns", bandwidth="8GB/s"))
+    system.reader.port = system.memory.port
+    return Root(system=system)
+
+
+def test_a_model_drives_a_compiled_one_counts_and_is_restored(tmp_path):
+    archsim.instantiate(root=reading(Reader(reads=5))).simulate(120 * NS)
+    archsim.checkpoint(tmp_path)
+    archsim.instantiate(tmp_path, root=reading(Reader(reads=5))).simulate()
+    values = archsim.stats.values()
+    assert values["simTicks"] == 5 * (1 + 50) * NS
+    assert [values[f"system.reader.{name}"] for name in ("done", "parity::even", "parity::odd")] == [5, 3, 2]
+    archsim.stats.reset()
+    assert archsim.stats.values()["system.reader.done"] == 0
+
+
+def test_a_model_between_a_nodelet_and_its_memory_equals_a_slower_memory():
+    def train(memory_ns, delay_ns):
+        nodelet = Nodelet(memory=SimpleMemory(latency=f"{memory_ns}ns"), delay=Delay(latency=f"{delay_ns}ns"))
+        system = System(nodelet=nodelet, network=MessageNetwork(), workload=Svm(samples=30, epochs=1))
+        nodelet.mem_side, nodelet.delay.mem_side = nodelet.delay.cpu_side, nodelet.memory.port
+        nodelet.net_port = system.network.endpoints
+        archsim.instantiate(root=Root(system=system)).simulate()
+        return simulated(archsim.stats.values())
+
+    assert train(50, 30) == train(80, 0) != train(50, 0)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"on_responce": lambda *_: None}, "would never be called; did you mean 'on_response'"),
+        ({"on_response": PythonModel.on_response}, "so it needs on_response"),
+        ({"read": lambda self, _: self.count("dne")}, "did you mean 'done'"),
+        ({"read": lambda self, _: self.schedule(5, lambda: None)}, "one of the model's own methods"),
+        ({"read": lambda self, _: self.schedule(1.5, self.startup)}, "a tick is an int"),
+        ({"read": lambda self, _: self.respond(self.port, Packet(0))}, "not one of its response ports"),
+        ({"read": lambda self, _: self.request(self.port, Packet(0, command=9))}, "is a Command"),
+        ({"read": lambda self, _: archsim.simulate()}, "from within an event"),
+    ],
+)
+def test_a_mistake_in_a_model_is_named(members, message):
+    for name, member in members.items():
+        member.__name__ = name
+    with pytest.raises(ConfigError, match=message):
+        archsim.instantiate(root=reading(type("Mine", (Reader,), members)())).simulate()
+
+
+def test_a_model_that_never_ends_is_a_deadlock():
+    class Stuck(Reader):
+        def read(self, number):
+            pass
+
+    with pytest.raises(Deadlock, match=r"system\.reader has not ended"):
+        archsim.instantiate(root=reading(Stuck())).simulate()
