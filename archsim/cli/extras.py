@@ -15,6 +15,7 @@ from archsim.config.tracing import Timeline
 from archsim.core.errors import UserError, excerpt
 
 TIMELINE_SPANS = 200_000
+_RESULTS = ("stats.txt", "stats.json", "config.ini", "config.json", "config.dot", "model.npy")
 
 
 class Settings(NamedTuple):
@@ -66,6 +67,11 @@ class Extras:
         self._debug_file = own(outdir / debugging.file) if debugging.file else None
         if self._timeline_file and self._timeline_file.is_dir():
             raise UserError(f"--timeline takes a file, and {settings.timeline} is a folder")
+        for file in (self._timeline_file, self._debug_file):
+            if file and file.parent.resolve() == outdir.resolve() and file.name in _RESULTS:
+                raise UserError(
+                    f"{file.name} is one of the run's results; give the timeline or debug file another name"
+                )
         for folder in (self._checkpoint_dir, self._timeline_file and self._timeline_file.parent):
             if folder:
                 with Outdir(folder):  # It finds out whether the folder can be written.
@@ -79,6 +85,9 @@ class Extras:
         for name in ("max_tick", "checkpoint_at"):
             if (tick := ticks[name]) is not None and tick < instance.now:
                 raise UserError(f"--{name.replace('_', '-')} is before the restored checkpoint's tick {instance.now}")
+        if instance.finished:
+            ended = "the workload had ended before the checkpoint, so these are its results, whatever the timing is now"
+            print(f"archsim: {ended}", file=sys.stderr)
         instance.max_tick = ticks["max_tick"]
         if ticks["stats_period"]:
             instance.periodic_dump(ticks["stats_period"])

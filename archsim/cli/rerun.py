@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+from archsim.cli.session import Session
 from archsim.config.describe import FORMAT_VERSION
-from archsim.config.instance import instantiate, observed_by
+from archsim.config.instance import Instance, instantiate, observed_by, observer
 from archsim.config.rebuild import rebuild
 from archsim.config.simobject import SimObject, simobject_class
 from archsim.core.errors import InputError
+from archsim.core.events import LAST_TICK
 from archsim.core.files import compile_python, file_digest, read_text
 from archsim.core.version import VERSION
 from archsim.workloads.kernel_file import load_workload_file
@@ -58,19 +61,30 @@ class Record:
                 self._define_classes(*(self._inputs.get(word, word) for word in self._run["command"]))
             root = rebuild(self._tree, self._make, self._inputs)
             instance = instantiate(self._inputs.get(self._run.get("restore")), root=root)
-            actions: dict[str, Callable[[], object]] = {
-                "dump": instance.dump_stats,
-                "reset": instance.reset_stats,
-                "stop": lambda: None,
-            }
-            steps = [(tick, actions[name]) for tick, name in self._run.get("steps", [[2**64, "stop"]])]
-            instance.periodic_dump(None)  # The steps hold those dumps.
-        except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
+            steps = list(self._steps(instance, restored=self._run.get("restore") is not None))
+        except (KeyError, TypeError, AttributeError, ValueError, IndexError, ImportError) as error:
             raise InputError(self._path, None, f"the run cannot be rebuilt: {error}") from None
         for tick, action in steps:
             if tick is not None:  # It is None for what came before the first simulate().
                 instance.simulate(max(0, tick - instance.now))
-            action()
+            if not instance.finished or tick in (None, LAST_TICK):  # Other timing may end the run earlier.
+                action()
+
+    def _steps(self, instance: Instance, restored: bool) -> Iterator[tuple[int | None, Callable[[], object]]]:
+        """--stats-period, --restore and --max-tick take the place of what the record says of those."""
+        session = observer()
+        flagged = isinstance(session, Session) and session.settings and session.settings.stats_period
+        actions: dict[str, Callable[..., object]] = {
+            "dump": instance.dump_stats,
+            "reset": instance.reset_stats,
+            "period": (lambda _: None) if flagged else instance.periodic_dump,
+            "stop": lambda: None,
+        }
+        for tick, name, *arguments in self._run.get("steps", [[LAST_TICK, "stop"]]):
+            if name == "stop" and instance.max_tick is not None:
+                yield LAST_TICK, actions[name]
+            elif restored or (tick or 0) >= instance.now:
+                yield tick, partial(actions[name], *arguments)
 
     def _define_classes(self, script: str, *arguments: str) -> None:
         """Runs the script that defines some of the models, up to its first `instantiate`."""
@@ -86,6 +100,8 @@ class Record:
         if source and source in self._inputs:
             return load_workload_file(Path(self._inputs[source]))
         if source:
+            if file := self._inputs.get(self._run.get("modules", {}).get(source)):
+                sys.path.insert(0, str(Path(file).parents[source.count(".") + (Path(file).stem == "__init__")]))
             __import__(source)
         return simobject_class(entry["type"], SimObject)()
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from archsim.config import checkpoint_file, state
+from archsim.config.codec import Decoder, Encoder
 from archsim.config.parameter import Parameter
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError, InputError, excerpt
@@ -21,7 +22,8 @@ MAX_LISTED = 10
 
 
 def save(instance: Instance, folder: str | Path) -> None:
-    arrays: state.Arrays = {}
+    encoder = Encoder()
+    arrays = encoder.arrays
     for member in instance.objects:
         before, now = instance.fingerprints[member], state.undeclared(member)
         for name in (name for name in now if now[name] != before.get(name)):
@@ -36,7 +38,7 @@ def save(instance: Instance, folder: str | Path) -> None:
         "activities": [member.path() for member in instance.objects if member in instance.activities],
         "structure": _structure(instance),
         "handlers": {number: name for name, number in handlers.items()},
-        "objects": {member.path(): state.capture(member, arrays) for member in instance.objects},
+        "objects": {member.path(): state.capture(member, encoder) for member in instance.objects},
         "statistics": instance.recorder.capture(),
     }
     checkpoint_file.write(folder, manifest, arrays)
@@ -60,7 +62,10 @@ class Restoration:
     def apply(self, instance: Instance) -> None:
         """Takes the place of `startup`."""
         manifest, events, handlers = self._manifest, self._arrays["events"], _handlers(instance)
+        decoder = Decoder(self._arrays)
         try:
+            for saved in manifest["objects"].values():
+                saved["attributes"] = {name: decoder.decode(value) for name, value in saved["attributes"].items()}
             for member in instance.objects:
                 state.put_back(member, manifest["objects"][member.path()], self._arrays)
                 if member.path() in manifest["activities"]:

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from archsim.config.state import Arrays
+from archsim.config.codec import Arrays
 from archsim.core.errors import InputError, UserError
 
 NAME = "checkpoint.zip"

@@ -110,6 +110,7 @@ class Instance(Simulation):
     def periodic_dump(self, ticks: int | None) -> None:
         """Dumps and resets at every multiple of `ticks`. None, or 0, stops that."""
         self.period = tick_count(ticks) if ticks else None
+        self._note("period", self.period)
         self._period_changes += 1
         self._await_period(self._period_changes)
 
@@ -142,9 +143,9 @@ class Instance(Simulation):
         def end_period() -> None:
             if changes != self._period_changes:
                 return
-            if len(self.recorder.dumps) * len(self.dump_stats()) > MAX_PERIODIC_LINES:
+            if len(self.recorder.dumps) * len(self.recorder.dump().lines) > MAX_PERIODIC_LINES:
                 raise ConfigError(f"periodic dumps have passed {MAX_PERIODIC_LINES:,} lines; choose a longer period")
-            self.reset_stats()
+            self.recorder.reset()
             self._await_period(changes)
 
         if self.period:
@@ -154,8 +155,8 @@ class Instance(Simulation):
         """The current tick; None before any event has run; and the last of all once the workload has ended."""
         return LAST_TICK if self.finished else self.now if self.started else None
 
-    def _note(self, step: str) -> None:
-        self.record.steps.append((self._moment(), step))
+    def _note(self, *step: object) -> None:
+        self.record.steps.append((self._moment(), *step))
 
     def _own_recorder(self) -> Recorder:
         if any(member._simulation is not self for member in self.objects):

@@ -1,11 +1,14 @@
 """Builds a tree again from its description in config.json."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from archsim.config.ports import Connection
+from archsim.config.proxy import Proxy
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root
+from archsim.core.errors import ConfigError
 
 Entry = dict[str, Any]
 _ABOUT = ("type", "name", "path")
@@ -27,7 +30,21 @@ def rebuild(tree: Entry, make: Callable[[Entry], SimObject], moved: Mapping[str,
                 setattr(member, name, [by_path[path] for path in value] if parameter.vector else by_path[value])
             else:
                 setattr(member, name, moved.get(value, value) if parameter and parameter.type.is_path else value)
+    for member, _ in pairs:
+        _inherit_again(member)
     return root
+
+
+def _inherit_again(member: SimObject) -> None:
+    """config.json has resolved values. Where a proxy gives the same, it is put back, for -P to act through."""
+    for name, parameter in member._parameters.items():
+        if isinstance(parameter.default, Proxy):
+            recorded = member._values[name]
+            member._values[name] = parameter.default
+            with suppress(ConfigError):
+                if getattr(member, name) == recorded:
+                    continue
+            member._values[name] = recorded
 
 
 def _build(member: SimObject, entry: Entry, make: Callable[[Entry], SimObject]) -> Iterator[tuple[SimObject, Entry]]:

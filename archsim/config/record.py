@@ -14,11 +14,12 @@ from archsim.core.version import VERSION
 
 class RunRecord:
     def __init__(self, objects: Sequence[SimObject], checkpoint: Path | None) -> None:
-        self.steps: list[tuple[int | None, str]] = []  # Each dump and reset, with its tick.
+        self.steps: list[tuple[object, ...]] = []  # Each dump, reset and change of period: tick, name, arguments.
         self.inputs: dict[str, str] = {}  # Each file as it was named, with its SHA-256.
         self._absolute: dict[str, str] = {}
         self._restore = str(checkpoint) if checkpoint else None
         self._sources: dict[str, str] = {}  # For objects whose class is not ours: its file or its module.
+        self._modules: dict[str, str] = {}  # The files of those modules that are not installed.
         self._command: list[str] | None = None
         self._add_input(self._restore)
         for member in objects:
@@ -36,6 +37,10 @@ class RunRecord:
                 self._add_input(self._command[0])
             elif not module.startswith("archsim."):
                 self._sources[member.path()] = module
+                file = getattr(sys.modules.get(module), "__file__", None)
+                if file and "site-packages" not in Path(file).parts:
+                    self._modules[module] = file
+                    self._add_input(file)
 
     def describe(self, seed: int, stop: int | None) -> dict[str, Any]:
         return {
@@ -44,6 +49,7 @@ class RunRecord:
             "inputs": [{"path": p, "absolute": self._absolute[p], "sha256": d} for p, d in self.inputs.items()],
             "restore": self._restore,
             "sources": self._sources,
+            "modules": self._modules,
             "command": self._command,
             "steps": [*self.steps, (stop, "stop")],
         }

@@ -78,6 +78,8 @@ class SimObject:
                     raise NoSuchMember(f"{cls.__name__} has no parameter '{name}'{suggestion(name, near)}")
         for name in set(_RESERVED) & set(parameters):
             raise ConfigError(f"{cls.__name__} cannot have a parameter called '{name}': config.json uses that name")
+        if isinstance(cls.state, str):
+            raise ConfigError(f"{cls.__name__}.state is a tuple of names; write ('{cls.state}',), with the comma")
         cls._parameters = parameters
         cls._ports = {n: p for n, p in (inherited | dict(vars(cls))).items() if isinstance(p, Port)}
 

@@ -2,44 +2,44 @@
 
 from __future__ import annotations
 
+import hashlib
+import pickle
 from collections import deque
 from collections.abc import Iterator
-from fractions import Fraction
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from archsim.config.codec import Arrays, Encoder
 from archsim.config.python_model import Wire
 from archsim.config.simobject import SimObject
-from archsim.core.errors import ConfigError, excerpt
-from archsim.core.files import digest
+from archsim.core.errors import ConfigError
 from archsim.core.packet import Packet
 from archsim.core.table import Table
 
-Arrays = dict[str, NDArray[Any]]
-MAX_DEPTH = 32
-_SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "deque": deque, "set": set, "Packet": Packet, "Wire": Wire}
-_PLAIN = (int, float, str, list, tuple, deque, set, dict, np.ndarray, type(None))
+_MUTABLE = (list, dict, set, deque, np.ndarray)
 _OURS = {"_name", "_parent", "_values", "_children", "_connections", "_component", "_simulation", "_debug"}
+_OURS |= {"_parameters", "_ports"}
 
 
-def capture(member: SimObject, arrays: Arrays) -> dict[str, Any]:
-    """One object's state. Its arrays go into `arrays`, by the names that the result holds."""
+def capture(member: SimObject, encoder: Encoder) -> dict[str, Any]:
+    """One object's state. Its arrays go into the encoder's, by the names that the result holds."""
+    arrays = encoder.arrays
     stored = {name: table.array for name, table in _tables(member)} | dict(member.state_arrays())
     names = {name: f"a{len(arrays) + number}" for number, name in enumerate(stored)}
     arrays.update({names[name]: array for name, array in stored.items()})
     attributes = {}
     for name in _declared(member):
         try:
-            attributes[name] = encode(getattr(member, name), arrays)
+            attributes[name] = encoder.encode(getattr(member, name))
         except (TypeError, AttributeError) as error:
             raise ConfigError(f"{member.path()}.{name} cannot be saved in a checkpoint: {error}") from None
     return {"arrays": names, "attributes": attributes}
 
 
 def put_back(member: SimObject, saved: dict[str, Any], arrays: Arrays) -> None:
-    """Fields are matched by name. Raises ValueError for what has no place here."""
+    """`saved` has its attributes decoded. Fields are matched by name. Raises ValueError for what has no place here."""
     tables, targets = dict(_tables(member)), dict(member.state_arrays())
     for name, key in saved["arrays"].items():
         source = arrays[key]
@@ -55,48 +55,33 @@ def put_back(member: SimObject, saved: dict[str, Any], arrays: Arrays) -> None:
     for name, value in saved["attributes"].items():
         if name not in _declared(member):
             raise ValueError(f"{member.path()} does not list '{name}' in its state")
-        setattr(member, name, decode(value, arrays))
+        setattr(member, name, value)
 
 
-def undeclared(member: SimObject) -> dict[str, str]:
-    """A fingerprint of each plain attribute that is not in `state`. If one changes, it should have been."""
-    skipped = {*_OURS, *_declared(member)}
-    return {
-        name: digest(value) for name, value in vars(member).items() if name not in skipped and isinstance(value, _PLAIN)
-    }
+def undeclared(member: SimObject) -> dict[str, bytes]:
+    """A fingerprint of each attribute that is not in `state`. If one changes, it should have been."""
+    shared = {n: v for cls in type(member).__mro__[::-1] for n, v in vars(cls).items() if isinstance(v, _MUTABLE)}
+    skipped = {*_OURS, *_declared(member), *(name for name in shared if name.startswith("__"))}
+    return {name: _fingerprint(value) for name, value in (shared | vars(member)).items() if name not in skipped}
 
 
-def encode(value: Any, arrays: Arrays, depth: int = 0) -> Any:
-    """As JSON, in which a container is a one-entry object that names its type. Raises TypeError."""
-    if depth > MAX_DEPTH:
-        raise TypeError(f"it nests more than {MAX_DEPTH} deep")
-    if isinstance(value, np.generic):
-        value = value.item()
-    if value is None or isinstance(value, (int, float, str)):
-        return value
-    if isinstance(value, Fraction):
-        return {"Fraction": str(value)}
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        arrays[key := f"a{len(arrays)}"] = value
-        return {"array": key}
-    if type(value) is dict:
-        return {"dict": [[encode(part, arrays, depth + 1) for part in item] for item in value.items()]}
-    if type(value) in _SEQUENCES.values() and getattr(value, "maxlen", None) is None:
-        return {type(value).__name__: [encode(item, arrays, depth + 1) for item in value]}
-    raise TypeError(f"{excerpt(value)} is not a number, text, array or Packet, or a plain container of those")
+class _Hasher(pickle.Pickler):
+    """Walks an object for its hash; no pickle is kept. archsim's own objects, and code, are left out."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        ours = type(value).__module__.startswith("archsim.") and not isinstance(value, (Packet, Wire))
+        return "" if ours or isinstance(value, (SimObject, type, FunctionType, ModuleType)) else None
 
 
-def decode(value: Any, arrays: Arrays) -> Any:
-    if not isinstance(value, dict):
-        return value
-    ((kind, content),) = value.items()
-    if kind == "Fraction":
-        return Fraction(content)
-    if kind == "array":
-        return arrays[content]
-    if kind == "dict":
-        return {decode(key, arrays): decode(item, arrays) for key, item in content}
-    return getattr(_SEQUENCES[kind], "_make", _SEQUENCES[kind])(decode(item, arrays) for item in content)
+def _fingerprint(value: Any) -> bytes:
+    running = hashlib.sha256()
+    hasher = _Hasher(SimpleNamespace(write=running.update), protocol=4)
+    hasher.fast = True  # Its memo depends on more than the value.
+    try:
+        hasher.dump(value)
+    except (pickle.PickleError, TypeError, ValueError, AttributeError, RecursionError):
+        return repr(vars(value) if hasattr(value, "__dict__") else value).encode(errors="replace")
+    return running.digest()
 
 
 def _declared(member: SimObject) -> list[str]:

@@ -27,6 +27,7 @@ class Difference(NamedTuple):
 
 def differences(old: Dumps, new: Dumps, rtol: float = 0.0, ignore: Sequence[str] = ()) -> list[Difference]:
     """What differs, dump by dump and the largest change first. `host*` is always ignored."""
+    globs = ["host*", *([ignore] if isinstance(ignore, str) else ignore)]
     found: list[Difference] = []
     empty: Mapping[str, float] = {}
     for dump, (before, after) in enumerate(zip_longest(old, new, fillvalue=empty), 1):
@@ -34,7 +35,7 @@ def differences(old: Dumps, new: Dumps, rtol: float = 0.0, ignore: Sequence[str]
             a, b = before.get(name), after.get(name)
             if a is None or b is None or not _same(a, b, rtol):
                 plain = name.partition("#")[0].partition("|")[0]
-                if not any(fnmatchcase(n, glob) for glob in ("host*", *ignore) for n in (name, plain)):
+                if not any(fnmatchcase(n, glob) for glob in globs for n in (name, plain)):
                     found.append(Difference(dump, name, a, b))
     return sorted(found, key=lambda difference: (difference.dump, -abs(difference.change)))
 

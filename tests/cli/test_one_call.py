@@ -72,7 +72,7 @@ def test_the_golden_helper_writes_only_when_told_and_names_what_moved(tmp_path, 
         assert_matches_golden(first, golden)
     assert_matches_golden(first, golden)
     with pytest.raises(AssertionError, match=r"system\.workload\.objective"):
-        assert_matches_golden(second, golden)
+        assert_matches_golden(dict(second), golden, ignore="system.network.*")
 
 
 def test_help_imports_no_heavy_library():

@@ -7,7 +7,7 @@ import pytest
 
 import archsim
 from tests.cli.test_run import SCRIPT
-from tests.helpers import PROJECT
+from tests.helpers import PROJECT, command
 
 WINDOWS = (
     "archsim.stats.dump()\narchsim.simulate(10**6)\narchsim.stats.dump()\narchsim.stats.reset()\narchsim.simulate(77)"
@@ -76,3 +76,29 @@ def test_a_bad_record_gets_its_cause(cli, edit, message):
     Path("bad.json").write_text(edit(Path("m5out/config.json").read_text()))
     status, _, err = cli("bad.json")
     assert (status, message in err) == (2, True), err
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ([], ["--stats-period", "200us"]),
+        (["--stats-period", "200us"], ["--stats-period", "150us"]),
+        (["--stats-period", "200us"], ["-P", "system.nodelet.memory.latency=2us"]),
+        (["--stats-period", "200us"], ["-P", "system.clock=1GHz"]),
+        (["--stats-period", "200us", "--checkpoint-at", "500us"], ["--restore", "first/checkpoint"]),
+        (["--max-tick", "100us"], ["--max-tick", "300us"]),
+    ],
+    ids=str,
+)
+def test_flags_after_a_record_mean_what_they_would_after_the_script(cli, first, then):
+    script = ["se.py", "--samples", 50, "--epochs", 2, *first]
+    cli("-d", "first", *script)
+    assert cli("-d", "a", "first/config.json", *then).status == cli("-d", "b", *script, *then).status == 0
+    assert cli("diff", "a", "b").status == 0
+
+
+def test_a_model_in_a_module_beside_the_script_is_found_again(cli):
+    Path("beside.py").write_text("from archsim.objects import Nodelet\nclass Wide(Nodelet):\n    cores = 3\n")
+    Path("s.py").write_text("import beside\n" + SCRIPT.replace("Nodelet()", "beside.Wide()"))
+    cli("s.py")
+    assert command("-d", "again", "m5out/config.json").returncode == cli("diff", "m5out", "again").status == 0

@@ -50,6 +50,7 @@ def test_a_python_models_flag_is_its_class(cli):
         ([*QUICK, "--debug-flags", "Exec"], "stands before the script's name"),
         ([*QUICK, "--timeline-spans", 5], "need --timeline"),
         ([*QUICK, "--timeline", "."], "is a folder"),
+        (["--debug-flags", "All", "--debug-file", "stats.txt", *QUICK], "one of the run's results"),
         ([*QUICK, "--stats-period", 0], "at least a tick"),
         (["list", "Nodlet"], "did you mean 'Nodelet'"),
     ],

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import zipfile
 from collections import deque
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -15,8 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archsim
-from archsim.config import checkpoint_file, state
-from archsim.core.errors import InputError
+from archsim.config import checkpoint_file
+from archsim.config.codec import Decoder, Encoder
+from archsim.core.errors import ConfigError, InputError
 from archsim.machines.catalog import MACHINES
 from archsim.objects import GraphTopology, Root, Svm
 from archsim.plugin import Packet
@@ -195,13 +198,50 @@ def test_a_kill_while_writing_leaves_the_older_checkpoint_whole(saved, tmp_path)
 
 def test_a_python_models_state_keeps_its_types():
     value = {(1, "a"): [deque([Packet(8, tag=3)]), {2**70}, Fraction(1, 3), None, True, float("inf")]}
-    assert repr(state.decode(json.loads(json.dumps(state.encode(value, {}))), {})) == repr(value)
+    assert repr(through_json(value)) == repr(value)
+
+
+def through_json(value):
+    return Decoder({}).decode(json.loads(json.dumps(Encoder().encode(value))))
+
+
+def test_generators_go_on_and_shared_objects_stay_shared():
+    request = {"hits": [0]}
+    value = [random.Random(1), np.random.default_rng(1), {7: request}, (request, request["hits"])]
+    first, second, table, event = through_json(value)
+    assert (first.random(), second.random()) == (value[0].random(), value[1].random())
+    assert table[7] is event[0]
+    assert table[7]["hits"] is event[1]
+
+
+@pytest.mark.parametrize(
+    ("value", "change"),
+    [
+        (random.Random(1), lambda stream: stream.random()),
+        (np.random.default_rng(1), lambda stream: stream.random()),
+        (SimpleNamespace(count=0, hook=lambda: None), lambda box: setattr(box, "count", 1)),
+        ([np.zeros(2000)], lambda arrays: arrays[0].put(1000, 1)),
+    ],
+)
+def test_a_change_to_any_undeclared_attribute_is_noticed(tmp_path, value, change):
+    root = training()
+    root.system.workload._mine = value
+    archsim.instantiate(root=root).checkpoint(tmp_path)
+    change(value)
+    with pytest.raises(ConfigError, match=r"system\.workload\._mine has changed"):
+        archsim.checkpoint(tmp_path)
+
+
+def test_restoring_a_finished_run_says_that_timing_no_longer_matters(cli):
+    cli(*QUICK, "--checkpoint-dir", "warm")
+    assert "had ended before the checkpoint" in cli(*QUICK, "--restore", "warm", "--clock", "1MHz").err
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ('state = ("_free",)', "", "memory._free has changed, so list it in PythonBanks.state"),
+        ('("_free",)', '("_free")', "with the comma"),
         ("[0] * self.banks", "[0] * self.banks + [print]", "memory._free cannot be saved in a checkpoint"),
     ],
 )

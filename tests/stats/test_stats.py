@@ -63,8 +63,9 @@ def test_splitting_a_run_and_dumping_in_between_changes_nothing(whole, pieces):
     assert simulated(instance.stats()) == simulated(whole)
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="devlib does not install on Python 3.12 or later")
 def test_devlib_reads_every_statistic(tmp_path, caplog, monkeypatch):
-    # devlib's __init__ imports its device drivers, which need modules that newer Pythons lack. Skip just that file.
+    # devlib's __init__ imports its device drivers, which need deprecated modules. Skip just that file.
     monkeypatch.setitem(sys.modules, "devlib", importlib.util.module_from_spec(importlib.util.find_spec("devlib")))
     from devlib.utils.gem5 import iter_statistics_dump
 
