@@ -11,6 +11,7 @@ from archsim.cli.summary import summarize
 from archsim.config.instance import Instance
 from archsim.config.overrides import apply_override
 from archsim.config.system import Root
+from archsim.core.errors import ConfigError, UserError
 from archsim.core.simulation import ExitCause
 
 
@@ -46,7 +47,10 @@ class Session:
         if self.settings.seed is not None:
             root.seed = self.settings.seed
         for assignment in self.settings.param:
-            apply_override(root, assignment)
+            try:
+                apply_override(root, assignment)
+            except ConfigError as error:
+                raise UserError(str(error)) from None  # The flag is at fault, and no line of the script.
         number = self.started_count + 1
         self._extras[number] = Extras(self.settings, self._debugging, root, self._outdir.path, number)
         return self.settings.restore

@@ -89,6 +89,7 @@ def test_the_summary_names_the_resource_that_was_made_scarce(cli, flags, bottlen
         (["se.py", "--machine", "m.yaml"], {"m.yaml": "base: nodelets\nnodelet: {clock: 1GHz}"}, 2, "own parameter"),
         (["s.py", "--bogus"], {"s.py": SCRIPT}, 2, "s.py has no flag --bogus"),
         (["s.py"], {"s.py": SCRIPT + "raise SystemExit('no good')"}, 2, "no good"),
+        (["s.py", "-P", "system.clok=1"], {"s.py": SCRIPT}, 2, "archsim: -P 'system.clok=1': system has no"),
         (["sf.py"], {}, 2, "did you mean 'se.py'?"),
         (["s.py"], {"s.py": SCRIPT.replace("Nodelet()", "Nodelet(cors=2)")}, 2, "s.py:3: Nodelet has no parameter"),
         (["s.py"], {"s.py": SCRIPT.replace("system.nodelet.mem_side", "#")}, 2, "system.nodelet.mem_side is not conn"),
