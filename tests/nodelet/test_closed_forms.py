@@ -1,5 +1,6 @@
 """Unloaded latencies and saturated rates, against arithmetic done by hand on the machine of helpers.ROUND."""
 
+import statistics
 from fractions import Fraction
 
 import pytest
@@ -179,6 +180,43 @@ def test_the_posted_window_bounds_the_updates_a_round_trip(window):
     values = steady(UPDATE, 1, {"nodelet.max_posted": window}, 2)
     round_trip = 2 * (3 + 10) + (3 + 50) + 2 * (1 + 10)
     assert values["system.memOps"] == pytest.approx(window * 1_000_000 / round_trip, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("what", "operations", "requests", "transfers"),
+    [
+        (LOAD, "loads", "readReqs", 1),
+        (STORE, "stores", "writeReqs", 1),
+        (ATOMIC, "atomics", "atomicReqs", 3),
+        (UPDATE, "updates", "atomicReqs", 3),
+        (FLUSH, None, "flushReqs", 0),
+    ],
+)
+def test_each_operation_is_counted_under_its_own_name(what, operations, requests, transfers):
+    values = run(program(what, 3, 10))
+    for name in ("loads", "stores", "atomics", "updates"):
+        assert values[f"system.nodelet0.{name}"] == 30 * (name == operations)
+    for name in ("readReqs", "writeReqs", "atomicReqs", "flushReqs"):
+        assert values[f"system.nodelet0.memory.{name}"] == 30 * (name == requests)
+    assert values["system.nodelet0.memory.bytesMoved"] == 30 * transfers * 8
+    assert values["system.nodelet0.memory.throughput"] == pytest.approx(30 * transfers * 8 / values["simSeconds"])
+    assert values["system.nodelet0.coreBusyTicks"] == values["simInsts"] * NS
+
+
+def test_the_statistics_of_migrations_between_nodes():
+    values = run(program(HOP, 1, 10), 9)
+    for nodelet, size in zip((0, 8), CONTEXTS, strict=True):
+        assert values[f"system.nodelet{nodelet}.migrationBytes"] == 10 * size
+        assert values[f"system.nodelet{nodelet}.avgContextSize"] == size
+    latencies = [(3 * size // 8 + 10 + 200 + 10) * NS for size in CONTEXTS] * 10
+    assert values["system.network.latency::mean"] == statistics.mean(latencies)
+    assert values["system.network.latency::stdev"] == pytest.approx(statistics.stdev(latencies))
+    assert values["system.network.linkUtilization::switch0-switch1"] == 10 * CONTEXTS[0] // 8 * NS / values["simTicks"]
+
+
+def test_threads_beyond_the_slots_are_counted_as_queued():
+    # The parent and two children take the three slots, and the first child is still at work when the last is born.
+    assert run(program(LOAD, 7, 10), 1, {"nodelet.threads_per_core": 3})["system.nodelet0.queued"] == 7 - 2
 
 
 def test_time_that_overflows_stops_the_run_and_a_coarser_tick_cures_it():

@@ -64,6 +64,7 @@ def test_a_file_grouped_by_label_reaches_the_optimum_that_liblinear_finds(cli):
     assert values[f"{W}.objective"] == pytest.approx(numpy_objective(dense, labels, best.coef_[0]), rel=0.02)
     assert (values[f"{W}.samples"], values[f"{W}.features"]) == dense.shape
     assert values[f"{W}.nonZeros"] == np.count_nonzero(dense)
+    assert values[f"{W}.trainAccuracy"] == np.mean((dense @ w > 0) == (labels > 0))
     assert values[f"{W}.testAccuracy"] is None
 
 

@@ -1,5 +1,5 @@
 # The design point of the Emu machine (Hein et al., IPDPSW 2018). It has no published measurements, so what is
-# not marked published is the Chick's, with its delays kept the same in cycles.
+# not marked published is the Chick's, with the delays within a node kept the same in cycles.
 version: 1
 description: "The Emu machine's design point: nodelets with four cores at 300 MHz"
 base: emu-chick
