@@ -5,18 +5,38 @@ from archsim.config.proxy import Parent
 from archsim.config.python_model import PythonModel
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root, System, Workload
+from archsim.mem.cache import MemSideCache
+from archsim.mem.dram.controller import MemCtrl
+from archsim.mem.dram.interface import DRAMInterface
+from archsim.mem.dram.presets import DDR4_1600_1x8, DDR4_2400_8x8, DDR5_4400_4x8, HBM_2000_4H_1x64
+from archsim.mem.monitor import CommMonitor
+from archsim.mem.player import TracePlayer
+from archsim.mem.prefetch import PREFETCHERS
+from archsim.mem.replacement import POLICIES
 from archsim.mem.simple_memory import SimpleMemory
 from archsim.net.message_network import MessageNetwork
 from archsim.net.topology import GraphTopology, GroupedTopology, Topology
 from archsim.nodelet.nodelet import Nodelet
 from archsim.program.costs import InstructionCosts
 from archsim.program.workload import ProgramWorkload
+from archsim.workloads.covert.workload import CovertChannel
+from archsim.workloads.hashing.workload import Cuckoo
 from archsim.workloads.svm.workload import Svm
 
 __all__ = [
+    "CommMonitor",
+    "CovertChannel",
+    "Cuckoo",
+    "DDR4_1600_1x8",
+    "DDR4_2400_8x8",
+    "DDR5_4400_4x8",
+    "DRAMInterface",
     "GraphTopology",
     "GroupedTopology",
+    "HBM_2000_4H_1x64",
     "InstructionCosts",
+    "MemCtrl",
+    "MemSideCache",
     "MessageNetwork",
     "Nodelet",
     "Parent",
@@ -28,8 +48,11 @@ __all__ = [
     "Svm",
     "System",
     "Topology",
+    "TracePlayer",
     "Workload",
 ]
+globals().update(POLICIES | PREFETCHERS)
+__all__ += POLICIES | PREFETCHERS
 
 
 def __getattr__(name: str) -> type[SimObject]:

@@ -9,6 +9,9 @@ from archsim.core.packet import Packet
 from archsim.core.simulation import Simulation
 from archsim.machines.machine import Machine
 from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
+from archsim.mem.prefetch.base import Prefetcher
+from archsim.mem.prefetch.predictor import Outcome
+from archsim.mem.replacement.base import ReplacementPolicy
 
 __all__ = [
     "DRAM_BYTES",
@@ -18,8 +21,11 @@ __all__ = [
     "ConfigError",
     "Machine",
     "MemoryObject",
+    "Outcome",
     "Packet",
+    "Prefetcher",
     "PythonModel",
+    "ReplacementPolicy",
     "Simulation",
     "TracePoint",
     "Wire",

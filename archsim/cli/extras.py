@@ -111,8 +111,8 @@ class Extras:
         elif self._checkpoint_dir:
             print(f"archsim: no checkpoint was written: the run ended at tick {instance.now}", file=sys.stderr)
         if self._timeline_file:
-            with Outdir(self._timeline_file.parent) as folder:
-                folder.replace(self._timeline_file.name, self._timeline.text())
+            with Outdir(self._timeline_file.parent) as folder, folder.replacing(self._timeline_file.name) as file:
+                file.write_text(self._timeline.text(), encoding="utf-8")
             cut = self._timeline.full_at
             ending = "" if cut is None else f", cut off at tick {cut} by --timeline-spans {self._timeline.limit}"
             notes.append(("timeline", f"{self._timeline_file}{ending}"))

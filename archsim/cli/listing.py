@@ -17,7 +17,7 @@ from archsim.config.simobject import SimObject, is_abstract
 from archsim.config.tracing import debug_flags
 from archsim.core.errors import UserError, excerpt, suggestion
 from archsim.machines.catalog import MACHINES
-from archsim.stats.kinds import Scalar
+from archsim.stats.kinds import Scalar, Statistic, TotalRatio, Vector
 from archsim.workloads.catalog import WORKLOADS
 
 
@@ -132,11 +132,14 @@ def _default(parameter: Parameter[Any], value: Any) -> str:
     return f"{type(value).__name__}()" if isinstance(value, SimObject) else str(parameter.show(value))
 
 
+def _meaning(statistic: Statistic) -> str:
+    if isinstance(statistic, (Scalar, Vector)) and statistic.total:
+        return f"{statistic.description}; adds to {statistic.total.name}"
+    return statistic.description + "; a line of the System" * isinstance(statistic, TotalRatio)
+
+
 def _sections(member: SimObject) -> list[Section]:
-    statistics: list[tuple[str, ...]] = [
-        (s.name, s.unit, s.description + (f"; adds to {s.total.name}" if isinstance(s, Scalar) and s.total else ""))
-        for s in member.declared_statistics()
-    ]
+    statistics: list[tuple[str, ...]] = [(s.name, s.unit, _meaning(s)) for s in member.declared_statistics()]
     ports: list[tuple[str, ...]] = [
         (port.name, port.role + ", vector" * port.vector, port.description) for port in member._ports.values()
     ]

@@ -14,11 +14,13 @@ INTERRUPTED = 130
 BROKEN_PIPE = 141
 _USAGE = """archsim [-d OUTDIR] [-q] [--debug-flags A,B] SCRIPT.py [script options]
        archsim list [NAME]
-       archsim diff A B [--rtol R] [--ignore GLOB]"""
-_DESCRIPTION = """Runs a config script, lists what can be built, or compares two runs' statistics.
+       archsim diff A B [--rtol R] [--ignore GLOB]
+       archsim trace info|convert ..."""
+_DESCRIPTION = """Runs a config script, lists what can be built, compares two runs' statistics, or reads a trace.
 
   archsim se.py            train an SVM on a simulated Emu Chick
   archsim se.py --help     the flags of that script, its machine and its workload
+  archsim replay.py FILE   replay a memory trace on a DRAM channel
 
 SCRIPT.py is a file, one of the scripts that come with archsim, or a run's config.json, to repeat it."""
 
@@ -47,6 +49,10 @@ def _dispatch(arguments: list[str]) -> int:
         from archsim.cli.diff import diff
 
         return diff(arguments[1:])
+    if arguments[:1] == ["trace"]:
+        from archsim.cli.trace import trace_command
+
+        return trace_command(arguments[1:])
     if arguments[:1] == ["list"]:
         from archsim.cli.listing import list_command
 

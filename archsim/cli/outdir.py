@@ -39,11 +39,12 @@ class Outdir:
         with self._reporting():
             yield self._stage / subfolder
 
-    def replace(self, name: str, text: str) -> None:
-        """Writes one file that is not among a run's results."""
+    @contextlib.contextmanager
+    def replacing(self, name: str) -> Iterator[Path]:
+        """Where to write one file that is not among a run's results. It gets its name once it is whole."""
         with self._reporting():
             self._stage.mkdir()
-            (self._stage / name).write_text(text, encoding="utf-8")
+            yield self._stage / name
             (self._stage / name).replace(self.path / name)
 
     def commit(self) -> None:

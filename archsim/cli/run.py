@@ -102,7 +102,9 @@ def _find_script(name: str) -> Path:
         return Path(name)
     shipped = {str(path.relative_to(SHIPPED)): path for path in SHIPPED.rglob("[!_]*.py")}
     if name.removeprefix("configs/") not in shipped:
-        raise UserError(f"there is no script or command '{name}'{suggestion(name, [*shipped, 'diff', 'list'])}")
+        raise UserError(
+            f"there is no script or command '{name}'{suggestion(name, [*shipped, 'diff', 'list', 'trace'])}"
+        )
     return shipped[name.removeprefix("configs/")]
 
 

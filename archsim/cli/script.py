@@ -38,6 +38,7 @@ class ScriptParser(Parser):
         self, description: str | None = None, *, machine: str | None = None, workload: str | None = None
     ) -> None:
         super().__init__(prog=Path(sys.argv[0]).name, description=description, usage="archsim %(prog)s [options]")
+        self._objects: dict[str, SimObject] = {}
         self._catalogs: list[tuple[Catalog[Any], str]] = []
         for catalog, default in ((MACHINES, machine), (WORKLOADS, workload)):
             if default is not None:
@@ -45,7 +46,7 @@ class ScriptParser(Parser):
                 files = "a YAML or Python file" if catalog.load_python else "a YAML file"
                 text = f"{', '.join(catalog.names())}, or {files} (default: {default})"
                 self.add_argument(f"--{catalog.noun}", metavar="NAME", help=_literal(text))
-        _add_flag(self, Root.seed, "seed", Root.seed.default)
+        add_flag(self, Root.seed, "seed", Root.seed.default)
         self.add_argument(
             "-P",
             "--param",
@@ -66,7 +67,14 @@ class ScriptParser(Parser):
         self.add_argument("--timeline", metavar="FILE", help="Write a trace that Perfetto opens")
         self.add_argument("--timeline-start", metavar="T", help="Begin it at T")
         spans = Param.Int(TIMELINE_SPANS, "End it after this many spans", minimum=1, maximum=10**7)
-        _add_flag(self, replace(spans, name="timeline_spans"), "timeline_spans", TIMELINE_SPANS)
+        add_flag(self, replace(spans, name="timeline_spans"), "timeline_spans", TIMELINE_SPANS)
+
+    def add_object(self, name: str, member: SimObject, positional: str | None = None) -> None:
+        """Makes an object's parameters flags, or one an optional argument. The options hold a copy as `name`."""
+        self._objects[name] = member
+        self._add_flags_of(member, name, name, positional)
+        if positional:
+            self.usage = f"archsim %(prog)s [{positional.upper()}] [options]"
 
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         first = Parser(add_help=False)
@@ -77,6 +85,7 @@ class ScriptParser(Parser):
         for noun, member in chosen.items():
             self._add_flags_of(member, f"{noun} {names[noun]}", noun)
         options = self.parse_all(args)
+        chosen |= {name: member.clone() for name, member in self._objects.items()}
         for key in [key for key in vars(options) if "." in key]:
             noun, _, name = key.partition(".")
             setattr(chosen[noun], name, vars(options).pop(key))
@@ -101,18 +110,21 @@ class ScriptParser(Parser):
             print(session.commit())
         return event
 
-    def _add_flags_of(self, member: SimObject, title: str, noun: str) -> None:
+    def _add_flags_of(self, member: SimObject, title: str, noun: str, positional: str | None = None) -> None:
         about = (member.__doc__ or "").strip().partition("\n")[0]
         group = self.add_argument_group(_literal(title), about.replace("%(", "% ("))
         for name, parameter in member._parameters.items():
-            if not parameter.type.holds:
+            if name == positional:
+                text = _literal(parameter.description)
+                group.add_argument(f"{noun}.{name}", nargs="?", metavar=name.upper(), default=None, help=text)
+            elif not parameter.type.holds:
                 try:
-                    _add_flag(group, parameter, f"{noun}.{name}", member._values[name])
+                    add_flag(group, parameter, f"{noun}.{name}", member._values[name])
                 except argparse.ArgumentError as error:
                     raise UserError(f"the {title} has a flag that is already taken: {error.argument_name}") from None
 
 
-def _add_flag(group: argparse._ActionsContainer, parameter: Parameter[Any], key: str, default: Any) -> None:
+def add_flag(group: argparse._ActionsContainer, parameter: Parameter[Any], key: str, default: Any) -> None:
     def parse(text: str) -> Any:
         try:
             return parameter.parse(text)

@@ -31,16 +31,22 @@ def summarize(instance: Instance, folder: Path, notes: list[tuple[str, str]]) ->
         rows += _traffic(values, workload.path().rpartition(".")[0])
     if loads := _loads(dump):
         shares = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
-        rows += [("mean (peak) use", ", ".join(shares)), ("bottleneck", bottleneck(loads))]
+        own = next(filter(None, (workload.own_limit(values) for workload in instance.workloads)), None)
+        rows += [("mean (peak) use", ", ".join(shares)), ("bottleneck", bottleneck(loads, own))]
+    rows += [("restore", note) for note in instance.notes]
     rows += [("host time", brief_seconds(values["hostSeconds"])), ("results", str(folder)), *notes]
+    return table(rows)
+
+
+def table(rows: list[tuple[str, str]]) -> str:
     width = max(len(label) for label, _ in rows)
     return "\n".join(f"{label:<{width}}  {_printable(text)}" for label, text in rows)
 
 
-def bottleneck(loads: list[Load]) -> str:
+def bottleneck(loads: list[Load], own: str | None = None) -> str:
     saturated = [load for load in loads if load.peak >= SATURATED]
     if not saturated:
-        return f"latency: nothing was {SATURATED:.0%} busy, so threads mostly waited for their own operations"
+        return own or f"latency: nothing was {SATURATED:.0%} busy, so threads mostly waited for their own operations"
     worst = max(saturated, key=lambda load: (not load.follows, load.peak))
     return f"{worst.resource}, up to {worst.peak:.0%} busy ({worst.busiest})"
 
@@ -63,6 +69,10 @@ def _traffic(values: Mapping[str, float], system: str) -> Iterator[tuple[str, st
         transfers = values.get(f"{system}.transfers")  # A plugin's memory may not count them.
         yield "memory", f"{operations:,} operations" + ("" if transfers is None else f", {transfers:,} transfers")
         yield "migrations", f"{migrations:,}, or {migrations / operations:.2f} an operation"
+    if accesses := values.get(f"{system}.cacheAccesses"):
+        yield "cache", f"{accesses:,} accesses, {values[f'{system}.cacheMissRate']:.2%} missed"
+        if (issued := values.get(f"{system}.prefetches")) is not None:
+            yield "prefetches", f"{issued:,} issued, {values[f'{system}.usefulPrefetches']:,} used"
     if (size := max((v for n, v in values.items() if n.endswith(".avgContextSize") and v == v), default=0)) >= 200:
         yield "warning", f"contexts average up to {size:.0f} bytes; a real machine would spill to stay under 200"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from archsim.config import checkpoint_file, state
 from archsim.config.codec import Decoder, Encoder
 from archsim.config.parameter import Parameter
+from archsim.config.ports import Connection
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError, InputError, excerpt
 from archsim.core.version import VERSION
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from archsim.config.instance import Instance
 
 MAX_LISTED = 10
+Structure = dict[str, dict[str, Any]]
 
 
 def save(instance: Instance, folder: str | Path) -> None:
@@ -53,23 +55,37 @@ class Restoration:
 
     def check(self, instance: Instance, built: bool) -> None:
         """Before the objects are `built`, it compares the configuration; after, what they made of it too."""
-        changes = list(_changes(self._manifest["structure"], _structure(instance, built), instance))
+        old = self._manifest["structure"]
+        flexible = [member for member in instance.objects if member.cold_state is not None]
+        added = [member for member in flexible if member.path() not in old]
+        new = _structure(instance, built, added)
+        self._cold = [
+            m for m in flexible if m in added or any(_changes(_below(m, old), _below(m, new), m.descendants()))
+        ]
+        for member in self._cold:
+            old, new = (_as_wires(member, structure, member in added) for structure in (old, new))
+        changes = list(_changes(old, new, instance.objects))
         if changes:
             more = [f"and {len(changes) - MAX_LISTED} more"] if len(changes) > MAX_LISTED else []
             heading = "only timing may differ from the checkpoint's configuration, but"
             raise InputError(self.path, None, "\n  ".join([heading, *changes[:MAX_LISTED], *more]))
 
-    def apply(self, instance: Instance) -> None:
-        """Takes the place of `startup`."""
+    def apply(self, instance: Instance) -> list[str]:
+        """Takes the place of `startup`. Returns what the user should know."""
         manifest, events, handlers = self._manifest, self._arrays["events"], _handlers(instance)
         decoder = Decoder(self._arrays)
         try:
             for saved in manifest["objects"].values():
                 saved["attributes"] = {name: decoder.decode(value) for name, value in saved["attributes"].items()}
-            for member in instance.objects:
+            cold = {part for member in self._cold for part in member.descendants()}
+            for member in (member for member in instance.objects if member not in cold):
                 state.put_back(member, manifest["objects"][member.path()], self._arrays)
                 if member.path() in manifest["activities"]:
                     instance.begin(member)
+            for member in (member for member in self._cold if member.path() in manifest["objects"]):
+                saved = manifest["objects"][member.path()]["arrays"]
+                kept = {name: saved[name] for name in member.cold_state or ()}
+                state.put_back(member, {"arrays": kept, "attributes": {}}, self._arrays)
             used, positions = np.unique(events["handler"], return_inverse=True)
             events["handler"] = np.array([handlers[manifest["handlers"][str(n)]] for n in used], "u4")[positions]
         except (KeyError, ValueError) as error:
@@ -78,6 +94,16 @@ class Restoration:
         instance.finished = manifest["finished"]
         instance.recorder.put_back(manifest["statistics"])
         instance.periodic_dump(manifest["period"])
+        told: dict[tuple[bool, str], list[SimObject]] = {}
+        for member in self._cold:
+            added = member.path() not in manifest["objects"]
+            if text := member.start_cold(added):
+                told.setdefault((added, text), []).append(member)
+        return [
+            f"{first} {'was added' if added else 'has changed'} since the checkpoint, so it {text}"
+            + f"; the same holds for {len(others)} more" * bool(others)
+            for (added, text), (first, *others) in told.items()
+        ]
 
 
 def _handlers(instance: Instance) -> dict[str, int]:
@@ -88,17 +114,38 @@ def _handlers(instance: Instance) -> dict[str, int]:
     }
 
 
-def _structure(instance: Instance, built: bool = True) -> dict[str, dict[str, Any]]:
-    """For each object, all that a restore must find unchanged."""
+def _structure(instance: Instance, built: bool = True, added: Sequence[SimObject] = ()) -> Structure:
+    """For each object, all that a restore must find unchanged. Wires pass through the objects that were `added`."""
     return {
         member.path(): {
             "type": type(member).__name__,
             **{n: _value(instance, member, p) for n, p in member._parameters.items() if not p.is_timing},
-            **{port.declaration.name: list(map(str, port.connections)) for port in member.ports()},
+            **{port.declaration.name: [str(_beyond(c, added)) for c in port.connections] for port in member.ports()},
             **({f"_{name}": digest for name, digest in member.derived_structure().items()} if built else {}),
         }
         for member in instance.objects
     }
+
+
+def _beyond(connection: Connection, added: Sequence[SimObject]) -> Connection:
+    for _ in added:  # Which bounds a circle.
+        if connection.port.owner in added:
+            (other,) = (port for port in connection.port.owner.ports() if port != connection.port)
+            connection = other.connections[0]
+    return connection
+
+
+def _below(member: SimObject, structure: Structure) -> Structure:
+    return {path: entry for path, entry in structure.items() if f"{path}.".startswith(f"{member.path()}.")}
+
+
+def _as_wires(member: SimObject, structure: Structure, added: bool) -> Structure:
+    """Without an object that starts cold, but for its type and its ports if it was there before."""
+    below = _below(member, structure)
+    rest = {path: entry for path, entry in structure.items() if path not in below}
+    if not added:
+        rest[member.path()] = {name: below[member.path()].get(name) for name in ("type", *member._ports)}
+    return rest
 
 
 def _value(instance: Instance, member: SimObject, parameter: Parameter[Any]) -> Any:
@@ -108,10 +155,10 @@ def _value(instance: Instance, member: SimObject, parameter: Parameter[Any]) -> 
     return parameter.type.structure(value) if parameter.type.structure else parameter.show(value)
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any], instance: Instance) -> Iterator[str]:
+def _changes(old: Structure, new: Structure, members: Iterable[SimObject]) -> Iterator[str]:
     yield from (f"{path} was removed" for path in old if path not in new and path.rpartition(".")[0] in ("", *new))
     yield from (f"{path} was added" for path in new if path not in old and path.rpartition(".")[0] in ("", *old))
-    for member in (member for member in instance.objects if member.path() in old):
+    for member in (member for member in members if member.path() in old):
         before, after = old[member.path()], new[member.path()]
         for name in ["type"] if before["type"] != after["type"] else after:
             # A parameter that is newer than the checkpoint had its default then.

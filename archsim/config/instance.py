@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -83,9 +84,12 @@ class Instance(Simulation):
         self.fingerprints = {member: state.undeclared(member) for member in objects}
         self.period: int | None = None
         self._period_changes = 0
+        self.notes: list[str] = []  # What a restore has to tell.
         if restoration:
             restoration.check(self, built=True)
-            restoration.apply(self)
+            self.notes = restoration.apply(self)
+            for note in self.notes:
+                print(f"archsim: {note}", file=sys.stderr)
         else:
             for member in objects:
                 member.startup()
@@ -120,15 +124,15 @@ class Instance(Simulation):
         checkpoint.save(self, folder)
 
     def save(self, folder: str | Path) -> None:
-        """Writes stats.txt, stats.json, config.ini, config.json, config.dot and the workload's files."""
+        """Writes stats.txt, stats.json, config.ini, config.json, config.dot and the objects' own files."""
         recorder = self._own_recorder()
         recorder.dump_if_changed()
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        for workload in self.workloads:
-            own = folder / workload.path() if len(self.workloads) > 1 else folder
+        for member in self.objects:
+            own = folder / member.path() if member in self.workloads and len(self.workloads) > 1 else folder
             own.mkdir(exist_ok=True)
-            workload.write_results(own)
+            member.write_results(own)
         dumps = [dump.lines for dump in recorder.dumps]
         for name, text in (
             ("config.ini", config_ini(self._description)),

@@ -100,6 +100,16 @@ class PortRef:
         self.owner._changed(self.declaration.name)
         peer.owner._changed(peer.declaration.name)
 
+    def splice(self, position: int, near: PortRef, far: PortRef) -> None:
+        """Cuts one of this port's wires, and joins this end to `near` and the other to `far`. Both keep their place."""
+        if not 0 <= position < len(self.connections):
+            raise ConfigError(f"{self} has no wire {position} to cut; connect it first")
+        other = self.connections[position]
+        for end, new in ((Connection(self, position), near), (other, far)):
+            end.port.connections[end.index] = Connection(new, len(new.connections))
+            new.connections.append(end)
+            end.port.owner._changed(end.port.declaration.name)
+
     def first_number(self) -> int:
         """The number by which the owner's component knows this port's first wire."""
         ports = self.owner.ports()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
@@ -36,6 +37,13 @@ def simobject_class(name: str, base: type[S]) -> type[S]:
     return fitting[name]
 
 
+def simobject_names(base: type[SimObject], with_plugins: bool = True) -> list[str]:
+    """Of the subclasses of `base`, and of all plugins' objects, which are not loaded to find out what they are."""
+    fitting = [name for name, cls in _CLASSES.items() if issubclass(cls, base) and not is_abstract(cls)]
+    offered = plugins.offered("object") if with_plugins else {}
+    return [*fitting, *(name for name in offered if name not in _CLASSES)]
+
+
 def is_abstract(cls: type[SimObject]) -> bool:
     return bool(vars(cls).get("abstract"))
 
@@ -56,6 +64,8 @@ class SimObject:
     state: ClassVar[tuple[str, ...]] = ()  # The attributes that change during a run, besides its bases'.
     abstract: ClassVar[bool] = False  # True if only its subclasses can be instantiated. It is not inherited.
     parameter_only: ClassVar[bool] = False  # True if it does nothing unless it is some parameter's value.
+    # Not None if a restore may add this object to a wire, or change its structure. It then keeps only these tables.
+    cold_state: ClassVar[tuple[str, ...] | None] = None
 
     _parameters: ClassVar[dict[str, Parameter[Any]]] = {}
     _ports: ClassVar[dict[str, Port]] = {}
@@ -125,6 +135,10 @@ class SimObject:
         """Digests of what `create` has made and the state depends on. A restore must find the same."""
         return {}
 
+    def start_cold(self, added: bool) -> str | None:
+        """Ends a restore that has kept only its `cold_state`, or nothing. It may return what to tell the user."""
+        return None
+
     def waiting_for(self) -> list[str]:
         """After `simulation.begin(self)`, who waits for what if no event is left."""
         return [f"{self.path()} has not ended"]
@@ -140,6 +154,9 @@ class SimObject:
     def reset_counters(self) -> None:
         if self._component:
             self._component.reset_counters()
+
+    def write_results(self, folder: Path) -> None:
+        """Writes the object's own files, beside stats.txt."""
 
     # The tree.
 

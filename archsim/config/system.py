@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 from archsim.config.param import Param
@@ -29,8 +28,9 @@ class Workload(SimObject):
         """Rows for the summary that a run prints, given every statistic by its full name."""
         return []
 
-    def write_results(self, folder: Path) -> None:
-        """Writes the workload's own files."""
+    def own_limit(self, values: Mapping[str, float]) -> str | None:
+        """The bottleneck, if no resource is saturated and the workload knows that it set the pace itself."""
+        return None
 
 
 class System(SimObject):

@@ -16,6 +16,7 @@ C_FLAGS = [
     "-O2",
     "-g0",
     "-ffp-contract=off",  # With no fused multiply-add and no -march=native, every host computes the same bits.
+    "-Wno-unused-function",  # Cython makes a converter for each enum that a module could use.
     "-fwrapv",  # Kernels' integers wrap.
     "-fno-tree-vectorize",  # Packing a struct's fields into vectors costs more than storing them.
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",  # Error paths make small functions look large.

@@ -27,14 +27,21 @@ cpdef enum Command:
     FLUSH
 
 
+# What a cache tells the sender of a request about its cost.
+cdef enum Charge:
+    MISS
+
+
+# Values live in the functional memory, so a request carries none. It has no use for three of a message's fields, and
+# says in them where it comes from; 0 is "unknown". Whoever makes a request on behalf of another copies those.
 cdef struct Packet:
     uint64_t address
-    int64_t data          # Messages only. Values live in the functional memory, so requests carry none.
-    Tick hold             # Messages only: the least time for which it occupies the sender's link.
+    int64_t data          # A message's payload. A request's account: the sender's own, and returned in a charge.
+    Tick hold             # The least time for which a message occupies the sender's link. A request's pc.
     uint32_t tag          # The sender's own. A response returns it.
     uint32_t size         # Bytes.
     uint32_t command      # A Command in a request. In a message it is the endpoints' own.
-    uint32_t destination  # Messages only: an endpoint of the network.
+    uint32_t destination  # A message's endpoint of the network. A request's thread.
 
 
 cdef struct Peer:
@@ -67,6 +74,22 @@ cdef class Component:
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil
     cdef int recv_retry(self, uint32_t port) except -1 nogil
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil
+    # These two go from a responder towards the requester, take no time, and by default do nothing.
+    # Returns whether it knows the word at an address, and puts that in `value`.
+    cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil
+    cdef void recv_charge(self, uint32_t port, int64_t account, Charge what) noexcept nogil
+
+
+cdef inline int64_t request_account(const Packet* packet) noexcept nogil:
+    return packet.data
+
+
+cdef inline uint64_t request_pc(const Packet* packet) noexcept nogil:
+    return packet.hold
+
+
+cdef inline uint32_t request_thread(const Packet* packet) noexcept nogil:
+    return packet.destination
 
 
 cdef inline Tick now(Component self) noexcept nogil:
@@ -100,3 +123,13 @@ cdef inline int retry(Component self, uint32_t port) except -1 nogil:
 cdef inline int post(Component self, uint32_t port, const Packet* packet) except -1 nogil:
     cdef Peer* peer = <Peer*>self.peers.data + port
     return (<Component>peer.component).recv_message(peer.port, packet)
+
+
+cdef inline bint peek(Component self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
+    cdef Peer* peer = <Peer*>self.peers.data + port
+    return (<Component>peer.component).recv_peek(peer.port, address, value)
+
+
+cdef inline void charge(Component self, uint32_t port, int64_t account, Charge what) noexcept nogil:
+    cdef Peer* peer = <Peer*>self.peers.data + port
+    (<Component>peer.component).recv_charge(peer.port, account, what)

@@ -78,3 +78,9 @@ cdef class Component:
 
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         return unsupported(self, "messages")
+
+    cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
+        return False
+
+    cdef void recv_charge(self, uint32_t port, int64_t account, Charge what) noexcept nogil:
+        pass

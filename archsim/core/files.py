@@ -7,18 +7,19 @@ import hashlib
 import io
 import linecache
 import lzma
+import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from archsim.core.errors import InputError
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18
 MAX_PYTHON_BYTES = 2**22
 _DECOMPRESSORS: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
-    b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
+    b"\x1f\x8b\x08": lambda file: gzip.GzipFile(fileobj=file),
     b"BZh": bz2.BZ2File,
     b"\xfd7zXZ\x00": lzma.LZMAFile,
 }
@@ -33,10 +34,15 @@ def is_file(path: str | Path) -> bool:
         return False
 
 
-def read_chunks(path: str | Path) -> Iterator[bytes]:
-    """A file's content, decompressed if it is gzip, bzip2 or xz, whatever its name."""
+def read_chunks(path: str | Path, on_share: Callable[[float], object] | None = None) -> Iterator[bytes]:
+    """A file's content, decompressed if it is gzip, bzip2 or xz, whatever its name.
+
+    `on_share` hears how much of the file has been read, unless it is a pipe.
+    """
+    stored = 0
     try:
         with Path(path).open("rb") as file:
+            stored = os.fstat(file.fileno()).st_size if file.seekable() else 0
             start = file.peek(8)
             for magic, kind in _UNREAD.items():
                 if start.startswith(magic):
@@ -44,18 +50,20 @@ def read_chunks(path: str | Path) -> Iterator[bytes]:
             opener = next((f for magic, f in _DECOMPRESSORS.items() if start.startswith(magic)), None)
             stream = opener(file) if opener else file
             while chunk := stream.read(CHUNK_BYTES):
+                if on_share and stored:
+                    on_share(file.tell() / stored)
                 yield chunk
     except EOFError:
-        raise InputError(path, None, "the compressed file is cut off") from None
+        raise InputError(path, None, f"the compressed file is cut off{f' at offset {stored}' * bool(stored)}") from None
     except (OSError, zlib.error, lzma.LZMAError) as error:
         cause = getattr(error, "strerror", None) or f"the compressed file is damaged ({error})"
         raise InputError(path, None, cause) from None
 
 
-def text_chunks(path: str | Path) -> Iterator[str]:
-    """A file's text, with every line ending as a newline. Bytes that are not UTF-8 become U+FFFD."""
+def decode_chunks(chunks: Iterable[bytes]) -> Iterator[str]:
+    """Text, with every line ending as a newline. Bytes that are not UTF-8 become U+FFFD."""
     decoder = None
-    for chunk in read_chunks(path):
+    for chunk in chunks:
         if decoder is None:
             wide = chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             characters = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")("replace")
@@ -63,6 +71,26 @@ def text_chunks(path: str | Path) -> Iterator[str]:
         yield decoder.decode(chunk)
     if decoder is not None:
         yield decoder.decode(b"", final=True)
+
+
+def text_chunks(path: str | Path) -> Iterator[str]:
+    return decode_chunks(read_chunks(path))
+
+
+def whole_lines(
+    path: str | Path, text: Iterable[str], max_bytes: int, lines_read: Callable[[], int]
+) -> Iterator[bytes]:
+    """The text in UTF-8, in pieces that end in a newline. `max_bytes` limits a line."""
+    unfinished: list[bytes] = []
+    for chunk in text:
+        lines, newline, rest = chunk.encode().rpartition(b"\n")
+        if newline:
+            yield b"".join([*unfinished, lines, newline])
+            unfinished.clear()
+        unfinished.append(rest)
+        if sum(map(len, unfinished)) > max_bytes:
+            raise InputError(path, lines_read() + 1, f"the line is longer than {max_bytes >> 20} MiB")
+    yield b"".join([*unfinished, b"\n"])
 
 
 def read_text(path: str | Path, max_bytes: int) -> str:

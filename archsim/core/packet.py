@@ -13,3 +13,13 @@ class Packet(NamedTuple):
     data: int = 0
     hold: int = 0
     destination: int = 0
+
+    @property
+    def pc(self) -> int:
+        """The instruction that made a request, or 0."""
+        return self.hold
+
+    @property
+    def thread(self) -> int:
+        """The thread that made a request, or 0."""
+        return self.destination

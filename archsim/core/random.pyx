@@ -21,3 +21,13 @@ def permutation(uint64_t stream, Py_ssize_t count):
         other = random_below(&stream, last + 1)
         order[last], order[other] = order[other], order[last]
     return result
+
+
+def words(uint64_t stream, Py_ssize_t count):
+    """The stream's first values."""
+    result = np.empty(count, np.uint64)
+    cdef uint64_t[::1] values = result
+    cdef Py_ssize_t n
+    for n in range(count):
+        values[n] = random_bits(&stream)
+    return result

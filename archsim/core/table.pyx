@@ -45,7 +45,7 @@ cdef object struct_dtype(dict fields, size_t size):
 FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
 
 
-cdef class Abi1:
+cdef class Abi2:
     pass
 
 

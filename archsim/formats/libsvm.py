@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.core.errors import InputError
-from archsim.core.files import text_chunks
+from archsim.core.files import text_chunks, whole_lines
 from archsim.core.host import memory_bytes
 from archsim.formats.libsvm_scanner import Scanner
 from archsim.formats.samples import Samples
@@ -26,18 +26,10 @@ class LibsvmFile(NamedTuple):
 def read_libsvm(path: str | Path, training_labels: tuple[float, float] | None = None) -> LibsvmFile:
     """Reads a training file or, given that file's labels, a test file. Indices are never shifted."""
     scanner = Scanner(path, MAX_FEATURES if training_labels else min(MAX_FEATURES, memory_bytes() // BYTES_PER_FEATURE))
-    unfinished: list[bytes] = []
-    for chunk in text_chunks(path):
-        lines, newline, rest = chunk.encode().rpartition(b"\n")
-        if newline:
-            scanner.scan(b"".join([*unfinished, lines, newline]))
-            unfinished.clear()
-        unfinished.append(rest)
-        if sum(map(len, unfinished)) > MAX_LINE_BYTES:
-            raise InputError(path, scanner.line + 1, f"the line is longer than {MAX_LINE_BYTES >> 20} MiB")
+    for lines in whole_lines(path, text_chunks(path), MAX_LINE_BYTES, lambda: scanner.line):
+        scanner.scan(lines)
         if scanner.entries > memory_bytes() // BYTES_PER_ENTRY:
             raise InputError(path, scanner.line, "the samples up to here already exceed the host's memory")
-    scanner.scan(b"".join([*unfinished, b"\n"]))
     label, start, index, value = scanner.take()
     if not len(label):
         raise InputError(path, None, "the file holds no samples")

@@ -4,9 +4,13 @@ from importlib import resources
 from pathlib import Path
 
 from archsim.config.catalog import Catalog
+from archsim.machines.channel import ChannelMachine
 from archsim.machines.machine import Machine
 from archsim.machines.nodelets import NodeletMachine
 
 MACHINES: Catalog[Machine] = Catalog(
-    "machine", Machine, {"nodelets": NodeletMachine}, Path(str(resources.files("archsim.machines") / "presets"))
+    "machine",
+    Machine,
+    {"nodelets": NodeletMachine, "channel": ChannelMachine},
+    Path(str(resources.files("archsim.machines") / "presets")),
 )

@@ -4,15 +4,13 @@ from archsim.config.param import Param
 from archsim.config.proxy import Proxy
 from archsim.config.system import System
 from archsim.core.errors import ConfigError
-from archsim.machines.machine import Machine
-from archsim.mem.base import MemoryObject
-from archsim.mem.simple_memory import SimpleMemory
+from archsim.machines.channel import MachineOfChannels
 from archsim.net.message_network import MessageNetwork
 from archsim.net.routes import MAX_ENDPOINTS
 from archsim.nodelet.nodelet import Nodelet
 
 
-class NodeletMachine(Machine):
+class NodeletMachine(MachineOfChannels):
     """Copies of one nodelet, each with its own memory channels."""
 
     nodelets = Param.Int(8, "Nodelets", minimum=1, maximum=MAX_ENDPOINTS)
@@ -21,7 +19,6 @@ class NodeletMachine(Machine):
     channels = Param.Int(1, "Memory channels a nodelet", minimum=1, maximum=64)
     clock = Param.Frequency("150MHz", "Clock of the cores")
     nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
-    memory = Param.Object(MemoryObject)(SimpleMemory(), "The memory channel that is copied")
     network = Param.Object(MessageNetwork)(MessageNetwork(), "The network")
 
     def build(self) -> System:
@@ -36,9 +33,7 @@ class NodeletMachine(Machine):
         system.nodelet = [self.nodelet.clone() for _ in range(self.nodelets)]
         system.network = self.network.clone()
         for nodelet in system.nodelet:
-            channels = [self.memory.clone() for _ in range(self.channels)]
             nodelet.cores = self.cores or nodelet.cores
-            nodelet.memory = channels if self.channels > 1 else channels[0]
-            nodelet.mem_side = [channel.port for channel in channels]
+            nodelet.mem_side = self.add_channels(nodelet, self.channels, "memory")
             nodelet.net_port = system.network.endpoints
         return system

@@ -1,12 +1,21 @@
 """What every object behind a memory port has."""
 
+from collections.abc import Iterator
+
 from archsim.config.ports import PortRef, ResponsePort
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
-from archsim.stats.kinds import Total
+from archsim.stats.kinds import Scalar, Total
 
 TRANSFERS = Total("transfers", "Movements to or from memory; an atomic makes three", "Count")
 DRAM_BYTES = Total("dramBytes", "Bytes moved to or from memory", "Byte")
+REQUEST_STATISTICS = (  # Of requests.pxd's counters.
+    Scalar("readReqs", "Reads", "Count"),
+    Scalar("writeReqs", "Writes", "Count"),
+    Scalar("atomicReqs", "Atomics", "Count"),
+    Scalar("flushReqs", "Flushes, which move nothing", "Count"),
+    Scalar("transfers", TRANSFERS.description, "Count", TRANSFERS),
+)
 
 
 class MemoryObject(SimObject):
@@ -21,11 +30,20 @@ class MemoryObject(SimObject):
         raise ConfigError(f"{self}: {type(self).__name__} must define capacity(self)")
 
 
+def behind(port: PortRef, passed: tuple[SimObject, ...] = ()) -> Iterator[SimObject]:
+    """Every object that the requests of a port can reach."""
+    for peer in (connection.port.owner for connection in port.connections):
+        if peer not in passed:
+            yield peer
+            for own in _request_ports(peer):
+                yield from behind(own, (*passed, peer))
+
+
 def capacities_behind(port: PortRef, passed: tuple[SimObject, ...] = ()) -> list[int]:
     """For each wire of a request port, the bytes of memory that it leads to, through whatever passes it on."""
     capacities = []
     for peer in (connection.port.owner for connection in port.connections):
-        onward = [own for own in peer.ports() if own.declaration.role == "request"]
+        onward = _request_ports(peer)
         if isinstance(peer, MemoryObject):
             capacities.append(peer.capacity())
         elif onward and peer not in passed:
@@ -33,3 +51,12 @@ def capacities_behind(port: PortRef, passed: tuple[SimObject, ...] = ()) -> list
         else:
             raise ConfigError(f"{port} leads to {peer}, a {type(peer).__name__}, and to no MemoryObject")
     return capacities
+
+
+def require_power_of_two(member: SimObject, name: str) -> None:
+    if (value := getattr(member, name)).bit_count() != 1:
+        raise ConfigError(f"{member}.{name} is {value}, and must be a power of two")
+
+
+def _request_ports(member: SimObject) -> list[PortRef]:
+    return [port for port in member.ports() if port.declaration.role == "request"]

@@ -6,13 +6,11 @@ from archsim.core.component cimport Component, Packet, now, respond, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
-
-# By Command. An atomic makes three, as Kogge's study of SGD on migrating threads counts them.
-cdef uint64_t[4] TRANSFERS = [1, 1, 3, 0]
+from archsim.mem.requests cimport RequestCounters, count_request
 
 
 cdef struct Counters:
-    uint64_t readReqs  # These four are in the order of Command.
+    uint64_t readReqs  # These five are a RequestCounters.
     uint64_t writeReqs
     uint64_t atomicReqs
     uint64_t flushReqs
@@ -39,10 +37,7 @@ cdef class Channel(Component):
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        cdef uint64_t transfers = TRANSFERS[packet.command]
-        cdef uint64_t size = transfers * packet.size
-        (<uint64_t*>self.count)[packet.command] += 1
-        self.count.transfers += transfers
+        cdef uint64_t size = count_request(<RequestCounters*>self.count, packet.command) * packet.size
         self.count.bytesMoved += size
         cdef Tick busy = duration(&self.byte_time, size, &self.bus.carry)
         cdef Tick moved = book(self.bus, now(self), busy)

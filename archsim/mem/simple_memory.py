@@ -4,7 +4,7 @@ from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.component import Command
 from archsim.core.simulation import Simulation
-from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
+from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, MemoryObject
 from archsim.mem.channel import Channel
 from archsim.stats.kinds import Formula, Scalar, Utilization, ratio
 
@@ -17,11 +17,7 @@ class SimpleMemory(MemoryObject):
     bandwidth = Param.Bandwidth("1.6GB/s", "Rate of the transfers")
 
     statistics = (
-        Scalar("readReqs", "Reads", "Count"),
-        Scalar("writeReqs", "Writes", "Count"),
-        Scalar("atomicReqs", "Atomics", "Count"),
-        Scalar("flushReqs", "Flushes, which move nothing", "Count"),
-        Scalar("transfers", TRANSFERS.description, "Count", TRANSFERS),
+        *REQUEST_STATISTICS,
         Scalar("bytesMoved", DRAM_BYTES.description, "Byte", DRAM_BYTES),
         Scalar("busyTicks", "Time spent on transfers", "Tick"),
         Formula("throughput", "Bytes moved a second", "(Byte/Second)", lambda w: ratio(w["bytesMoved"], w.seconds)),

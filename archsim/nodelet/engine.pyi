@@ -19,6 +19,7 @@ class Engine(Component):
         max_posted: int,
         channels: int,
         interleave: int,
+        watched: bool,
         costs: Sequence[int],
     ) -> None: ...
     def attach(self, process: Process) -> None: ...

@@ -8,18 +8,26 @@ the thread migrate, to be issued again at the word's home.
 from archsim.core.table import FIFO
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
-from archsim.core.component cimport Command, Component, Packet, now, post, request, schedule, trace
+from archsim.core.component cimport Charge, Command, Component, Packet, now, post, request, schedule, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, give, pop, probe, push, struct_dtype, take
 from archsim.core.timing cimport Rate, Tick, duration, settle_busy
 from archsim.nodelet.cores cimport Core, Slots, free_slot, issue_run, take_slot, update_integral
 from archsim.program.bytecode cimport COST_CLASSES, Op, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
-from archsim.program.layout cimport WORD_BYTES, Layout, Location, home_of, locate, modify
-from archsim.program.process cimport Family, Process, count_migration, count_operation, exchange, family_of
+from archsim.program.layout cimport WORD_BYTES, Layout, Location, home_of, locate, modify, word_at
+from archsim.program.process cimport (
+    Family,
+    Process,
+    count_charge,
+    count_migration,
+    count_operation,
+    exchange,
+    family_of,
+)
 
 cdef enum:  # A thread's `status`.
     READY         # Nothing but a slot or its next event keeps it from running.
@@ -89,12 +97,13 @@ cdef class Engine(Component):
     cdef Tick time_slice
     cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, max_posted
     cdef uint32_t channels, interleave
+    cdef bint plain  # It has one channel, and nothing there asks where a request comes from.
     cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
     cdef uint32_t costs[COST_CLASSES]
 
     def __init__(
         self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
-        context_interval, max_posted, channels, interleave, costs,
+        context_interval, max_posted, channels, interleave, watched, costs,
     ):
         Component.__init__(self, queue)
         self.place = place
@@ -107,6 +116,7 @@ cdef class Engine(Component):
         self.max_posted = max_posted
         self.channels = channels
         self.interleave = interleave
+        self.plain = channels == 1 and not watched
         self.costs = costs
         self.cores = <Core*>self.add_state("cores", CORE, cores)
         self.slots = <Slots*>self.add_state("slots", SLOTS, 1)
@@ -153,6 +163,20 @@ cdef class Engine(Component):
             thread.status = READY
             on_issue(<PyObject*>self, packet.tag)
         return 0
+
+    cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
+        cdef uint64_t array, stripe = address // self.interleave
+        cdef const Word* word
+        address += (stripe * (self.channels - 1) + port - FIRST_CHANNEL) * self.interleave
+        for array in range(self.interpreter.layout_table.rows):
+            word = word_at(self.interpreter.layouts + array, address, self.place)
+            if word != NULL:
+                value[0] = word.i
+                return True
+        return False
+
+    cdef void recv_charge(self, uint32_t port, int64_t account, Charge what) noexcept nogil:
+        count_charge(self.process, account, what)
 
     cdef void settle(self) noexcept nogil:
         cdef uint32_t core
@@ -249,14 +273,14 @@ cdef inline int issue(Engine self, uint32_t id, Thread* thread) except -1 nogil:
         frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
         count_operation(self.process, thread.phase)
-        return access(self, Command.READ, location.address, id)
+        return access(self, Command.READ, location.address, id, thread.phase)
     if thread.op == Op.FLUSH_WORD:
-        return access(self, Command.FLUSH, location.address, id)
+        return access(self, Command.FLUSH, location.address, id, thread.phase)
     if thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, location.word)
         self.count.atomics += 1
         count_operation(self.process, thread.phase)
-        return access(self, Command.ATOMIC, location.address, id)
+        return access(self, Command.ATOMIC, location.address, id, thread.phase)
     return write(self, &location, thread.op, thread.how, (<Word*>&thread.value)[0], thread.phase, id)
 
 
@@ -268,22 +292,29 @@ cdef inline int write(
     self.count.stores += op == Op.STORE
     self.count.updates += op == Op.UPDATE
     count_operation(self.process, phase)
-    return access(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag)
+    return access(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag, phase)
 
 
-cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag) except -1 nogil:
-    cdef uint32_t row, channel = 0
-    cdef uint64_t stripe
-    if unlikely(self.channels > 1):  # Each channel sees addresses without gaps.
-        stripe = address // self.interleave
-        channel = stripe % self.channels
-        address -= (stripe - stripe // self.channels) * self.interleave
-    cdef Packet packet = Packet(address, 0, 0, tag, WORD_BYTES, command, 0)
+cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag, uint32_t phase) except -1 nogil:
+    cdef Packet packet = Packet(address, phase, 0, tag, WORD_BYTES, command, 0)
+    cdef uint32_t row, channel = 0 if self.plain else route(self, &packet)
     if unlikely(self.backlogs[channel].head != 0 or not request(self, FIRST_CHANNEL + channel, &packet)):
         row = take(self.refused)
         (<Refused*>self.refused.data)[row].packet = packet
         push(self.refused, self.backlogs + channel, row)
     return 0
+
+
+cdef uint32_t route(Engine self, Packet* packet) noexcept nogil:
+    """Fills in a request's pc and thread, and returns its channel. A posted write has left its pc behind."""
+    cdef uint32_t id = packet.tag & ~POSTED_TAG
+    packet.hold = 0 if packet.tag & POSTED_TAG else thread_of(self.interpreter, id).pc
+    packet.destination = family_of(self.process, id).serial
+    if self.channels == 1:
+        return 0
+    cdef uint64_t stripe = packet.address // self.interleave
+    packet.address -= (stripe - stripe // self.channels) * self.interleave  # Each channel sees addresses without gaps.
+    return stripe % self.channels
 
 
 cdef int post_remote(Engine self, uint32_t id, Thread* thread, uint32_t home) except -1 nogil:
@@ -366,7 +397,7 @@ cdef int synchronize(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     self.process.synchronize(id, location.word)
     self.count.atomics += 1
     count_operation(self.process, thread.phase)
-    return access(self, Command.ATOMIC, location.address, id)
+    return access(self, Command.ATOMIC, location.address, id, thread.phase)
 
 
 cdef int resume_synchronized(Engine self, uint32_t id, Thread* thread) except -1 nogil:

@@ -5,10 +5,14 @@ from __future__ import annotations
 from archsim.config.param import Param
 from archsim.config.ports import EndpointPort, VectorRequestPort
 from archsim.config.proxy import Parent
+from archsim.config.simobject import SimObject
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import capacities_behind
+from archsim.mem.base import behind, capacities_behind
+from archsim.mem.cache import MemSideCache
+from archsim.mem.dram.controller import MemCtrl
+from archsim.mem.simple_memory import SimpleMemory
 from archsim.nodelet.engine import Engine
 from archsim.program.costs import InstructionCosts
 from archsim.program.memory import WORD_BYTES
@@ -112,6 +116,9 @@ class Nodelet(Place):
             return channels[0]
         return min(channels) // self.interleave * self.interleave * len(channels)
 
+    def has_cache(self) -> bool:
+        return any(isinstance(member, MemSideCache) for member in behind(self.mem_side))
+
     def create(self, simulation: Simulation) -> Engine:
         if 1 / self.clock < simulation.tick:
             raise ConfigError(f"{self}.clock has a cycle shorter than root.tick")
@@ -127,6 +134,7 @@ class Nodelet(Place):
             max_posted=self.max_posted,
             channels=len(self.mem_side.connections),
             interleave=self.interleave,
+            watched=any(map(_asks_origin, behind(self.mem_side))),
             costs=self.costs.table(),
         )
         return self._engine
@@ -136,3 +144,10 @@ class Nodelet(Place):
 
     def launch(self, thread: int) -> None:
         self._engine.launch(thread)
+
+
+def _asks_origin(member: SimObject) -> bool:
+    """Whether it may look at a request's pc or thread, which take time to find."""
+    if isinstance(member, MemSideCache):
+        return member.partitions > 1 or member.prefetcher is not None
+    return not isinstance(member, (SimpleMemory, MemCtrl))

@@ -60,6 +60,17 @@ cdef inline Location locate(const Layout* layout, uint32_t index, uint32_t place
     return Location(layout.words + index, address_of(layout, index - elsewhere))
 
 
+# The inverse of `locate`: the array's word at an address of `place`, or NULL if it has none there.
+cdef inline Word* word_at(const Layout* layout, uint64_t address, uint32_t place) noexcept nogil:
+    cdef uint64_t turn = place - layout.first, index = (address - layout.base) // WORD_BYTES
+    if turn >= layout.count or index >= layout.length:
+        return NULL
+    if layout.replicated:
+        return layout.words + turn * layout.length + index
+    index += (index // layout.block * (layout.count - 1) + turn) * layout.block
+    return layout.words + index if index < layout.length else NULL
+
+
 # Every Modify but COMPARE_AND_SET, which has a second operand.
 cdef inline void modify(Word* word, uint32_t how, Word value) noexcept nogil:
     if how == Modify.ADD_FLOAT:

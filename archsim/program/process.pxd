@@ -3,7 +3,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component
+from archsim.core.component cimport Charge, Component
 from archsim.core.table cimport Fifo, Table
 from archsim.program.bytecode cimport Modify, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of
@@ -44,6 +44,7 @@ cdef class Process(Component):
     cdef Census* census
     cdef Fifo* waiters        # Blocked threads, in order of arrival, hashed by the word that they wait on.
     cdef PhaseCounters* phases
+    cdef uint64_t* cache_misses  # For each phase.
 
     # Returns a new thread, not yet placed. Tables may move.
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil
@@ -67,6 +68,10 @@ cdef inline void count_operation(Process self, uint32_t phase) noexcept nogil:
 
 cdef inline void count_migration(Process self, uint32_t phase) noexcept nogil:
     self.phases[phase].phaseMigrations += 1
+
+
+cdef inline void count_charge(Process self, uint64_t phase, Charge what) noexcept nogil:
+    self.cache_misses[phase] += 1
 
 
 # Carries out an ATOMIC.

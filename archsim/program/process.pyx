@@ -37,6 +37,7 @@ cdef class Process(Component):
         self.census = <Census*>self.add_state("census", CENSUS, 1)
         self.waiters = <Fifo*>self.add_state("waiters", FIFO, WAIT_BUCKETS)
         self.phases = <PhaseCounters*>self.add_counters(PHASE_COUNTERS, len(program.phases))
+        self.cache_misses = <uint64_t*>self.add_counters([("phaseCacheMisses", "u8")], len(program.phases))
         self.starts = Table(START, len(program.functions))
         self.templates = Table((np.int64, (program.frame_size,)), len(program.functions))
         for number, function in enumerate(program.functions):

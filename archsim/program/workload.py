@@ -25,7 +25,7 @@ from archsim.program.language import Kernel
 from archsim.program.memory import Memory, SimArray
 from archsim.program.process import Process
 from archsim.program.waiting import describe_waits
-from archsim.stats.kinds import Formula, Statistic, Total, Vector
+from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
 
 MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
@@ -47,6 +47,13 @@ class Launch:
         self.arguments = dict(bound.arguments)
 
 
+def _cache_misses(window: Window) -> dict[str, float] | None:
+    if not window.owner.has_caches:
+        return None
+    misses = dict(zip(window.owner.phases, window.counters["phaseCacheMisses"].tolist(), strict=True))
+    return misses | {"total": window["phaseCacheMisses"]}
+
+
 class ProgramWorkload(Workload):
     """A workload that is a program of kernels. A subclass defines `load`."""
 
@@ -61,6 +68,7 @@ class ProgramWorkload(Workload):
     statistics: ClassVar[Sequence[Statistic]] = (
         Vector("phaseMemOps", "Memory operations in each phase", "Count", lambda self: self._phases),
         Vector("phaseMigrations", "Migrations in each phase", "Count", lambda self: self._phases),
+        Formula("phaseCacheMisses", "Cache misses in each phase, where there are caches", "Count", _cache_misses),
         Formula("result", "What the main kernel returned", "Count", lambda window: window.owner.result),
     )
 
@@ -78,6 +86,14 @@ class ProgramWorkload(Workload):
     def result(self) -> float | None:
         """What the main kernel returned, once it has."""
         return self._result
+
+    @property
+    def phases(self) -> Sequence[str]:
+        return self._phases
+
+    @property
+    def has_caches(self) -> bool:
+        return any(place.has_cache() for place in self._places)
 
     @property
     def process(self) -> Process:
@@ -195,6 +211,9 @@ class Place(SimObject):
     def capacity(self) -> int:
         """Bytes of memory."""
         raise NotImplementedError
+
+    def has_cache(self) -> bool:
+        return False
 
     def launch(self, thread: int) -> None:
         """Starts the main thread here."""

@@ -55,9 +55,20 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Total(Statistic):
-    """A sum over all objects below a System, or below the Root, to which Scalars contribute."""
+    """A sum over all objects below a System, or below the Root, to which Scalars and Vectors contribute."""
 
     at_root: bool = False
+
+
+@dataclass(frozen=True)
+class TotalRatio(Statistic):
+    """One Total over another. It is a line of each System above an object that lists it."""
+
+    part: Total
+    whole: Total
+
+    def lines(self, window: Window) -> Iterator[Line]:
+        return iter(())
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,7 @@ class Vector(Statistic):
     """The counter of the same name, row by row, and its total. `labels` names the rows, given the owner."""
 
     labels: Callable[[Any], Sequence[str]]
+    total: Total | None = None
 
     def lines(self, window: Window) -> Iterator[Line]:
         for label, value in zip(self.labels(window.owner), window.counters[self.name].tolist(), strict=True):

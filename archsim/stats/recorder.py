@@ -7,7 +7,18 @@ from typing import Any, Protocol
 
 from archsim.core.host import peak_resident_bytes
 from archsim.core.simulation import Simulation
-from archsim.stats.kinds import INSTRUCTIONS, Line, Scalar, Statistic, Total, Utilization, Window, ratio
+from archsim.stats.kinds import (
+    INSTRUCTIONS,
+    Line,
+    Scalar,
+    Statistic,
+    Total,
+    TotalRatio,
+    Utilization,
+    Vector,
+    Window,
+    ratio,
+)
 
 
 class Source(Protocol):
@@ -83,6 +94,7 @@ class Recorder:
         lines: dict[str, list[Line]] = {}
         totals: dict[str, dict[Total, float]] = {path: {} for path in ["", *self._systems]}
         utilizations: dict[Utilization, dict[str, float]] = {}
+        ratios: dict[TotalRatio, None] = {}
         for source in self._sources:
             path = source.path()
             window = Window(source, source.read_counters(), ticks, seconds)
@@ -92,14 +104,18 @@ class Recorder:
                 lines[path] += own
                 if isinstance(statistic, Utilization) and own:
                     utilizations.setdefault(statistic, {}).update((line.name, line.value) for line in own)
-                elif isinstance(statistic, Scalar) and (total := statistic.total):
+                elif isinstance(statistic, TotalRatio):
+                    ratios[statistic] = None
+                elif isinstance(statistic, (Scalar, Vector)) and (total := statistic.total):
                     above = [""] if total.at_root else [s for s in self._systems if path.startswith(f"{s}.")]
                     for owner in above:
-                        totals[owner][total] = totals[owner].get(total, 0) + own[0].value
+                        totals[owner][total] = totals[owner].get(total, 0) + own[-1].value
         block = list(self._root_lines(ticks, seconds, totals[""].get(INSTRUCTIONS, 0)))
         for path, own in lines.items():
-            for total, value in totals.get(path, {}).items():
-                block.append(Line(f"{path}.{total.name}", value, total.description, total.unit))
+            sums = totals.get(path, {})
+            shares = {share: ratio(sums[share.part], sums[share.whole]) for share in ratios if share.whole in sums}
+            for kind, value in (*sums.items(), *shares.items()):
+                block.append(Line(f"{path}.{kind.name}", value, kind.description, kind.unit))
             block += own
         return Dump(block, utilizations)
 

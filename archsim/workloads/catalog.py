@@ -5,9 +5,15 @@ from pathlib import Path
 
 from archsim.config.catalog import Catalog
 from archsim.config.system import Workload
+from archsim.workloads.covert.workload import CovertChannel
+from archsim.workloads.hashing.workload import Cuckoo
 from archsim.workloads.kernel_file import load_workload_file
 from archsim.workloads.svm.workload import Svm
 
 WORKLOADS: Catalog[Workload] = Catalog(
-    "workload", Workload, {"svm": Svm}, Path(str(resources.files("archsim.workload_library"))), load_workload_file
+    "workload",
+    Workload,
+    {"svm": Svm, "cuckoo": Cuckoo, "covert-channel": CovertChannel},
+    Path(str(resources.files("archsim.workload_library"))),
+    load_workload_file,
 )

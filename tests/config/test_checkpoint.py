@@ -21,7 +21,8 @@ from archsim.config import checkpoint_file
 from archsim.config.codec import Decoder, Encoder
 from archsim.core.errors import ConfigError, InputError
 from archsim.machines.catalog import MACHINES
-from archsim.objects import GraphTopology, Root, Svm
+from archsim.machines.channel import ChannelMachine
+from archsim.objects import GraphTopology, MemCtrl, MemSideCache, Root, Svm, TracePlayer
 from archsim.plugin import Packet
 from archsim.stats import read_stats
 from archsim.workloads.catalog import WORKLOADS
@@ -63,7 +64,25 @@ def mixed():
     return build(program, 3, {"nodelet.threads_per_core": 2, "nodelet.time_slice": 40, "clock": "733MHz"}).root
 
 
-@pytest.mark.parametrize("make", [training, mixed])
+def cached():
+    """Few MSHRs and short queues, so that requests are refused, held and half cut at every level."""
+    cache = MemSideCache(
+        size="2KiB", assoc=2, mshrs=3, write_buffers=1, prefetcher="indirect", replacement_policy="random"
+    )
+    machine = MACHINES.load("emu-chick")
+    machine.nodelets, machine.caches, machine.cache = 2, True, cache
+    machine.memory = MemCtrl(dram="DDR4_1600_1x8", read_buffer_size=5, write_buffer_size=12)
+    system = machine.build()
+    system.workload = Svm(samples=60, epochs=2)
+    return Root(system=system)
+
+
+def replaying():
+    player = TracePlayer(requests=20_000, warmup=500, request_size=128, outstanding=100)
+    return Root(system=ChannelMachine(caches=True, prefetcher="stride", replacement_policy="srrip").build(player))
+
+
+@pytest.mark.parametrize("make", [training, mixed, cached, replaying])
 @settings(max_examples=15)
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=2))
 def test_a_run_restored_twice_at_any_ticks_ends_the_same(tmp_path_factory, make, shares):
@@ -71,7 +90,7 @@ def test_a_run_restored_twice_at_any_ticks_ends_the_same(tmp_path_factory, make,
 
 
 @pytest.mark.parametrize("workload", WORKLOADS.names())
-@pytest.mark.parametrize("machine", MACHINES.names())
+@pytest.mark.parametrize("machine", sorted(set(MACHINES.names()) - {"channel"}))
 def test_every_machine_and_workload_can_be_restored(tmp_path, machine, workload):
     def make():
         system = MACHINES.load(machine).build()
@@ -133,6 +152,41 @@ def test_another_structure_is_refused_by_name(cli, flags, message):
     cli(*QUICK, "--checkpoint-at", "1us")
     status, _, err = cli(*QUICK, *flags, "--restore", "m5out/checkpoint")
     assert (status, message in err) == (2, True), err
+
+
+DRAM = ("--mem-type", "DDR4_1600_1x8", "-P", "system.nodelet.memory.read_buffer_size=1", "--nodelets", 1)
+SMALL = ("--caches", "--cache-size", "1KiB", "--prefetcher", "tagged", "-P", "system.nodelet.cache.mshrs=2")
+
+
+@pytest.mark.parametrize("at", ["97us", "201us", "333us"])
+@pytest.mark.parametrize("memory", [(), (*DRAM, "-P", "system.nodelet.memory.dram.tRCD=900ns")])
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ((), SMALL, "was added"),
+        (SMALL, ("--caches", "--cache-size", "4KiB"), "has changed"),
+        (
+            SMALL,
+            ("--caches", "--cacheline-size", 8, "--replacement-policy", "fifo", "--monitor", "mem-side"),
+            "has changed",
+        ),
+    ],
+)
+def test_a_cache_may_be_added_or_changed_and_starts_cold(cli, at, memory, before, after, said):
+    cli("-d", "first", *QUICK, *memory, *before, "--max-tick", at, "--checkpoint-dir", "warm")
+    status, out, err = cli(*QUICK, *memory, *after, "--restore", "warm")
+    notice = f"system.nodelet0.cache {said} since the checkpoint, so it starts cold"
+    assert (status, notice in out, notice in err) == (0, True, True), err
+    first, rest = (read_stats(f"{name}/stats.txt")[0] for name in ("first", "m5out"))
+    assert rest["system.workload.epochs"] == 3
+    assert 0 <= rest["system.cacheAccesses"] - (rest["system.memOps"] - first["system.memOps"]) <= 40  # The refused.
+
+
+def test_a_cache_that_is_unchanged_stays_warm_and_one_cannot_be_removed(cli):
+    cli("-d", "whole", *QUICK, *SMALL, "--checkpoint-at", "100us")
+    assert "cold" not in cli(*QUICK, *SMALL, "--restore", "whole/checkpoint").err
+    assert cli("diff", "whole", "m5out").status == 0
+    assert "system.nodelet0.cache was removed" in cli(*QUICK, "--restore", "whole/checkpoint").err
 
 
 def test_a_data_file_may_move_but_not_change(cli):

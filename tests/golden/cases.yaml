@@ -6,3 +6,11 @@ hogwild-software-atomics: >
   -P system.nodelet[:].float_atomics=false
 histogram-pathfinder: se.py --machine pathfinder --nodelets 2 --workload histogram --size 20000
 ring: examples/ring.py -P system.workload.samples=500
+hogwild-cached: >
+  se.py --nodelets 2 --samples 300 --epochs 2 --caches --cache-size 16KiB --prefetcher indirect --mem-type DDR4_1600_1x8
+replay-dram: replay.py --requests 20000 --outstanding 64
+replay-cached: >
+  replay.py --requests 20000 --warmup 5000 --caches --cache-size 64KiB --prefetcher tagged --replacement-policy tree-plru
+  --mem-type HBM_2000_4H_1x64 --monitor mem-side
+cuckoo: se.py --nodelets 2 --workload cuckoo --capacity 4096 --lookups 2000 --caches --cache-size 4KiB
+covert-channel: se.py --nodelets 1 --workload covert-channel --bits 64 --noise-threads 2 --caches

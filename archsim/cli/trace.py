@@ -1,0 +1,123 @@
+"""`archsim trace info` and `archsim trace convert`."""
+
+from __future__ import annotations
+
+import argparse
+import bz2
+import gzip
+import lzma
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from archsim.cli.outdir import Outdir
+from archsim.cli.parser import Parser
+from archsim.cli.script import add_flag
+from archsim.cli.summary import table
+from archsim.config.units import brief_seconds, show_time
+from archsim.core.errors import InputError, UserError
+from archsim.formats.memtrace.census import Census
+from archsim.formats.memtrace.reader import TraceReader
+from archsim.formats.memtrace.record import Kind
+from archsim.formats.memtrace.writer import WRITABLE, TraceEncoder
+from archsim.mem.player import TracePlayer
+
+_OPENERS: dict[str, Callable[[Path], AbstractContextManager[Any]]] = {
+    "": lambda path: path.open("wb"),
+    ".gz": lambda path: gzip.GzipFile(path, "wb", compresslevel=6, mtime=0),
+    ".bz2": lambda path: bz2.open(path, "wb"),  # noqa: SIM115
+    ".xz": lambda path: lzma.open(path, "wb", preset=1),  # noqa: SIM115
+}
+
+
+def trace_command(arguments: list[str]) -> int:
+    parser = Parser(prog="archsim trace", description="Describes a memory trace, or writes it in another format.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="info|convert")
+    info = commands.add_parser("info", help="read a whole trace, and say what it holds")
+    convert = commands.add_parser("convert", help="write it in another format")
+    for command in (info, convert):
+        command.add_argument("trace", metavar="FILE")
+        for parameter in (TracePlayer.format, TracePlayer.request_size):
+            add_flag(command, parameter, parameter.name, None)
+        command.add_argument("--trace-clock", metavar="FREQUENCY", help="Clock of a dramsim3 or ramulator-cpu trace")
+        command.set_defaults(format=None, request_size=None)
+    convert.add_argument("output", metavar="OUTPUT", help="compressed if it ends in .gz, .bz2 or .xz")
+    convert.add_argument("--to", choices=WRITABLE, default="gem5", help="the output's format (default: gem5)")
+    options = parser.parse_all(arguments)
+    if options.request_size and options.request_size.bit_count() != 1:
+        raise UserError("--request-size must be a power of two")
+    try:
+        options.cycle = options.trace_clock and 1 / TracePlayer.trace_clock.parse(options.trace_clock)
+    except ValueError as error:
+        raise UserError(f"--trace-clock: {error}") from None
+    print(_info(options) if options.command == "info" else _convert(options))
+    return 0
+
+
+def _info(options: argparse.Namespace) -> str:
+    reader = TraceReader(options.trace, options.format, options.request_size, options.cycle)
+    census = Census(reader)
+    count = census.kinds
+    kinds = {
+        "fetches": count[Kind.FETCH],
+        "loads": count[Kind.LOAD],
+        "stores": count[Kind.STORE],
+        "modifies": count[Kind.MODIFY_LOAD],
+    }
+    rows = [
+        ("file", options.trace),
+        ("format", reader.format.name),
+        ("requests", f"{census.reads + census.writes:,}"),
+        ("reads", f"{census.reads:,}"),
+        ("writes", f"{census.writes:,}"),
+    ]
+    if kinds["fetches"] or kinds["modifies"]:
+        rows.append(("by kind", ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)))
+    if count[Kind.NO_DATA]:
+        rows.append(("skipped", f"{count[Kind.NO_DATA]:,} records that move no data"))
+    if census.ranges:
+        (smallest, largest), (lowest, highest) = census.ranges["size"], census.ranges["address"]
+        sizes = f"{smallest:,}" + f" to {largest:,}" * (largest > smallest)
+        rows += [
+            ("bytes", f"{census.bytes:,}, at {sizes} a request{' (assumed)' * bool(reader.block)}"),
+            ("addresses", f"{lowest:#x} to {highest:#x}, {highest.bit_length()} bits"),
+            ("times", _times(reader, census)),
+            ("pcs", "yes" if census.ranges["pc"][1] else "none"),
+        ]
+    return table(rows)
+
+
+def _times(reader: TraceReader, census: Census) -> str:
+    if not reader.unit:
+        return "none"
+    first, last = census.ranges["time"]
+    unit = f"{'cycles' if reader.format.counts_cycles else 'ticks'} of {show_time(reader.unit)}"
+    falls = f"; it falls {census.falls:,} times, and requests keep the file's order" * bool(census.falls)
+    return f"{first:,} to {last:,} {unit}, ending at {brief_seconds(float(last * reader.unit))}{falls}"
+
+
+def _convert(options: argparse.Namespace) -> str:
+    output = Path(options.output)
+    for_output = options.to == "dramsim3"  # Then --trace-clock may be meant for the output alone.
+    reader = TraceReader(options.trace, options.format, options.request_size, None if for_output else options.cycle)
+    if for_output and options.cycle and reader.format.counts_cycles:
+        raise UserError("--trace-clock could be the input's or the output's; convert to gem5 first")
+    if output.exists() and not output.is_file():
+        raise UserError(f"{output} is not a regular file")
+    if output.exists() and output.samefile(options.trace):
+        raise UserError(f"{output} is the trace itself; give the output another name")
+    encoder, written = TraceEncoder(options.to, reader.unit, options.cycle), 0
+    opener = _OPENERS.get(output.suffix.lower(), _OPENERS[""])
+    with Outdir(output.parent) as folder, folder.replacing(output.name) as staged, opener(staged) as file:
+        file.write(encoder.start(Path(options.trace).name))
+        for records in reader:
+            try:
+                file.write(encoder.encode(records))
+            except ValueError as error:
+                raise InputError(options.trace, None, f"it cannot be written as {options.to}: {error}") from None
+            written += int((records["kind"] != Kind.NO_DATA).sum())
+    if encoder.lost:
+        print(f"archsim: {options.to} cannot hold these, so they are lost: {'; '.join(encoder.lost)}", file=sys.stderr)
+    return table([("wrote", f"{output}: {written:,} requests, from {reader.format.name} to {options.to}")])

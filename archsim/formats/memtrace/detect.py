@@ -1,0 +1,93 @@
+"""Tells a trace's format from its first chunk."""
+
+from pathlib import Path
+
+import numpy as np
+
+from archsim.core.errors import InputError
+from archsim.core.files import decode_chunks
+from archsim.formats.memtrace import gem5
+from archsim.formats.memtrace.champsim import INSTRUCTION, ChampSimScanner
+from archsim.formats.memtrace.formats import FORMATS, VARIANTS, Format
+from archsim.formats.memtrace.record import Malformed
+from archsim.formats.memtrace.text import TextScanner
+
+
+def detect(path: str | Path, head: bytes, whole: bool) -> Format:
+    """`whole` says that `head` is the whole file. A damaged file gets the format in which it reads furthest."""
+    if head.startswith(gem5.MAGIC):
+        return FORMATS["gem5"]
+    lines = _lines(head, whole)
+    if b"\0" in head and _is_champsim(head, b"\0" in lines):
+        return FORMATS["champsim"]
+    reach = {known: _first_fault(known, lines) for known in FORMATS.values() if known.example}
+    furthest = [known for known, line in reach.items() if line == max(reach.values())]
+    if len(furthest) == 1:
+        return furthest[0]
+    if not TextScanner.has_fields(lines):
+        raise InputError(path, None, "the file holds no requests")
+    line = reach[furthest[0]]
+    if len(furthest) < len(reach):
+        names = " and as ".join(known.name for known in furthest)
+        upto = "" if line == np.inf else " up to this line, which fits neither"
+        cause = f"it reads as {names}{upto}, with different meanings; say which with --format"
+        raise InputError(path, None if line == np.inf else int(line), cause)
+    if b"\0" in lines:
+        raise InputError(path, None, "offset 0: the file is binary, and neither a gem5 nor a champsim trace")
+    raise InputError(path, int(line), f"this is a line of no known format; {_nearest(lines, int(line))}")
+
+
+def with_columns_known(path: str | Path, head: bytes, whole: bool) -> Format:
+    """For gem5-ascii. Ticks never fall, and where that leaves doubt, gem5's probe always writes flags."""
+    try:
+        flags, pc = (TextScanner(name, "").scan(_lines(head, whole))["time"] for name in VARIANTS)
+    except Malformed:
+        return FORMATS["gem5-ascii"]  # Reading it reports that.
+    if np.array_equal(flags, pc):
+        return FORMATS["gem5-ascii"]
+    rises = [bool((times[1:] >= times[:-1]).all()) for times in (flags, pc)]
+    varies = [bool((times != times[0]).any()) for times in (flags, pc)]
+    if rises[0] and not (rises[1] and varies[1]):
+        return VARIANTS["gem5-ascii:flags"]
+    if rises[1] and not (rises[0] and varies[0]):
+        return VARIANTS["gem5-ascii:pc"]
+    cause = "its lines may end in flags and a tick, or in a tick and a pc; say which with --format"
+    raise InputError(path, None, f"{cause} {' or '.join(VARIANTS)}")
+
+
+def _lines(head: bytes, whole: bool) -> bytes:
+    text = "".join(decode_chunks([head])).replace("\N{NO-BREAK SPACE}", " ").encode()
+    return (text if whole or b"\n" not in text else text.rpartition(b"\n")[0]) + b"\n"
+
+
+def _is_champsim(head: bytes, binary: bool) -> bool:
+    """Text in UTF-16 has zero bytes too. A file that is damaged after its first record is still ChampSim's."""
+    try:
+        ChampSimScanner().scan(head)
+    except Malformed as fault:
+        return binary and fault.position > 0
+    return binary or len(head) >= INSTRUCTION.itemsize
+
+
+def _first_fault(known: Format, lines: bytes) -> float:
+    try:
+        TextScanner(known.name, known.example).scan(lines)
+    except Malformed as fault:
+        return fault.position
+    return np.inf
+
+
+def _nearest(lines: bytes, line: int) -> str:
+    """The complaint of the format whose example has the line's shape, if there is just one."""
+    text = lines.split(b"\n", line)[line - 1].decode(errors="replace")
+    alike = [known for known in FORMATS.values() if known.example and _shape(known.example) == _shape(text)]
+    if len(alike) == 1:
+        try:
+            TextScanner(alike[0].name, alike[0].example).scan(lines)
+        except Malformed as fault:
+            return f"as {alike[0].name}, {fault}"
+    return f"name one of {', '.join(FORMATS)} with --format to hear why"
+
+
+def _shape(line: str) -> list[bool]:
+    return [field[0].isdigit() for field in line.replace(",", " ").split()]

@@ -1,0 +1,264 @@
+"""Scans the text formats. They share the splitting of a line into fields, and each has a function that reads those."""
+
+import numpy as np
+
+from archsim.core.errors import excerpt
+from archsim.formats.memtrace.record import RECORD, Malformed
+
+from libc.stdint cimport UINT64_MAX, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, strlen
+
+from archsim.core.bits cimport unlikely
+from archsim.formats.memtrace.record cimport Kind, Record, fault_of
+
+cdef enum:
+    MAX_FIELDS = 8
+
+cdef enum:  # Classes of character. Below these, it is the value of a digit.
+    LETTER = 16
+    SPACE
+    COMMA
+    COMMENT
+    NEWLINE
+
+cdef uint8_t[256] CLASS = [
+    int(c, 16) if c in "0123456789abcdefABCDEF" else
+    SPACE if c in ' \t\f\v"\x1a' else COMMA if c in ",;" else COMMENT if c == "#" else NEWLINE if c == "\n" else LETTER
+    for c in map(chr, range(256))
+]
+
+
+cdef struct Field:
+    const uint8_t* start
+    const uint8_t* end
+
+
+ctypedef int (*Dialect)(TextScanner) except -1
+
+
+cdef class TextScanner:
+    """Keeps its place from one call of `scan` to the next."""
+
+    cdef readonly uint64_t line
+    cdef Dialect dialect
+    cdef str example
+    cdef Field fields[MAX_FIELDS]
+    cdef uint32_t count, commas  # Fields, and commas between them.
+    cdef Record* record
+    cdef uint64_t instructions, pc
+
+    def __init__(self, str name, str example):
+        self.example = example
+        self.dialect = (
+            gem5_with_flags if name in ("gem5-ascii", "gem5-ascii:flags")
+            else gem5_with_pc if name == "gem5-ascii:pc"
+            else dramsim3 if name == "dramsim3"
+            else ramulator if name == "ramulator"
+            else ramulator_cpu if name == "ramulator-cpu"
+            else ramulator2 if name == "ramulator2"
+            else din if name == "din"
+            else lackey
+        )
+
+    @staticmethod
+    def has_fields(bytes lines):
+        """Whether there is more than blank lines and comments."""
+        return any(line.partition(b"#")[0].strip(b' \t\f\v"\x1a,;') for line in lines.split(b"\n"))
+
+    def scan(self, bytes lines):
+        """The records of whole lines. Where the format has no sizes, they are 0."""
+        cdef const uint8_t* at = lines
+        cdef const uint8_t* end = at + len(lines)
+        records = np.empty(2 * lines.count(b"\n") + 1, RECORD)
+        cdef uint8_t[::1] raw = records.view(np.uint8)
+        self.record = <Record*>&raw[0]
+        while at < end:
+            self.line += 1
+            if unlikely(at[0] == b"=" or at[0] == b"-") and at[1] == at[0] and self.dialect == lackey:
+                at = <uint8_t*>memchr(at, b"\n", end - at) + 1  # One of valgrind's own lines.
+                continue
+            at = split(self, at, end)
+            if self.count:
+                self.dialect(self)
+        return records[:self.record - <Record*>&raw[0]]
+
+
+cdef inline const uint8_t* split(TextScanner self, const uint8_t* at, const uint8_t* end) except NULL:
+    """Returns the start of the next line."""
+    cdef uint32_t kind, count = 0, commas = 0, gap = 0
+    while True:
+        kind = CLASS[at[0]]
+        if kind <= LETTER:
+            if unlikely(count == MAX_FIELDS or gap > (count != 0)):
+                fail(self, "a field is empty" if count < MAX_FIELDS else f"the line has more than {MAX_FIELDS} fields")
+            self.fields[count].start = at
+            while CLASS[at[0]] <= LETTER:
+                at += 1
+            self.fields[count].end = at
+            count, commas, gap = count + 1, commas + gap, 0
+        elif kind <= COMMA:
+            gap += kind == COMMA
+            at += 1
+        else:
+            self.count, self.commas = count, commas
+            return (at if kind == NEWLINE else <uint8_t*>memchr(at, b"\n", end - at)) + 1
+
+
+cdef int fail(TextScanner self, str cause) except -1:
+    raise Malformed(self.line, cause)
+
+
+cdef str quoted(TextScanner self, uint32_t n):
+    return excerpt(self.fields[n].start[:self.fields[n].end - self.fields[n].start].decode(errors="replace"))
+
+
+cdef inline int expect(TextScanner self, uint32_t fewest, uint32_t most, bint commas) except -1:
+    if unlikely(self.commas and not commas):
+        fail(self, f"the line has a comma, and this format has spaces, as in '{self.example}'")
+    if unlikely(not fewest <= self.count <= most):
+        state = "is cut short" if self.count < fewest else "is too long"
+        fail(self, f"the line {state}: it has {self.count} field{'s' * (self.count > 1)}, unlike '{self.example}'")
+    return 0
+
+
+cdef inline uint64_t number(TextScanner self, uint32_t n, uint32_t base, str what) except? 0xFFFFFFFFFFFFFFFF:
+    """A 0x in front makes it hexadecimal in either base."""
+    cdef const uint8_t* at = self.fields[n].start
+    cdef const uint8_t* end = self.fields[n].end
+    cdef uint64_t digit, value = 0
+    if end - at > 2 and at[0] == b"0" and at[1] | 0x20 == b"x":
+        at, base = at + 2, 16
+    while at < end:
+        digit = CLASS[at[0]]
+        if unlikely(digit >= base):
+            fail(self, f"the {what} {quoted(self, n)} is not a whole {'hexa' * (base == 16)}decimal number")
+        if unlikely(value >> 59 != 0) and value > (UINT64_MAX - digit) // base:
+            fail(self, f"the {what} {quoted(self, n)} does not fit in 64 bits")
+        value = value * base + digit
+        at += 1
+    return value
+
+
+cdef inline bint says(TextScanner self, uint32_t n, const char* word) noexcept:
+    """`word` is in capitals, and the field in either case."""
+    cdef size_t k
+    if <size_t>(self.fields[n].end - self.fields[n].start) != strlen(word):
+        return False
+    for k in range(strlen(word)):
+        if self.fields[n].start[k] & 0xDF != word[k]:
+            return False
+    return True
+
+
+cdef int unknown(TextScanner self, uint32_t n, str known) except -1:
+    return fail(self, f"unknown command {quoted(self, n)}; this format has {known}")
+
+
+cdef inline int add(TextScanner self, uint32_t kind, uint64_t address, uint64_t time) except -1:
+    self.record[0] = Record(address, time, self.pc, 0, kind)
+    self.record += 1
+    return 0
+
+
+cdef inline int add_sized(TextScanner self, uint32_t kind, uint64_t address, uint64_t time, uint64_t size) except -1:
+    if unlikely(fault_of(address, size) != NULL):
+        fail(self, f"the size is {size:,}, and {fault_of(address, size).decode()}")
+    add(self, kind, address, time)
+    (self.record - 1).size = size
+    return 0
+
+
+# The dialects.
+
+cdef inline int gem5_ascii(TextScanner self, bint lone_is_pc) except -1:
+    """[id,] command, address, size, [flags,] tick [, pc]."""
+    cdef uint32_t first = CLASS[self.fields[0].start[0]] < 10 and self.count > 1
+    expect(self, first + 4, first + 6, True)
+    cdef bint writes = says(self, first, "W")
+    cdef uint32_t extra = self.count - first - 4, tick = first + 3 + (extra == 2 or (extra == 1 and not lone_is_pc))
+    if not (writes | says(self, first, "R")):
+        unknown(self, first, "r and w")
+    if first:
+        number(self, 0, 10, "packet id")
+    if tick > first + 3:
+        number(self, first + 3, 10, "flags")
+    cdef uint64_t address = number(self, first + 1, 10, "address"), size = number(self, first + 2, 10, "size")
+    self.pc = number(self, tick + 1, 10, "pc") if tick + 1 < self.count else 0
+    return add_sized(self, writes, address, number(self, tick, 10, "tick"), size)
+
+
+cdef int gem5_with_flags(TextScanner self) except -1:
+    return gem5_ascii(self, False)
+
+
+cdef int gem5_with_pc(TextScanner self) except -1:
+    return gem5_ascii(self, True)
+
+
+cdef int dramsim3(TextScanner self) except -1:
+    expect(self, 3, 3, False)
+    cdef uint32_t kind = Kind.LOAD
+    if says(self, 1, "WRITE") or says(self, 1, "P_MEM_WR") or says(self, 1, "BOFF"):
+        kind = Kind.STORE
+    elif says(self, 1, "IFETCH") or says(self, 1, "P_FETCH"):
+        kind = Kind.FETCH
+    elif not (says(self, 1, "READ") or says(self, 1, "P_MEM_RD")):
+        unknown(self, 1, "READ, IFETCH, P_MEM_RD, P_FETCH, WRITE, P_MEM_WR and BOFF")
+    return add(self, kind, number(self, 0, 16, "address"), number(self, 2, 10, "cycle"))
+
+
+cdef int ramulator(TextScanner self) except -1:
+    expect(self, 2, 2, False)
+    if not (says(self, 1, "R") or says(self, 1, "W")):
+        unknown(self, 1, "R and W")
+    return add(self, says(self, 1, "W"), number(self, 0, 16, "address"), 0)
+
+
+cdef int ramulator_cpu(TextScanner self) except -1:
+    """A request's time is the number of instructions before it."""
+    expect(self, 2, 3, False)
+    cdef uint64_t bubbles = number(self, 0, 10, "count of bubbles")
+    if bubbles >= UINT64_MAX - self.instructions:
+        fail(self, "the instructions up to here do not fit in 64 bits")
+    self.instructions += bubbles + 1
+    add(self, Kind.LOAD, number(self, 1, 10, "address"), self.instructions - 1)
+    if self.count == 3:
+        add(self, Kind.STORE, number(self, 2, 10, "write-back address"), self.instructions - 1)
+    return 0
+
+
+cdef int ramulator2(TextScanner self) except -1:
+    expect(self, 2, 2, False)
+    if not (says(self, 0, "LD") or says(self, 0, "ST")):
+        unknown(self, 0, "LD and ST")
+    return add(self, says(self, 0, "ST"), number(self, 1, 10, "address"), 0)
+
+
+cdef int din(TextScanner self) except -1:
+    cdef uint8_t label = self.fields[0].start[0] if self.fields[0].end == self.fields[0].start + 1 else 0
+    cdef bint extended = says(self, 0, "R") or says(self, 0, "W") or says(self, 0, "I")
+    if not extended and not c"0" <= label <= c"2":
+        unknown(self, 0, "0, 1 and 2, or r, w and i")
+    expect(self, 2 + extended, 2 + extended, False)
+    cdef uint32_t kind = Kind.FETCH if label in b"2iI" else Kind.STORE if label in b"1wW" else Kind.LOAD
+    return add_sized(self, kind, number(self, 1, 16, "address"), 0, number(self, 2, 16, "size") if extended else 4)
+
+
+cdef int lackey(TextScanner self) except -1:
+    """A data access has the pc of the fetch before it."""
+    if not (says(self, 0, "I") or says(self, 0, "L") or says(self, 0, "S") or says(self, 0, "M")):
+        unknown(self, 0, "I, L, S and M")
+    expect(self, 3, 3, True)
+    if not self.commas:
+        fail(self, f"a comma is missing, as in '{self.example}'")
+    cdef uint64_t address = number(self, 1, 16, "address"), size = number(self, 2, 10, "size")
+    if says(self, 0, "I"):
+        self.pc = 0
+        add_sized(self, Kind.FETCH, address, 0, size)
+        self.pc = address
+    elif says(self, 0, "M"):
+        add_sized(self, Kind.MODIFY_LOAD, address, 0, size)
+        add_sized(self, Kind.MODIFY_STORE, address, 0, size)
+    else:
+        add_sized(self, says(self, 0, "S"), address, 0, size)
+    return 0

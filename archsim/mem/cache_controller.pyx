@@ -1,0 +1,494 @@
+"""The timing of a MemSideCache.
+
+A miss takes its way at once, and evicts what was there, so the tags follow from the order of the demands. A hit
+needs no event. A miss has two: *send* when its lookup ends, and *done* when the memory has answered.
+"""
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+from archsim.core.bits cimport lowest_bit, unlikely
+from archsim.core.component cimport (
+    Charge,
+    Command,
+    Packet,
+    charge,
+    now,
+    peek,
+    request,
+    request_account,
+    request_pc,
+    request_thread,
+    respond,
+    retry,
+    schedule,
+    trace,
+)
+from archsim.core.events cimport EventQueue
+from archsim.core.table cimport Fifo, Pool, Table, give, pop, probe, push, struct_dtype, take
+from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
+from archsim.mem.prefetch.predictor cimport Access, Candidate, Outcome, Predictor
+from archsim.mem.replacement.ranking cimport Ranking
+from archsim.mem.splitter cimport Splitter, piece_done, request_at
+from archsim.mem.tags cimport CLEAN, DIRTY, EMPTY, KIND, PENDING, PREFETCHED, STATE_BITS, Tags, choose, find, set_of
+
+cdef enum:
+    CPU_SIDE = 0
+    MEM_SIDE = 1
+    NO_SLOT = -1
+
+cdef enum:  # MemSideCache.trace_points.
+    TRACE_DEMAND
+    TRACE_EVICTION
+    TRACE_PREFETCH
+
+cdef enum:  # The rows of `writebacks`.
+    BY_EVICTION
+    BY_FLUSH
+
+
+# A request of ours to the memory: a fill, which is an MSHR; a write-back, which is an entry of the write buffer; or
+# a flush. Its row is its tag.
+cdef struct Transfer:
+    uint32_t next
+    uint32_t then  # Another that is sent right after it.
+    int64_t slot   # A fill's.
+    Fifo targets
+    uint64_t sent
+    Packet packet
+
+
+# A piece of a request that waits for a transfer.
+cdef struct Target:
+    uint32_t next
+    uint32_t request
+    Tick arrived
+    Tick earliest  # When it would have been done as a hit.
+    uint64_t missed
+
+
+cdef struct Queues:
+    Server lookups
+    Fifo backlog    # Transfers that wait for the memory's retry.
+    uint64_t fills
+    uint64_t writes
+    Tick fills_changed
+    uint64_t added  # At a restore, so that the memory may hold requests that did not come through here.
+
+
+cdef struct DemandCounters:  # A row for each of READ, WRITE and ATOMIC.
+    uint64_t demandAccesses
+    uint64_t demandHits
+    uint64_t demandMisses
+    uint64_t demandMshrHits
+    uint64_t demandLate
+    uint64_t missesServed
+    double demandMissLatency
+
+
+cdef struct Counters:
+    uint64_t fills
+    uint64_t replacements
+    uint64_t flushes
+    uint64_t dirtyLines
+    uint64_t lookupTicks
+    double mshrTicks
+
+
+TRANSFER = struct_dtype((<Transfer*>probe())[0], sizeof(Transfer))
+TARGET = struct_dtype((<Target*>probe())[0], sizeof(Target))
+QUEUES = struct_dtype((<Queues*>probe())[0], sizeof(Queues))
+DEMAND_COUNTERS = struct_dtype((<DemandCounters*>probe())[0], sizeof(DemandCounters))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class CacheController(Splitter):
+    cdef Tags tags
+    cdef uint32_t* fill_of  # For each pending slot, its transfer.
+    cdef Table allowed
+    cdef Ranking ranking
+    cdef Predictor predictor
+    cdef Pool transfers, targets
+    cdef Queues* queues
+    cdef DemandCounters* demands
+    cdef uint64_t* writebacks
+    cdef Counters* count
+    cdef Rate lookup_interval
+    cdef Tick tag_latency, response_latency
+    cdef Tick hit_latency[3]
+    cdef uint32_t line_bits, partitions, mshrs, write_buffers, send_event, done_event
+    cdef bint fetch_on_full_write
+
+    def __init__(
+        self, EventQueue queue, *, sets, ways, line_bytes, partitions, mshrs, write_buffers, fetch_on_full_write,
+        lookup_interval, tag_latency, hit_latency, response_latency,
+    ):
+        Splitter.__init__(self, queue, line_bytes)
+        self.line_bits = lowest_bit(line_bytes)
+        self.partitions = partitions
+        self.mshrs = mshrs
+        self.write_buffers = write_buffers
+        self.fetch_on_full_write = fetch_on_full_write
+        self.lookup_interval = lookup_interval
+        self.tag_latency = tag_latency
+        self.hit_latency = hit_latency
+        self.response_latency = response_latency
+        self.allowed = Table("u1", ways)
+        self.tags = Tags(<uint64_t*>self.add_state("tags", "u8", sets * ways), <uint8_t*>self.allowed.data, sets, ways)
+        self.fill_of = <uint32_t*>self.add_state("fill_of", "u4", sets * ways)
+        self.transfers = self.add_pool("transfers", TRANSFER)
+        self.targets = self.add_pool("targets", TARGET)
+        self.queues = <Queues*>self.add_state("queues", QUEUES, 1)
+        self.demands = <DemandCounters*>self.add_counters(DEMAND_COUNTERS, 3)
+        self.writebacks = <uint64_t*>self.add_counters([("writebacks", "u8")], 2)
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+        self.send_event = self.add_handler("send", on_send, self.transfers)
+        self.done_event = self.add_handler("done", on_done, self.transfers)
+
+    def attach(self, Ranking ranking not None, Predictor predictor):
+        self.ranking = ranking
+        self.predictor = predictor
+        if predictor is not None:
+            predictor.cache = self
+
+    def reset_counters(self):
+        cdef uint64_t dirty = self.count.dirtyLines
+        Splitter.reset_counters(self)
+        self.count.dirtyLines = dirty
+
+    def start_cold(self, bint added):
+        """After a restore that has kept no line. The fills under way still answer their requests."""
+        self.transfers.array["slot"] = NO_SLOT
+        self.queues.added |= added
+        self.reset_counters()
+
+    cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
+        """A hit within one line is answered without a row for the request, as most are."""
+        cdef uint64_t line = packet.address >> self.line_bits, set = set_of(&self.tags, line)
+        cdef int64_t way = find(&self.tags, set, line)
+        cdef bint simple = packet.address + packet.size - 1 >> self.line_bits == line
+        if way < 0 or not simple or self.tags.words[set * self.tags.ways + way] & PENDING:
+            return Splitter.recv_request(self, port, packet)
+        if unlikely(packet.command == Command.FLUSH or self.intake.held):
+            return Splitter.recv_request(self, port, packet)
+        cdef Tick done
+        count_demand(self, packet, packet.address, use(self, packet, set, way, &done))
+        respond(self, CPU_SIDE, packet, done)
+        return True
+
+    cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil:
+        cdef Packet packet = request_at(self, row).packet
+        cdef uint64_t line = address >> self.line_bits, set = set_of(&self.tags, line)
+        cdef int64_t way = find(&self.tags, set, line), slot = set * self.tags.ways + way if way >= 0 else NO_SLOT
+        cdef Tick done
+        if unlikely(packet.command == Command.FLUSH):
+            return flush(self, row, &packet, line, slot)
+        if way < 0:
+            return miss(self, row, &packet, set, line, size) and count_demand(self, &packet, address, Outcome.MISS)
+        cdef int outcome = use(self, &packet, set, way, &done)
+        cdef bint pending = self.tags.words[slot] & PENDING
+        if pending:
+            wait_for(self, self.fill_of[slot], row, done, outcome == Outcome.JOINED)
+        count_demand(self, &packet, address, outcome)
+        if not pending:
+            piece_done(self, row, done)
+        return True
+
+    cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
+        if unlikely(self.queues.added != 0) and not is_ours(self, packet):
+            return respond(self, CPU_SIDE, packet, done)
+        transfer_at(self, packet.tag).sent = False
+        return schedule(self, done, self.done_event, packet.tag)
+
+    cdef int recv_retry(self, uint32_t port) except -1 nogil:
+        if self.queues.added and not self.queues.backlog.head:  # The memory refused the requester before we came.
+            return retry(self, CPU_SIDE)
+        return drain(self)
+
+    cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
+        """The prefetcher asks as port 0, and may read only lines that have arrived."""
+        cdef uint64_t line = address >> self.line_bits, set = set_of(&self.tags, line)
+        cdef int64_t way = find(&self.tags, set, line)
+        if port == CPU_SIDE and (way < 0 or self.tags.words[set * self.tags.ways + way] & PENDING):
+            return False
+        return peek(self, CPU_SIDE, address, value)
+
+    cdef void recv_charge(self, uint32_t port, int64_t account, Charge what) noexcept nogil:
+        charge(self, CPU_SIDE, account, what)
+
+    cdef void settle(self) noexcept nogil:
+        self.count.lookupTicks += settle_busy(&self.queues.lookups, now(self))
+        add_fills(self, 0)
+
+
+cdef inline Transfer* transfer_at(CacheController self, uint32_t row) noexcept nogil:
+    return <Transfer*>self.transfers.data + row
+
+
+cdef inline Tick start_lookup(CacheController self) noexcept nogil:
+    cdef Tick busy = duration(&self.lookup_interval, 1, &self.queues.lookups.carry)
+    return book(&self.queues.lookups, now(self), busy) - busy
+
+
+cdef inline void add_fills(CacheController self, int change) noexcept nogil:
+    self.count.mshrTicks += <double><int64_t>self.queues.fills * (now(self) - self.queues.fills_changed)
+    self.queues.fills_changed = now(self)
+    self.queues.fills += change
+
+
+# Demands.
+
+cdef inline int count_demand(CacheController self, const Packet* packet, uint64_t address, int outcome) except -1 nogil:
+    """Returns True."""
+    self.demands[packet.command].demandAccesses += 1
+    trace(self, TRACE_DEMAND, packet.command, address, outcome, request_thread(packet))
+    if self.predictor is not None:
+        predict(self, packet, address, <Outcome>outcome)
+    return True
+
+
+cdef inline int use(CacheController self, const Packet* packet, uint64_t set, uint32_t way, Tick* done) except -1 nogil:
+    """The line has a way, though it may not have arrived. Returns the Outcome; `done` is when a hit would be."""
+    cdef uint64_t slot = set * self.tags.ways + way, word = self.tags.words[slot]
+    cdef bint first_use = word & KIND == PREFETCHED, pending = word & PENDING != 0
+    cdef DemandCounters* demands = self.demands + packet.command
+    cdef bint dirty = (packet.command != Command.READ) | (word & KIND == DIRTY)
+    done[0] = later(start_lookup(self), self.hit_latency[packet.command])
+    self.count.dirtyLines += dirty - (word & KIND == DIRTY)
+    self.tags.words[slot] = (word & ~<uint64_t>KIND) + CLEAN + dirty
+    self.ranking.touch(set, way)
+    if unlikely(first_use):
+        self.predictor.count.pfUseful += 1
+        self.predictor.count.pfLate += pending
+        self.predictor.count.pfInFlight -= pending
+        self.predictor.count.pfResidentUnused -= not pending
+    if not pending:
+        demands.demandHits += 1
+        return Outcome.FIRST_USE if first_use else Outcome.HIT
+    if first_use:
+        demands.demandLate += 1
+        return Outcome.FIRST_USE
+    demands.demandMshrHits += 1
+    count_miss(self, packet)
+    return Outcome.JOINED
+
+
+cdef inline int miss(
+    CacheController self, uint32_t row, const Packet* packet, uint64_t set, uint64_t line, uint64_t size
+) except -1 nogil:
+    """Returns False if the demand has to wait for an MSHR, the write buffer or a way."""
+    if unlikely(not has_room(self)):
+        return False
+    cdef int64_t way = choose_way(self, set, request_thread(packet))
+    if unlikely(way < 0):
+        return False
+    cdef Tick start = start_lookup(self), done = later(start, self.hit_latency[packet.command])
+    cdef uint32_t kind = CLEAN + (packet.command != Command.READ)
+    cdef uint32_t write_back = replace(self, packet, set, way, line, kind)
+    self.count.dirtyLines += kind == DIRTY
+    count_miss(self, packet)
+    if unlikely(not self.fetch_on_full_write) and packet.command == Command.WRITE and size == self.block_bytes:
+        if write_back:
+            schedule(self, later(start, self.tag_latency), self.send_event, write_back)
+        count_served(self, packet.command, done - now(self))
+        piece_done(self, row, done)
+    else:
+        wait_for(self, fetch(self, packet, set * self.tags.ways + way, write_back, start), row, done, True)
+    return True
+
+
+cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_t line, int64_t slot) except -1 nogil:
+    """Drops the line, and passes the flush on behind its write-back. The memory's answer is the flush's."""
+    cdef uint64_t word = EMPTY if slot == NO_SLOT else self.tags.words[slot]
+    if word & PENDING or (word & KIND == DIRTY and self.queues.writes >= self.write_buffers):
+        return False
+    cdef uint32_t first = evict(self, packet, word, BY_FLUSH), onward = new_transfer(self, packet, Command.FLUSH, line)
+    if slot != NO_SLOT:
+        self.tags.words[slot] = EMPTY
+    if first:
+        transfer_at(self, first).then = onward
+    self.count.flushes += 1
+    wait_for(self, onward, row, 0, False)
+    schedule(self, later(start_lookup(self), self.tag_latency), self.send_event, first if first else onward)
+    return True
+
+
+cdef inline void count_miss(CacheController self, const Packet* packet) noexcept nogil:
+    self.demands[packet.command].demandMisses += 1
+    charge(self, CPU_SIDE, request_account(packet), Charge.MISS)
+
+
+cdef inline void count_served(CacheController self, uint32_t command, Tick latency) noexcept nogil:
+    self.demands[command].missesServed += 1
+    self.demands[command].demandMissLatency += latency
+
+
+cdef inline int wait_for(CacheController self, uint32_t fill, uint32_t row, Tick earliest, bint missed) except -1 nogil:
+    cdef uint32_t target = take(self.targets)
+    (<Target*>self.targets.data)[target] = Target(0, row, now(self), earliest, missed)
+    push(self.targets, &transfer_at(self, fill).targets, target)
+    return 0
+
+
+# Prefetches.
+
+cdef int predict(CacheController self, const Packet* packet, uint64_t address, Outcome outcome) except -1 nogil:
+    cdef Access access = Access(address, request_pc(packet), request_thread(packet), packet.command, outcome)
+    self.predictor.count.demandMisses += outcome == Outcome.MISS or outcome == Outcome.JOINED
+    self.predictor.thread, self.predictor.account = access.thread, request_account(packet)
+    self.predictor.observe(&access)
+    return prefetch(self)
+
+
+cdef int prefetch(CacheController self) except -1 nogil:
+    """Takes lines off the prefetcher's queue until one finds no MSHR."""
+    cdef Candidate candidate
+    cdef Packet origin
+    cdef uint64_t line, set
+    cdef int64_t way
+    cdef uint32_t write_back
+    while self.predictor.waiting.length:
+        candidate = (<Candidate*>self.predictor.candidates.data)[self.predictor.waiting.candidates.head]
+        line = candidate.address >> self.line_bits
+        set, way = set_of(&self.tags, line), -1
+        if find(&self.tags, set, line) < 0:
+            if not has_room(self):
+                break
+            way = choose_way(self, set, candidate.thread)
+        self.predictor.identify()
+        trace(self, TRACE_PREFETCH, line << self.line_bits, way >= 0, 0, 0)
+        if way < 0:
+            self.predictor.count.pfDropped += 1
+            continue
+        self.predictor.count.pfIssued += 1
+        self.predictor.count.pfInFlight += 1
+        origin = Packet(0, candidate.account, 0, 0, 0, Command.READ, candidate.thread)
+        write_back = replace(self, &origin, set, way, line, PREFETCHED)
+        fetch(self, &origin, set * self.tags.ways + way, write_back, start_lookup(self))
+    return 0
+
+
+# Ways.
+
+cdef inline bint has_room(CacheController self) noexcept nogil:
+    return self.queues.fills < self.mshrs and self.queues.writes < self.write_buffers
+
+
+cdef inline int64_t choose_way(CacheController self, uint64_t set, uint32_t thread) except -2 nogil:
+    cdef uint32_t share = self.tags.ways, first = 0
+    if unlikely(self.partitions > 1):
+        share //= self.partitions
+        first = thread % self.partitions * share
+    return choose(&self.tags, self.ranking, set, first, share)
+
+
+cdef inline int64_t replace(
+    CacheController self, const Packet* origin, uint64_t set, uint32_t way, uint64_t line, uint32_t kind
+) except -1 nogil:
+    """Puts a line in a way. Returns the write-back of what was there, or 0."""
+    cdef uint64_t* word = self.tags.words + set * self.tags.ways + way
+    cdef uint64_t old = word[0]
+    word[0] = line << STATE_BITS | kind
+    self.count.replacements += old != EMPTY
+    self.ranking.insert(set, way)
+    return evict(self, origin, old, BY_EVICTION)
+
+
+cdef inline int64_t evict(CacheController self, const Packet* origin, uint64_t word, uint32_t cause) except -1 nogil:
+    if word != EMPTY:
+        trace(self, TRACE_EVICTION, word >> STATE_BITS << self.line_bits, word & KIND == DIRTY, 0, 0)
+    if unlikely(word & KIND == PREFETCHED):
+        self.predictor.count.pfResidentUnused -= 1
+        self.predictor.count.pfUnused += 1
+    if word & KIND != DIRTY:
+        return 0
+    cdef uint32_t row = new_transfer(self, origin, Command.WRITE, word >> STATE_BITS)
+    transfer_at(self, row).packet.hold = 0  # The pc: no instruction names this address.
+    self.queues.writes += 1
+    self.writebacks[cause] += 1
+    self.count.dirtyLines -= 1
+    return row
+
+
+# The memory's side.
+
+cdef inline uint32_t new_transfer(
+    CacheController self, const Packet* origin, uint32_t command, uint64_t line
+) except 0 nogil:
+    cdef uint32_t row = take(self.transfers)
+    cdef Transfer* transfer = transfer_at(self, row)
+    transfer.then, transfer.slot, transfer.targets.head = 0, NO_SLOT, 0
+    transfer.packet = origin[0]
+    transfer.packet.address, transfer.packet.size = line << self.line_bits, self.block_bytes
+    transfer.packet.command, transfer.packet.tag = command, row
+    return row
+
+
+cdef inline uint32_t fetch(
+    CacheController self, const Packet* origin, uint64_t slot, uint32_t write_back, Tick start
+) except 0 nogil:
+    cdef uint32_t row = new_transfer(self, origin, Command.READ, self.tags.words[slot] >> STATE_BITS)
+    transfer_at(self, row).slot, transfer_at(self, row).then = slot, write_back
+    self.tags.words[slot] |= PENDING
+    self.fill_of[slot] = row
+    self.count.fills += 1
+    add_fills(self, 1)
+    schedule(self, later(start, self.tag_latency), self.send_event, row)
+    return row
+
+
+cdef int on_send(PyObject* owner, uint32_t row) except -1 nogil:
+    cdef bint refused = (<CacheController>owner).queues.backlog.head != 0
+    while row:
+        push((<CacheController>owner).transfers, &(<CacheController>owner).queues.backlog, row)
+        row = transfer_at(<CacheController>owner, row).then
+    return 0 if refused else drain(<CacheController>owner)
+
+
+cdef inline int drain(CacheController self) except -1 nogil:
+    cdef Packet packet
+    while self.queues.backlog.head:
+        packet = transfer_at(self, self.queues.backlog.head).packet
+        transfer_at(self, packet.tag).sent = True
+        if not request(self, MEM_SIDE, &packet):
+            transfer_at(self, packet.tag).sent = False
+            break
+        pop(self.transfers, &self.queues.backlog)
+    return 0
+
+
+cdef bint is_ours(CacheController self, const Packet* packet) noexcept nogil:
+    """A stranger that passes for ours is the same request, so its answer will do as well."""
+    if packet.tag >= self.transfers.rows:
+        return False
+    cdef Transfer* transfer = transfer_at(self, packet.tag)
+    return transfer.sent and transfer.packet.address == packet.address and transfer.packet.command == packet.command
+
+
+cdef int on_done(PyObject* owner, uint32_t row) except -1 nogil:
+    return finish(<CacheController>owner, row)
+
+
+cdef inline int finish(CacheController self, uint32_t row) except -1 nogil:
+    cdef Transfer* transfer = transfer_at(self, row)
+    cdef Fifo waiting = transfer.targets
+    cdef Target target
+    cdef Tick done
+    if transfer.packet.command == Command.READ:
+        add_fills(self, -1)
+    self.queues.writes -= transfer.packet.command == Command.WRITE
+    if transfer.slot != NO_SLOT:
+        self.tags.words[transfer.slot] &= ~<uint64_t>PENDING
+        if unlikely(self.tags.words[transfer.slot] & KIND == PREFETCHED):
+            self.predictor.count.pfInFlight -= 1
+            self.predictor.count.pfResidentUnused += 1
+    give(self.transfers, row)
+    while waiting.head:
+        target = (<Target*>self.targets.data)[waiting.head]
+        give(self.targets, pop(self.targets, &waiting))
+        done = max(later(now(self), self.response_latency), target.earliest)
+        if target.missed:
+            count_served(self, request_at(self, target.request).packet.command, done - target.arrived)
+        piece_done(self, target.request, done)
+    self.resume()  # Demands have the first claim on the room.
+    return prefetch(self) if self.predictor is not None else 0

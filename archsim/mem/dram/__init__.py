@@ -1,0 +1,1 @@
+"""DRAM: its devices, and the controller that schedules their commands."""

@@ -1,0 +1,26 @@
+from collections.abc import Sequence
+
+from archsim.core.component import Component
+from archsim.core.events import EventQueue
+
+class Scheduler(Component):
+    def __init__(
+        self,
+        queue: EventQueue,
+        *,
+        times: dict[str, int],
+        burst_bytes: int,
+        row_bytes: int,
+        ranks: int,
+        banks_per_rank: int,
+        groups_per_rank: int,
+        activation_limit: int,
+        page_policy: int,
+        max_accesses: int,
+        entries: Sequence[int],
+        high_writes: int,
+        low_writes: int,
+        min_writes: int,
+        frontend: int,
+        backend: int,
+    ) -> None: ...

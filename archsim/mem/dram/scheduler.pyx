@@ -1,0 +1,476 @@
+"""The timing of a MemCtrl: which command to issue, and when. rules.pxd says when it may be.
+
+Each bank prepares a row for its oldest burst, with an event for each wait. One more event picks the next column
+command among the banks that have a hit. `rows_for` is the direction for which banks open rows, and `bus` that of the
+column commands. The bus follows once every row that was opened for its old direction has been used, so the new
+direction's rows open while the old one's last bursts move.
+
+Refresh has no events, so that idle time costs nothing. Whoever next looks at the banks first carries out the
+refreshes that have come due, at the ticks at which they did: no command was issued to the rank since.
+"""
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
+
+from archsim.core.bits cimport lowest_bit, unlikely
+from archsim.core.component cimport Command, Packet, now, schedule, trace
+from archsim.core.events cimport EventQueue
+from archsim.core.table cimport Fifo, Pool, give, probe, push, struct_dtype, take
+from archsim.core.timing cimport Tick, later
+from archsim.mem.dram.rules cimport (
+    READS,
+    WRITES,
+    Bank,
+    Group,
+    Rank,
+    Times,
+    activate,
+    activate_time,
+    column,
+    column_time,
+    precharge,
+)
+from archsim.mem.requests cimport RequestCounters, count_request
+from archsim.mem.splitter cimport Splitter, piece_done, request_at
+
+cdef enum:  # In the order of interface.PAGE_POLICIES.
+    OPEN
+    OPEN_ADAPTIVE
+    CLOSE
+
+cdef enum:  # MemCtrl.trace_points. READS and WRITES are the first two.
+    TRACE_ACTIVATE = 2
+    TRACE_PRECHARGE
+    TRACE_REFRESH
+
+cdef enum:
+    MASK_WORDS = 4
+    NO_BANK = 0xFFFF
+
+
+cdef struct Burst:
+    uint32_t next
+    uint32_t request  # A read's. A write has been answered.
+    uint64_t start    # Its bytes.
+    uint64_t last
+    uint64_t age      # Lower is older.
+    Tick arrived
+
+
+cdef struct Plan:
+    uint64_t hits[2][MASK_WORDS]  # For each direction, a bit for each bank that has a hit.
+    uint64_t bursts               # So far.
+    Tick refresh_at               # The earliest of the ranks'.
+    Tick column_at                # When `choice` can issue. Any other column event is stale.
+    Tick column_event_at
+    uint64_t refreshes_counted    # Those that are due and counted, but not yet carried out.
+    uint32_t choice               # The bank whose hit is next, or NO_BANK.
+    uint32_t queued[2]
+    uint32_t unused[2]            # Rows that were opened for each direction and have had no access.
+    uint32_t atomics              # Queued reads that have reserved an entry of the write queue.
+    uint32_t rows_for
+    uint32_t bus
+    uint32_t served               # Since the bus last turned.
+
+
+cdef struct Counters:
+    uint64_t readBursts  # These two pairs are in the order of the directions.
+    uint64_t writeBursts
+    uint64_t readRowHits
+    uint64_t writeRowHits
+    uint64_t servicedByWrQ
+    uint64_t mergedWrBursts
+    uint64_t queuedWrites
+    uint64_t bytesMoved
+    uint64_t busyTicks
+    uint64_t refreshes
+    uint64_t turnarounds
+    double totQLat
+
+
+BANK = struct_dtype((<Bank*>probe())[0], sizeof(Bank))
+GROUP = struct_dtype((<Group*>probe())[0], sizeof(Group))
+RANK = struct_dtype((<Rank*>probe())[0], sizeof(Rank))
+BURST = struct_dtype((<Burst*>probe())[0], sizeof(Burst))
+PLAN = struct_dtype((<Plan*>probe())[0], sizeof(Plan))
+REQUEST_COUNTERS = struct_dtype((<RequestCounters*>probe())[0], sizeof(RequestCounters))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class Scheduler(Splitter):
+    cdef Times times
+    cdef Bank* banks
+    cdef Group* groups
+    cdef Rank* ranks
+    cdef Pool bursts
+    cdef Plan* plan
+    cdef Counters* count
+    cdef RequestCounters* request_counts
+    cdef uint64_t* activates
+    cdef Tick frontend, backend
+    cdef uint32_t bank_shift, row_shift, bank_count, rank_count, banks_per_rank, mask_words
+    cdef uint32_t activation_limit, page_policy, max_accesses, high_writes, low_writes, min_writes
+    cdef uint32_t entries[2]
+    cdef uint32_t bank_event, column_event
+
+    def __init__(
+        self, EventQueue queue, *, times, burst_bytes, row_bytes, ranks, banks_per_rank, groups_per_rank,
+        activation_limit, page_policy, max_accesses, entries, high_writes, low_writes, min_writes, frontend, backend,
+    ):
+        Splitter.__init__(self, queue, burst_bytes)
+        self.times = times
+        self.rank_count, self.banks_per_rank, self.bank_count = ranks, banks_per_rank, ranks * banks_per_rank
+        self.mask_words = (self.bank_count + 63) // 64
+        self.bank_shift = lowest_bit(row_bytes)
+        self.row_shift = self.bank_shift + lowest_bit(self.bank_count)
+        self.activation_limit, self.page_policy, self.max_accesses = activation_limit, page_policy, max_accesses
+        self.entries = entries
+        self.high_writes, self.low_writes, self.min_writes = high_writes, low_writes, min_writes
+        self.frontend, self.backend = frontend, backend
+        self.banks = <Bank*>self.add_state("banks", BANK, self.bank_count)
+        self.groups = <Group*>self.add_state("groups", GROUP, ranks * groups_per_rank)
+        self.ranks = <Rank*>self.add_state("ranks", RANK, ranks)
+        self.bursts = self.add_pool("bursts", BURST)
+        self.plan = <Plan*>self.add_state("plan", PLAN, 1)
+        self.request_counts = <RequestCounters*>self.add_counters(REQUEST_COUNTERS, 1)
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+        self.activates = <uint64_t*>self.add_counters([("activates", "u8")], self.bank_count)
+        self.bank_event = self.add_handler("bank", on_bank, None)
+        self.column_event = self.add_handler("column", on_column, None)
+        for n in range(self.bank_count):
+            self.banks[n].rank = n // banks_per_rank
+            self.banks[n].group = n // banks_per_rank * groups_per_rank + n % groups_per_rank
+        for n in range(ranks):  # The ranks take turns.
+            self.ranks[n].refresh_at = self.times.tREFI * (n + 1) // ranks
+        self.plan.refresh_at = self.ranks[0].refresh_at
+        self.plan.choice = NO_BANK
+        self.plan.column_at = self.plan.column_event_at = UINT64_MAX
+
+    cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
+        cdef uint32_t command = packet.command
+        if not Splitter.recv_request(self, port, packet):
+            return False
+        count_request(self.request_counts, command)
+        return True
+
+    cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil:
+        cdef uint32_t command = request_at(self, row).packet.command, n = bank_of(self, address)
+        cdef uint64_t last = address + size - 1
+        cdef bint reads = command == Command.READ or command == Command.ATOMIC
+        cdef bint writes = command == Command.WRITE or command == Command.ATOMIC
+        if reads and self.plan.queued[READS] >= self.entries[READS]:
+            return False
+        if writes and self.plan.queued[WRITES] + self.plan.atomics >= self.entries[WRITES]:
+            return False
+        refresh_if_due(self)
+        if reads and not in_write_queue(self, n, address, last):
+            self.plan.atomics += writes
+            add_burst(self, n, READS, row, address, last)
+            steer(self)
+            return True
+        self.count.servicedByWrQ += reads
+        if writes:
+            add_write(self, n, address, last)
+            steer(self)
+        piece_done(self, row, later(now(self), self.frontend))
+        return True
+
+    cdef void settle(self) noexcept nogil:
+        cdef uint64_t n, due = 0
+        for n in range(self.rank_count):
+            if now(self) >= self.ranks[n].refresh_at:
+                due += (now(self) - self.ranks[n].refresh_at) // self.times.tREFI + 1
+        self.count.refreshes += due - self.plan.refreshes_counted
+        self.plan.refreshes_counted = due
+        self.count.queuedWrites = self.plan.queued[WRITES]
+
+
+# The queues.
+
+cdef inline Burst* burst_at(Scheduler self, uint32_t row) noexcept nogil:
+    return <Burst*>self.bursts.data + row
+
+
+cdef inline uint32_t bank_of(Scheduler self, uint64_t address) noexcept nogil:
+    return address >> self.bank_shift & self.bank_count - 1
+
+
+cdef inline bint in_write_queue(Scheduler self, uint32_t n, uint64_t start, uint64_t last) noexcept nogil:
+    cdef uint32_t row = self.banks[n].queue[WRITES].head
+    while row and not (burst_at(self, row).start <= start) & (last <= burst_at(self, row).last):
+        row = burst_at(self, row).next
+    return row != 0
+
+
+cdef inline int add_write(Scheduler self, uint32_t n, uint64_t start, uint64_t last) except -1 nogil:
+    """It merges with a queued write whose bytes it overlaps or adjoins within the burst."""
+    cdef uint32_t row = self.banks[n].queue[WRITES].head
+    cdef Burst* other
+    while row:
+        other = burst_at(self, row)
+        if (other.start ^ start) < self.block_bytes and <int64_t>(max(other.start, start) - min(other.last, last)) <= 1:
+            other.start, other.last = min(other.start, start), max(other.last, last)
+            self.count.mergedWrBursts += 1
+            return 0
+        row = other.next
+    return add_burst(self, n, WRITES, 0, start, last)
+
+
+cdef inline int add_burst(
+    Scheduler self, uint32_t n, uint32_t direction, uint32_t request, uint64_t start, uint64_t last
+) except -1 nogil:
+    cdef uint32_t row = take(self.bursts)
+    cdef Bank* bank = self.banks + n
+    burst_at(self, row)[0] = Burst(0, request, start, last, self.plan.bursts, now(self))
+    push(self.bursts, bank.queue + direction, row)
+    self.plan.bursts += 1
+    self.plan.queued[direction] += 1
+    if bank.open and bank.row == start >> self.row_shift and not bank.hit[direction]:
+        set_hit(self, n, direction, row)
+        return offer(self, n) if direction == self.plan.bus else 0
+    return tend(self, n) if direction == self.plan.rows_for else 0
+
+
+cdef inline void unlink(Scheduler self, Fifo* queue, uint32_t row) noexcept nogil:
+    cdef uint32_t before = 0
+    cdef uint32_t* link = &queue.head
+    while link[0] != row:
+        before = link[0]
+        link = &burst_at(self, before).next
+    link[0] = burst_at(self, row).next
+    queue.tail = before if queue.tail == row else queue.tail
+    give(self.bursts, row)
+
+
+cdef inline uint32_t first_in_row(Scheduler self, uint32_t burst, uint64_t row) noexcept nogil:
+    while burst and burst_at(self, burst).start >> self.row_shift != row:
+        burst = burst_at(self, burst).next
+    return burst
+
+
+cdef inline void set_hit(Scheduler self, uint32_t n, uint32_t direction, uint32_t burst) noexcept nogil:
+    cdef uint64_t* word = &self.plan.hits[direction][n >> 6]
+    self.banks[n].hit[direction] = burst
+    word[0] = word[0] & ~(1ULL << (n & 63)) | <uint64_t>(burst != 0) << (n & 63)
+
+
+# Reads or writes.
+
+cdef inline int steer(Scheduler self) except -1 nogil:
+    """Applies the policy for draining writes, after the queues or the open rows have changed."""
+    cdef Plan* plan = self.plan
+    cdef uint32_t reads = plan.queued[READS], writes = plan.queued[WRITES], unopened, drain
+    if plan.bus == WRITES:
+        unopened = writes - plan.unused[WRITES]
+        drain = unopened != 0 and (
+            plan.served + plan.unused[WRITES] < self.min_writes
+            or (reads == 0 and unopened + self.min_writes >= self.low_writes)
+        )
+    elif reads:  # A stream of writes must not starve the reads.
+        drain = plan.rows_for == WRITES or (writes >= self.high_writes and plan.served + plan.unused[READS] != 0)
+    else:
+        drain = plan.rows_for == WRITES or writes >= self.low_writes
+    if unlikely(drain != plan.rows_for or (plan.bus != drain and plan.unused[plan.bus] == 0)):
+        return turn(self, drain)
+    return 0
+
+
+cdef int turn(Scheduler self, uint32_t direction) except -1 nogil:
+    self.plan.rows_for = direction
+    if self.plan.bus != direction and self.plan.unused[self.plan.bus] == 0:
+        self.plan.bus, self.plan.served = direction, 0
+        self.count.turnarounds += 1
+    replan(self)
+    return steer(self)
+
+
+cdef int replan(Scheduler self) except -1 nogil:
+    cdef uint32_t n
+    for n in range(self.bank_count):
+        tend(self, n)
+    return choose(self)
+
+
+# Rows.
+
+cdef int on_bank(PyObject* owner, uint32_t n) except -1 nogil:
+    (<Scheduler>owner).banks[n].waking = False
+    refresh_if_due(<Scheduler>owner)
+    tend(<Scheduler>owner, n)
+    return steer(<Scheduler>owner)
+
+
+cdef inline int tend(Scheduler self, uint32_t n) except -1 nogil:
+    """Takes a bank's next step towards a row for its oldest burst."""
+    cdef Bank* bank = self.banks + n
+    cdef uint32_t direction = self.plan.rows_for
+    if bank.waking or bank.hit[direction] or not bank.queue[direction].head:
+        return 0
+    if bank.open:
+        if bank.accesses == 0 and bank.opened_for == self.plan.bus:
+            return 0
+        if bank.precharge_at > now(self):
+            return wake(self, n, bank.precharge_at)
+        close(self, n, now(self))
+        if unlikely(self.plan.choice == n):
+            choose(self)
+    return wake(self, n, bank.activate_at) if bank.activate_at > now(self) else open_row(self, n)
+
+
+cdef inline int wake(Scheduler self, uint32_t n, Tick tick) except -1 nogil:
+    self.banks[n].waking = True
+    return schedule(self, tick, self.bank_event, n)
+
+
+cdef int open_row(Scheduler self, uint32_t n) except -1 nogil:
+    """Banks that are ready book their activates first come, first served, ahead if the rank's limits say so."""
+    cdef Bank* bank = self.banks + n
+    cdef Rank* rank = self.ranks + bank.rank
+    cdef uint32_t direction = self.plan.rows_for, oldest = bank.queue[direction].head
+    cdef Tick tick = max(now(self), activate_time(bank, self.groups + bank.group, rank))
+    if unlikely(tick >= rank.refresh_at):
+        return wake(self, n, tick)
+    activate(&self.times, bank, self.groups + bank.group, rank, self.activation_limit, tick)
+    bank.row, bank.opened_for = burst_at(self, oldest).start >> self.row_shift, direction
+    trace(self, TRACE_ACTIVATE, n, bank.row, tick, 0)
+    self.activates[n] += 1
+    self.plan.unused[direction] += 1
+    set_hit(self, n, direction, oldest)
+    set_hit(self, n, 1 - direction, first_in_row(self, bank.queue[1 - direction].head, bank.row))
+    return offer(self, n)
+
+
+cdef inline int close(Scheduler self, uint32_t n, Tick tick) except -1 nogil:
+    cdef Bank* bank = self.banks + n
+    self.plan.unused[bank.opened_for] -= bank.accesses == 0
+    precharge(&self.times, bank, tick)
+    set_hit(self, n, READS, 0)
+    set_hit(self, n, WRITES, 0)
+    return trace(self, TRACE_PRECHARGE, n, bank.row, tick, 0)
+
+
+cdef inline int refresh_if_due(Scheduler self) except -1 nogil:
+    return refresh(self) if unlikely(now(self) >= self.plan.refresh_at) else 0
+
+
+cdef int refresh(Scheduler self) except -1 nogil:
+    cdef uint32_t n
+    self.settle()
+    self.plan.refreshes_counted = 0
+    self.plan.refresh_at = UINT64_MAX
+    for n in range(self.rank_count):
+        while now(self) >= self.ranks[n].refresh_at:
+            refresh_rank(self, n)
+        self.plan.refresh_at = min(self.plan.refresh_at, self.ranks[n].refresh_at)
+    replan(self)
+    return steer(self)
+
+
+cdef int refresh_rank(Scheduler self, uint32_t r) except -1 nogil:
+    cdef Rank* rank = self.ranks + r
+    cdef Tick start = rank.refresh_at
+    cdef uint32_t n, first = r * self.banks_per_rank
+    for n in range(first, first + self.banks_per_rank):
+        if self.banks[n].open:
+            close(self, n, max(rank.refresh_at, self.banks[n].precharge_at))
+        start = max(start, self.banks[n].activate_at)
+    # The rank was idle and this one is on time, so all that have come due since are, and only the last one shows.
+    if start == rank.refresh_at and not self.traced & 1ULL << TRACE_REFRESH:
+        start = rank.refresh_at = now(self) - (now(self) - start) % self.times.tREFI
+    trace(self, TRACE_REFRESH, first, 0, start, later(start, self.times.tRFC))
+    for n in range(first, first + self.banks_per_rank):
+        self.banks[n].activate_at = later(start, self.times.tRFC)
+    rank.refresh_at = later(rank.refresh_at, self.times.tREFI)
+    return 0
+
+
+# Column commands.
+
+cdef inline bint consider(Scheduler self, uint32_t n) noexcept nogil:
+    """Makes a bank's hit the choice if it can issue earlier, or as early and is older."""
+    cdef Plan* plan = self.plan
+    cdef const Bank* bank = self.banks + n
+    cdef uint32_t bus = plan.bus
+    if unlikely(bus != plan.rows_for) and (bank.accesses or bank.opened_for != bus):
+        return False
+    cdef Tick tick = max(now(self), column_time(bank, self.groups + bank.group, self.ranks + bank.rank, bus))
+    if tick > plan.column_at:
+        return False
+    if tick == plan.column_at and plan.choice != NO_BANK:
+        if burst_at(self, bank.hit[bus]).age > burst_at(self, self.banks[plan.choice].hit[bus]).age:
+            return False
+    plan.choice, plan.column_at = n, tick
+    return True
+
+
+cdef inline int offer(Scheduler self, uint32_t n) except -1 nogil:
+    return await_column(self) if self.banks[n].hit[self.plan.bus] and consider(self, n) else 0
+
+
+cdef int choose(Scheduler self) except -1 nogil:
+    cdef uint64_t bits
+    cdef uint32_t word
+    self.plan.choice, self.plan.column_at = NO_BANK, UINT64_MAX
+    for word in range(self.mask_words):
+        bits = self.plan.hits[self.plan.bus][word]
+        while bits:
+            consider(self, 64 * word + lowest_bit(bits))
+            bits &= bits - 1
+    return await_column(self)
+
+
+cdef inline int await_column(Scheduler self) except -1 nogil:
+    if self.plan.choice == NO_BANK or self.plan.column_at == self.plan.column_event_at:
+        return 0
+    self.plan.column_event_at = self.plan.column_at
+    return schedule(self, self.plan.column_at, self.column_event, 0)
+
+
+cdef int on_column(PyObject* owner, uint32_t _) except -1 nogil:
+    if (<Scheduler>owner).plan.column_event_at != now(<Scheduler>owner):
+        return 0
+    refresh_if_due(<Scheduler>owner)
+    if (<Scheduler>owner).plan.column_at != now(<Scheduler>owner):
+        if (<Scheduler>owner).plan.choice == NO_BANK:
+            (<Scheduler>owner).plan.column_event_at = UINT64_MAX
+        return 0
+    return issue(<Scheduler>owner, (<Scheduler>owner).plan.choice, (<Scheduler>owner).plan.bus)
+
+
+cdef inline int issue(Scheduler self, uint32_t n, uint32_t direction) except -1 nogil:
+    cdef Plan* plan = self.plan
+    cdef Bank* bank = self.banks + n
+    cdef Burst burst = burst_at(self, bank.hit[direction])[0]
+    (&self.count.readBursts)[direction] += 1
+    (&self.count.readRowHits)[direction] += bank.accesses != 0
+    plan.unused[bank.opened_for] -= bank.accesses == 0
+    cdef Group* group = self.groups + bank.group
+    cdef Tick end = column(&self.times, bank, group, self.ranks, self.rank_count, direction, now(self))
+    trace(self, direction, n, burst.start, now(self), end)
+    self.count.bytesMoved += self.block_bytes
+    self.count.busyTicks += self.times.tBURST
+    plan.queued[direction] -= 1
+    plan.served += plan.served < 0x7FFFFFFF
+    plan.column_event_at = UINT64_MAX
+    unlink(self, bank.queue + direction, bank.hit[direction])
+    set_hit(self, n, direction, first_in_row(self, burst.next, bank.row))
+    if closes(self, bank, direction):
+        close(self, n, bank.precharge_at)
+    choose(self)
+    tend(self, n)
+    if direction == READS:
+        self.count.totQLat += now(self) - burst.arrived
+        if unlikely(request_at(self, burst.request).packet.command == Command.ATOMIC):
+            plan.atomics -= 1
+            add_write(self, n, burst.start, burst.last)
+    steer(self)
+    if direction == READS:
+        piece_done(self, burst.request, later(end, self.frontend + self.backend))
+    return self.resume()
+
+
+cdef inline bint closes(Scheduler self, const Bank* bank, uint32_t direction) noexcept nogil:
+    """Whether the access that was just issued precharges by itself."""
+    if self.page_policy == CLOSE or (self.max_accesses and bank.accesses >= self.max_accesses):
+        return True
+    return self.page_policy == OPEN_ADAPTIVE and not bank.hit[direction] and bank.queue[direction].head

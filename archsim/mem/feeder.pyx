@@ -1,0 +1,197 @@
+"""The timing of a TracePlayer. A request goes out, in order, once its time has come and a slot is free."""
+
+from archsim.core.errors import SimulationError
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport UINT64_MAX, uint8_t, uint32_t, uint64_t
+
+from archsim.core.bits cimport unlikely
+from archsim.core.component cimport Component, Packet, now, request, schedule, trace
+from archsim.core.events cimport EventQueue
+from archsim.core.histogram cimport Histogram, sample
+from archsim.core.table cimport Pool, give, probe, struct_dtype, take
+from archsim.core.timing cimport Rate, Tick, duration
+from archsim.formats.memtrace.record cimport Kind, Record
+
+
+cdef struct Flight:
+    uint32_t next
+    uint32_t writes
+    uint64_t size
+    Tick offered
+
+
+cdef struct Progress:
+    uint64_t position   # Records that have been sent or skipped. A restore reads the trace up to there again.
+    uint64_t sent
+    uint64_t in_flight
+    Tick refused_at     # When the next request was first offered, if it was `refused`.
+    uint32_t refused
+    uint32_t blocked    # It waits for a retry.
+    uint32_t asleep     # It waits for the next request's time.
+    uint32_t warm
+
+
+cdef struct Counters:
+    uint64_t totalReads  # These three pairs are indexed by whether it writes.
+    uint64_t totalWrites
+    uint64_t bytesRead
+    uint64_t bytesWritten
+    double totalReadLatency
+    double totalWriteLatency
+    uint64_t numPackets
+    uint64_t numFetches
+    uint64_t numSkipped
+    uint64_t numDelayed
+    uint64_t numRetries
+    Histogram readLatency
+
+
+FLIGHT = struct_dtype((<Flight*>probe())[0], sizeof(Flight))
+PROGRESS = struct_dtype((<Progress*>probe())[0], sizeof(Progress))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class Feeder(Component):
+    cdef object host     # Has `warmed_up()`, `ended(requests)` and `too_late(request)`.
+    cdef object batches  # An iterator over arrays of records.
+    cdef object batch    # Keeps alive what `at` points to.
+    cdef const Record* at
+    cdef const Record* end
+    cdef uint64_t loaded  # Records up to `end`.
+    cdef Progress* progress
+    cdef Counters* count
+    cdef Pool flights
+    cdef Rate unit
+    cdef uint64_t outstanding, warmup, most
+    cdef bint fetches
+    cdef uint32_t wake_event, complete_event
+
+    def __init__(self, EventQueue queue, host, batches, *, unit, outstanding, warmup, most, fetches):
+        Component.__init__(self, queue)
+        self.host, self.batches = host, batches
+        self.unit, self.outstanding, self.warmup, self.most, self.fetches = unit, outstanding, warmup, most, fetches
+        self.progress = <Progress*>self.add_state("progress", PROGRESS, 1)
+        self.flights = self.add_pool("flights", FLIGHT)
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+        self.wake_event = self.add_handler("wake", on_wake, None)
+        self.complete_event = self.add_handler("complete", on_complete, None)
+
+    def start(self):
+        self.progress.warm = self.warmup == 0
+        schedule(self, now(self), self.wake_event, 0)
+
+    @property
+    def sent(self):
+        return self.progress.sent
+
+    cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
+        return schedule(self, done, self.complete_event, packet.tag)
+
+    cdef int recv_retry(self, uint32_t port) except -1 nogil:
+        if not self.progress.blocked:
+            return 0
+        self.progress.blocked = False
+        return feed(self)
+
+
+cdef int on_wake(PyObject* owner, uint32_t _) except -1 nogil:
+    (<Feeder>owner).progress.asleep = False
+    return feed(<Feeder>owner)
+
+
+cdef int on_complete(PyObject* owner, uint32_t row) except -1 nogil:
+    return complete(<Feeder>owner, row)
+
+
+cdef inline int complete(Feeder self, uint32_t row) except -1 nogil:
+    cdef const Flight* flight = <Flight*>self.flights.data + row
+    cdef Tick latency = now(self) - flight.offered
+    (&self.count.totalReads)[flight.writes] += 1
+    (&self.count.bytesRead)[flight.writes] += flight.size
+    (&self.count.totalReadLatency)[flight.writes] += latency
+    if not flight.writes:
+        sample(&self.count.readLatency, latency)
+    give(self.flights, row)
+    self.progress.in_flight -= 1
+    return feed(self)
+
+
+cdef int feed(Feeder self) except -1 nogil:
+    cdef Progress* progress = self.progress
+    cdef uint64_t carry
+    cdef Tick due
+    while progress.in_flight < self.outstanding and not (progress.blocked or progress.asleep):
+        if unlikely(not progress.warm) and progress.sent == self.warmup:
+            if progress.in_flight:
+                break
+            progress.warm = True
+            with gil:
+                self.host.warmed_up()
+        if unlikely(progress.sent == self.most or self.at == self.end) and not load(self):
+            if progress.in_flight == 0:
+                with gil:
+                    self.host.ended(progress.sent)
+            break
+        if unlikely(self.at.kind >= Kind.FETCH) and (self.at.kind == Kind.NO_DATA or not self.fetches):
+            self.count.numSkipped += 1
+        else:
+            carry = 0
+            due = duration(&self.unit, self.at.time, &carry)
+            if due > now(self):
+                return sleep(self, due)
+            if not send(self, due):
+                break
+        self.at += 1
+        progress.position += 1
+    return 0
+
+
+cdef int sleep(Feeder self, Tick due) except -1 nogil:
+    if due == UINT64_MAX:
+        with gil:
+            self.host.too_late(self.progress.sent + 1)
+    self.progress.asleep = True
+    return schedule(self, due, self.wake_event, 0)
+
+
+cdef inline int send(Feeder self, Tick due) except -1 nogil:
+    cdef Progress* progress = self.progress
+    cdef const Record* record = self.at
+    cdef uint32_t row = take(self.flights)
+    cdef Tick offered = progress.refused_at if progress.refused else now(self)
+    cdef Packet packet = Packet(record.address, 0, record.pc, row, record.size, record.kind & 1, 0)
+    (<Flight*>self.flights.data)[row] = Flight(0, record.kind & 1, record.size, offered)
+    if unlikely(not request(self, 0, &packet)):
+        give(self.flights, row)
+        progress.refused_at, progress.refused, progress.blocked = offered, True, True
+        self.count.numRetries += 1
+        return False
+    trace(self, 0, packet.command, packet.address, packet.size, due)
+    progress.refused = False
+    progress.in_flight += 1
+    progress.sent += 1
+    self.count.numPackets += 1
+    self.count.numFetches += record.kind == Kind.FETCH
+    self.count.numDelayed += (due != 0) & (due < now(self))
+    return True
+
+
+cdef int load(Feeder self) except -1 nogil:
+    """Moves on to the batch that holds `position`. Returns False at the end."""
+    with gil:
+        return self.progress.sent != self.most and next_batch(self)
+
+
+cdef int next_batch(Feeder self) except -1:
+    cdef const uint8_t[::1] raw
+    for self.batch in self.batches:
+        self.loaded += len(self.batch)
+        if self.loaded > self.progress.position:
+            raw = self.batch.view("u1")
+            self.end = <Record*>&raw[0] + len(self.batch)
+            self.at = self.end - (self.loaded - self.progress.position)
+            return True
+    if self.loaded < self.progress.position:
+        raise SimulationError("the trace is shorter than it was at the checkpoint")
+    return False

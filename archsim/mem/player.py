@@ -1,0 +1,211 @@
+"""The TracePlayer as a config script sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import NoReturn
+
+from archsim.config.instance import Instance
+from archsim.config.param import Param
+from archsim.config.ports import RequestPort
+from archsim.config.system import Workload
+from archsim.config.trace_point import TracePoint
+from archsim.config.units import brief_seconds, show_capacity, show_time
+from archsim.core.component import Command
+from archsim.core.errors import ConfigError, InputError, excerpt
+from archsim.core.files import is_file
+from archsim.core.simulation import Simulation
+from archsim.formats.memtrace.formats import NAMED
+from archsim.formats.memtrace.reader import Records, TraceReader
+from archsim.formats.memtrace.record import Limit
+from archsim.mem.base import behind, require_power_of_two
+from archsim.mem.dram.controller import MemCtrl
+from archsim.mem.feeder import Feeder
+from archsim.mem.generator import PATTERNS, generate
+from archsim.stats.kinds import Distribution, Formula, Scalar, ratio
+
+GENERATED_REQUESTS = 200_000
+_PATTERN, _SPAN, _WRITE_SHARE, _SIZE = "hot-set", 2**26, 0.25, 64  # Of generated traffic, if they are not given.
+
+
+class TracePlayer(Workload):
+    """Replays a memory trace or, given none, generated traffic."""
+
+    parameter_only = False
+
+    trace = Param.Path(None, "The trace, plain or in gzip, bzip2 or xz")
+    format = Param.Choice(list(NAMED))(None, "Its format, if the content does not tell")
+    outstanding = Param.Int(16, "Most requests in flight", minimum=1, maximum=2**20, timing=True)
+    timed = Param.Bool(True, "Whether a request waits for its time, if the trace has one", timing=True)
+    trace_clock = Param.Frequency(
+        None, "Clock of a dramsim3 trace (the DRAM's if not given) or of a ramulator-cpu trace (3.2GHz)"
+    )
+    request_size = Param.MemorySize(
+        None,
+        "Bytes of a request where the trace has none: 64, or 8 for champsim",
+        minimum=1,
+        maximum=Limit.MAX_SIZE.value,
+    )
+    fetches = Param.Bool(True, "Whether instruction fetches are replayed, as reads")
+    warmup = Param.Int(0, "Requests that complete before the statistics start", minimum=0)
+    requests = Param.Int(
+        None, f"Most requests after the warm-up; without a trace, {GENERATED_REQUESTS:,} if not given", minimum=1
+    )
+    pattern = Param.Choice(PATTERNS)(None, "Without a trace: where requests go; hot-set if not given")
+    span = Param.MemorySize(None, "Without a trace: the bytes that they cover; 64MiB if not given", minimum=1)
+    write_share = Param.Float(None, "Without a trace: the share of writes; 0.25 if not given", minimum=0, maximum=1)
+
+    port = RequestPort("To a cache or a memory")
+
+    statistics = (
+        Scalar("numPackets", "Requests sent", "Count"),
+        Scalar("numFetches", "Those that are instruction fetches, which count as reads", "Count"),
+        Scalar("numSkipped", "Records not sent: those that move no data, and fetches if they are off", "Count"),
+        Scalar("numDelayed", "Requests sent later than the trace's time, where that is not 0", "Count"),
+        Scalar("numRetries", "Times that a request was refused", "Count"),
+        Scalar("totalReads", "Reads completed", "Count"),
+        Scalar("totalWrites", "Writes completed", "Count"),
+        Scalar("bytesRead", "Bytes of the reads completed", "Byte"),
+        Scalar("bytesWritten", "Bytes of the writes completed", "Byte"),
+        Formula(
+            "avgReadLatency",
+            "Mean time from first offering a read to its answer",
+            "Tick",
+            lambda w: ratio(w["totalReadLatency"], w["totalReads"]),
+        ),
+        Formula(
+            "avgWriteLatency", "The same for writes", "Tick", lambda w: ratio(w["totalWriteLatency"], w["totalWrites"])
+        ),
+        Distribution("readLatency", "Time from first offering a read to its answer", "Tick"),
+        Formula("readBW", "Bytes read a second", "(Byte/Second)", lambda w: ratio(w["bytesRead"], w.seconds)),
+        Formula("writeBW", "Bytes written a second", "(Byte/Second)", lambda w: ratio(w["bytesWritten"], w.seconds)),
+        Formula(
+            "bandwidth",
+            "Bytes read and written a second",
+            "(Byte/Second)",
+            lambda w: ratio(w["bytesRead"] + w["bytesWritten"], w.seconds),
+        ),
+    )
+
+    trace_points = (
+        TracePoint(
+            "Player",
+            "Each request as it is sent",
+            lambda _, command, address, size, due: f"{Command(command).name} {address:#x}, {size} bytes, due at {due}",
+        ),
+    )
+
+    _reader: TraceReader | None
+
+    def validate(self) -> None:
+        if self.request_size:
+            require_power_of_two(self, "request_size")
+        if self.trace is not None and not is_file(self.trace):
+            raise ConfigError(f"{self}.trace: there is no file {excerpt(self.trace, 200)}")
+        for name in ("format", "trace_clock") if self.trace is None else ("pattern", "span", "write_share"):
+            if getattr(self, name) is not None:
+                needs = "a trace, and none is named" if self.trace is None else "generated traffic, not to a trace"
+                raise ConfigError(f"{self}.{name} applies to {needs}")
+        if self.trace_clock and not self.timed:
+            raise ConfigError(f"{self}.trace_clock does not apply, since timed is off")
+        if (self.span or _SPAN) < (self.request_size or _SIZE):
+            raise ConfigError(f"{self}.span is less than one request")
+
+    def create(self, simulation: Simulation) -> Feeder:
+        self._reader = None
+        if self.trace is not None:
+            self._reader = TraceReader(
+                self.trace, self.format, self.request_size, self.trace_clock and 1 / self.trace_clock
+            )
+        requests = self.requests or (None if self._reader else GENERATED_REQUESTS)
+        self._most = self.warmup + requests if requests else None
+        self._feeder = Feeder(
+            simulation.queue,
+            self,
+            iter(self._reader) if self._reader else self._generated(),
+            unit=simulation.rate(self._unit()),
+            outstanding=self.outstanding,
+            warmup=self.warmup,
+            most=self._most or 2**64 - 1,
+            fetches=self.fetches,
+        )
+        return self._feeder
+
+    def startup(self) -> None:
+        self.simulation.begin(self)
+        self._feeder.start()
+
+    def warmed_up(self) -> None:
+        assert isinstance(self.simulation, Instance)
+        self.simulation.recorder.reset()  # Not as a script's reset, which a repeated run would make a second time.
+
+    def ended(self, requests: int) -> None:
+        if requests <= self.warmup:
+            cause = f"its {requests:,} requests leave none after a warm-up of {self.warmup:,}"
+            raise InputError(self.trace, None, cause if self.warmup else "it has no request to replay")
+        self.simulation.end(self)
+
+    def too_late(self, request: int) -> NoReturn:
+        raise InputError(self.trace, None, f"the time of request {request:,} is beyond 2^64 ticks")
+
+    def progress(self) -> float | None:
+        by_count = self._feeder.sent / self._most if self._most else None
+        by_bytes = self._reader.share_read if self._reader else None
+        return max((share for share in (by_count, by_bytes) if share is not None), default=None)
+
+    def waiting_for(self) -> list[str]:
+        return [f"{self} waits for {self.port.connections[0]} to answer or to take a request"]
+
+    def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
+        own = {name.removeprefix(f"{self}."): value for name, value in values.items()}
+        notes = {"fetches among the reads": own["numFetches"], "records skipped": own["numSkipped"]}
+        counts = f"{own['totalReads']:,} reads, {own['totalWrites']:,} writes"
+        rows = [
+            ("trace", self._source() + f", after a warm-up of {self.warmup:,} requests" * bool(self.warmup)),
+            ("requests", counts + "".join(f"; {count:,} {what}" for what, count in notes.items() if count)),
+            ("pace", f"at most {self.outstanding:,} outstanding{self._timing(own['numDelayed'])}"),
+        ]
+        if own["totalReads"] + own["totalWrites"] and values["simTicks"]:
+            rows.append(("bandwidth", f"{own['bandwidth'] / 1e9:.4g} GB/s"))
+        if own["totalReads"]:
+            rows.append(("read latency", brief_seconds(own["avgReadLatency"] / values["simFreq"])))
+        for member in behind(self.port):
+            if (rate := values.get(f"{member}.rowHitRate", -1)) >= 0:
+                rows.append(("DRAM", f"{values[f'{member}.bytesMoved']:,} bytes moved, {rate:.1%} row hits"))
+            if f"{member}.prefetcher.indirectCandidates" in values:
+                rows.append(("warning", "a trace has no values, so the indirect prefetcher only followed strides"))
+        return rows
+
+    def own_limit(self, values: Mapping[str, float]) -> str:
+        waited = sum(
+            values[f"{self}.avg{k}Latency"] * n for k in ("Read", "Write") if (n := values[f"{self}.total{k}s"])
+        )
+        in_flight = ratio(waited, values["simTicks"])
+        if self._unit() and in_flight < self.outstanding / 2:
+            return f"the trace's own times, which kept {in_flight:.2g} requests in flight; --no-timed ignores them"
+        return f"latency, with {self.outstanding:,} outstanding; --outstanding allows more"
+
+    def _unit(self) -> Fraction:
+        """Seconds in the trace's unit of time, and 0 if no request waits."""
+        if not (self.timed and self._reader and self._reader.unit):
+            return Fraction(0)
+        cycles = (member.dram.tCK for member in behind(self.port) if isinstance(member, MemCtrl))
+        inherits = self._reader.format.name == "dramsim3" and not self.trace_clock
+        return next(cycles, self._reader.unit) if inherits else self._reader.unit
+
+    def _generated(self) -> Iterator[Records]:
+        share = _WRITE_SHARE if self.write_share is None else self.write_share
+        seed = self.simulation.stream(self.path())
+        return generate(self.pattern or _PATTERN, self.span or _SPAN, self.request_size or _SIZE, share, seed)
+
+    def _source(self) -> str:
+        if self._reader:
+            return f"{self.trace} ({self._reader.format.name})"
+        return f"none; generated {self.pattern or _PATTERN} traffic over {show_capacity(self.span or _SPAN)}"
+
+    def _timing(self, delayed: float) -> str:
+        if not self._unit():
+            return ", with no times"
+        cycle = f", at {show_time(self._unit())} a cycle" if self._reader and self._reader.format.counts_cycles else ""
+        return f", and none before its time{cycle}; {delayed:,} were later"

@@ -1,0 +1,22 @@
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from archsim.mem.prefetch.predictor cimport Access, Predictor
+
+
+cdef struct Stream:
+    uint64_t owner    # The pc; without one, when it was last used. 0 in an unused entry.
+    uint64_t address  # The last.
+    int64_t stride
+    uint32_t thread
+    uint32_t repeats  # How often the stride has recurred since it was first seen.
+
+
+cdef class Stride(Predictor):
+    cdef Stream* by_pc
+    cdef Stream* by_address
+    cdef uint64_t* clock
+    cdef uint64_t table_entries, streams, window
+    cdef uint32_t confidence
+
+    # Learns from an access, proposes what follows it, and returns its stream.
+    cdef Stream* follow(self, const Access* access) except NULL nogil

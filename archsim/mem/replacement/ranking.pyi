@@ -1,0 +1,6 @@
+from archsim.core.component import Component
+
+class Ranking(Component):
+    def __init__(self, policy: object) -> None: ...
+
+class ScriptedRanking(Ranking): ...

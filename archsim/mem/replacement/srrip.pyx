@@ -1,0 +1,43 @@
+from archsim.config.param import Param
+from archsim.mem.replacement.base import ReplacementPolicy
+
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+from archsim.mem.replacement.ranking cimport Ranking
+
+
+class SRRIPRP(ReplacementPolicy):
+    """Static re-reference interval prediction: a line that has hit outlasts a scan."""
+
+    num_bits = Param.Int(2, "Bits of a line's predicted distance to its next use", minimum=1, maximum=7)
+
+    def create(self, simulation):
+        return Srrip(self)
+
+
+cdef class Srrip(Ranking):
+    cdef uint8_t* distances
+    cdef uint8_t farthest
+
+    def __init__(self, policy):
+        Ranking.__init__(self, policy)
+        self.distances = <uint8_t*>self.add_state("distances", "u1", self.sets * self.ways)
+        self.farthest = 2**policy.num_bits - 1
+
+    cdef int insert(self, uint64_t set, uint32_t way) except -1 nogil:
+        self.distances[set * self.ways + way] = self.farthest - 1
+        return 0
+
+    cdef int touch(self, uint64_t set, uint32_t way) except -1 nogil:
+        self.distances[set * self.ways + way] = 0
+        return 0
+
+    cdef int victim(self, uint64_t set, const uint8_t* allowed) except -1 nogil:
+        cdef uint8_t* distances = self.distances + set * self.ways
+        cdef uint32_t way
+        while True:
+            for way in range(self.ways):
+                if allowed[way] and distances[way] == self.farthest:
+                    return way
+            for way in range(self.ways):
+                distances[way] += allowed[way] != 0

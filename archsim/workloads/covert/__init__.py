@@ -1,0 +1,1 @@
+"""Timing channels through a simulated shared cache, and what closes them."""

@@ -1,0 +1,1 @@
+"""Comparisons with references, which tools/validate prints and the tests sample."""
