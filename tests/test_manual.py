@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from archsim import program
 from archsim.stats import read_stats
 from tests.helpers import PROJECT
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 
 def examples(page, language):
@@ -52,6 +53,20 @@ def test_the_model_in_python_delays_each_access(cli):
     assert cli("diff", "a", "b", "--ignore", "*.delay.*").status == 0
 
 
+def test_the_commands_and_the_script_for_traces_run_with_the_parts_in_python(cli):
+    for line in examples("traces.md", "sh")[0].splitlines():
+        assert cli(*shlex.split(line, comments=True)[1:]).status == 0
+    script = examples("traces.md", "python")[0]
+    Path("a.py").write_text(script)
+    parts = 'prefetcher="two-ahead", replacement_policy="most-recent"'
+    Path("b.py").write_text(
+        examples("extending.md", "python")[1] + script.replace("prefetcher=StridePrefetcher()", parts)
+    )
+    for name in "ab":
+        assert cli("-d", name, f"{name}.py", "--max-tick", "100us", "--checkpoint-at", "50us").status == 0
+        assert read_stats(f"{name}/stats.txt")[0]["system.cache.prefetcher.pfIssued"] > 0
+
+
 def test_every_intrinsic_is_in_the_manual():
     page = (PROJECT / "docs" / "kernels.md").read_text()
     assert [name for name in program.__all__ if name.islower() and not re.search(rf"`@?{name}\b", page)] == []
@@ -60,6 +75,6 @@ def test_every_intrinsic_is_in_the_manual():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_resolve(page):
     for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
-        text = (page.parent / (target or page.name)).read_text()
+        text = (page.parent / (target or page.name)).read_text(errors="replace")
         headings = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
         assert not anchor or anchor in headings

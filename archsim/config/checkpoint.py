@@ -94,15 +94,19 @@ class Restoration:
         instance.finished = manifest["finished"]
         instance.recorder.put_back(manifest["statistics"])
         instance.periodic_dump(manifest["period"])
-        told: dict[tuple[bool, str], list[SimObject]] = {}
+        told: dict[str, list[SimObject]] = {}
         for member in self._cold:
             added = member.path() not in manifest["objects"]
-            if text := member.start_cold(added):
-                told.setdefault((added, text), []).append(member)
+            if member.start_cold(added):
+                change = "was added" if added else "has changed"
+                text = f"{change} since the checkpoint, so it starts cold, and all statistics start here"
+                told.setdefault(text, []).append(member)
+        if told:  # Otherwise a ratio could have counters from two windows.
+            instance.recorder.reset()
+        for member in (member for member in instance.objects if member.restore_note):
+            told.setdefault(member.restore_note, []).append(member)
         return [
-            f"{first} {'was added' if added else 'has changed'} since the checkpoint, so it {text}"
-            + f"; the same holds for {len(others)} more" * bool(others)
-            for (added, text), (first, *others) in told.items()
+            f"{first}{f' (and {len(others)} more)' * bool(others)} {text}" for text, (first, *others) in told.items()
         ]
 
 

@@ -66,6 +66,7 @@ class SimObject:
     parameter_only: ClassVar[bool] = False  # True if it does nothing unless it is some parameter's value.
     # Not None if a restore may add this object to a wire, or change its structure. It then keeps only these tables.
     cold_state: ClassVar[tuple[str, ...] | None] = None
+    restore_note: ClassVar[str] = ""  # What any restore must tell of it, after its path.
 
     _parameters: ClassVar[dict[str, Parameter[Any]]] = {}
     _ports: ClassVar[dict[str, Port]] = {}
@@ -135,9 +136,9 @@ class SimObject:
         """Digests of what `create` has made and the state depends on. A restore must find the same."""
         return {}
 
-    def start_cold(self, added: bool) -> str | None:
-        """Ends a restore that has kept only its `cold_state`, or nothing. It may return what to tell the user."""
-        return None
+    def start_cold(self, added: bool) -> bool:
+        """Ends a restore that has kept only its `cold_state`, or nothing. Returns whether that affects the run."""
+        return False
 
     def waiting_for(self) -> list[str]:
         """After `simulation.begin(self)`, who waits for what if no event is left."""

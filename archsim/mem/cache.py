@@ -97,7 +97,7 @@ class MemSideCache(SimObject):
             "mshrUtilization",
             "Share of the MSHRs in use",
             "Ratio",
-            lambda w: ratio(w["mshrTicks"], w.ticks * w.owner.mshrs),
+            lambda w: ratio(w["mshrTicks"], w["mshrTicksOnOffer"]),
             "MSHRs",
             fills_when_others_do=True,
         ),
@@ -162,6 +162,19 @@ class MemSideCache(SimObject):
         predictor = self.prefetcher._component if self.prefetcher else None
         self._controller.attach(self.replacement_policy._component, predictor)
 
-    def start_cold(self, added: bool) -> str:
+    def lookahead(self) -> dict[str, object]:
+        """Where in the host's memory a set's tags and ranking are. Fetching those early changes only the host's time."""
+        ranking = self.replacement_policy._component
+        assert ranking
+        tables = [table.array for table in (self._controller.state["tags"], *ranking.state.values())]
+        by_set = [table for table in tables if len(table) == len(tables[0])]
+        return {
+            "tables": [table.ctypes.data for table in (by_set[0], by_set[-1])],
+            "strides": [table.itemsize * self.assoc for table in (by_set[0], by_set[-1])],
+            "shift": self.line_size.bit_length() - 1,
+            "mask": self.sets() - 1 if self.sets().bit_count() == 1 else 0,
+        }
+
+    def start_cold(self, added: bool) -> bool:
         self._controller.start_cold(added)
-        return "starts cold, and its statistics start here"
+        return True

@@ -93,6 +93,7 @@ cdef struct Counters:
     uint64_t dirtyLines
     uint64_t lookupTicks
     double mshrTicks
+    double mshrTicksOnOffer  # A restore may change their number.
 
 
 TRANSFER = struct_dtype((<Transfer*>probe())[0], sizeof(Transfer))
@@ -160,7 +161,6 @@ cdef class CacheController(Splitter):
         """After a restore that has kept no line. The fills under way still answer their requests."""
         self.transfers.array["slot"] = NO_SLOT
         self.queues.added |= added
-        self.reset_counters()
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         """A hit within one line is answered without a row for the request, as most are."""
@@ -231,7 +231,9 @@ cdef inline Tick start_lookup(CacheController self) noexcept nogil:
 
 
 cdef inline void add_fills(CacheController self, int change) noexcept nogil:
-    self.count.mshrTicks += <double><int64_t>self.queues.fills * (now(self) - self.queues.fills_changed)
+    cdef double elapsed = now(self) - self.queues.fills_changed
+    self.count.mshrTicks += elapsed * <int64_t>self.queues.fills
+    self.count.mshrTicksOnOffer += elapsed * self.mshrs
     self.queues.fills_changed = now(self)
     self.queues.fills += change
 
@@ -333,7 +335,8 @@ cdef inline int wait_for(CacheController self, uint32_t fill, uint32_t row, Tick
 # Prefetches.
 
 cdef int predict(CacheController self, const Packet* packet, uint64_t address, Outcome outcome) except -1 nogil:
-    cdef Access access = Access(address, request_pc(packet), request_thread(packet), packet.command, outcome)
+    cdef uint32_t piece = (address >> self.line_bits) - (packet.address >> self.line_bits)
+    cdef Access access = Access(address, request_pc(packet), request_thread(packet), piece, packet.command, outcome)
     self.predictor.count.demandMisses += outcome == Outcome.MISS or outcome == Outcome.JOINED
     self.predictor.thread, self.predictor.account = access.thread, request_account(packet)
     self.predictor.observe(&access)

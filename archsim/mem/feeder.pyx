@@ -82,6 +82,10 @@ cdef class Feeder(Component):
         schedule(self, now(self), self.wake_event, 0)
 
     @property
+    def warm(self):
+        return bool(self.progress.warm)
+
+    @property
     def sent(self):
         return self.progress.sent
 

@@ -31,6 +31,7 @@ class CommMonitor(SimObject):
     mem_side = RequestPort("Passes them on")
 
     cold_state = ()
+    restore_note = "records only the requests that follow the checkpoint"
 
     statistics = (
         Scalar("readReqs", "Reads", "Count"),

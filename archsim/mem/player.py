@@ -161,8 +161,9 @@ class TracePlayer(Workload):
         own = {name.removeprefix(f"{self}."): value for name, value in values.items()}
         notes = {"fetches among the reads": own["numFetches"], "records skipped": own["numSkipped"]}
         counts = f"{own['totalReads']:,} reads, {own['totalWrites']:,} writes"
+        stage = "after" if self._feeder.warm else "but stopped within"
         rows = [
-            ("trace", self._source() + f", after a warm-up of {self.warmup:,} requests" * bool(self.warmup)),
+            ("trace", self._source() + f", {stage} a warm-up of {self.warmup:,} requests" * bool(self.warmup)),
             ("requests", counts + "".join(f"; {count:,} {what}" for what, count in notes.items() if count)),
             ("pace", f"at most {self.outstanding:,} outstanding{self._timing(own['numDelayed'])}"),
         ]
@@ -170,6 +171,10 @@ class TracePlayer(Workload):
             rows.append(("bandwidth", f"{own['bandwidth'] / 1e9:.4g} GB/s"))
         if own["totalReads"]:
             rows.append(("read latency", brief_seconds(own["avgReadLatency"] / values["simFreq"])))
+        lead = float(self._unit() * self._reader.first_time) if self._reader else 0
+        if values["simTicks"] == values["finalTick"] and lead > values["simSeconds"] / 10:
+            idle = f"the first request is due at {brief_seconds(lead)}, and rates include that wait"
+            rows.append(("warning", f"{idle}; --warmup 1 leaves it out"))
         for member in behind(self.port):
             if (rate := values.get(f"{member}.rowHitRate", -1)) >= 0:
                 rows.append(("DRAM", f"{values[f'{member}.bytesMoved']:,} bytes moved, {rate:.1%} row hits"))

@@ -5,6 +5,7 @@ from archsim.core.events import EventQueue
 from archsim.program.process import Process
 
 class Engine(Component):
+    lookahead: dict[str, object]
     def __init__(
         self,
         queue: EventQueue,

@@ -10,7 +10,7 @@ from archsim.core.table import FIFO
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from archsim.core.bits cimport unlikely
+from archsim.core.bits cimport prefetch, unlikely
 from archsim.core.component cimport Charge, Command, Component, Packet, now, post, request, schedule, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, give, pop, probe, push, struct_dtype, take
@@ -63,6 +63,14 @@ cdef struct Refused:
     Packet packet
 
 
+# Where the host keeps what a cache will look at: `tables[k] + (address >> shift & mask) * strides[k]`.
+cdef struct Lookahead:
+    size_t tables[2]
+    size_t strides[2]
+    uint64_t shift
+    uint64_t mask
+
+
 cdef struct Counters:
     uint64_t insts
     uint64_t loads
@@ -98,6 +106,7 @@ cdef class Engine(Component):
     cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, max_posted
     cdef uint32_t channels, interleave
     cdef bint plain  # It has one channel, and nothing there asks where a request comes from.
+    cdef public Lookahead lookahead
     cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
     cdef uint32_t costs[COST_CLASSES]
 
@@ -248,8 +257,19 @@ cdef inline int proceed(Engine self, uint32_t id, Thread* thread) except -1 nogi
 
 cdef inline int execute(Engine self, uint32_t id, Thread* thread, uint64_t instructions) except -1 nogil:
     self.count.insts += instructions
+    if self.lookahead.mask:
+        look_ahead(self, thread)
     cdef Tick done = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
     return schedule(self, done, self.issue_event, id)
+
+
+cdef inline void look_ahead(Engine self, const Thread* thread) noexcept nogil:
+    """Has the host fetch the set of an operation that is about to be issued. A branch here would cost as much."""
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
+    cdef uint64_t set = locate(layout, thread.index, self.place).address >> self.lookahead.shift & self.lookahead.mask
+    set *= home_of(layout, thread.index, self.place) == self.place
+    prefetch(<char*>self.lookahead.tables[0] + set * self.lookahead.strides[0])
+    prefetch(<char*>self.lookahead.tables[1] + set * self.lookahead.strides[1])
 
 
 cdef int park(Engine self, uint32_t id, Thread* thread) except -1 nogil:

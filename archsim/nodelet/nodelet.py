@@ -141,6 +141,9 @@ class Nodelet(Place):
 
     def init(self) -> None:
         self._engine.attach(self.workload.process)
+        first, *others = (connection.port.owner for connection in self.mem_side.connections)
+        if isinstance(first, MemSideCache) and not others and self.workload.process.interpreter.arrays:
+            self._engine.lookahead = first.lookahead()
 
     def launch(self, thread: int) -> None:
         self._engine.launch(thread)

@@ -175,11 +175,19 @@ SMALL = ("--caches", "--cache-size", "1KiB", "--prefetcher", "tagged", "-P", "sy
 def test_a_cache_may_be_added_or_changed_and_starts_cold(cli, at, memory, before, after, said):
     cli("-d", "first", *QUICK, *memory, *before, "--max-tick", at, "--checkpoint-dir", "warm")
     status, out, err = cli(*QUICK, *memory, *after, "--restore", "warm")
-    notice = f"system.nodelet0.cache {said} since the checkpoint, so it starts cold"
+    notice = f" {said} since the checkpoint, so it starts cold"
     assert (status, notice in out, notice in err) == (0, True, True), err
     first, rest = (read_stats(f"{name}/stats.txt")[0] for name in ("first", "m5out"))
-    assert rest["system.workload.epochs"] == 3
-    assert 0 <= rest["system.cacheAccesses"] - (rest["system.memOps"] - first["system.memOps"]) <= 40  # The refused.
+    assert (rest["system.workload.epochs"], rest["finalTick"] - rest["simTicks"]) == (3, first["simTicks"])
+    assert 0 <= rest["system.cacheAccesses"] - rest["system.memOps"] <= 40  # Those that had been refused.
+
+
+def test_a_restore_may_shorten_a_full_write_queue_and_a_monitor_says_what_it_has_missed(cli):
+    Path("t").write_text("".join(f"{n * 64:#x} WRITE {n + n // 60 * 10_000}\n" for n in range(120)))
+    cli("replay.py", "t", "--monitor", "cpu-side", "--checkpoint-at", "4us", "--checkpoint-dir", "c")
+    shorter = "-P", "system.mem_ctrl.write_buffer_size=32"
+    status, out, _ = cli("replay.py", "t", "--monitor", "cpu-side", "--restore", "c", *shorter)
+    assert (status, "120 writes" in out, "records only the requests that follow" in out) == (0, True, True)
 
 
 def test_a_cache_that_is_unchanged_stays_warm_and_one_cannot_be_removed(cli):

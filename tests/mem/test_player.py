@@ -103,6 +103,13 @@ def test_generated_traffic_has_its_shape(pattern, miss_rate):
     assert values["player.totalWrites"] == pytest.approx(20_000, rel=0.02)
 
 
+def test_the_summary_names_a_late_start_and_an_unfinished_warm_up(cli):
+    Path("t").write_text("r,0,8,5000000000\nr,0,8,5000000001\n")
+    assert "the first request is due at 5 ms" in cli("replay.py", "t").out
+    assert "first request is due" not in cli("replay.py", "t", "--warmup", 1).out
+    assert "but stopped within a warm-up" in cli("replay.py", "--warmup", 1000, "--max-tick", "100ns").out
+
+
 def test_a_trace_may_be_a_pipe(cli):
     os.mkfifo("pipe")
     threading.Thread(target=Path("pipe").write_text, args=["0x40 R\n" * 100_000], daemon=True).start()

@@ -94,6 +94,12 @@ def test_a_stride_is_followed_from_its_third_access(stride, pc):
     assert v["demandMisses::total"] == (1 if stride == 8 else 3)
 
 
+@pytest.mark.parametrize("pc", [0, 7])
+def test_a_stride_is_followed_by_requests_of_several_lines(pc):
+    _, v = run(one_by_one([(READ, 256 * n, 64, 0, pc) for n in range(100)]), "stride", line_size=32)
+    assert v["demandMisses::total"] == 2 * 3
+
+
 def interleaved(streams, pcs, apart=2**20):
     return one_by_one([(READ, s * apart + 64 * n, 8, 0, pcs * (s + 1)) for n in range(20) for s in range(streams)])
 

@@ -48,11 +48,22 @@ def test_without_a_cache_there_is_no_channel(technique):
     assert run(technique=technique, caches=False)["capacity"] == 0
 
 
+@pytest.mark.parametrize("technique", ["prime-probe", "flush-reload", "evict-time"])
 @pytest.mark.parametrize(
-    "flags", [{"cache_size": "4MiB"}, {"cacheline_size": 8}, {"mem_type": "DDR4_1600_1x8"}, {"machine": "pathfinder"}]
+    "flags",
+    [
+        {"cache_size": "4MiB"},
+        {"cacheline_size": 8},
+        {"mem_type": "DDR4_1600_1x8"},
+        {"mem_type": "DDR4_2400_8x8"},
+        {"prefetcher": "stride"},
+        {"prefetcher": "tagged"},
+        {"machine": "pathfinder"},
+    ],
+    ids=str,
 )
-def test_the_receiver_finds_its_way_on_other_machines(flags):
-    assert run(**flags)["bitErrorRate"] == 0
+def test_the_receiver_finds_its_way_on_other_machines(flags, technique):
+    assert run(technique=technique, **flags)["bitErrorRate"] == 0
 
 
 def test_background_traffic_lowers_the_capacity_by_the_formula():

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from archsim.core.errors import InputError
+from archsim.core.errors import InputError, excerpt
 from archsim.core.files import decode_chunks
 from archsim.formats.memtrace import gem5
 from archsim.formats.memtrace.champsim import INSTRUCTION, ChampSimScanner
 from archsim.formats.memtrace.formats import FORMATS, VARIANTS, Format
 from archsim.formats.memtrace.record import Malformed
 from archsim.formats.memtrace.text import TextScanner
+
+_LOOK_AHEAD = 8  # Lines.
 
 
 def detect(path: str | Path, head: bytes, whole: bool) -> Format:
@@ -34,7 +36,10 @@ def detect(path: str | Path, head: bytes, whole: bool) -> Format:
         raise InputError(path, None if line == np.inf else int(line), cause)
     if b"\0" in lines:
         raise InputError(path, None, "offset 0: the file is binary, and neither a gem5 nor a champsim trace")
-    raise InputError(path, int(line), f"this is a line of no known format; {_nearest(lines, int(line))}")
+    if likeliest := _likeliest(lines, int(line)):
+        return likeliest  # Reading it reports the line.
+    text = excerpt(lines.split(b"\n")[int(line) - 1].decode(errors="replace"))
+    raise InputError(path, int(line), f"{text} is a line of none of the formats {', '.join(FORMATS)}")
 
 
 def with_columns_known(path: str | Path, head: bytes, whole: bool) -> Format:
@@ -47,7 +52,7 @@ def with_columns_known(path: str | Path, head: bytes, whole: bool) -> Format:
         return FORMATS["gem5-ascii"]
     rises = [bool((times[1:] >= times[:-1]).all()) for times in (flags, pc)]
     varies = [bool((times != times[0]).any()) for times in (flags, pc)]
-    if rises[0] and not (rises[1] and varies[1]):
+    if rises[0] and (not varies[1] or (varies[0] and not rises[1])):
         return VARIANTS["gem5-ascii:flags"]
     if rises[1] and not (rises[0] and varies[0]):
         return VARIANTS["gem5-ascii:pc"]
@@ -77,17 +82,17 @@ def _first_fault(known: Format, lines: bytes) -> float:
     return np.inf
 
 
-def _nearest(lines: bytes, line: int) -> str:
-    """The complaint of the format whose example has the line's shape, if there is just one."""
-    text = lines.split(b"\n", line)[line - 1].decode(errors="replace")
-    alike = [known for known in FORMATS.values() if known.example and _shape(known.example) == _shape(text)]
-    if len(alike) == 1:
-        try:
-            TextScanner(alike[0].name, alike[0].example).scan(lines)
-        except Malformed as fault:
-            return f"as {alike[0].name}, {fault}"
-    return f"name one of {', '.join(FORMATS)} with --format to hear why"
+def _likeliest(lines: bytes, line: int) -> Format | None:
+    """For a file whose first line fits no format: the one that the next lines fit, or whose example has its shape."""
+    first, *following = lines.split(b"\n", line + _LOOK_AHEAD)[line - 1 : line + _LOOK_AHEAD]
+    texts = [known for known in FORMATS.values() if known.example]
+    votes = {known: sum(_first_fault(known, other + b"\n") == np.inf for other in following) for known in texts}
+    best = [known for known in texts if votes[known] == max(votes.values())]
+    if len(best) > 1:
+        best = [known for known in best if _shape(known.example.encode()) == _shape(first)]
+    return best[0] if len(best) == 1 else None
 
 
-def _shape(line: str) -> list[bool]:
-    return [field[0].isdigit() for field in line.replace(",", " ").split()]
+def _shape(line: bytes) -> tuple[bool, list[bool] | None]:
+    fields = line.replace(b",", b" ").split()
+    return b"," in line, None if line.count(b",") >= 3 else [field[:1].isdigit() for field in fields]

@@ -52,6 +52,7 @@ class TraceReader:
         opening = next(batches, None)  # Now, so that most mistakes are found before anything runs.
         if opening is None:
             raise InputError(path, None, "the file holds no requests")
+        self.first_time = int(opening["time"][0])
         self._rest = chain([opening], batches)
 
     def __iter__(self) -> Iterator[Records]:

@@ -17,13 +17,14 @@ cdef enum:
 cdef enum:  # Classes of character. Below these, it is the value of a digit.
     LETTER = 16
     SPACE
+    QUOTE
     COMMA
     COMMENT
     NEWLINE
 
 cdef uint8_t[256] CLASS = [
     int(c, 16) if c in "0123456789abcdefABCDEF" else
-    SPACE if c in ' \t\f\v"\x1a' else COMMA if c in ",;" else COMMENT if c == "#" else NEWLINE if c == "\n" else LETTER
+    SPACE if c in " \t\f\v\x1a" else {'"': QUOTE, ",": COMMA, ";": COMMA, "#": COMMENT, "\n": NEWLINE}.get(c, LETTER)
     for c in map(chr, range(256))
 ]
 
@@ -85,7 +86,7 @@ cdef class TextScanner:
 
 cdef inline const uint8_t* split(TextScanner self, const uint8_t* at, const uint8_t* end) except NULL:
     """Returns the start of the next line."""
-    cdef uint32_t kind, count = 0, commas = 0, gap = 0
+    cdef uint32_t kind, count = 0, commas = 0, gap = 0, quoted = 0
     while True:
         kind = CLASS[at[0]]
         if kind <= LETTER:
@@ -97,6 +98,9 @@ cdef inline const uint8_t* split(TextScanner self, const uint8_t* at, const uint
             self.fields[count].end = at
             count, commas, gap = count + 1, commas + gap, 0
         elif kind <= COMMA:
+            quoted ^= kind == QUOTE
+            if unlikely(quoted and kind == COMMA):
+                fail(self, "a field in quotes holds a comma; write numbers without separators")
             gap += kind == COMMA
             at += 1
         else:
@@ -108,13 +112,15 @@ cdef int fail(TextScanner self, str cause) except -1:
     raise Malformed(self.line, cause)
 
 
-cdef str quoted(TextScanner self, uint32_t n):
+cdef str shown(TextScanner self, uint32_t n):
     return excerpt(self.fields[n].start[:self.fields[n].end - self.fields[n].start].decode(errors="replace"))
 
 
 cdef inline int expect(TextScanner self, uint32_t fewest, uint32_t most, bint commas) except -1:
     if unlikely(self.commas and not commas):
         fail(self, f"the line has a comma, and this format has spaces, as in '{self.example}'")
+    if unlikely(self.commas and self.commas != self.count - 1 - (self.dialect == lackey)):
+        fail(self, f"the line mixes commas and spaces between its fields, unlike '{self.example}'")
     if unlikely(not fewest <= self.count <= most):
         state = "is cut short" if self.count < fewest else "is too long"
         fail(self, f"the line {state}: it has {self.count} field{'s' * (self.count > 1)}, unlike '{self.example}'")
@@ -131,9 +137,9 @@ cdef inline uint64_t number(TextScanner self, uint32_t n, uint32_t base, str wha
     while at < end:
         digit = CLASS[at[0]]
         if unlikely(digit >= base):
-            fail(self, f"the {what} {quoted(self, n)} is not a whole {'hexa' * (base == 16)}decimal number")
+            fail(self, f"the {what} {shown(self, n)} is not a whole {'hexa' * (base == 16)}decimal number")
         if unlikely(value >> 59 != 0) and value > (UINT64_MAX - digit) // base:
-            fail(self, f"the {what} {quoted(self, n)} does not fit in 64 bits")
+            fail(self, f"the {what} {shown(self, n)} does not fit in 64 bits")
         value = value * base + digit
         at += 1
     return value
@@ -151,7 +157,7 @@ cdef inline bint says(TextScanner self, uint32_t n, const char* word) noexcept:
 
 
 cdef int unknown(TextScanner self, uint32_t n, str known) except -1:
-    return fail(self, f"unknown command {quoted(self, n)}; this format has {known}")
+    return fail(self, f"unknown command {shown(self, n)}; this format has {known}")
 
 
 cdef inline int add(TextScanner self, uint32_t kind, uint64_t address, uint64_t time) except -1:

@@ -160,9 +160,10 @@ cdef class Scheduler(Splitter):
         cdef bint writes = command == Command.WRITE or command == Command.ATOMIC
         if reads and self.plan.queued[READS] >= self.entries[READS]:
             return False
-        if writes and self.plan.queued[WRITES] + self.plan.atomics >= self.entries[WRITES]:
-            return False
         refresh_if_due(self)
+        if writes and self.plan.queued[WRITES] + self.plan.atomics >= self.entries[WRITES]:
+            steer(self)  # A restore may have made the queue shorter, so that no drain has begun.
+            return False
         if reads and not in_write_queue(self, n, address, last):
             self.plan.atomics += writes
             add_burst(self, n, READS, row, address, last)

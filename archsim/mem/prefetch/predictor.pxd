@@ -19,6 +19,7 @@ cdef struct Access:
     uint64_t address
     uint64_t pc      # 0 if unknown, as is the thread.
     uint32_t thread
+    uint32_t piece   # Which of its request's lines it is, from 0.
     uint32_t command
     Outcome outcome
 

@@ -7,7 +7,7 @@ cdef struct Stream:
     uint64_t owner    # The pc; without one, when it was last used. 0 in an unused entry.
     uint64_t address  # The last.
     int64_t stride
-    uint32_t thread
+    uint32_t source   # The thread and the piece.
     uint32_t repeats  # How often the stride has recurred since it was first seen.
 
 

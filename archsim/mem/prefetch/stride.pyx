@@ -50,11 +50,16 @@ cdef class Stride(Predictor):
         return stream
 
 
+cdef inline uint32_t source_of(const Access* access) noexcept nogil:
+    """Each line of a request that has several follows its own stream."""
+    return access.thread ^ access.piece << 24
+
+
 cdef inline Stream* stream_of_pc(Stride self, const Access* access) noexcept nogil:
-    cdef uint64_t mixed = (access.pc * 0x9E3779B97F4A7C15ULL) ^ (access.thread * 0xBF58476D1CE4E5B9ULL)
+    cdef uint64_t mixed = (access.pc * 0x9E3779B97F4A7C15ULL) ^ (source_of(access) * 0xBF58476D1CE4E5B9ULL)
     cdef Stream* stream = self.by_pc + high_product(mixed, self.table_entries)
-    if stream.owner != access.pc or stream.thread != access.thread:
-        stream[0] = Stream(access.pc, access.address, 0, access.thread, 0)
+    if stream.owner != access.pc or stream.source != source_of(access):
+        stream[0] = Stream(access.pc, access.address, 0, source_of(access), 0)
     return stream
 
 
@@ -67,7 +72,7 @@ cdef Stream* nearest_stream(Stride self, const Access* access) noexcept nogil:
     for n in range(self.streams):
         stream = self.by_address + n
         gap = max(access.address, stream.address) - min(access.address, stream.address)
-        if gap <= self.window and stream.owner and stream.thread == access.thread:
+        if gap <= self.window and stream.owner and stream.source == source_of(access):
             gap = 0 if stream.address + stream.stride == access.address else gap
             if gap < least:
                 nearest, least = stream, gap
@@ -75,7 +80,7 @@ cdef Stream* nearest_stream(Stride self, const Access* access) noexcept nogil:
             stalest = stream
     if nearest == NULL:
         nearest = stalest
-        nearest[0] = Stream(0, access.address, 0, access.thread, 0)
+        nearest[0] = Stream(0, access.address, 0, source_of(access), 0)
     self.clock[0] += 1
     nearest.owner = self.clock[0]
     return nearest

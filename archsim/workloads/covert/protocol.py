@@ -11,6 +11,7 @@ from archsim.workloads.covert.timing import Lines, count_slow, count_ways, least
 PRIME_PROBE, FLUSH_RELOAD, EVICT_TIME = range(3)
 HIT_TIME, MISS_TIME, WAYS, PERIOD, SENT, MEASURED, RECEIVED = range(7)  # What the threads tell the host.
 NEWS = 8
+PREAMBLE = 2  # Zeros before the message. The last shows the receiver what a 0 measures.
 ELSEWHERE = 584  # Words: 4 KiB + 512 + 64 bytes, which is another set for any usual size of line and way.
 
 
@@ -51,12 +52,12 @@ def sender(lines: Lines, setup: Setup, start: int, slot: int) -> None:
     ones = setup.bits // 2
     if setup.technique == EVICT_TIME:
         touch(lines, setup.touched, 0)
-        for _ in range(2):  # The receiver times the second.
-            routine(lines, setup.touched, 0)
-    for n in range(setup.bits):
-        bit = int(randrange(setup.bits - n) < ones)
-        ones -= bit
-        tell(SENT, bit)
+    for n in range(-PREAMBLE, setup.bits):
+        bit = 0
+        if n >= 0:
+            bit = int(randrange(setup.bits - n) < ones)
+            ones -= bit
+            tell(SENT, bit)
         wait_until(start + (3 * n + 1) * slot)
         if setup.technique == EVICT_TIME:
             routine(lines, setup.touched, bit)
@@ -83,17 +84,13 @@ def receiver(own: Lines, senders: Lines, noise: Array[int], setup: Setup) -> Non
     tell(MISS_TIME, miss)
     tell(WAYS, ways)
 
-    start = clock() + 6 * unhurried
+    start = clock() + unhurried + 3 * PREAMBLE * slot
     spawn(sender, senders, setup, start, slot)
-    usual = 0
-    if setup.technique == EVICT_TIME:
-        for rehearsal in range(2):
-            wait_until(start - (4 - 2 * rehearsal) * unhurried)
-            usual = time_routine(own)
     for _ in range(setup.noise_threads):
         spawn(background, noise, start, start + 3 * setup.bits * slot)
 
-    for n in range(setup.bits):
+    usual = 0
+    for n in range(-PREAMBLE, setup.bits):
         wait_until(start + 3 * n * slot)
         if setup.technique == FLUSH_RELOAD:
             flush(own.words, own.first)
@@ -109,6 +106,9 @@ def receiver(own: Lines, senders: Lines, noise: Array[int], setup: Setup) -> Non
         else:
             measured = time_routine(own)
             one = measured > usual + margin
+        if n < 0:
+            usual = measured
+            continue
         tell(MEASURED, measured)
         tell(RECEIVED, int(one))
         tell(PERIOD, max(3 * slot, (clock() - start) // (n + 1)))  # A period that is too short cannot be kept.

@@ -17,7 +17,8 @@ class Lines(NamedTuple):
 
 @kernel
 def word_of(lines: Lines, n: int) -> int:
-    return lines.first + n * lines.stride
+    """In the order 0, 1, 3, 2, 4, 5, 7, 6, in which no stride recurs for a prefetcher to follow."""
+    return lines.first + (n ^ n >> 1 & 1) * lines.stride
 
 
 @kernel

@@ -96,8 +96,8 @@ class CovertChannel(ProgramWorkload):
 
     def load(self, memory: Memory) -> Launch:
         self._heard: list[list[int]] = [[] for _ in range(NEWS)]
-        stride, own_lines = self.stride // WORD_BYTES, self.max_ways + 1
-        words = memory.local(np.broadcast_to(0, (own_lines + self.touched_lines) * stride))
+        stride, own_lines = self.stride // WORD_BYTES, self.max_ways + 2  # One more than fit, and one for their order.
+        words = memory.local(np.broadcast_to(0, (own_lines + self.touched_lines + 1) * stride))
         noise = memory.local(np.broadcast_to(0, NOISE_WORDS if self.noise_threads else 1))
         setup = Setup(
             TECHNIQUES.index(self.technique),
