@@ -163,7 +163,7 @@ class MemSideCache(SimObject):
         self._controller.attach(self.replacement_policy._component, predictor)
 
     def lookahead(self) -> dict[str, object]:
-        """Where in the host's memory a set's tags and ranking are. Fetching those early changes only the host's time."""
+        """Where in the host's memory a set's tags and ranking are. Fetching them early only saves host time."""
         ranking = self.replacement_policy._component
         assert ranking
         tables = [table.array for table in (self._controller.state["tags"], *ranking.state.values())]
