@@ -18,6 +18,7 @@ from archsim.net.message_network import MessageNetwork
 from archsim.net.topology import GraphTopology, GroupedTopology, Topology
 from archsim.nodelet.nodelet import Nodelet
 from archsim.program.costs import InstructionCosts
+from archsim.program.trace.workload import ProgramTrace
 from archsim.program.workload import ProgramWorkload
 from archsim.workloads.covert.workload import CovertChannel
 from archsim.workloads.hashing.workload import Cuckoo
@@ -40,6 +41,7 @@ __all__ = [
     "MessageNetwork",
     "Nodelet",
     "Parent",
+    "ProgramTrace",
     "ProgramWorkload",
     "PythonModel",
     "Root",

@@ -15,7 +15,16 @@ from archsim.config.tracing import Timeline
 from archsim.core.errors import UserError, excerpt
 
 TIMELINE_SPANS = 200_000
-_RESULTS = ("stats.txt", "stats.json", "config.ini", "config.json", "config.dot", "model.npy")
+_RESULTS = (
+    "stats.txt",
+    "stats.json",
+    "config.ini",
+    "config.json",
+    "config.dot",
+    "model.npy",
+    "traffic.txt",
+    "convergence.csv",
+)
 
 
 class Settings(NamedTuple):

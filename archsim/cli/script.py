@@ -24,6 +24,7 @@ from archsim.config.system import Root
 from archsim.core.errors import UserError, excerpt
 from archsim.core.simulation import ExitEvent
 from archsim.machines.catalog import MACHINES
+from archsim.program.trace.container import is_program_trace
 from archsim.workloads.catalog import WORKLOADS
 
 
@@ -76,6 +77,11 @@ class ScriptParser(Parser):
         if positional:
             self.usage = f"archsim %(prog)s [{positional.upper()}] [options]"
 
+    @staticmethod
+    def names_program_trace() -> bool:
+        """Whether an argument of the script is one. That decides the flags, so it cannot be parsed first."""
+        return any(map(is_program_trace, list.copy(sys.argv)[1:]))
+
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         first = Parser(add_help=False)
         for catalog, default in self._catalogs:
@@ -88,7 +94,8 @@ class ScriptParser(Parser):
         chosen |= {name: member.clone() for name, member in self._objects.items()}
         for key in [key for key in vars(options) if "." in key]:
             noun, _, name = key.partition(".")
-            setattr(chosen[noun], name, vars(options).pop(key))
+            if (value := vars(options).pop(key)) is not None:  # An optional argument may be absent.
+                setattr(chosen[noun], name, value)
         vars(options).update(chosen)
         if isinstance(session := observer(), Session):
             session.settings = settings_of(options)

@@ -73,8 +73,9 @@ def _traffic(values: Mapping[str, float], system: str) -> Iterator[tuple[str, st
         yield "cache", f"{accesses:,} accesses, {values[f'{system}.cacheMissRate']:.2%} missed"
         if (issued := values.get(f"{system}.prefetches")) is not None:
             yield "prefetches", f"{issued:,} issued, {values[f'{system}.usefulPrefetches']:,} used"
-    if (size := max((v for n, v in values.items() if n.endswith(".avgContextSize") and v == v), default=0)) >= 200:
-        yield "warning", f"contexts average up to {size:.0f} bytes; a real machine would spill to stay under 200"
+    carried = sum(v for name, v in values.items() if name.startswith(f"{system}.") and name.endswith(".migrationBytes"))
+    if carried and (size := carried / values[f"{system}.migrations"]) >= 200:
+        yield "warning", f"contexts average {size:.0f} bytes; a real machine would spill to stay under 200"
 
 
 def _loads(dump: Dump) -> list[Load]:

@@ -23,6 +23,7 @@ from archsim.formats.memtrace.reader import TraceReader
 from archsim.formats.memtrace.record import Kind
 from archsim.formats.memtrace.writer import WRITABLE, TraceEncoder
 from archsim.mem.player import TracePlayer
+from archsim.program.trace.container import VERSION, is_program_trace, read_description
 
 _OPENERS: dict[str, Callable[[Path], AbstractContextManager[Any]]] = {
     "": lambda path: path.open("wb"),
@@ -52,8 +53,22 @@ def trace_command(arguments: list[str]) -> int:
         options.cycle = options.trace_clock and 1 / TracePlayer.trace_clock.parse(options.trace_clock)
     except ValueError as error:
         raise UserError(f"--trace-clock: {error}") from None
+    if is_program_trace(options.trace):
+        print(_program_info(options))
+        return 0
     print(_info(options) if options.command == "info" else _convert(options))
     return 0
+
+
+def _program_info(options: argparse.Namespace) -> str:
+    if options.command != "info" or options.format or options.request_size or options.cycle:
+        advice = "for a memory trace of it, replay it with --monitor"
+        raise InputError(options.trace, None, f"a program trace has no addresses, sizes or times; {advice}")
+    about = read_description(options.trace)
+    facts = {"workload": "recorded from", "places": "nodelets", "threads": "threads", "steps": "steps"}
+    rows = [("file", options.trace), ("format", f"program trace, version {VERSION}")]
+    rows += [(label, str(about.get(key))) for key, label in facts.items()]
+    return table([*rows, ("whole", "yes" if about.get("whole") else "no: the recording stopped early")])
 
 
 def _info(options: argparse.Namespace) -> str:

@@ -103,8 +103,9 @@ class Restoration:
                 told.setdefault(text, []).append(member)
         if told:  # Otherwise a ratio could have counters from two windows.
             instance.recorder.reset()
-        for member in (member for member in instance.objects if member.restore_note):
-            told.setdefault(member.restore_note, []).append(member)
+        for member in instance.objects:
+            if note := member.restored():
+                told.setdefault(note, []).append(member)
         return [
             f"{first}{f' (and {len(others)} more)' * bool(others)} {text}" for text, (first, *others) in told.items()
         ]

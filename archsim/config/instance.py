@@ -133,6 +133,7 @@ class Instance(Simulation):
             own = folder / member.path() if member in self.workloads and len(self.workloads) > 1 else folder
             own.mkdir(exist_ok=True)
             member.write_results(own)
+            member.finish_files()
         dumps = [dump.lines for dump in recorder.dumps]
         for name, text in (
             ("config.ini", config_ini(self._description)),

@@ -66,7 +66,6 @@ class SimObject:
     parameter_only: ClassVar[bool] = False  # True if it does nothing unless it is some parameter's value.
     # Not None if a restore may add this object to a wire, or change its structure. It then keeps only these tables.
     cold_state: ClassVar[tuple[str, ...] | None] = None
-    restore_note: ClassVar[str] = ""  # What any restore must tell of it, after its path.
 
     _parameters: ClassVar[dict[str, Parameter[Any]]] = {}
     _ports: ClassVar[dict[str, Port]] = {}
@@ -140,6 +139,10 @@ class SimObject:
         """Ends a restore that has kept only its `cold_state`, or nothing. Returns whether that affects the run."""
         return False
 
+    def restored(self) -> str | None:
+        """Takes the place of `startup` in a restore. It may return what to tell the user, after its path."""
+        return None
+
     def waiting_for(self) -> list[str]:
         """After `simulation.begin(self)`, who waits for what if no event is left."""
         return [f"{self.path()} has not ended"]
@@ -155,6 +158,9 @@ class SimObject:
     def reset_counters(self) -> None:
         if self._component:
             self._component.reset_counters()
+
+    def finish_files(self) -> None:
+        """Makes whole the files that it writes outside the results. The run may yet go on."""
 
     def write_results(self, folder: Path) -> None:
         """Writes the object's own files, beside stats.txt."""

@@ -27,9 +27,11 @@ cpdef enum Command:
     FLUSH
 
 
-# What a cache tells the sender of a request about its cost.
-cdef enum Charge:
-    MISS
+# What a request has cost, as a cache or a memory tells its sender.
+cdef struct Charge:
+    uint32_t misses
+    uint32_t transfers
+    uint64_t bytes
 
 
 # Values live in the functional memory, so a request carries none. It has no use for three of a message's fields, and
@@ -132,4 +134,5 @@ cdef inline bint peek(Component self, uint32_t port, uint64_t address, int64_t* 
 
 cdef inline void charge(Component self, uint32_t port, int64_t account, Charge what) noexcept nogil:
     cdef Peer* peer = <Peer*>self.peers.data + port
-    (<Component>peer.component).recv_charge(peer.port, account, what)
+    if account:
+        (<Component>peer.component).recv_charge(peer.port, account, what)

@@ -22,3 +22,9 @@ class Samples:
     @property
     def non_zeros(self) -> int:
         return len(self.index)
+
+    def entries(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The positions of some samples' non-zeros, one sample after another."""
+        lengths = self.start[rows + 1] - self.start[rows]
+        shifts: NDArray[np.int64] = np.repeat(self.start[rows + 1] - np.cumsum(lengths), lengths)
+        return shifts + np.arange(len(shifts))

@@ -23,7 +23,7 @@ from archsim.stats.kinds import Formula, Scalar, Total, TotalRatio, Utilization,
 CACHE_ACCESSES = Total("cacheAccesses", "Demands that caches took, a line at a time", "Count")
 CACHE_MISSES = Total("cacheMisses", "Demands that missed a cache", "Count")
 _COMMANDS = ("read", "write", "atomic")
-_HOST_BYTES_PER_LINE = 20
+_HOST_BYTES_PER_LINE = 28
 
 
 def _by_command(name: str, description: str, total: Total | None = None) -> Vector:

@@ -106,6 +106,7 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 cdef class CacheController(Splitter):
     cdef Tags tags
     cdef uint32_t* fill_of  # For each pending slot, its transfer.
+    cdef int64_t* dirtied_by  # For each dirty slot, the account that pays for its write-back.
     cdef Table allowed
     cdef Ranking ranking
     cdef Predictor predictor
@@ -137,6 +138,7 @@ cdef class CacheController(Splitter):
         self.allowed = Table("u1", ways)
         self.tags = Tags(<uint64_t*>self.add_state("tags", "u8", sets * ways), <uint8_t*>self.allowed.data, sets, ways)
         self.fill_of = <uint32_t*>self.add_state("fill_of", "u4", sets * ways)
+        self.dirtied_by = <int64_t*>self.add_state("dirtied_by", "i8", sets * ways)
         self.transfers = self.add_pool("transfers", TRANSFER)
         self.targets = self.add_pool("targets", TARGET)
         self.queues = <Queues*>self.add_state("queues", QUEUES, 1)
@@ -256,7 +258,9 @@ cdef inline int use(CacheController self, const Packet* packet, uint64_t set, ui
     cdef DemandCounters* demands = self.demands + packet.command
     cdef bint dirty = (packet.command != Command.READ) | (word & KIND == DIRTY)
     done[0] = later(start_lookup(self), self.hit_latency[packet.command])
-    self.count.dirtyLines += dirty - (word & KIND == DIRTY)
+    if unlikely(dirty > (word & KIND == DIRTY)):
+        self.count.dirtyLines += 1
+        self.dirtied_by[slot] = request_account(packet)
     self.tags.words[slot] = (word & ~<uint64_t>KIND) + CLEAN + dirty
     self.ranking.touch(set, way)
     if unlikely(first_use):
@@ -287,7 +291,9 @@ cdef inline int miss(
     cdef Tick start = start_lookup(self), done = later(start, self.hit_latency[packet.command])
     cdef uint32_t kind = CLEAN + (packet.command != Command.READ)
     cdef uint32_t write_back = replace(self, packet, set, way, line, kind)
-    self.count.dirtyLines += kind == DIRTY
+    if kind == DIRTY:
+        self.count.dirtyLines += 1
+        self.dirtied_by[set * self.tags.ways + way] = request_account(packet)
     count_miss(self, packet)
     if unlikely(not self.fetch_on_full_write) and packet.command == Command.WRITE and size == self.block_bytes:
         if write_back:
@@ -304,7 +310,8 @@ cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_
     cdef uint64_t word = EMPTY if slot == NO_SLOT else self.tags.words[slot]
     if word & PENDING or (word & KIND == DIRTY and self.queues.writes >= self.write_buffers):
         return False
-    cdef uint32_t first = evict(self, packet, word, BY_FLUSH), onward = new_transfer(self, packet, Command.FLUSH, line)
+    cdef uint32_t first = evict(self, packet, word, slot, BY_FLUSH)
+    cdef uint32_t onward = new_transfer(self, packet, Command.FLUSH, line)
     if slot != NO_SLOT:
         self.tags.words[slot] = EMPTY
     if first:
@@ -317,7 +324,7 @@ cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_
 
 cdef inline void count_miss(CacheController self, const Packet* packet) noexcept nogil:
     self.demands[packet.command].demandMisses += 1
-    charge(self, CPU_SIDE, request_account(packet), Charge.MISS)
+    charge(self, CPU_SIDE, request_account(packet), Charge(1, 0, 0))
 
 
 cdef inline void count_served(CacheController self, uint32_t command, Tick latency) noexcept nogil:
@@ -394,10 +401,12 @@ cdef inline int64_t replace(
     word[0] = line << STATE_BITS | kind
     self.count.replacements += old != EMPTY
     self.ranking.insert(set, way)
-    return evict(self, origin, old, BY_EVICTION)
+    return evict(self, origin, old, set * self.tags.ways + way, BY_EVICTION)
 
 
-cdef inline int64_t evict(CacheController self, const Packet* origin, uint64_t word, uint32_t cause) except -1 nogil:
+cdef inline int64_t evict(
+    CacheController self, const Packet* origin, uint64_t word, int64_t slot, uint32_t cause
+) except -1 nogil:
     if word != EMPTY:
         trace(self, TRACE_EVICTION, word >> STATE_BITS << self.line_bits, word & KIND == DIRTY, 0, 0)
     if unlikely(word & KIND == PREFETCHED):
@@ -407,6 +416,7 @@ cdef inline int64_t evict(CacheController self, const Packet* origin, uint64_t w
         return 0
     cdef uint32_t row = new_transfer(self, origin, Command.WRITE, word >> STATE_BITS)
     transfer_at(self, row).packet.hold = 0  # The pc: no instruction names this address.
+    transfer_at(self, row).packet.data = self.dirtied_by[slot]
     self.queues.writes += 1
     self.writebacks[cause] += 1
     self.count.dirtyLines -= 1

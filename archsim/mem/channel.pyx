@@ -37,7 +37,7 @@ cdef class Channel(Component):
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        cdef uint64_t size = count_request(<RequestCounters*>self.count, packet.command) * packet.size
+        cdef uint64_t size = count_request(self, <RequestCounters*>self.count, packet) * packet.size
         self.count.bytesMoved += size
         cdef Tick busy = duration(&self.byte_time, size, &self.bus.carry)
         cdef Tick moved = book(self.bus, now(self), busy)

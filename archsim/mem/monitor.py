@@ -31,7 +31,6 @@ class CommMonitor(SimObject):
     mem_side = RequestPort("Passes them on")
 
     cold_state = ()
-    restore_note = "records only the requests that follow the checkpoint"
 
     statistics = (
         Scalar("readReqs", "Reads", "Count"),
@@ -72,6 +71,9 @@ class CommMonitor(SimObject):
         self._spool = _Spool(self.path(), TraceEncoder("gem5", simulation.tick), self.file_name().endswith(".gz"))
         self._tap = Tap(simulation.queue, self._spool.add)
         return self._tap
+
+    def restored(self) -> str:
+        return "records only the requests that follow the checkpoint"
 
     def write_results(self, folder: Path) -> None:
         self._tap.hand_over()

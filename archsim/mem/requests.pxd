@@ -1,6 +1,8 @@
-# What every memory counts of the requests that it takes.
+# What every memory counts of the requests that it takes on its port 0, and charges to their senders.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
+
+from archsim.core.component cimport Charge, Component, Packet, charge, request_account
 
 
 cdef struct RequestCounters:
@@ -12,8 +14,9 @@ cdef struct RequestCounters:
 
 
 # Returns its transfers. An atomic makes three, as Kogge's study of SGD on migrating threads counts them.
-cdef inline uint64_t count_request(RequestCounters* count, uint32_t command) noexcept nogil:
-    cdef uint64_t transfers = 0x0311 >> 4 * command & 0xF  # A hex digit for each Command.
-    (&count.readReqs)[command] += 1
+cdef inline uint64_t count_request(Component memory, RequestCounters* count, const Packet* packet) noexcept nogil:
+    cdef uint64_t transfers = 0x0311 >> 4 * packet.command & 0xF  # A hex digit for each Command.
+    (&count.readReqs)[packet.command] += 1
     count.transfers += transfers
+    charge(memory, 0, request_account(packet), Charge(0, transfers, transfers * packet.size))
     return transfers

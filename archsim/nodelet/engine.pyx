@@ -20,13 +20,19 @@ from archsim.program.bytecode cimport COST_CLASSES, Op, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
 from archsim.program.layout cimport WORD_BYTES, Layout, Location, home_of, locate, modify, word_at
 from archsim.program.process cimport (
+    INTEGER_ATOMICS,
+    POSTED_KINDS,
+    READS,
     Family,
     Process,
     count_charge,
+    count_context,
     count_migration,
     count_operation,
+    count_posted,
     exchange,
     family_of,
+    kind_of,
 )
 
 cdef enum:  # A thread's `status`.
@@ -289,34 +295,37 @@ cdef inline int issue(Engine self, uint32_t id, Thread* thread) except -1 nogil:
             return post_remote(self, id, thread, home)
         return migrate(self, id, thread, home)
     cdef Location location = locate(layout, thread.index, self.place)
+    cdef int64_t account
     if thread.op == Op.LOAD:
         frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
-        count_operation(self.process, thread.phase)
-        return access(self, Command.READ, location.address, id, thread.phase)
+        account = count_operation(self.process, thread.phase, layout, READS)
+        return access(self, Command.READ, location.address, id, account)
     if thread.op == Op.FLUSH_WORD:
-        return access(self, Command.FLUSH, location.address, id, thread.phase)
+        return access(self, Command.FLUSH, location.address, id, 0)
     if thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, location.word)
         self.count.atomics += 1
-        count_operation(self.process, thread.phase)
-        return access(self, Command.ATOMIC, location.address, id, thread.phase)
-    return write(self, &location, thread.op, thread.how, (<Word*>&thread.value)[0], thread.phase, id)
+        account = count_operation(self.process, thread.phase, layout, kind_of(thread.op, thread.how))
+        return access(self, Command.ATOMIC, location.address, id, account)
+    return write(self, layout, &location, thread.op, thread.how, (<Word*>&thread.value)[0], thread.phase, id)
 
 
 cdef inline int write(
-    Engine self, Location* location, uint32_t op, uint32_t how, Word value, uint32_t phase, uint32_t tag
+    Engine self, const Layout* layout, Location* location, uint32_t op, uint32_t how, Word value, uint32_t phase,
+    uint32_t tag,
 ) except -1 nogil:
     """A STORE or an UPDATE takes effect."""
     modify(location.word, how, value)
     self.count.stores += op == Op.STORE
     self.count.updates += op == Op.UPDATE
-    count_operation(self.process, phase)
-    return access(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag, phase)
+    cdef uint32_t kind = kind_of(op, how) + (POSTED_KINDS if tag & POSTED_TAG else 0)
+    cdef int64_t account = count_operation(self.process, phase, layout, kind)
+    return access(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag, account)
 
 
-cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag, uint32_t phase) except -1 nogil:
-    cdef Packet packet = Packet(address, phase, 0, tag, WORD_BYTES, command, 0)
+cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag, int64_t account) except -1 nogil:
+    cdef Packet packet = Packet(address, account, 0, tag, WORD_BYTES, command, 0)
     cdef uint32_t row, channel = 0 if self.plain else route(self, &packet)
     if unlikely(self.backlogs[channel].head != 0 or not request(self, FIRST_CHANNEL + channel, &packet)):
         row = take(self.refused)
@@ -346,6 +355,7 @@ cdef int post_remote(Engine self, uint32_t id, Thread* thread, uint32_t home) ex
     cdef Packet packet = Packet(word, thread.value, 0, id, POSTED_BYTES, command, home)
     thread.posted += 1
     self.count.posted += 1
+    count_posted(self.process, thread.phase, POSTED_BYTES + ACK_BYTES)
     post(self, NET_PORT, &packet)
     return proceed(self, id, thread)
 
@@ -353,8 +363,9 @@ cdef int post_remote(Engine self, uint32_t id, Thread* thread, uint32_t home) ex
 cdef int serve_posted(Engine self, const Packet* packet) except -1 nogil:
     cdef uint32_t array = packet.address >> 32, index = <uint32_t>packet.address
     cdef uint32_t op = packet.command >> 8 & 0xFF, how = packet.command >> 16 & 0xFF, phase = packet.command >> 24
-    cdef Location location = locate(self.interpreter.layouts + array, index, self.place)
-    return write(self, &location, op, how, (<Word*>&packet.data)[0], phase, packet.tag | POSTED_TAG)
+    cdef const Layout* layout = self.interpreter.layouts + array
+    cdef Location location = locate(layout, index, self.place)
+    return write(self, layout, &location, op, how, (<Word*>&packet.data)[0], phase, packet.tag | POSTED_TAG)
 
 
 cdef inline int migrate(Engine self, uint32_t id, Thread* thread, uint32_t home) except -1 nogil:
@@ -378,6 +389,7 @@ cdef inline int send_context(Engine self, uint32_t kind, uint32_t id, Thread* th
     cdef Tick hold = duration(&self.cycle, self.context_interval, self.port_carry)
     cdef Packet packet = Packet(0, 0, hold, id, context_bytes(thread), kind, to)
     thread.place = to
+    count_context(self.process, thread.phase, packet.size)
     return post(self, NET_PORT, &packet)
 
 
@@ -416,8 +428,8 @@ cdef int synchronize(Engine self, uint32_t id, Thread* thread) except -1 nogil:
     cdef Location location = locate(layout, thread.index, self.place)
     self.process.synchronize(id, location.word)
     self.count.atomics += 1
-    count_operation(self.process, thread.phase)
-    return access(self, Command.ATOMIC, location.address, id, thread.phase)
+    cdef int64_t account = count_operation(self.process, thread.phase, layout, INTEGER_ATOMICS)
+    return access(self, Command.ATOMIC, location.address, id, account)
 
 
 cdef int resume_synchronized(Engine self, uint32_t id, Thread* thread) except -1 nogil:

@@ -12,6 +12,7 @@ from archsim.program.language import (
     here,
     kernel,
     lock,
+    lowest_bit,
     notify,
     phase,
     places,
@@ -29,8 +30,9 @@ from archsim.program.language import (
     sync,
     unlock,
 )
+from archsim.program.launch import Launch
 from archsim.program.memory import Memory, SimArray
-from archsim.program.workload import Launch, ProgramWorkload
+from archsim.program.workload import ProgramWorkload
 
 __all__ = [
     "Array",
@@ -48,6 +50,7 @@ __all__ = [
     "here",
     "kernel",
     "lock",
+    "lowest_bit",
     "notify",
     "phase",
     "places",

@@ -70,6 +70,8 @@ cpdef enum Op:
     RANDOM
     RANDOM_BELOW
     PHASE     # number `variant`
+    # Checkpoints hold these numbers, so a new one goes at the end.
+    LOWEST_BIT
 
 
 cpdef enum Modify:

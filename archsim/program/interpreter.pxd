@@ -40,6 +40,21 @@ cdef struct Thread:
     uint32_t status
 
 
+cdef struct Work:  # Counters, for each phase.
+    uint64_t phaseEntries
+    uint64_t phaseAdds  # Of floats, as are the next.
+    uint64_t phaseMultiplies
+    uint64_t phaseSpawns
+    uint64_t phaseContextBytes
+    uint64_t phasePostedBytes
+
+
+# Lets the host look in, in no simulated time, when a phase has been entered so many times.
+cdef struct Watch:
+    uint64_t entries
+    uint64_t until
+
+
 cdef class Interpreter:
     cdef readonly object program   # The compiler's Program.
     cdef readonly list arrays      # The SimArrays, which keep `layouts[i].words` alive.
@@ -48,9 +63,19 @@ cdef class Interpreter:
     cdef Table layout_table
     cdef Instruction* code
     cdef Layout* layouts
+    cdef readonly dict state       # Tables for checkpoints, besides `threads`.
+    cdef Table work_table
+    cdef Work* work
+    cdef Watch* watch
+    cdef public uint32_t watched   # The phase.
+    cdef public object on_watch    # Returns the next `until`.
 
     # Returns the machine instructions run, the operation's included. `costs` has one entry for each Cost.
     cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil
+    # The same, and adds the bytecodes of each Cost to `tally`.
+    cdef int tallied_step(self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil
+    # A thread has been created, by the pending spawn of `parent`, or by the host if that is 0.
+    cdef int born(self, uint32_t row, uint32_t parent) except -1 nogil
     # Raises KernelFault for the instruction before `pc`. `cause` may have {} for `number`.
     cdef int fault(self, uint32_t pc, const char* cause, int64_t number) except -1 nogil
     cdef int out_of_range(self, uint32_t pc, int64_t array, int64_t index) except -1 nogil

@@ -41,6 +41,10 @@ class Kernel(Generic[P, R]):
         result: R = self.function(*args, **kwargs)
         return result
 
+    def __get__(self, record: object, owner: object = None) -> Any:
+        """As a method of a NamedTuple."""
+        return functools.partial(self.function, record) if isinstance(record, tuple) else self
+
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Marks a function as a kernel."""
@@ -133,6 +137,11 @@ def remote_xor(array: Array[int], index: int, value: int, /) -> None:
 
 def flush(array: Array[N], index: int, /) -> None:
     """Asks the word's home to drop it from any cache."""
+
+
+def lowest_bit(word: int, /) -> int:
+    """The position of the lowest bit that is set, or 64 for 0."""
+    return (word & -word).bit_length() - 1 if word else 64
 
 
 def random() -> float:

@@ -22,7 +22,7 @@ cdef struct Layout:
     uint32_t count
     uint32_t first
     uint64_t replicated
-    uint64_t padding        # To a host cache line.
+    uint64_t role           # By which the statistics tell arrays apart.
 
 
 cdef struct Location:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,15 @@ ALIGNMENT = 64  # An array starts on a cache line.
 MAX_WORDS = 2**31 - 1
 
 
+class Role(IntEnum):
+    """What an array is for. It changes no timing: the traffic statistics count each role apart."""
+
+    PLAIN = 0
+    STREAM = 1  # It is read in order.
+    MARKS = 2  # It tracks which words of another have changed.
+    HEADER = 3  # It says where in a stream a record is.
+
+
 class SimArray:
     """An array in simulated memory. The host reads and writes `values` at no simulated cost."""
 
@@ -26,6 +36,7 @@ class SimArray:
         self.places = places
         self.block = block
         self.base = base
+        self.role = Role.PLAIN
         self.name = ""  # The first kernel parameter that it is passed to.
 
     @property
@@ -81,6 +92,10 @@ class Memory:
     def replicated(self, values: ArrayLike, places: range | None = None) -> SimArray:
         """A copy at each place. A thread reads and writes only the copy where it is."""
         return self._allocate(values, places, block=1, replicated=True)
+
+    def like(self, values: ArrayLike, places: range, block: int, replicated: bool) -> SimArray:
+        """Any layout, as a SimArray's attributes describe it."""
+        return self._allocate(values, places, block, replicated)
 
     def _allocate(
         self, values: ArrayLike, places: range | None, block: int | None, replicated: bool = False

@@ -1,13 +1,13 @@
 # A running program: its threads' lives, and what their operations do to values. It has no notion of time.
 # A machine calls these at the tick at which the operation takes effect.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from archsim.core.component cimport Charge, Component
 from archsim.core.table cimport Fifo, Table
-from archsim.program.bytecode cimport Modify, Word
-from archsim.program.interpreter cimport Interpreter, Thread, frame_of
-from archsim.program.layout cimport modify
+from archsim.program.bytecode cimport Modify, Op, Word
+from archsim.program.interpreter cimport Interpreter, Thread, Work, frame_of
+from archsim.program.layout cimport Layout, modify
 
 cdef enum:
     WAIT_BUCKETS = 1024
@@ -33,6 +33,25 @@ cdef struct PhaseCounters:
     uint64_t phaseMigrations
 
 
+# What an operation does to a word. One that was posted is POSTED_KINDS further on.
+cdef enum:
+    READS
+    WRITES
+    INTEGER_ATOMICS
+    FLOAT_ATOMICS
+    POSTED_KINDS = 4
+    KINDS = 8
+    ROLES = 4  # Of an array.
+
+
+# There is an account for each phase, role and kind. A request names it by its row + 1.
+cdef struct Account:
+    uint64_t accountOps
+    uint64_t accountTransfers
+    uint64_t accountBytes
+    uint64_t accountMisses
+
+
 cdef class Process(Component):
     cdef readonly Interpreter interpreter
     cdef object host          # Has `notified(value)` and `main_ended(result bits)`.
@@ -44,7 +63,8 @@ cdef class Process(Component):
     cdef Census* census
     cdef Fifo* waiters        # Blocked threads, in order of arrival, hashed by the word that they wait on.
     cdef PhaseCounters* phases
-    cdef uint64_t* cache_misses  # For each phase.
+    cdef Account* accounts
+    cdef Work* work  # The interpreter's.
 
     # Returns a new thread, not yet placed. Tables may move.
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil
@@ -62,16 +82,35 @@ cdef inline Family* family_of(Process self, uint32_t id) noexcept nogil:
     return <Family*>self.families.data + id
 
 
-cdef inline void count_operation(Process self, uint32_t phase) noexcept nogil:
+cdef inline uint32_t kind_of(uint32_t op, uint32_t how) noexcept nogil:
+    """Of a STORE, an ATOMIC or an UPDATE."""
+    return WRITES if op == Op.STORE else INTEGER_ATOMICS + (how >= Modify.ADD_FLOAT)
+
+
+# Returns the account for its request.
+cdef inline int64_t count_operation(Process self, uint32_t phase, const Layout* layout, uint32_t kind) noexcept nogil:
+    cdef int64_t account = (phase * ROLES + layout.role) * KINDS + kind
     self.phases[phase].phaseMemOps += 1
+    self.accounts[account].accountOps += 1
+    return account + 1
 
 
 cdef inline void count_migration(Process self, uint32_t phase) noexcept nogil:
     self.phases[phase].phaseMigrations += 1
 
 
-cdef inline void count_charge(Process self, uint64_t phase, Charge what) noexcept nogil:
-    self.cache_misses[phase] += 1
+cdef inline void count_context(Process self, uint32_t phase, uint32_t size) noexcept nogil:
+    self.work[phase].phaseContextBytes += size
+
+
+cdef inline void count_posted(Process self, uint32_t phase, uint32_t size) noexcept nogil:
+    self.work[phase].phasePostedBytes += size
+
+
+cdef inline void count_charge(Process self, int64_t account, Charge what) noexcept nogil:
+    self.accounts[account - 1].accountMisses += what.misses
+    self.accounts[account - 1].accountTransfers += what.transfers
+    self.accounts[account - 1].accountBytes += what.bytes
 
 
 # Carries out an ATOMIC.

@@ -4,7 +4,7 @@ import numpy as np
 
 from archsim.core.table import FIFO
 
-from libc.stdint cimport int64_t, uint16_t
+from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
 
 from archsim.core.events cimport EventQueue
@@ -22,6 +22,7 @@ cdef struct Start:
 FAMILY = struct_dtype((<Family*>probe())[0], sizeof(Family))
 CENSUS = struct_dtype((<Census*>probe())[0], sizeof(Census))
 PHASE_COUNTERS = struct_dtype((<PhaseCounters*>probe())[0], sizeof(PhaseCounters))
+ACCOUNT = struct_dtype((<Account*>probe())[0], sizeof(Account))
 START = struct_dtype((<Start*>probe())[0], sizeof(Start))
 
 
@@ -37,7 +38,10 @@ cdef class Process(Component):
         self.census = <Census*>self.add_state("census", CENSUS, 1)
         self.waiters = <Fifo*>self.add_state("waiters", FIFO, WAIT_BUCKETS)
         self.phases = <PhaseCounters*>self.add_counters(PHASE_COUNTERS, len(program.phases))
-        self.cache_misses = <uint64_t*>self.add_counters([("phaseCacheMisses", "u8")], len(program.phases))
+        self.accounts = <Account*>self.add_counters(ACCOUNT, len(program.phases) * ROLES * KINDS)
+        self.work = interpreter.work
+        self.counters.append(interpreter.work_table)
+        self.state.update(interpreter.state)
         self.starts = Table(START, len(program.functions))
         self.templates = Table((np.int64, (program.frame_size,)), len(program.functions))
         for number, function in enumerate(program.functions):
@@ -56,9 +60,10 @@ cdef class Process(Component):
         Component.reset_counters(self)
 
     def start(self, words, uint64_t stream):
-        """Creates the main thread, with the bits of its arguments, and returns its row."""
+        """Creates a first thread, with the bits of its arguments, and returns its row."""
         cdef uint32_t main = self.create(0, 0, stream)
         self.interpreter.threads.array["registers"][main, :len(words)] = words
+        self.interpreter.born(main, 0)
         return main
 
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil:
@@ -93,6 +98,8 @@ cdef class Process(Component):
             frame_of(born)[k] = frame_of(thread)[registers[k]]
         born.phase = thread.phase
         family_of(self, parent).children += 1
+        self.work[thread.phase].phaseSpawns += 1
+        self.interpreter.born(child, parent)
         return child
 
     cdef int finish(self, uint32_t id) except -1 nogil:

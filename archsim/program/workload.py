@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,14 +15,16 @@ from archsim.config.system import Workload
 from archsim.core.errors import ConfigError, excerpt
 from archsim.core.files import digest
 from archsim.core.simulation import Simulation
+from archsim.program.accounts import Accounts
 from archsim.program.bytecode import Op
 from archsim.program.compiler import Target, compile_program
-from archsim.program.compiler.ir import RecordType, Type, to_bits
+from archsim.program.compiler.ir import Type
 from archsim.program.compiler.source import source_of
 from archsim.program.interpreter import Interpreter
-from archsim.program.language import Kernel
-from archsim.program.memory import Memory, SimArray
+from archsim.program.launch import Launch, bind
+from archsim.program.memory import Memory
 from archsim.program.process import Process
+from archsim.program.trace.recording import Recording
 from archsim.program.waiting import describe_waits
 from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
 
@@ -31,27 +32,14 @@ MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
 
 
-class Launch:
-    """The main thread's kernel and arguments."""
+def _by_phase(name: str, description: str, unit: str, counter: str, needs_cache: bool = False) -> Formula:
+    def compute(window: Window) -> dict[str, float] | None:
+        if needs_cache and not window.owner.has_caches:
+            return None
+        sums = Accounts(window).by_phase(counter)
+        return sums | {"total": sum(sums.values())}
 
-    def __init__(self, main: Kernel[..., Any], /, *args: Any, **kwargs: Any) -> None:
-        if not isinstance(main, Kernel):
-            raise ConfigError(f"{excerpt(main)} cannot be launched: mark it with @kernel")
-        source = source_of(main)
-        try:
-            bound = source.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise source.error(source.node, f"{source.name}() cannot be launched: {error}") from None
-        bound.apply_defaults()
-        self.main = main
-        self.arguments = dict(bound.arguments)
-
-
-def _cache_misses(window: Window) -> dict[str, float] | None:
-    if not window.owner.has_caches:
-        return None
-    misses = dict(zip(window.owner.phases, window.counters["phaseCacheMisses"].tolist(), strict=True))
-    return misses | {"total": window["phaseCacheMisses"]}
+    return Formula(name, description, unit, compute)
 
 
 class ProgramWorkload(Workload):
@@ -59,28 +47,33 @@ class ProgramWorkload(Workload):
 
     abstract = True
 
-    state: ClassVar[tuple[str, ...]] = ("_result",)
+    state: ClassVar[tuple[str, ...]] = ("_result", "_running")
 
     max_threads = Param.Int(
         2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28, timing=True
     )
 
+    trace_out = Param.String(None, "Record every thread's operations in this file, for replay.py", timing=True)
+
     statistics: ClassVar[Sequence[Statistic]] = (
         Vector("phaseMemOps", "Memory operations in each phase", "Count", lambda self: self._phases),
         Vector("phaseMigrations", "Migrations in each phase", "Count", lambda self: self._phases),
-        Formula("phaseCacheMisses", "Cache misses in each phase, where there are caches", "Count", _cache_misses),
+        _by_phase("phaseTransfers", "Transfers in each phase", "Count", "accountTransfers"),
+        _by_phase(
+            "phaseCacheMisses", "Cache misses in each phase, if there are caches", "Count", "accountMisses", True
+        ),
         Formula("result", "What the main kernel returned", "Count", lambda window: window.owner.result),
     )
 
-    def load(self, memory: Memory) -> Launch:
-        """Allocates the arrays and says what the main thread runs. It starts at place 0."""
+    def load(self, memory: Memory) -> Launch | Sequence[Launch]:
+        """Allocates the arrays and says what the main thread runs, or several such threads of one kernel."""
         raise ConfigError(f"{self.path()}: {type(self).__name__} must define load(self, memory)")
 
     def notified(self, value: int) -> None:
         """Runs when a kernel calls `notify(value)`."""
 
     def finished(self) -> None:
-        """Runs when the main thread has ended."""
+        """Runs when the main threads have ended, or at `stop`."""
 
     @property
     def result(self) -> float | None:
@@ -103,30 +96,61 @@ class ProgramWorkload(Workload):
     def create(self, simulation: Simulation) -> Process:
         self._places = self._find_places()
         self._result: float | None = None
-        memory = Memory([place.capacity() for place in self._places], self.path())
-        launch = self.load(memory)
-        if not isinstance(launch, Launch):
-            raise ConfigError(f"{self.path()}: load() must return a Launch, not {excerpt(launch)}")
-        source = source_of(launch.main)
-        self._returns = source.returns
-        self._words = [
-            word
-            for name, kind in source.parameters.items()
-            for word in self._argument_words(name, kind, launch.arguments[name], memory)
-        ]
-        program = compile_program(launch.main, Target(len(self._places), self._places[0].float_atomics))
-        self._phases = program.phases
-        return Process(simulation.queue, Interpreter(program, memory.arrays), self, self.max_threads)
+        self._recording: Recording | None = None
+        interpreter = self.interpreter(Memory([place.capacity() for place in self._places], self.path()))
+        self._running = len(self._starts)
+        self._phases = interpreter.program.phases
+        return Process(simulation.queue, interpreter, self, self.max_threads)
+
+    def interpreter(self, memory: Memory) -> Interpreter:
+        """Also sets `_starts`, the place and the arguments of each main thread, and `_returns`."""
+        loaded = self.load(memory)
+        launches = list(loaded) if isinstance(loaded, (list, tuple)) and loaded else [loaded]
+        if not all(isinstance(launch, Launch) for launch in launches):
+            raise ConfigError(f"{self.path()}: load() must return a Launch, not {excerpt(loaded)}")
+        bound = [bind(launch, memory, self.path()) for launch in launches if isinstance(launch, Launch)]
+        entry = bound[0].entry
+        if any(other.entry != entry for other in bound):
+            raise ConfigError(f"{self.path()}: all Launches must have one kernel, with the same types of argument")
+        self._starts = [(each.place, each.words) for each in bound]
+        self._returns = source_of(entry.kernel).returns
+        program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics))
+        if self.trace_out is None:
+            return Interpreter(program, memory.arrays)
+        if Path(self.trace_out).resolve() in (Path(path).resolve() for path in getattr(self.simulation, "inputs", ())):
+            raise ConfigError(f"{self}.trace_out is one of the run's inputs; give it another name")
+        self._recording = Recording(
+            self.trace_out, program, memory, [each.place for each in bound], type(self).__name__
+        )
+        return self._recording.recorder
 
     def startup(self) -> None:
         self.simulation.begin(self)
-        self._places[0].launch(self.process.start(self._words, self.simulation.stream(self.path())))
+        for number, (place, words) in enumerate(self._starts):
+            stream = self.simulation.stream(f"{self.path()}[{number}]" if number else self.path())
+            self._places[place].launch(self.process.start(words, stream))
+
+    def restored(self) -> None:
+        if self.trace_out is not None:
+            raise ConfigError(f"{self}.trace_out needs a run from tick 0, and cannot follow a restore")
 
     def main_ended(self, bits: int) -> None:
         if self._returns:
             self._result = np.int64(bits).view(np.float64).item() if self._returns is Type.FLOAT else bits
-        self.finished()
-        self.simulation.end(self)
+        self._running -= 1
+        if not self._running:
+            self.stop()
+
+    def stop(self) -> None:
+        """Ends the workload at this tick, whatever its threads still had to do."""
+        if self in self.simulation.activities:
+            self.finished()
+            self.finish_files()
+            self.simulation.end(self)
+
+    def finish_files(self) -> None:
+        if self._recording:
+            self._recording.finish(whole=not self._running)
 
     def state_arrays(self) -> Mapping[str, Any]:
         return {f"array{number}": array.values for number, array in enumerate(self.process.interpreter.arrays)}
@@ -168,29 +192,6 @@ class ProgramWorkload(Workload):
             if place.float_atomics != found[0].float_atomics:
                 raise ConfigError(f"{place}.float_atomics differs from {found[0]}'s, but they run the same code")
         return sorted(found, key=lambda place: place.number())
-
-    def _argument_words(self, name: str, kind: Type | RecordType, value: Any, memory: Memory) -> Iterator[int]:
-        given = excerpt(value)
-        if isinstance(kind, RecordType):
-            if isinstance(value, kind.cls):
-                for field, field_kind in kind.fields.items():
-                    yield from self._argument_words(f"{name}.{field}", field_kind, getattr(value, field), memory)
-                return
-        elif kind.element and isinstance(value, SimArray) and value in memory.arrays:
-            given = f"an array of {value.values.dtype}"
-            if (value.values.dtype.kind == "f") == (kind.element is Type.FLOAT):
-                value.name = value.name or name
-                yield memory.arrays.index(value)
-                return
-        elif kind.element:
-            given = f"a {type(value).__name__}; allocate it with memory.striped(...) or another layout"
-        elif kind is Type.FLOAT and isinstance(value, numbers.Real):
-            yield to_bits(float(value))
-            return
-        elif isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**64:
-            yield to_bits(int(value))
-            return
-        raise ConfigError(f"{self.path()}: the kernel's parameter '{name}' is {kind}, but was given {given}")
 
 
 class Place(SimObject):

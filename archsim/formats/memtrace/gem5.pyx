@@ -10,6 +10,7 @@ from archsim.formats.memtrace.record import RECORD, Malformed
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
+from archsim.core.varint cimport put, varint
 from archsim.formats.memtrace.record cimport Kind, Record, fault_of
 
 MAGIC = b"gem5"
@@ -89,18 +90,6 @@ cdef class Gem5Scanner:
         return 0
 
 
-cdef inline const uint8_t* varint(const uint8_t* at, const uint8_t* end, uint64_t* value) noexcept:
-    """Returns what follows it, or NULL if it does not end, or not within 64 bits."""
-    cdef uint32_t shift = 0
-    value[0] = 0
-    while at < end and (shift < 63 or at[0] < 2):
-        value[0] |= <uint64_t>(at[0] & 0x7F) << shift
-        if at[0] < 0x80:
-            return at + 1
-        at, shift = at + 1, shift + 7
-    return NULL
-
-
 cdef inline bint decode(const uint8_t* at, const uint8_t* end, Message* message) noexcept:
     """Keeps the integer fields below 8, and skips the others."""
     cdef uint64_t key, value
@@ -147,14 +136,6 @@ def packets(records):
         at[0] = end - at - 1
         at = end
     return (&out[0])[:at - &out[0]]
-
-
-cdef inline uint8_t* put(uint8_t* at, uint64_t value) noexcept:
-    while value >= 0x80:
-        at[0] = value | 0x80
-        at, value = at + 1, value >> 7
-    at[0] = value
-    return at + 1
 
 
 cdef inline uint8_t* put_field(uint8_t* at, uint32_t field, uint64_t value) noexcept:

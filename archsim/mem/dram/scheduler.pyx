@@ -147,10 +147,10 @@ cdef class Scheduler(Splitter):
         self.plan.column_at = self.plan.column_event_at = UINT64_MAX
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        cdef uint32_t command = packet.command
+        cdef Packet taken = packet[0]
         if not Splitter.recv_request(self, port, packet):
             return False
-        count_request(self.request_counts, command)
+        count_request(self, self.request_counts, &taken)
         return True
 
     cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil:

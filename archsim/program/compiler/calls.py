@@ -12,7 +12,7 @@ from typing import Any
 from archsim.program import language
 from archsim.program.bytecode import Modify, Op
 from archsim.program.compiler.expressions import Expressions
-from archsim.program.compiler.ir import Label, Record, RecordType, Register, Type
+from archsim.program.compiler.ir import Entry, Label, Record, RecordType, Register, Type
 from archsim.program.compiler.source import source_of
 from archsim.program.interpreter import MATH_FUNCTIONS
 from archsim.program.language import Kernel
@@ -63,14 +63,14 @@ def bind_arguments(
     for name, kind in source.parameters.items():
         what = f"{source.name}()'s argument '{name}'"
         value = given.get(name) or scope.constant(source.signature.parameters[name].default, what)
-        if isinstance(kind, RecordType) and value.type != kind:
+        if isinstance(kind, RecordType) and not kind.takes(value.type):
             raise scope.error(f"{what} must be {kind}, not {value.type}")
         bound[name] = value if isinstance(kind, RecordType) else scope.builder.convert(value, kind, what)
     return bound
 
 
 def registers_of(values: dict[str, Register | Record]) -> list[Register]:
-    return [r for v in values.values() for r in (v.fields.values() if isinstance(v, Record) else [v])]
+    return [r for v in values.values() for r in (registers_of(v.fields) if isinstance(v, Record) else [v])]
 
 
 def _spawn(scope: Expressions, node: ast.Call, remote: bool) -> None:
@@ -81,8 +81,9 @@ def _spawn(scope: Expressions, node: ast.Call, remote: bool) -> None:
         form = "spawn_at(array, index, " if remote else "spawn("
         raise scope.error(f"write {form}kernel, arguments...), with the name of a @kernel")
     address = scope.word(node.args[0], node.args[1])[:2] if remote else ()
-    arguments = registers_of(bind_arguments(scope, callee, node.args[position + 1 :], node.keywords))
-    scope.builder.emit(Op.SPAWN_AT if remote else Op.SPAWN, *address, *arguments, spawned=callee)
+    arguments = bind_arguments(scope, callee, node.args[position + 1 :], node.keywords)
+    entry = Entry(callee, {name: value.type for name, value in arguments.items()})
+    scope.builder.emit(Op.SPAWN_AT if remote else Op.SPAWN, *address, *registers_of(arguments), spawned=entry)
 
 
 def _atomic(op: Op, how: Modify, scope: Expressions, *args: ast.expr) -> Register | None:
@@ -210,6 +211,7 @@ _FUNCTIONS: dict[Any, tuple[int | None, _Compile]] = {
     language.here: (0, partial(_plain, Op.HERE, Type.INT)),
     language.random: (0, partial(_plain, Op.RANDOM, Type.FLOAT)),
     language.randrange: (1, partial(_plain, Op.RANDOM_BELOW, Type.INT)),
+    language.lowest_bit: (1, partial(_plain, Op.LOWEST_BIT, Type.INT)),
     language.places: (0, lambda scope: scope.builder.constant(scope.builder.unit.target.places)),
     language.phase: (1, _phase),
 }

@@ -96,6 +96,15 @@ class Expressions:
         register, element = self.array(array)
         return register, self.typed(index, Type.INT, "an index"), element
 
+    def record(self, node: ast.expr) -> Record | None:
+        """The record that a name, or a chain of fields, stands for, if it does."""
+        if isinstance(node, ast.Attribute):
+            owner = self.record(node.value)
+            found = owner.fields.get(node.attr) if owner else None
+        else:
+            found = self.variables.get(node.id) if isinstance(node, ast.Name) else None
+        return found if isinstance(found, Record) else None
+
     def outer(self, node: ast.expr) -> Any:
         """The Python object that a name from outside the kernel, or an attribute of one, stands for."""
         if isinstance(node, ast.Name) and node.id not in self.source.locals:
@@ -194,7 +203,7 @@ class Expressions:
                 if node.id not in self.variables:
                     raise self.error(f"'{node.id}' is read before it is assigned")
                 return self.variables[node.id]
-            case ast.Attribute(value=ast.Name(id=name)) if isinstance(record := self.variables.get(name), Record):
+            case ast.Attribute() if record := self.record(node.value):
                 if node.attr not in record.fields:
                     raise self.error(f"{record.type} has no '{node.attr}'{suggestion(node.attr, record.fields)}")
                 return record.fields[node.attr]

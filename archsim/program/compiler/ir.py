@@ -41,13 +41,26 @@ class Type(Enum):
 
 @dataclass(frozen=True)
 class RecordType:
-    """A NamedTuple of numbers and arrays, which is passed as one register a field."""
+    """A NamedTuple of numbers, arrays and records, which is passed as one register a number or array.
+
+    A Protocol has no `fields`, and stands for whichever record is given.
+    """
 
     cls: type
-    fields: dict[str, Type]
+    fields: dict[str, Type | RecordType] | None
 
     def __str__(self) -> str:
         return self.cls.__name__
+
+    def takes(self, given: Type | RecordType) -> bool:
+        return isinstance(given, RecordType) and (self.fields is None or self.cls is given.cls)
+
+
+class Entry(NamedTuple):
+    """What a thread can start with: a kernel, compiled for these types of its parameters."""
+
+    kernel: Kernel[..., Any]
+    types: dict[str, Type | RecordType]
 
 
 class Where(NamedTuple):
@@ -78,7 +91,7 @@ class Register:
 @dataclass(frozen=True)
 class Record:
     type: RecordType
-    fields: dict[str, Register]
+    fields: dict[str, Register | Record]
 
 
 @dataclass(eq=False)
@@ -94,7 +107,7 @@ class Instruction:
     sources: tuple[Register, ...]
     variant: int = 0
     target: Label | None = None
-    spawned: Kernel[..., Any] | None = None
+    spawned: Entry | None = None
 
 
 def wrap(value: int) -> int:

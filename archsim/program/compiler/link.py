@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from archsim.program.bytecode import INSTRUCTION, Cost, Op
 from archsim.program.compiler.calls import registers_of
-from archsim.program.compiler.ir import Builder, Record, RecordType, Register, Target, Unit, Where
+from archsim.program.compiler.ir import Builder, Entry, Record, RecordType, Register, Target, Type, Unit, Where
 from archsim.program.compiler.registers import allocate
 from archsim.program.compiler.source import source_of
 from archsim.program.compiler.statements import Body
-from archsim.program.language import Kernel
 
 MAX_FRAME = 1024  # Registers and constants of one thread.
 MAX_SPAWN_ARGUMENTS = 2**16 - 1  # In all spawns of a program together.
@@ -55,15 +54,15 @@ class Program:
         return max(1, *(len(function.frame) for function in self.functions))
 
 
-def compile_program(main: Kernel[..., Any], target: Target) -> Program:
+def compile_program(main: Entry, target: Target) -> Program:
     unit = Unit(target)
     kernels = [main]
     rows: list[tuple[int, ...]] = []
     source: list[Where] = []
     functions: list[Function] = []
     arguments: list[int] = []
-    for kernel in kernels:  # It grows as spawns are found.
-        builder, parameters = _thread_function(unit, kernel)
+    for entry in kernels:  # It grows as spawns are found.
+        builder, parameters = _thread_function(unit, entry)
         frame, start = allocate(builder.code, parameters), len(rows)
         functions.append(Function(start, len(parameters), frame.initial))
         for instruction, live in zip(builder.code, frame.live, strict=True):
@@ -87,15 +86,16 @@ def compile_program(main: Kernel[..., Any], target: Target) -> Program:
     return Program(np.array(rows, INSTRUCTION), source, functions, arguments, unit.phases)
 
 
-def _thread_function(unit: Unit, kernel: Kernel[..., Any]) -> tuple[Builder, list[Register]]:
-    source = source_of(kernel)
+def _new(name: str, kind: Type | RecordType) -> Register | Record:
+    if isinstance(kind, RecordType):
+        return Record(kind, {field: _new(field, each) for field, each in (kind.fields or {}).items()})
+    return Register(kind, name)
+
+
+def _thread_function(unit: Unit, entry: Entry) -> tuple[Builder, list[Register]]:
+    source = source_of(entry.kernel)
     builder = Builder(unit, source.where(source.node))
-    parameters: dict[str, Register | Record] = {
-        name: Record(kind, {field: Register(each, field) for field, each in kind.fields.items()})
-        if isinstance(kind, RecordType)
-        else Register(kind, name)
-        for name, kind in source.parameters.items()
-    }
+    parameters = {name: _new(name, kind) for name, kind in entry.types.items()}
     try:
         result = Body(builder, source).compile(parameters)
     except RecursionError:

@@ -13,6 +13,7 @@ from archsim.program.compiler.ir import RecordType, Type, Where
 from archsim.program.language import Array, Kernel
 
 MAX_NESTING = 100
+MAX_RECORD_DEPTH = 4
 
 
 class Source:
@@ -76,18 +77,31 @@ class Source:
         return ast.increment_lineno(node, first - 1 - indented)
 
     def _parameter_type(self, name: str, hints: dict[str, Any]) -> Type | RecordType:
-        hint = hints.get(name)
-        if kind := simple_type(hint):
+        if kind := type_of(_AnyRecord if name == "self" and hints.get(name, Any) is Any else hints.get(name)):
             return kind
-        if isinstance(hint, type) and issubclass(hint, tuple) and hasattr(hint, "_fields"):
-            hinted = typing.get_type_hints(hint)
-            fields = {field: kind for field in hint._fields if (kind := simple_type(hinted.get(field)))}
-            if len(fields) == len(hint._fields):
-                return RecordType(hint, fields)
         raise self.error(
             self.node,
             f"annotate the parameter '{name}' as int, float, bool, Array[int], Array[float], or a NamedTuple of those",
         )
+
+
+class _AnyRecord(typing.Protocol):
+    """The type of a method's `self`."""
+
+
+def type_of(hint: Any, depth: int = 0) -> Type | RecordType | None:
+    """None if the kernel language has no such type."""
+    if kind := simple_type(hint):
+        return kind
+    if not isinstance(hint, type) or hint is Array or depth > MAX_RECORD_DEPTH:
+        return None
+    if typing.Protocol in hint.__bases__:
+        return RecordType(hint, None)
+    if not (issubclass(hint, tuple) and hasattr(hint, "_fields")):
+        return None
+    hinted = typing.get_type_hints(hint)
+    fields = {field: each for field in hint._fields if (each := type_of(hinted.get(field), depth + 1))}
+    return RecordType(hint, fields) if len(fields) == len(hint._fields) else None
 
 
 def simple_type(hint: Any) -> Type | None:

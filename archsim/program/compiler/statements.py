@@ -47,8 +47,12 @@ class Body(Expressions):
         return self._result
 
     def call(self, node: ast.Call) -> Register | None:
-        function = self.outer(node.func)
-        if not isinstance(function, Kernel):
+        args = node.args
+        if isinstance(node.func, ast.Attribute) and (record := self.record(node.func.value)):
+            function, args = getattr(record.type.cls, node.func.attr, None), [node.func.value, *args]
+            if not isinstance(function, Kernel):
+                raise self.error(f"{record.type} has no method '{node.func.attr}' that is a @kernel")
+        elif not isinstance(function := self.outer(node.func), Kernel):
             return compile_call(self, function, node)
         source, callers = source_of(function), (*self._callers, self.source)
         if source in callers:
@@ -56,7 +60,7 @@ class Body(Expressions):
         if len(callers) > MAX_CALL_DEPTH:
             raise self.error(f"calls nest more than {MAX_CALL_DEPTH} deep")
         self.builder.unit.grow(self.builder.where)
-        arguments = bind_arguments(self, function, node.args, node.keywords)
+        arguments = bind_arguments(self, function, args, node.keywords)
         return Body(self.builder, source, callers).compile(arguments)
 
     def _block(self, statements: list[ast.stmt]) -> None:
@@ -209,7 +213,12 @@ class Body(Expressions):
     def _return(self, node: ast.Return) -> None:
         value = None if isinstance(node.value, ast.Constant) and node.value.value is None else node.value
         if value and self._result:
-            self.builder.move(self._result, self.typed(value, self._result.type, "the result"))
+            result = self.typed(value, self._result.type, "the result")
+            only = node is self.source.node.body[-1] and not self._result.definitions
+            if only and self._callers and not result.name and result.definitions > 1:
+                self._result = result  # A choice has already moved each alternative there.
+            else:
+                self.builder.move(self._result, result)
         elif value:
             raise self.error("it returns a value, so it needs '-> int' or '-> float'")
         elif self._result:

@@ -10,6 +10,7 @@ import numpy as np
 from archsim.config.param import Param
 from archsim.core.errors import ConfigError, SimulationError
 from archsim.program import Launch, Memory, ProgramWorkload
+from archsim.program.accounts import Accounts
 from archsim.stats.kinds import Formula, Scalar, Window, ratio
 from archsim.workloads.hashing.chaining import Chains
 from archsim.workloads.hashing.cuckoo import Table
@@ -22,9 +23,9 @@ _SLOTS, _DISPLACEMENTS, _CHAINED_LOAD = 4, 500, 0.95  # If they are not given.
 
 def _per_lookup(name: str, what: str, counter: str) -> Formula:
     def compute(window: Window) -> float | None:
-        if counter == "phaseCacheMisses" and not window.owner.has_caches:
+        if counter == "accountMisses" and not window.owner.has_caches:
             return None
-        return ratio(int(window.counters[counter][window.owner.phases.index("lookup")]), window["lookups"])
+        return ratio(Accounts(window).by_phase(counter)["lookup"], window["lookups"])
 
     return Formula(name, f"{what} a lookup", "Ratio", compute)
 
@@ -50,7 +51,7 @@ class Cuckoo(ProgramWorkload):
         Scalar("lookups", "Lookups completed", "Count"),
         _per_lookup("accessesPerLookup", "Memory operations", "phaseMemOps"),
         _per_lookup("migrationsPerLookup", "Migrations", "phaseMigrations"),
-        _per_lookup("missesPerLookup", "Cache misses", "phaseCacheMisses"),
+        _per_lookup("missesPerLookup", "Cache misses", "accountMisses"),
     )
 
     def validate(self) -> None:

@@ -23,11 +23,12 @@ def scores(samples: Samples, weights: NDArray[np.float64]) -> NDArray[np.float64
     return result
 
 
-def objective(samples: Samples, weights: NDArray[np.float64]) -> float:
-    """mu/2 |w|^2 + the sum of the hinge losses."""
+def objective(samples: Samples, weights: NDArray[np.float64], loss: str = "hinge") -> float:
+    """mu/2 |w|^2 + the sum of the losses."""
     with np.errstate(all="ignore"):
-        hinge = np.maximum(0.0, 1.0 - samples.label * scores(samples, weights))
-        return float(MU / 2 * np.sum(weights * weights) + np.sum(hinge))
+        margins = samples.label * scores(samples, weights)
+        losses = np.maximum(0.0, 1.0 - margins) if loss == "hinge" else np.logaddexp(0.0, -margins)
+        return float(MU / 2 * np.sum(weights * weights) + np.sum(losses))
 
 
 def accuracy(samples: Samples, weights: NDArray[np.float64]) -> float:

@@ -1,140 +1,113 @@
-"""The `svm` workload: its parameters, its data, and what it reports."""
+"""The `svm` workload: it follows the training, and reports it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from archsim.config.param import Param
 from archsim.config.units import brief_seconds
-from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
-from archsim.core.files import is_file
-from archsim.core.host import require_memory
-from archsim.core.random import permutation
-from archsim.formats.libsvm import BYTES_PER_FEATURE, MAX_FEATURES, read_libsvm
-from archsim.formats.samples import Samples
-from archsim.program import Launch, Memory, ProgramWorkload, SimArray
-from archsim.stats.kinds import Formula
-from archsim.workloads.svm.hogwild import Model, hogwild
-from archsim.workloads.svm.objective import accuracy, objective
-from archsim.workloads.svm.placement import place_model, place_samples
-from archsim.workloads.svm.synthetic import SHAPES, Shape, synthesize
+from archsim.program import Launch, Memory
+from archsim.stats.kinds import Window
+from archsim.workloads.svm import tracking
+from archsim.workloads.svm.algorithms import Setup
+from archsim.workloads.svm.objective import objective
+from archsim.workloads.svm.options import Options
+from archsim.workloads.svm.ring.witness import COUNTERS
+from archsim.workloads.svm.statistics import STATISTICS
+from archsim.workloads.svm.traffic import Traffic
 
-THREADS_PER_PLACE = 32
-SYNTHETIC = "synthetic:"  # Before a shape's name, to tell it from a file's.
-_SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
-_HOST_BYTES_PER_NON_ZERO = 40
+EVALUATIONS = 8  # An epoch, with a target.
 
 
-def _fact(name: str, description: str, unit: str, of: Callable[[Svm], float | dict[str, float] | None]) -> Formula:
-    return Formula(name, description, unit, lambda window: of(window.owner))
-
-
-class Svm(ProgramWorkload):
+class Svm(Options):
     """Trains a linear SVM by stochastic gradient descent."""
 
-    dataset = Param.Path("small", f"A LIBSVM file, or the shape of synthetic data: {', '.join(SHAPES)}")
-    test = Param.Path(None, "A LIBSVM file of test samples; synthetic data brings its own")
-    samples = Param.Int(None, "Samples of synthetic data, in place of the shape's", minimum=1)
-    features = Param.Int(None, "Features of synthetic data", minimum=1, maximum=MAX_FEATURES)
-    non_zeros = Param.Int(None, "Non-zeros a sample of synthetic data", minimum=1)
-    zipf = Param.Float(
-        None, "Exponent of the skew in synthetic features' popularity; 1 if not given", minimum=0, maximum=16
-    )
-    algorithm = Param.Choice(["hogwild"])("hogwild", "How threads share the model")
-    threads = Param.Int(None, f"Training threads; {THREADS_PER_PLACE} a nodelet if not given", minimum=1)
-    epochs = Param.Int(20, "Passes over the training set", minimum=1)
-    step = Param.Float(None, "Step of the first epoch; 0.5 / the mean of |z|^2 if not given", positive=True)
-    decay = Param.Float(0.8, "Factor on the step after each epoch", positive=True, maximum=1)
+    state = ("_epochs", "_curve", "_tracked", "_tracking_since", "_ring")
+    statistics = STATISTICS
 
-    state = ("_epochs",)
+    def load(self, memory: Memory) -> list[Launch]:
+        self._training, self._test = self.read_data()
+        self._settings = self.settings(memory.places, self._training)
+        self._setup = Setup(self, self._settings, memory, self._training)
+        self._epochs: list[tuple[float, float]] = []  # The objective, and the seconds from tick 0, at the end of each.
+        self._curve: list[tuple[float, float, int]] = []  # The same at each evaluation, and the samples so far.
+        self._tracked: list[tuple[float, float]] = []  # Each of the machine's own evaluations, and its seconds.
+        self._tracking_since = 0.0
+        witness = self._setup.witness
+        self._ring: dict[str, Any] = witness.first_notes() if witness else {"last": 0, **dict.fromkeys(COUNTERS, 0)}
+        return self._setup.launches
 
-    _training: Samples
-    _test: Samples | None
-    _weights: SimArray
-    _epochs: list[tuple[float, float]]  # The objective, and the seconds from tick 0, at the end of each.
-    _threads: int
-    _step: float
+    def init(self) -> None:
+        interpreter = self.process.interpreter
+        interpreter.watched, interpreter.on_watch = self.phases.index("margin"), self._look_in
+        interpreter.watch_until(self._next_look(0))
 
-    statistics = (
-        _fact("samples", "Samples of the training set", "Count", lambda svm: len(svm._training)),
-        _fact("features", "Weights of the model: the highest index + 1", "Count", lambda svm: len(svm._weights)),
-        _fact("nonZeros", "Non-zeros of the whole training set", "Count", lambda svm: svm._training.non_zeros),
-        _fact("threads", "Training threads", "Count", lambda svm: svm._threads),
-        _fact("step", "Step of the first epoch", "Ratio", lambda svm: svm._step),
-        _fact("epochs", "Epochs finished", "Count", lambda svm: len(svm._epochs)),
-        _fact(
-            "objective",
-            "Regulariser plus the sum of the hinge losses, of the model as it stands",
-            "Ratio",
-            lambda svm: objective(svm._training, svm._weights.values),
-        ),
-        _fact(
-            "trainAccuracy",
-            "Share of the training samples predicted rightly",
-            "Ratio",
-            lambda svm: accuracy(svm._training, svm._weights.values),
-        ),
-        _fact(
-            "testAccuracy",
-            "Share of the test samples predicted rightly; nan if there are none",
-            "Ratio",
-            lambda svm: accuracy(svm._test, svm._weights.values) if svm._test else math.nan,
-        ),
-        _fact(
-            "epochObjective",
-            "Objective at the end of each epoch",
-            "Ratio",
-            lambda svm: {str(n): value for n, (value, _) in enumerate(svm._epochs, 1)},
-        ),
-        _fact(
-            "epochSeconds",
-            "Simulated time from tick 0 to the end of each epoch",
-            "Second",
-            lambda svm: {str(n): seconds for n, (_, seconds) in enumerate(svm._epochs, 1)},
-        ),
-    )
+    def weights(self) -> NDArray[np.float64]:
+        """For hogwild++, those of the cluster that exchanged last."""
+        return self._setup.weights(self._ring["last"])
 
-    def validate(self) -> None:
-        if self.dataset in SHAPES and is_file(self.dataset):
-            raise ConfigError(
-                f"{self}.dataset: '{self.dataset}' is both a file here and a synthetic shape; "
-                f"write ./{self.dataset} or {SYNTHETIC}{self.dataset}"
-            )
-        if self._shape():
-            if self.test is not None:
-                raise ConfigError(f"{self}.test does not apply to the synthetic dataset '{self.dataset}'")
-            return
-        if not is_file(self.dataset):
-            hint = suggestion(self.dataset, SHAPES) if self.dataset.isalnum() else ""
-            raise ConfigError(f"{self}.dataset: there is no file or shape {excerpt(self.dataset, 200)}{hint}")
-        for name in _SHAPE_PARAMETERS:
-            if getattr(self, name) is not None:
-                raise ConfigError(f"{self}.{name} shapes synthetic data, and does not apply to a file")
+    def objective(self) -> float:
+        return objective(self._training, self.weights(), self.loss)
 
-    def load(self, memory: Memory) -> Launch:
-        self._training, self._test = self._synthesize() if self._shape() else self._read()
-        self._epochs = []
-        self._step = self.step or self._default_step()
-        self._threads = self.threads or min(THREADS_PER_PLACE * memory.places, len(self._training))
-        needed = self._threads + min(self._threads, memory.places) + 1
-        if needed > self.max_threads:
-            raise ConfigError(f"{self}.threads = {self._threads} needs a max_threads of {needed:,} or more")
-        # Files are often grouped by label, so shuffle before sharding.
-        order = permutation(self.simulation.stream(f"{self.path()}.shards"), len(self._training))
-        data, teams = place_samples(memory, self._training, order, self._threads)
-        self._weights, shrink = place_model(memory, self._training)
-        return Launch(hogwild, data, Model(self._weights, shrink), teams, self.epochs, self._step, self.decay)
+    def time_to_target(self) -> float:
+        return next((seconds for value, seconds, _ in self._curve if value <= (self.target_objective or 0)), math.nan)
 
     def notified(self, value: int) -> None:
-        seconds = float(self.simulation.now * self.simulation.tick)
-        self._epochs.append((objective(self._training, self._weights.values), seconds))
+        if value == tracking.STARTED:
+            self._tracking_since = self._seconds()
+        elif value == tracking.ENDED and self._setup.tracked is not None:
+            self._tracked.append((float(self._setup.tracked[0]), self._seconds() - self._tracking_since))
+        elif self._setup.witness:
+            self._setup.witness.hear(self._ring, value, self.simulation.now)
+        else:
+            self._epochs.append((self.objective(), self._seconds()))
+
+    def finished(self) -> None:
+        if self._running:
+            return  # It has reached the target.
+        if self._setup.witness:
+            self._epochs.append((self.objective(), self._seconds()))
+        if self._evaluations():
+            self._curve.append((self._epochs[-1][0], self._seconds(), len(self._training) * self.epochs))
+
+    def _evaluations(self) -> int:
+        return min(self.evaluations or EVALUATIONS * (self.target_objective is not None), len(self._training))
+
+    def _next_look(self, done: int) -> int:
+        """The sample at whose start the host looks in again, or 0. A ring has no barrier to end its epochs."""
+        looks, size = self._evaluations() or bool(self._setup.witness), len(self._training)
+        return -(-(done * looks // size + 1) * size // looks) + 1 if looks else 0
+
+    def _look_in(self) -> int:
+        done = self.process.interpreter.entries - 1
+        point = self.objective(), self._seconds()
+        if self._setup.witness and done % len(self._training) == 0:
+            self._epochs.append(point)
+        if self._evaluations():
+            self._curve.append((*point, done))
+        if self.target_objective is not None and point[0] <= self.target_objective:
+            self.stop()
+        return self._next_look(done)
+
+    def _seconds(self) -> float:
+        return float(self.simulation.now * self.simulation.tick)
+
+    def read_counters(self) -> Mapping[str, Any]:
+        return {**super().read_counters(), **{name: np.array([self._ring[name]], object) for name in COUNTERS}}
+
+    def reset_counters(self) -> None:
+        super().reset_counters()
+        self._ring.update(dict.fromkeys(COUNTERS, 0))
 
     def progress(self) -> float:
-        operations = 8 * self._training.non_zeros + 7 * len(self._training)  # Near enough for a progress bar.
+        if self.algorithm != "hogwild" or self.loop == "study":
+            return self.process.interpreter.entries / (len(self._training) * self.epochs)
+        operations = 8 * self._training.non_zeros + 7 * len(self._training)  # Smoother than counting samples.
         return min(1.0, self.process.operations / (operations * self.epochs))
 
     def log(self, start: int) -> list[str]:
@@ -143,54 +116,75 @@ class Svm(ProgramWorkload):
             for n, (value, seconds) in enumerate(self._epochs[start:], start + 1)
         ]
 
+    def write_results(self, folder: Path) -> None:
+        np.save(folder / "model.npy", self.weights())
+        (folder / "traffic.txt").write_text(Traffic(Window(self, self.read_counters(), 0, 0)).text(), "utf-8")
+        if self._evaluations():
+            rows = "".join(f"{samples},{seconds!r},{value!r}\n" for value, seconds, samples in self._curve)
+            (folder / "convergence.csv").write_text(f"samples,seconds,objective\n{rows}", "utf-8")
+
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        count, reached = len(self._training), values[f"{self}.objective"]
+        own = {name.removeprefix(f"{self}."): value for name, value in values.items()}
+        count, threads = len(self._training), self._settings.threads
         source = f"synthetic, in the '{self._shape()}' shape" if self._shape() else self.dataset
-        size = f"{count:,} samples, {len(self._weights):,} features, {self._training.non_zeros / count:.1f}"
-        tested = f", {values[f'{self}.testAccuracy']:.2%} on the test set" if self._test else ""
+        size = f"{count:,} samples, {self._training.features:,} features, {own['nonZerosPerSample']:.1f}"
+        tested = f", {own['testAccuracy']:.2%} on the test set" if self._test else ""
         rows = [
             ("data", f"{source}: {size} non-zeros a sample"),
-            (
-                "training",
-                f"{self.algorithm}, {self._threads:,} threads, {len(self._epochs)} of {self.epochs} epochs",
-            ),
-            ("objective", f"{reached:,.6g}"),
-            ("accuracy", f"{values[f'{self}.trainAccuracy']:.2%} on the training set{tested}"),
+            ("training", f"{self._method()}, {threads:,} threads, {len(self._epochs)} of {self.epochs} epochs"),
+            ("objective", f"{own['objective']:,.6g}"),
+            ("accuracy", f"{own['trainAccuracy']:.2%} on the training set{tested}"),
+            *self._goal_rows(values),
+            *self._traffic_rows(own),
         ]
-        if not reached <= count:
-            rows.append(("warning", f"a model of zeros has the objective {count:,}; lower the step or the threads"))
-        if self._threads > count:
-            rows.append(("warning", f"{self._threads - count:,} threads had no sample to train on"))
+        untrained = count * (1 if self.loss == "hinge" else math.log(2))
+        if not own["objective"] <= untrained * (1 + 1e-12):
+            rows.append(
+                ("warning", f"a model of zeros has the objective {untrained:,.0f}; lower the step or the threads")
+            )
+        if threads > count and not self._setup.witness:
+            rows.append(("warning", f"{threads - count:,} threads had no sample to train on"))
+        if self._settings.clusters > len(self._places):
+            rows.append(("warning", f"{self._settings.clusters} clusters share {len(self._places)} nodelets"))
         return rows
 
-    def write_results(self, folder: Path) -> None:
-        np.save(folder / "model.npy", self._weights.values)
-
-    def _shape(self) -> str:
-        """Empty if the dataset is a file."""
-        name = self.dataset.removeprefix(SYNTHETIC)
-        return name if name in SHAPES else ""
-
-    def _read(self) -> tuple[Samples, Samples | None]:
-        training = read_libsvm(self.dataset)
-        if not training.samples.non_zeros:
-            raise InputError(self.dataset, None, "no sample has a non-zero feature")
-        return training.samples, None if self.test is None else read_libsvm(self.test, training.labels).samples
-
-    def _synthesize(self) -> tuple[Samples, Samples | None]:
-        shape = Shape(*(getattr(self, name) or size for name, size in SHAPES[self._shape()]._asdict().items()))
-        if shape.non_zeros > shape.features:
-            raise ConfigError(f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features")
-        require_memory(
-            shape.samples * (shape.non_zeros + 2) * _HOST_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,
-            f"{self}: a dataset of {shape.samples:,} samples and {shape.features:,} features",
+    def _method(self) -> str:
+        settings = self._settings
+        ring = (
+            f" in {settings.clusters} clusters, token {settings.token}"
+            if settings.clusters > 1
+            else " in 1 cluster, so no token"
         )
-        zipf = 1.0 if self.zipf is None else self.zipf
-        return synthesize(shape, zipf, self.simulation.stream(f"{self.path()}.dataset"))
+        detail = {"hogwild++": ring, "buckwild": f" in {settings.bits} bits", "minibatch": f" of {settings.batch:,}"}
+        extras = ", the study's loop" * (self.loop == "study") + ", logistic loss" * (self.loss == "logistic")
+        return f"{self.algorithm}{detail.get(self.algorithm, '')}{extras}"
 
-    def _default_step(self) -> float:
-        with np.errstate(all="ignore"):
-            step = float(0.5 * len(self._training) / np.sum(np.square(self._training.value)))
-        if not 0 < step < math.inf:
-            raise InputError(self.dataset, None, "the values are too large or too small to square; scale them")
-        return step
+    def _goal_rows(self, values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
+        if self.target_objective is not None:
+            seconds = self.time_to_target()
+            outcome = "not reached" if math.isnan(seconds) else f"reached after {brief_seconds(seconds)}"
+            yield "target", f"{self.target_objective:,.6g}, {outcome}"
+        if self._tracked:
+            seconds, transfers = values[f"{self}.trackingSeconds"], values[f"{self}.phaseTransfers::objective"]
+            cost = f"{brief_seconds(seconds)}, {seconds / self._seconds():.1%} of the run, and {transfers:,} transfers"
+            yield "tracking", f"{len(self._tracked)} evaluations on the machine took {cost}"
+
+    def _traffic_rows(self, own: Mapping[str, float]) -> Iterator[tuple[str, str]]:
+        if own["samplesTrained"] and own["trafficTransfers::total"]:
+            study = [""] * 2
+            if self.loop == "study" or own["tokens"]:
+                study = [
+                    f" (study: {own['studyTransfersPerSample']:,.1f})",
+                    f" (study: {own['studyFlopsPerByte']:.3f})",
+                ]
+            moved = f"{own['transfersPerSample::total']:,.1f} transfers{study[0]}, {own['atomicShare']:.0%} for atomics"
+            yield "a sample", f"{moved}; {own['flopsPerByte']:.3f} flops a byte{study[1]}; traffic.txt has the table"
+        if own["tokens"]:
+            changed = f"F'' {own['changedFeatures']:,.0f}, F''' {own['neighbourChangedFeatures']:,.0f}"
+            yield "tokens", f"{own['tokens']:,}, after {own['samplesPerToken']:,.1f} samples each: {changed}"
+            words = (
+                f"{own['tokenWords::memory']:,.0f} words, or {own['tokenWords::total']:,.0f} with contexts and posts"
+            )
+            yield "a token", f"visits {own['visitedFeatures::total']:,.0f} features and moves {words}"
+            waiting = f"{own['stallFraction::token']:.1%} waiting for the token"
+            yield "trainers' stall", f"{own['stallFraction::exchange']:.1%} of the time in exchanges, {waiting}"
