@@ -54,3 +54,9 @@ def test_a_timeline_is_still_version_1(cli):
     cli(FIRST / "config.json", "--timeline", "timeline.json", "--timeline-spans", 3)
     old, new = (json.loads(path.read_text()) for path in (FIRST / "timeline.json", Path("timeline.json")))
     assert (old.keys(), old["otherData"]["version"]) == (new.keys(), new["otherData"]["version"])
+
+
+def test_a_version_1_program_trace_replays_whole(cli):
+    assert cli("replay.py", FIRST / "program.trace", "--nodelets", 2).status == 0
+    (values,) = read_stats("m5out/stats.txt")
+    assert [values[f"system.{name}"] for name in ("memOps", "migrations", "spawns")] == [624, 16, 33]

@@ -13,6 +13,7 @@ from archsim.config.instance import Instance
 from archsim.config.system import Root
 from archsim.config.tracing import Timeline
 from archsim.core.errors import UserError, excerpt
+from archsim.program import ProgramWorkload
 
 TIMELINE_SPANS = 200_000
 _RESULTS = (
@@ -76,10 +77,11 @@ class Extras:
         self._debug_file = own(outdir / debugging.file) if debugging.file else None
         if self._timeline_file and self._timeline_file.is_dir():
             raise UserError(f"--timeline takes a file, and {settings.timeline} is a folder")
-        for file in (self._timeline_file, self._debug_file):
+        traces = (member.trace_out for member in root.descendants() if isinstance(member, ProgramWorkload))
+        for file in (self._timeline_file, self._debug_file, *map(Path, filter(None, traces))):
             if file and file.parent.resolve() == outdir.resolve() and file.name in _RESULTS:
                 raise UserError(
-                    f"{file.name} is one of the run's results; give the timeline or debug file another name"
+                    f"{file.name} is one of the run's results; give the timeline, trace or debug file another name"
                 )
         for folder in (self._checkpoint_dir, self._timeline_file and self._timeline_file.parent):
             if folder:

@@ -82,8 +82,13 @@ def replaying():
     return Root(system=ChannelMachine(caches=True, prefetcher="stride", replacement_policy="srrip").build(player))
 
 
-@pytest.mark.parametrize("make", [training, mixed, cached, replaying])
-@settings(max_examples=15)
+def ring():
+    flags = {"algorithm": "hogwild++", "token": "sparse", "clusters": 2, "tau1": 20, "track_objective": True}
+    return build(Svm(samples=60, features=200, epochs=2, target_objective=1, **flags), 4, machine="emu-chick").root
+
+
+@pytest.mark.parametrize("make", [training, mixed, cached, replaying, ring])
+@settings(max_examples=10)
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=2))
 def test_a_run_restored_twice_at_any_ticks_ends_the_same(tmp_path_factory, make, shares):
     assert_restores(make, shares, tmp_path_factory.mktemp("checkpoint"))

@@ -14,3 +14,10 @@ replay-cached: >
   --mem-type HBM_2000_4H_1x64 --monitor mem-side
 cuckoo: se.py --nodelets 2 --workload cuckoo --capacity 4096 --lookups 2000 --caches --cache-size 4KiB
 covert-channel: se.py --nodelets 1 --workload covert-channel --bits 64 --noise-threads 2 --caches
+ring-full: se.py --nodelets 4 --samples 200 --features 300 --epochs 2 --algorithm hogwild++ --clusters 2 --tau1 40
+ring-sparse: >
+  se.py --nodelets 4 --samples 200 --features 5000 --epochs 2 --algorithm hogwild++ --clusters 3 --tau1 17 --token sparse
+  --threshold 1e-3 --loop study --caches --cache-size 8KiB
+buckwild: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm buckwild --threads 8
+minibatch: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm minibatch --batch 32 --loss logistic --track-objective
+locked: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm locked --model-placement lines --target-objective 100

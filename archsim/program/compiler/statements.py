@@ -22,10 +22,15 @@ def _assigned(nodes: Sequence[ast.AST]) -> set[str]:
     return {name.id for name in found if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
 
 
+def _instance(source: Source, arguments: dict[str, Register | Record]) -> object:
+    """A kernel that calls itself for another type of record is not recursive."""
+    return source, [value.type for value in arguments.values()]
+
+
 class Body(Expressions):
     """One kernel's body. `callers` are the kernels into which it is being inlined."""
 
-    def __init__(self, builder: Builder, source: Source, callers: tuple[Source, ...] = ()) -> None:
+    def __init__(self, builder: Builder, source: Source, callers: tuple[object, ...] = ()) -> None:
         super().__init__(builder, source)
         self._callers = callers
         self._loops: list[tuple[Label, Label]] = []  # Where `continue` and `break` go.
@@ -34,6 +39,7 @@ class Body(Expressions):
 
     def compile(self, arguments: dict[str, Register | Record]) -> Register | None:
         """Emits the body and returns the register of its result."""
+        self._instance = _instance(self.source, arguments)
         changed = _assigned(self.source.node.body)
         for register in registers_of(arguments):
             register.name = register.name or "argument"  # No longer a temporary: the body may read it twice.
@@ -54,13 +60,14 @@ class Body(Expressions):
                 raise self.error(f"{record.type} has no method '{node.func.attr}' that is a @kernel")
         elif not isinstance(function := self.outer(node.func), Kernel):
             return compile_call(self, function, node)
-        source, callers = source_of(function), (*self._callers, self.source)
-        if source in callers:
+        source = source_of(function)
+        self.builder.unit.grow(self.builder.where)
+        arguments = bind_arguments(self, function, args, node.keywords)
+        callers = (*self._callers, self._instance)
+        if _instance(source, arguments) in callers:
             raise self.error(f"{source.name}() is recursive, and a thread has no stack; loop, or spawn it")
         if len(callers) > MAX_CALL_DEPTH:
             raise self.error(f"calls nest more than {MAX_CALL_DEPTH} deep")
-        self.builder.unit.grow(self.builder.where)
-        arguments = bind_arguments(self, function, args, node.keywords)
         return Body(self.builder, source, callers).compile(arguments)
 
     def _block(self, statements: list[ast.stmt]) -> None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from archsim.core.errors import ConfigError
 from archsim.core.random import permutation, words
 from archsim.formats.samples import Samples
 from archsim.program import Launch, Memory, SimArray
@@ -44,6 +43,7 @@ class Setup:
     def __init__(self, svm: Options, settings: Settings, memory: Memory, samples: Samples) -> None:
         self._svm, self._settings, self._memory, self._samples = svm, settings, memory, samples
         self._degree = np.bincount(samples.index, minlength=samples.features)
+        self.notes: list[str] = []  # For the summary.
         self._loss = Hinge() if svm.loss == "hinge" else Logistic()
         # Files are often grouped by label, so shuffle before sharding.
         self._order = permutation(self._stream("shards"), len(samples))
@@ -51,7 +51,7 @@ class Setup:
             self._ring()
             return
         threads, lanes = settings.threads, 64 // settings.bits * (svm.algorithm == "buckwild")
-        placed = self._place(threads, min(memory.places, threads), lanes)
+        placed = self._place(even_bounds(len(samples), threads), min(memory.places, threads), lanes)
         model: Any = self._fixed_point(placed, lanes) if lanes else self._floats(placed, range(memory.places))
         if not lanes:
             self.weights = lambda _, w=model.w: w.values  # type: ignore[misc]
@@ -65,7 +65,7 @@ class Setup:
     def _stream(self, name: str) -> int:
         return self._svm.simulation.stream(f"{self._svm}.{name}")
 
-    def _place(self, shards: int, teams: int, lanes: int = 0) -> PlacedSamples:
+    def _place(self, shards: NDArray[np.int64], teams: int, lanes: int = 0) -> PlacedSamples:
         return PlacedSamples(self._memory, self._samples, self._order, shards, teams, self._svm.sample_placement, lanes)
 
     def _model_array(self, places: range, values: Any, lanes: int = 1) -> SimArray:
@@ -115,15 +115,18 @@ class Setup:
         svm, settings, memory, features = self._svm, self._settings, self._memory, self._samples.features
         clusters = settings.clusters
         teams = max(memory.places, clusters)
-        placed = self._place(teams * -(-settings.threads // teams), teams)
+        team_bounds, sample_bounds = even_bounds(teams, clusters), even_bounds(len(self._samples), clusters)
+        parts = np.diff(team_bounds) * -(
+            -settings.threads // teams
+        )  # Clusters have equal shards, whatever their nodelets.
+        cut = [a + even_bounds(b - a, n)[1:] for (a, b), n in zip(pairwise(sample_bounds), parts, strict=True)]
+        placed = self._place(np.concatenate([sample_bounds[:1], *cut]), teams)
         token = settings.token if clusters > 1 else "none"
         steps = [settings.step * svm.decay ** (epoch / clusters) for epoch in range(svm.epochs)]
         sites, queues, shards = [], [], []
-        for number, (first, last) in enumerate(pairwise(even_bounds(teams, clusters).tolist())):
+        for number, (first, last) in enumerate(pairwise(team_bounds.tolist())):
             places = range(first % memory.places, (last - 1) % memory.places + 1)
             shards.append(np.concatenate(placed.rows[first:last]))
-            if not len(shards[-1]):
-                raise ConfigError(f"{svm}.clusters is {clusters}, and {len(self._samples)} samples leave one with none")
             place = partial(self._model_array, places)
             marks = tuple(
                 layout.new_marks(memory, settings.changes, features, places, place)
@@ -137,11 +140,17 @@ class Setup:
         trainers = np.diff(even_bounds(settings.threads, clusters)).tolist()
         token_threads = svm.token_threads or max(trainers)
         expected = np.minimum(1.0, self._degree * (settings.tau1 or 200) / len(self._samples))
-        laps = layout.laps(memory, sites, token, svm.threshold or 0.0, layout.cuts(expected, token_threads))
+        cuts = layout.cuts(expected, token_threads)
+        laps = layout.laps(memory, sites, token, svm.threshold or 0.0, cuts)
+        if token == "sparse" and settings.changes != "list" and (svm.token_threads or 0) >= len(cuts):
+            self.notes.append(f"{len(cuts) - 1} threads walk the marks, since each needs whole words of 64 features")
+        if memory.places % clusters:
+            sizes = "share" if clusters > memory.places else "have unequal shares of"
+            self.notes.append(f"the {clusters} clusters {sizes} the {memory.places} nodelets")
         turn = (
             (settings.tau0, settings.tau1 - settings.tau0 if settings.tau1 else UNBOUNDED)
             if clusters > 1
-            else (UNBOUNDED, 0)
+            else (len(self._samples), 0)
         )
         rate, tracker = layout.beta_and_lambda(clusters)[0] / settings.step, self._tracker(placed)
         self.launches = []

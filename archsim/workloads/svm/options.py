@@ -70,7 +70,9 @@ class Options(ProgramWorkload):
     evaluations = Param.Int(
         None, "Times an epoch that the host evaluates it; 8 with a target if not given", minimum=1, maximum=10_000
     )
-    track_objective = Param.Bool(False, "Whether the simulated machine evaluates it too, after each epoch")
+    track_objective = Param.Bool(
+        False, "Whether the simulated machine evaluates it too, after each epoch, or at the next token"
+    )
 
     clusters = Param.Int(
         None, "hogwild++: clusters M; 8, or fewer to fit, if not given", minimum=1, maximum=MAX_CLUSTERS

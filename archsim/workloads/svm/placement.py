@@ -14,6 +14,7 @@ from archsim.workloads.svm.sgd import Data, Teams
 MODEL_PLACEMENTS = ("striped", "lines", "blocked", "local")
 SAMPLE_PLACEMENTS = ("owner", "striped", "local")
 LINE_WORDS = 8
+Bounds = NDArray[np.int64]
 
 
 class PlacedSamples:
@@ -28,13 +29,13 @@ class PlacedSamples:
         memory: Memory,
         samples: Samples,
         order: NDArray[np.int64],
-        shards: int,
+        shard_bounds: Bounds,
         teams: int,
         how: str,
         lanes: int = 0,
     ) -> None:
         self._memory, self._how, self._teams = memory, how, teams
-        team_bounds, shard_bounds = even_bounds(shards, teams), even_bounds(len(samples), shards)
+        team_bounds = even_bounds(len(shard_bounds) - 1, teams)
         self.rows = [order[shard_bounds[first] : shard_bounds[last]] for first, last in pairwise(team_bounds)]
         lengths = np.diff(samples.start)
         self.row_block = max(map(len, self.rows)) + 1

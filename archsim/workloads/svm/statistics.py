@@ -72,7 +72,13 @@ STATISTICS = (
         "timeToTarget",
         "With a target: simulated time at which the host first found it reached; nan if it has not",
         "Second",
-        lambda svm: None if svm.target_objective is None else svm.time_to_target(),
+        lambda svm: None if svm.target_objective is None else svm.around_target()[1],
+    ),
+    _fact(
+        "timeBeforeTarget",
+        "With a target: the time of the evaluation before that, or 0; it was reached between the two",
+        "Second",
+        lambda svm: None if svm.target_objective is None else svm.around_target()[0],
     ),
     _fact(
         "trackedObjective", "Each objective that the machine evaluated", "Ratio", lambda svm: _numbered(svm._tracked, 0)
@@ -101,9 +107,7 @@ STATISTICS = (
     _traffic("studyTransfersPerSample", "The study's estimate, for its own loop", "Ratio", Traffic.estimated_transfers),
     _traffic("studyFlopsPerByte", "The study's estimate, for its own loop", "Ratio", Traffic.estimated_flops_per_byte),
     Scalar("tokens", "Exchanges of hogwild++'s token", "Count"),
-    _ring(
-        "samplesPerToken", "n, the samples between a cluster's tokens", "Ratio", lambda t: ratio(t.samples, t.tokens)
-    ),
+    _ring("samplesPerToken", "n, the samples between a cluster's tokens", "Ratio", lambda t: t.period),
     _ring("changedFeatures", "F'', the features of those samples", "Ratio", lambda t: t.changed),
     _ring(
         "neighbourChangedFeatures",

@@ -29,12 +29,13 @@ class Row(NamedTuple):
 
 
 class Traffic:
-    """Of an Svm's window. `changed` and `neighbour_changed` are F'' and F''', and `non_zeros` is F'."""
+    """Of an Svm's window. `period`, `non_zeros`, `changed` and `neighbour_changed` are n, F', F'' and F'''."""
 
     def __init__(self, window: Window) -> None:
         svm, self.accounts = window.owner, Accounts(window)
         self.samples, self.tokens = self.accounts.total("phaseEntries", ["margin"]), window["tokens"]
         self.non_zeros: float = svm._training.non_zeros / len(svm._training)
+        self.period = ratio(window["tokenSamples"], self.tokens)
         self.changed = ratio(window["changed"], self.tokens)
         self.neighbour_changed = ratio(window["neighbourChanged"], self.tokens)
         self.cached, self.ring = svm.has_caches, svm._settings.clusters > 1
@@ -84,18 +85,18 @@ class Traffic:
         if not self.ring:
             return (4 if self.cached else 8) * self.non_zeros + 9
         period = sum(sum(row.estimates) * row.transfers[self.cached] for row in self._rows())
-        return ratio(period * self.tokens, self.samples)
+        return ratio(period, self.period)
 
     def estimated_flops_per_byte(self) -> float:
         """It takes a transfer to be 8 bytes, or 64 with a cache."""
         flops = 9 * self.non_zeros + 3
         if self.ring:
-            flops = ratio(sum(map(sum, list(self._counts().values())[-2:])) * self.tokens, self.samples)
+            flops = ratio(sum(map(sum, list(self._counts().values())[-2:])), self.period)
         return ratio(flops, self.estimated_transfers() * (64 if self.cached else 8))
 
     def _rows(self) -> list[Row]:
         """For a token's period. Without a ring, for one sample of its loop for HogWild!."""
-        n, f, levels = ratio(self.samples, self.tokens) if self.ring else 1, self.non_zeros, self._levels
+        n, f, levels = self.period if self.ring else 1, self.non_zeros, self._levels
         f2, f3, marks = (self.changed, self.neighbour_changed, n) if self.ring else (0, 0, 0)
         random, stream = (n + 3 * n * f, n + 2 * n * f) if self.ring else (3 + f, 4 * f)
         bit = 3 * levels, 2 * levels
@@ -113,7 +114,7 @@ class Traffic:
         ]
 
     def _counts(self) -> dict[str, tuple[float, float, float]]:
-        n, f = ratio(self.samples, self.tokens), self.non_zeros
+        n, f = self.period, self.non_zeros
         f2, f3 = self.changed, self.neighbour_changed
         return {
             "Spawns": (0, f2, 0),
@@ -130,8 +131,10 @@ class Traffic:
         whole = self.accounts.total("accountTransfers", phases, row.roles, row.kinds)
         return whole - self.accounts.total("accountTransfers", drawing, {Role.PLAIN} & {*row.roles}, row.kinds)
 
-    def text(self) -> str:
-        parts = [self._by_phase(), self._beside_the_study()]
+    def text(self, since: int) -> str:
+        """`since` is the window's first tick."""
+        parts = [f"Only since the last reset of the statistics, at tick {since}"] * bool(since)
+        parts += [self._by_phase(), self._beside_the_study()]
         return "\n\n".join(["archsim traffic table, version 1", *parts]) + "\n"
 
     def _by_phase(self) -> str:
@@ -147,13 +150,12 @@ class Traffic:
 
     def _beside_the_study(self) -> str:
         sides = {name: phases for name, phases in SIDES.items() if self.ring or name in ("Training", "Other")}
-        unit = self.tokens if self.ring else self.samples
+        # If the run stopped early, some samples have had no token yet.
+        units = [ratio(self.samples, self.period), *[self.tokens] * 3] if self.ring else [self.samples] * 2
 
         def line(name: str, measured: Sequence[float], estimates: Sequence[float]) -> list[object]:
-            pairs = [
-                cell for m, e in zip(measured[:-1], estimates, strict=False) for cell in (ratio(m, unit), float(e))
-            ]
-            return [name, *pairs, ratio(measured[-1], unit)]
+            *each, other = map(ratio, measured, units)
+            return [name, *(cell for m, e in zip(each, estimates, strict=False) for cell in (m, float(e))), other]
 
         measured = {row.name: [self._transfers(row, phases) for phases in sides.values()] for row in self._rows()}
         estimated = {row.name: [n * row.transfers[self.cached] for n in row.estimates] for row in self._rows()}

@@ -27,7 +27,7 @@ EVALUATIONS = 8  # An epoch, with a target.
 class Svm(Options):
     """Trains a linear SVM by stochastic gradient descent."""
 
-    state = ("_epochs", "_curve", "_tracked", "_tracking_since", "_ring")
+    state = ("_epochs", "_curve", "_looked_at", "_tracked", "_tracking_since", "_ring", "_window_start")
     statistics = STATISTICS
 
     def load(self, memory: Memory) -> list[Launch]:
@@ -37,7 +37,7 @@ class Svm(Options):
         self._epochs: list[tuple[float, float]] = []  # The objective, and the seconds from tick 0, at the end of each.
         self._curve: list[tuple[float, float, int]] = []  # The same at each evaluation, and the samples so far.
         self._tracked: list[tuple[float, float]] = []  # Each of the machine's own evaluations, and its seconds.
-        self._tracking_since = 0.0
+        self._tracking_since, self._looked_at, self._window_start = 0.0, 0, 0
         witness = self._setup.witness
         self._ring: dict[str, Any] = witness.first_notes() if witness else {"last": 0, **dict.fromkeys(COUNTERS, 0)}
         return self._setup.launches
@@ -54,26 +54,30 @@ class Svm(Options):
     def objective(self) -> float:
         return objective(self._training, self.weights(), self.loss)
 
-    def time_to_target(self) -> float:
-        return next((seconds for value, seconds, _ in self._curve if value <= (self.target_objective or 0)), math.nan)
+    def around_target(self) -> tuple[float, float]:
+        """The times of the last evaluation above the target and of the first that was not."""
+        times = [0.0, *(seconds for _, seconds, _ in self._curve[-2:])]
+        reached = self._curve and self._curve[-1][0] <= (self.target_objective or 0)
+        return (times[-2], times[-1]) if reached else (times[-1], math.nan)
 
     def notified(self, value: int) -> None:
         if value == tracking.STARTED:
             self._tracking_since = self._seconds()
         elif value == tracking.ENDED and self._setup.tracked is not None:
             self._tracked.append((float(self._setup.tracked[0]), self._seconds() - self._tracking_since))
-        elif self._setup.witness:
-            self._setup.witness.hear(self._ring, value, self.simulation.now)
-        else:
+        elif not self._setup.witness:
             self._epochs.append((self.objective(), self._seconds()))
+            self._evaluate(self._epochs[-1][0])
+        elif self._setup.witness.hear(self._ring, value, self.simulation.now) and self._evaluations():
+            # Exchanges move the model while no sample starts. Looking after each could cost more than they do.
+            work = self.process.operations - self._looked_at
+            if work * self._evaluations() >= self._training.non_zeros:
+                self._evaluate(self.objective())
 
     def finished(self) -> None:
-        if self._running:
-            return  # It has reached the target.
-        if self._setup.witness:
+        if self._setup.witness and not self._running:
             self._epochs.append((self.objective(), self._seconds()))
-        if self._evaluations():
-            self._curve.append((self._epochs[-1][0], self._seconds(), len(self._training) * self.epochs))
+            self._evaluate(self._epochs[-1][0], may_stop=False)
 
     def _evaluations(self) -> int:
         return min(self.evaluations or EVALUATIONS * (self.target_objective is not None), len(self._training))
@@ -85,23 +89,32 @@ class Svm(Options):
 
     def _look_in(self) -> int:
         done = self.process.interpreter.entries - 1
-        point = self.objective(), self._seconds()
-        if self._setup.witness and done % len(self._training) == 0:
-            self._epochs.append(point)
-        if self._evaluations():
-            self._curve.append((*point, done))
-        if self.target_objective is not None and point[0] <= self.target_objective:
-            self.stop()
+        if done % len(self._training):
+            self._evaluate(self.objective(), done)
+        elif self._setup.witness:
+            self._epochs.append((self.objective(), self._seconds()))
+            self._evaluate(self._epochs[-1][0], done)
         return self._next_look(done)
+
+    def _evaluate(self, value: float, samples: int | None = None, may_stop: bool = True) -> None:
+        if self._evaluations() and math.isnan(self.around_target()[1]):
+            self._curve.append((value, self._seconds(), samples or self.process.interpreter.entries))
+            self._looked_at = self.process.operations
+            if may_stop and not math.isnan(self.around_target()[1]):
+                self.stop()
 
     def _seconds(self) -> float:
         return float(self.simulation.now * self.simulation.tick)
 
     def read_counters(self) -> Mapping[str, Any]:
+        if self._setup.witness:
+            self._setup.witness.settle(self._ring, self.simulation.now)
         return {**super().read_counters(), **{name: np.array([self._ring[name]], object) for name in COUNTERS}}
 
     def reset_counters(self) -> None:
+        self.read_counters()
         super().reset_counters()
+        self._window_start = self.simulation.now
         self._ring.update(dict.fromkeys(COUNTERS, 0))
 
     def progress(self) -> float:
@@ -118,7 +131,8 @@ class Svm(Options):
 
     def write_results(self, folder: Path) -> None:
         np.save(folder / "model.npy", self.weights())
-        (folder / "traffic.txt").write_text(Traffic(Window(self, self.read_counters(), 0, 0)).text(), "utf-8")
+        traffic = Traffic(Window(self, self.read_counters(), 0, 0))
+        (folder / "traffic.txt").write_text(traffic.text(self._window_start), "utf-8")
         if self._evaluations():
             rows = "".join(f"{samples},{seconds!r},{value!r}\n" for value, seconds, samples in self._curve)
             (folder / "convergence.csv").write_text(f"samples,seconds,objective\n{rows}", "utf-8")
@@ -144,9 +158,7 @@ class Svm(Options):
             )
         if threads > count and not self._setup.witness:
             rows.append(("warning", f"{threads - count:,} threads had no sample to train on"))
-        if self._settings.clusters > len(self._places):
-            rows.append(("warning", f"{self._settings.clusters} clusters share {len(self._places)} nodelets"))
-        return rows
+        return rows + [("note", note) for note in self._setup.notes]
 
     def _method(self) -> str:
         settings = self._settings
@@ -161,12 +173,13 @@ class Svm(Options):
 
     def _goal_rows(self, values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
         if self.target_objective is not None:
-            seconds = self.time_to_target()
-            outcome = "not reached" if math.isnan(seconds) else f"reached after {brief_seconds(seconds)}"
-            yield "target", f"{self.target_objective:,.6g}, {outcome}"
+            before, seconds = self.around_target()
+            reached = f"reached after {brief_seconds(seconds)}; it had not been at {brief_seconds(before)}"
+            yield "target", f"{self.target_objective:,.6g}, {'not reached' if math.isnan(seconds) else reached}"
         if self._tracked:
             seconds, transfers = values[f"{self}.trackingSeconds"], values[f"{self}.phaseTransfers::objective"]
-            cost = f"{brief_seconds(seconds)}, {seconds / self._seconds():.1%} of the run, and {transfers:,} transfers"
+            cost = f"{brief_seconds(seconds)}, {seconds / self._seconds():.1%} of the run"
+            cost += f", and {transfers:,} transfers" * (not self._window_start)
             yield "tracking", f"{len(self._tracked)} evaluations on the machine took {cost}"
 
     def _traffic_rows(self, own: Mapping[str, float]) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from archsim.formats.samples import Samples
 from archsim.workloads.svm.ring import cluster
 from archsim.workloads.svm.ring.cluster import DRAWN, MAX_CLUSTERS, NEWS, STRIDES
 
-COUNTERS = ("tokens", "changed", "neighbourChanged", "exchangeTicks", "waitTicks")
+_PER_TOKEN = ("tokens", "tokenSamples", "changed", "neighbourChanged")
+COUNTERS = (*_PER_TOKEN, "exchangeTicks", "waitTicks")
 
 
 class Witness:
@@ -23,30 +24,41 @@ class Witness:
         self._flags = np.zeros(samples.features, bool)
 
     def first_notes(self) -> dict[str, Any]:
+        """`stall` is, for each cluster, the counter that its time has gone to `since` a tick, or None."""
         each = {name: [0] * len(self._shards) for name in ("running", "since", "exchanged_at")}
-        return {"last": 0, **each, **dict.fromkeys(COUNTERS, 0)}
+        return {"last": 0, "stall": [None] * len(self._shards), **each, **dict.fromkeys(COUNTERS, 0)}
 
-    def hear(self, notes: dict[str, Any], value: int, now: int) -> None:
+    def settle(self, notes: dict[str, Any], now: int, clusters: Iterable[int] | None = None) -> None:
+        for number in range(len(self._shards)) if clusters is None else clusters:
+            if counter := notes["stall"][number]:
+                notes[counter] += now - notes["since"][number]
+            notes["since"][number] = now
+
+    def hear(self, notes: dict[str, Any], value: int, now: int) -> bool:
+        """Returns whether an exchange has ended."""
         news, (count, number) = value % NEWS, divmod(value // NEWS, MAX_CLUSTERS)
-        running, since = notes["running"], notes["since"]
-        if news == cluster.TRAINERS_STARTED:
-            notes["waitTicks"] += now - since[number] if count and not running[number] else 0
-            running[number] += count
-            return
-        running[number] -= news == cluster.TRAINER_ENDED
-        if len(self._shards) > 1 and news == cluster.EXCHANGE_STARTED:
+        if len(self._shards) == 1:
+            return False
+        self.settle(notes, now, [number])
+        notes["running"][number] += count - (news == cluster.TRAINER_ENDED)
+        drawn = self._drawn(number)
+        waits = not notes["running"][number] and drawn < self._total(number)
+        notes["stall"][number] = "exchangeTicks" if news == cluster.EXCHANGE_STARTED else "waitTicks" if waits else None
+        if news == cluster.EXCHANGE_STARTED:
             own, following = self._changed(notes, number), self._changed(notes, (number + 1) % len(self._shards))
-            notes["pending"] = self._count(own, following)
-            notes["exchanged_at"][number] = self._drawn(number)
-        elif len(self._shards) > 1 and news == cluster.EXCHANGE_ENDED:
-            for name, amount in zip(COUNTERS, (1, *notes.pop("pending"), now - since[number]), strict=False):
+            notes["pending"] = 1, drawn - notes["exchanged_at"][number], *self._count(own, following)
+            notes["exchanged_at"][number] = drawn
+        elif news == cluster.EXCHANGE_ENDED:
+            for name, amount in zip(_PER_TOKEN, notes.pop("pending"), strict=True):
                 notes[name] += amount
             notes["last"] = number
-        since[number] = now
+        return news == cluster.EXCHANGE_ENDED
+
+    def _total(self, number: int) -> int:
+        return (len(self._controls[number]) - STRIDES) * len(self._shards[number])
 
     def _drawn(self, number: int) -> int:
-        control = self._controls[number]
-        return min(int(control[DRAWN]), (len(control) - STRIDES) * len(self._shards[number]))
+        return min(int(self._controls[number][DRAWN]), self._total(number))
 
     def _changed(self, notes: dict[str, Any], number: int) -> NDArray[Any]:
         """The features of the samples that a cluster has drawn since its last exchange, with repeats."""
