@@ -67,6 +67,11 @@ def test_the_commands_and_the_script_for_traces_run_with_the_parts_in_python(cli
         assert read_stats(f"{name}/stats.txt")[0]["system.cache.prefetcher.pfIssued"] > 0
 
 
+@pytest.mark.parametrize("page", ["program-traces.md", "hogwild-plus-plus.md"])
+def test_a_pages_first_commands_run(cli, page):
+    assert {cli(*shlex.split(line)[1:]).status for line in examples(page, "sh")[0].splitlines()} == {0}
+
+
 def test_every_intrinsic_is_in_the_manual():
     page = (PROJECT / "docs" / "kernels.md").read_text()
     assert [name for name in program.__all__ if name.islower() and not re.search(rf"`@?{name}\b", page)] == []

@@ -23,7 +23,8 @@ def _logarithmic(axes: Axes, ticks: Sequence[int], **labels: str) -> None:
 
 def time_to_target() -> None:
     job = {"dataset": "news20", "samples": 2000, "epochs": 8, "target_objective": TARGET, "evaluations": 16}
-    series = {"HogWild!": {}} | {f"{m} clusters": SPARSE | {"algorithm": "hogwild++", "clusters": m} for m in (2, 4, 8)}
+    series: dict[str, dict[str, Any]] = {"HogWild!": {}}
+    series |= {f"{m} clusters": SPARSE | {"algorithm": "hogwild++", "clusters": m} for m in (2, 4, 8)}
     sizes = 8, 16, 32, 64
     found = measure({(name, n): job | flags | {"nodelets": n} for name, flags in series.items() for n in sizes})
     figure = Figure(figsize=(5, 3.3), layout="constrained")
