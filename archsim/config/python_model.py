@@ -118,6 +118,9 @@ class PythonModel(SimObject):
         self._debug: Callable[[str], None] | None = None
         self.reset_counters()
         self._scripted = ScriptedComponent(simulation.queue, self)
+        answering = [n for n, wire in enumerate(self._wires) if self._ports[wire.port].role == "response"]
+        if len(answering) == 1:
+            self._scripted.upstream = answering[0]
         return self._scripted
 
     def read_counters(self) -> Mapping[str, Any]:

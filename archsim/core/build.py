@@ -1,5 +1,7 @@
 """How archsim's Cython modules are compiled, and plugins' too. setup.py runs this file before archsim exists."""
 
+import multiprocessing
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -46,6 +48,7 @@ def extensions(sources: Iterable[str | Path], shared_utility: str | None = None)
         compiler_directives=DIRECTIVES,
         include_path=[".", str(Path(__file__).resolve().parents[2])],
         build_dir="build/cython",
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,  # Children need refuse_hint.
         shared_utility_qualified_name=shared_utility,
     )
     return compiled

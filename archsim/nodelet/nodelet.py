@@ -5,13 +5,15 @@ from __future__ import annotations
 from archsim.config.param import Param
 from archsim.config.ports import EndpointPort, VectorRequestPort
 from archsim.config.proxy import Parent
+from archsim.config.python_model import PythonModel
 from archsim.config.simobject import SimObject
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import behind, capacities_behind
+from archsim.mem.base import MemoryObject, behind, capacities_behind
 from archsim.mem.cache import MemSideCache
 from archsim.mem.dram.controller import MemCtrl
+from archsim.mem.monitor import CommMonitor
 from archsim.mem.simple_memory import SimpleMemory
 from archsim.nodelet.engine import Engine
 from archsim.program.costs import InstructionCosts
@@ -20,6 +22,7 @@ from archsim.program.workload import MEM_OPS, SPAWNS, Place
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Total, Utilization, ratio
 
 MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach a word", "Count")
+_PASS_CHARGES_ON = MemSideCache, CommMonitor, PythonModel
 
 
 class Nodelet(Place):
@@ -115,6 +118,12 @@ class Nodelet(Place):
         if len(channels) == 1:
             return channels[0]
         return min(channels) // self.interleave * self.interleave * len(channels)
+
+    def charges_transfers(self) -> bool:
+        return all(
+            isinstance(member, (SimpleMemory, MemCtrl) if isinstance(member, MemoryObject) else _PASS_CHARGES_ON)
+            for member in behind(self.mem_side)
+        )
 
     def has_cache(self) -> bool:
         return any(isinstance(member, MemSideCache) for member in behind(self.mem_side))

@@ -1,5 +1,6 @@
 """A program's traffic by phase, role of the array, and kind of operation, as the machine has counted it."""
 
+import math
 from collections.abc import Collection
 
 from archsim.program.memory import Role
@@ -17,7 +18,8 @@ class Accounts:
 
     def __init__(self, window: Window) -> None:
         self._counters = window.counters
-        self.phases: list[str] = list(window.owner.phases)
+        self.knows_transfers: bool = window.owner.knows_transfers
+        self.phases: list[str] = list(window.owner.phase_names)
 
     def by_phase(self, counter: str) -> dict[str, float]:
         sums = self._counters[counter].reshape(len(self.phases), -1).sum(axis=1)
@@ -42,6 +44,8 @@ class Accounts:
     ) -> float:
         """Over some phases, or all. `roles` and `kinds` narrow a cell's counter."""
         phases = self.phases if phases is None else phases
+        if counter in ("accountTransfers", "accountBytes") and not self.knows_transfers:
+            return math.nan
         if not counter.startswith("account"):
             return sum(value for phase, value in self.by_phase(counter).items() if phase in phases)
         return sum(

@@ -64,6 +64,7 @@ cdef class Process(Component):
     cdef Fifo* waiters        # Blocked threads, in order of arrival, hashed by the word that they wait on.
     cdef PhaseCounters* phases
     cdef Account* accounts
+    cdef uint64_t account_count
     cdef Work* work  # The interpreter's.
 
     # Returns a new thread, not yet placed. Tables may move.
@@ -108,6 +109,8 @@ cdef inline void count_posted(Process self, uint32_t phase, uint32_t size) noexc
 
 
 cdef inline void count_charge(Process self, int64_t account, Charge what) noexcept nogil:
+    if <uint64_t>(account - 1) >= self.account_count:  # A model on the way may have made up the request.
+        return
     self.accounts[account - 1].accountMisses += what.misses
     self.accounts[account - 1].accountTransfers += what.transfers
     self.accounts[account - 1].accountBytes += what.bytes

@@ -38,7 +38,8 @@ cdef class Process(Component):
         self.census = <Census*>self.add_state("census", CENSUS, 1)
         self.waiters = <Fifo*>self.add_state("waiters", FIFO, WAIT_BUCKETS)
         self.phases = <PhaseCounters*>self.add_counters(PHASE_COUNTERS, len(program.phases))
-        self.accounts = <Account*>self.add_counters(ACCOUNT, len(program.phases) * ROLES * KINDS)
+        self.account_count = len(program.phases) * ROLES * KINDS
+        self.accounts = <Account*>self.add_counters(ACCOUNT, self.account_count)
         self.work = interpreter.work
         self.counters.append(interpreter.work_table)
         self.state.update(interpreter.state)

@@ -34,7 +34,7 @@ SPAWNS = Total("spawns", "Threads spawned", "Count")
 
 def _by_phase(name: str, description: str, unit: str, counter: str, needs_cache: bool = False) -> Formula:
     def compute(window: Window) -> dict[str, float] | None:
-        if needs_cache and not window.owner.has_caches:
+        if not (window.owner.has_caches if needs_cache else window.owner.knows_transfers):
             return None
         sums = Accounts(window).by_phase(counter)
         return sums | {"total": sum(sums.values())}
@@ -47,7 +47,7 @@ class ProgramWorkload(Workload):
 
     abstract = True
 
-    state: ClassVar[tuple[str, ...]] = ("_result", "_running")
+    state: ClassVar[tuple[str, ...]] = ("_result", "_main_threads_left")
 
     max_threads = Param.Int(
         2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28, timing=True
@@ -73,7 +73,7 @@ class ProgramWorkload(Workload):
         """Runs when a kernel calls `notify(value)`."""
 
     def finished(self) -> None:
-        """Runs when the main threads have ended, or at `stop`."""
+        """Runs when the main threads have ended, or at `end_now`."""
 
     @property
     def result(self) -> float | None:
@@ -81,8 +81,12 @@ class ProgramWorkload(Workload):
         return self._result
 
     @property
-    def phases(self) -> Sequence[str]:
+    def phase_names(self) -> Sequence[str]:
         return self._phases
+
+    @property
+    def knows_transfers(self) -> bool:
+        return all(place.charges_transfers() for place in self._places)
 
     @property
     def has_caches(self) -> bool:
@@ -96,14 +100,14 @@ class ProgramWorkload(Workload):
     def create(self, simulation: Simulation) -> Process:
         self._places = self._find_places()
         self._result: float | None = None
-        self._recording: Recording | None = None
-        interpreter = self.interpreter(Memory([place.capacity() for place in self._places], self.path()))
-        self._running = len(self._starts)
+        self._trace_recording: Recording | None = None
+        interpreter = self.make_interpreter(Memory([place.capacity() for place in self._places], self.path()))
+        self._main_threads_left = len(self._main_threads)
         self._phases = interpreter.program.phases
         return Process(simulation.queue, interpreter, self, self.max_threads)
 
-    def interpreter(self, memory: Memory) -> Interpreter:
-        """Also sets `_starts`, the place and the arguments of each main thread, and `_returns`."""
+    def make_interpreter(self, memory: Memory) -> Interpreter:
+        """Also sets `_main_threads`, the place and the arguments of each main thread, and `_returns`."""
         loaded = self.load(memory)
         launches = list(loaded) if isinstance(loaded, (list, tuple)) and loaded else [loaded]
         if not all(isinstance(launch, Launch) for launch in launches):
@@ -112,21 +116,21 @@ class ProgramWorkload(Workload):
         entry = bound[0].entry
         if any(other.entry != entry for other in bound):
             raise ConfigError(f"{self.path()}: all Launches must have one kernel, with the same types of argument")
-        self._starts = [(each.place, each.words) for each in bound]
+        self._main_threads = [(each.place, each.words) for each in bound]
         self._returns = source_of(entry.kernel).returns
         program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics))
         if self.trace_out is None:
             return Interpreter(program, memory.arrays)
         if Path(self.trace_out).resolve() in (Path(path).resolve() for path in getattr(self.simulation, "inputs", ())):
             raise ConfigError(f"{self}.trace_out is one of the run's inputs; give it another name")
-        self._recording = Recording(
+        self._trace_recording = Recording(
             self.trace_out, program, memory, [each.place for each in bound], type(self).__name__
         )
-        return self._recording.recorder
+        return self._trace_recording.recorder
 
     def startup(self) -> None:
         self.simulation.begin(self)
-        for number, (place, words) in enumerate(self._starts):
+        for number, (place, words) in enumerate(self._main_threads):
             stream = self.simulation.stream(f"{self.path()}[{number}]" if number else self.path())
             self._places[place].launch(self.process.start(words, stream))
 
@@ -137,11 +141,11 @@ class ProgramWorkload(Workload):
     def main_ended(self, bits: int) -> None:
         if self._returns:
             self._result = np.int64(bits).view(np.float64).item() if self._returns is Type.FLOAT else bits
-        self._running -= 1
-        if not self._running:
-            self.stop()
+        self._main_threads_left -= 1
+        if not self._main_threads_left:
+            self.end_now()
 
-    def stop(self) -> None:
+    def end_now(self) -> None:
         """Ends the workload at this tick, whatever its threads still had to do."""
         if self in self.simulation.activities:
             self.finished()
@@ -149,8 +153,8 @@ class ProgramWorkload(Workload):
             self.simulation.end(self)
 
     def finish_files(self) -> None:
-        if self._recording:
-            self._recording.finish(whole=not self._running)
+        if self._trace_recording:
+            self._trace_recording.finish(whole=not self._main_threads_left)
 
     def state_arrays(self) -> Mapping[str, Any]:
         return {f"array{number}": array.values for number, array in enumerate(self.process.interpreter.arrays)}
@@ -212,6 +216,10 @@ class Place(SimObject):
     def capacity(self) -> int:
         """Bytes of memory."""
         raise NotImplementedError
+
+    def charges_transfers(self) -> bool:
+        """Whether its memory says which operation each transfer was for."""
+        return False
 
     def has_cache(self) -> bool:
         return False

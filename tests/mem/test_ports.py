@@ -1,9 +1,11 @@
 """What a nodelet sends through its memory port, seen by a memory written in Python."""
 
+import math
+
 import pytest
 
 import archsim
-from archsim.objects import MessageNetwork, Nodelet, Root, System
+from archsim.objects import MessageNetwork, Nodelet, Root, Svm, System
 from archsim.plugin import Command, MemoryObject, PythonModel
 from archsim.program import Array, fetch_add, flush, kernel, spawn
 from tests.helpers import NS, Program
@@ -68,6 +70,13 @@ def test_refused_requests_are_sent_again_in_order():
 def test_each_channel_sees_its_share_of_addresses_without_gaps(interleave, share):
     channels = requests(Program(read_together, lambda m: [m.local([0] * 20)]), 3, interleave=interleave)
     assert [[p.address for p in channel._taken] for channel in channels] == [list(range(0, 8 * n, 8)) for n in share]
+
+
+def test_transfers_by_phase_are_left_out_where_the_memory_does_not_charge_them():
+    requests(Svm(samples=4, epochs=1))
+    values = archsim.stats.values()
+    assert "system.workload.phaseTransfers::total" not in values
+    assert math.isnan(values["system.workload.transfersPerSample::total"])
 
 
 @kernel

@@ -312,7 +312,7 @@ class Machine:
         self.waiters: defaultdict[tuple[int, int], deque[Thread]] = defaultdict(deque)
         self.nodelets = [Nodelet(self, config, tick) for config in system.nodelet]
         self.born = self.bytes_sent = 0
-        arguments = [from_bits(word) for word in system.workload._starts[0][1]]
+        arguments = [from_bits(word) for word in system.workload._main_threads[0][1]]
         self.nodelets[0].admit(Thread(self, 0, arguments, instance.stream(system.workload.path())), 0)
 
     def send(self, at: int, to: int, size: int, hold: int, deliver: Any, payload: Any, now: int) -> None:

@@ -32,7 +32,7 @@ class ProgramTrace(ProgramWorkload):
         if self.trace_out is not None:
             raise ConfigError(f"{self}.trace_out does not apply: a replay has the operations of its trace")
 
-    def interpreter(self, memory: Memory) -> Replayer:
+    def make_interpreter(self, memory: Memory) -> Replayer:
         self._about = about = read_description(self.trace)
         self._file = os.open(self.trace, os.O_RDONLY)
         try:
@@ -54,7 +54,7 @@ class ProgramTrace(ProgramWorkload):
     def ran_out(self) -> None:
         if self._about["whole"]:
             raise InputError(self.trace, None, "the trace is damaged: a thread's steps stop before its end")
-        self.stop()
+        self.end_now()
 
     def progress(self) -> float:
         return float(self._replayer.steps / max(1, self._about["steps"]))
@@ -105,8 +105,8 @@ class ProgramTrace(ProgramWorkload):
             shape["live"] = within(entry["live"], MAX_FRAME + 1)
             shape["tally"] = [within(count, MAX_INSTRUCTIONS + 64) for count in entry["tally"]]
             child_live[pc] = within(entry.get("childLive", child_live[pc]), MAX_FRAME + 1)
-        self._starts = [(within(scaled(place), memory.places), []) for place in about["starts"]]
-        within(len(self._starts) - 1, within(about["threads"], 2**60))
+        self._main_threads = [(within(scaled(place), memory.places), []) for place in about["starts"]]
+        within(len(self._main_threads) - 1, within(about["threads"], 2**60))
         str(about["workload"]), within(about["steps"], 2**64), bool(about["whole"])
         self._returns = None
         program = Program(

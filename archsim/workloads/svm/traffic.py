@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -76,7 +77,8 @@ class Traffic:
             "_".join([phase, *[role.name.lower()] * bool(role), kind]): value
             for (phase, role, kind), value in self.accounts.cells(counter).items()
         }
-        return named | {"total": sum(named.values())}
+        known = counter == "accountOps" or self.accounts.knows_transfers
+        return named | {"total": sum(named.values())} if known else dict.fromkeys([*named, "total"], math.nan)
 
     # The study.
 

@@ -44,7 +44,7 @@ class Svm(Options):
 
     def init(self) -> None:
         interpreter = self.process.interpreter
-        interpreter.watched, interpreter.on_watch = self.phases.index("margin"), self._look_in
+        interpreter.watched, interpreter.on_watch = self.phase_names.index("margin"), self._look_in
         interpreter.watch_until(self._next_look(0))
 
     def weights(self) -> NDArray[np.float64]:
@@ -75,7 +75,7 @@ class Svm(Options):
                 self._evaluate(self.objective())
 
     def finished(self) -> None:
-        if self._setup.witness and not self._running:
+        if self._setup.witness and not self._main_threads_left:
             self._epochs.append((self.objective(), self._seconds()))
             self._evaluate(self._epochs[-1][0], may_stop=False)
 
@@ -101,7 +101,7 @@ class Svm(Options):
             self._curve.append((value, self._seconds(), samples or self.process.interpreter.entries))
             self._looked_at = self.process.operations
             if may_stop and not math.isnan(self.around_target()[1]):
-                self.stop()
+                self.end_now()
 
     def _seconds(self) -> float:
         return float(self.simulation.now * self.simulation.tick)
@@ -183,7 +183,7 @@ class Svm(Options):
             yield "tracking", f"{len(self._tracked)} evaluations on the machine took {cost}"
 
     def _traffic_rows(self, own: Mapping[str, float]) -> Iterator[tuple[str, str]]:
-        if own["samplesTrained"] and own["trafficTransfers::total"]:
+        if own["samplesTrained"] and self.knows_transfers:
             study = [""] * 2
             if self.loop == "study" or own["tokens"]:
                 study = [
