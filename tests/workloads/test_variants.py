@@ -223,6 +223,12 @@ def test_the_first_sparse_token_visits_just_what_the_two_clusters_changed():
     assert 0 < v["neighbourChangedFeatures"] < v["changedFeatures"]
 
 
+@pytest.mark.parametrize(("flags", "limit"), [("locked", "the lock"), ("hogwild++ --tau1 17", "the token")])
+def test_the_summary_names_what_held_the_trainers_back(cli, flags, limit):
+    out = cli("se.py", "--samples", 200, "--epochs", 1, "--algorithm", *flags.split()).out
+    assert re.search(f"^bottleneck +{limit}", out, re.MULTILINE)
+
+
 def test_stalls_and_periods_are_right_in_any_window():
     instance = build(Svm(**SMALL | SPARSE, clusters=3, tau1=17), 4, machine="emu-chick")
     stalled = 0

@@ -160,6 +160,13 @@ class Svm(Options):
             rows.append(("warning", f"{threads - count:,} threads had no sample to train on"))
         return rows + [("note", note) for note in self._setup.notes]
 
+    def own_limit(self, values: Mapping[str, float]) -> str | None:
+        if (stalled := values.get(f"{self}.stallFraction::total", 0)) > 0.5:
+            return f"the token, for which trainers were stopped {stalled:.0%} of the time"
+        if self.algorithm == "locked" and self._settings.threads > 1:
+            return "the lock, which lets one thread train at a time"
+        return None
+
     def _method(self) -> str:
         settings = self._settings
         ring = (
