@@ -23,7 +23,7 @@ def test_each_flag_prints_a_line_for_what_the_statistics_count(cli):
     assert len(printed["Migration"]) == values["system.migrations"]
     assert len(printed["Memory"]) == values["system.memOps"]
     assert sum(int(text.split()[3]) for *_, text in printed["Network"]) == values["system.network.linkBytes::total"]
-    assert re.fullmatch(r"thread 1 issues SPAWN_AT teams.first\[0\] at hogwild.py:\d+", printed["Exec"][0][2])
+    assert re.fullmatch(r"thread 1 issues SPAWN_AT teams.first\[0\] at sgd.py:\d+", printed["Exec"][0][2])
     assert cli("-q", "--debug-flags", "All", *QUICK).status == cli("diff", "plain", "m5out").status == 0
 
 

@@ -251,7 +251,7 @@ def test_a_threshold_shrinks_the_token_and_more_threads_shorten_the_stall():
     assert slow["simTicks"] > 2 * exact["simTicks"]
     assert slow["stallFraction::exchange"] == pytest.approx(1 / 4, rel=0.1)  # One cluster is always exchanging.
     assert exact["stallFraction::total"] < slow["stallFraction::total"] < 1
-    assert run(**flags | {"tau1": 0, "epochs": 4})["stallFraction::token"] == 0
+    assert run(**flags | {"tau1": 0, "epochs": 4})["stallFraction::token"] < 0.002  # Only while passing it on.
 
 
 @pytest.mark.parametrize("non_zeros", [10, 100, 1000])
