@@ -120,15 +120,7 @@ def test_a_run_removes_the_last_runs_model_but_not_the_users_files(cli):
     cli("se.py", *QUICK)
     Path("m5out/notes.txt").write_text("mine")
     cli("se.py", "--workload", "histogram", "--size", 100)
-    assert visible() == [
-        "config.dot",
-        "config.ini",
-        "config.json",
-        "notes.txt",
-        "stats.json",
-        "stats.txt",
-        "traffic.txt",
-    ]
+    assert visible() == ["config.dot", "config.ini", "config.json", "notes.txt", "stats.json", "stats.txt"]
 
 
 def test_max_tick_takes_ticks_or_a_time(cli):
