@@ -49,6 +49,7 @@ def summarize(instance: Instance) -> Summary:
         shares = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
         own = next(filter(None, (workload.own_limit(values) for workload in instance.workloads)), None)
         rows += [("mean (peak) use", ", ".join(shares)), ("bottleneck", bottleneck(loads, own))]
+    rows += [("warning", text) for text in instance.warnings]
     rows += [("restore", note) for note in instance.notes]
     return Summary(rows, loads, [workload.path() for workload in instance.workloads])
 

@@ -11,7 +11,7 @@ from archsim.core.component cimport now, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport Fifo, Pool, Table, probe, struct_dtype, take
 from archsim.core.timing cimport Tick, later
-from archsim.net.flows cimport SOLVE_PRIORITY, Flows, Sender
+from archsim.net.flows cimport SOLVE_PRIORITY, Flows, Sender, count_sent
 
 
 cpdef enum Flag:
@@ -23,6 +23,8 @@ cpdef enum Flag:
     WATCHED = 32
     RELAYED = 64  # The relay carries it out, and says when it has left and ended.
     NOTED = 128   # The relay hears of its end.
+    CLAIMS = 256  # It uses the links of a group whose collectives are reused.
+    REUSED = 512  # It stands for a whole run of such a collective.
 
 
 cdef enum:
@@ -51,6 +53,16 @@ cdef struct Task:
     uint32_t flags
     uint32_t first_wait      # Both lists end where the next task's begin.
     uint32_t first_follower
+    uint32_t claims[2]       # Rows of the claims, or 0.
+
+
+# Who uses the links of a group whose collectives are reused. It follows from the tasks' progress, so it is not state.
+cdef struct Claim:
+    Tick since       # The last change.
+    uint32_t users   # Firings that have started and not ended.
+    uint32_t reused  # Those of them that stand for a collective.
+    uint32_t first   # The task of the last such firing,
+    uint32_t second  # and that of the last other firing.
 
 
 cdef struct Wait:
@@ -98,7 +110,7 @@ cdef struct Run:
     Fifo ready
     uint64_t required    # Tasks that have yet to end.
     uint64_t in_flight   # Firings that have started and not ended.
-    uint64_t foreground  # Those of them that are not background traffic.
+    uint64_t foreground  # Those of them that are not background traffic. The run waits only for these.
     uint64_t transfers
     uint64_t gpus
     uint64_t steps
@@ -121,6 +133,7 @@ cdef struct Counters:
 
 
 TASK = struct_dtype((<Task*>probe())[0], sizeof(Task))
+CLAIM = struct_dtype((<Claim*>probe())[0], sizeof(Claim))
 WAIT = struct_dtype((<Wait*>probe())[0], sizeof(Wait))
 FOLLOWER = struct_dtype((<Follower*>probe())[0], sizeof(Follower))
 PROGRESS = struct_dtype((<Progress*>probe())[0], sizeof(Progress))
@@ -134,6 +147,7 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 cdef class Engine(Sender):
     cdef public Flows network
     cdef public object relay  # It numbers tasks from 0.
+    cdef public object on_overlap  # Hears of a claim's row and of two tasks that held it at once, all from 0.
     cdef list news            # Of the relay's flows, until `proceed`.
     cdef bint has_news
     cdef object on_end
@@ -141,6 +155,8 @@ cdef class Engine(Sender):
     cdef Task* tasks
     cdef Wait* waits
     cdef Follower* followers
+    cdef Claim* claims
+    cdef Table claim_table
     cdef Table progress_table
     cdef Progress* progress
     cdef Resource* resources
@@ -157,6 +173,8 @@ cdef class Engine(Sender):
         self.constants, self.on_end, self.devices = (tasks, waits, followers), on_end, devices
         self.news = []
         self.tasks, self.waits, self.followers = <Task*>tasks.data, <Wait*>waits.data, <Follower*>followers.data
+        self.claim_table = Table(CLAIM, tasks.array["claims"].max() + 1)
+        self.claims = <Claim*>self.claim_table.data
         self.progress = <Progress*>self.add_state("progress", PROGRESS, tasks.rows - 1)
         self.progress_table = self.state["progress"]
         self.resources = <Resource*>self.add_state("resources", RESOURCE, resources + 1)
@@ -176,6 +194,13 @@ cdef class Engine(Sender):
             self.progress[task].cursor = self.tasks[task].first_wait
             wake(self, task)
         self.resume_soon()
+
+    def restore_claims(self):
+        """Has the firings that are under way claim their links again."""
+        cdef uint32_t task
+        for task in range(1, self.progress_table.rows):
+            if self.tasks[task].flags & CLAIMS and self.progress[task].started > self.progress[task].ended:
+                claim(self, task, self.progress[task].started - self.progress[task].ended)
 
     def resume_soon(self):
         enqueue(self.queue, now(self), 0, self.on_resume, 0)
@@ -199,7 +224,11 @@ cdef class Engine(Sender):
         return keep(self, task, False) if task & CHUNK else leave(self, task)
 
     cdef int arrived(self, uint32_t task) except -1 nogil:
-        return keep(self, task, True) if task & CHUNK else end(self, task)
+        if task & CHUNK:
+            return keep(self, task, True)
+        if unlikely(self.tasks[task].flags & FOREGROUND == 0):  # The end of the run may cut a background message off.
+            count_sent(self.network, self.tasks[task].size)
+        return end(self, task)
 
     cdef int proceed(self) except -1 nogil:
         cdef Run* run = self.run
@@ -216,7 +245,7 @@ cdef class Engine(Sender):
                 return enqueue(self.queue, now(self), 0, self.on_resume, 0)
         if not run.contested:
             run.stopping |= run.required == 0 or run.foreground == 0
-            if run.required == 0 and run.in_flight == 0 and not run.closing:
+            if run.required == 0 and run.foreground == 0 and not run.closing:
                 run.closing = True
                 enqueue(self.queue, now(self), SOLVE_PRIORITY + 1, self.on_close, 0)
         return 0
@@ -273,6 +302,8 @@ cdef inline int begin(Engine self, uint32_t task) except -1 nogil:
     own.started += 1
     own.since, own.cursor = now(self), spec.first_wait
     tally(self, spec.flags, 1)
+    if spec.flags & CLAIMS:
+        claim(self, task, 1)
     if spec.time:
         return defer(self, &self.run.timers, self.progress_table, later(now(self), spec.time), self.on_timer, task)
     return act(self, task)
@@ -294,6 +325,8 @@ cdef inline int act(Engine self, uint32_t task) except -1 nogil:
 
 cdef inline int launch(Engine self, const Task* spec, uint64_t size, uint32_t tag) except -1 nogil:
     cdef uint64_t work = size if spec.stretch == 1 else <uint64_t>min(size * spec.stretch + 0.5, 1.8e19)
+    if spec.flags & FOREGROUND:
+        count_sent(self.network, size)
     return self.network.start(spec.lane - 1, size, work, spec.latency, tag)
 
 
@@ -321,6 +354,8 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
         self.run.required -= 1
         self.run.ended = now(self)
     tally(self, spec.flags, -1)
+    if spec.flags & CLAIMS:
+        claim(self, task, -1)
     trace(self, not spec.flags & COMPUTES, task, own.ended - 1, own.since, now(self))
     if spec.flags & WATCHED:
         integrate(self.run, now(self))
@@ -348,6 +383,28 @@ cdef inline void tally(Engine self, uint32_t flags, int64_t change) noexcept nog
     run.foreground += change * (flags & FOREGROUND != 0)
     run.transfers += change * (flags & COMMUNICATES != 0)
     run.gpus += change * (flags & ON_GPU != 0)
+
+
+cdef int claim(Engine self, uint32_t task, int32_t change) except -1 nogil:
+    """Counts a firing's start or end. A reused collective must be the only user of its links while time passes."""
+    cdef Task* spec = self.tasks + task
+    cdef Claim* links
+    cdef int position
+    for position in range(2):
+        if spec.claims[position] == 0:
+            continue
+        links = self.claims + spec.claims[position]
+        if links.reused and links.users > 1 and links.since < now(self):
+            with gil:
+                self.on_overlap(spec.claims[position] - 1, links.first - 1, links.second - 1)
+        if change > 0 and spec.flags & REUSED and not links.reused:
+            links.first = task
+        elif change > 0:
+            links.second = task
+        links.users += change
+        links.reused += change if spec.flags & REUSED else 0
+        links.since = now(self)
+    return 0
 
 
 cdef int timer(PyObject* self, uint32_t task) except -1 nogil:

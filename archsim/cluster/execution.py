@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from archsim.cluster import engine
 from archsim.cluster.devices import Kind
 from archsim.cluster.engine import Engine, Flag
-from archsim.cluster.layout import Layout
+from archsim.cluster.layout import Ints, Layout
 from archsim.cluster.lowering import Lowered
 from archsim.cluster.nodelets.relay import Relay
-from archsim.cluster.reuse import Rehearse, Reuse
-from archsim.cluster.routing import route
+from archsim.cluster.reuse import Reuse, Symmetry
+from archsim.cluster.rounding import require_fine_tick, rounding_error
+from archsim.cluster.routing import Paths, route
 from archsim.cluster.tasks import Job, Role
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK
 from archsim.core.files import digest
-from archsim.core.simulation import Simulation
+from archsim.core.simulation import FINEST_TICK, Simulation
 from archsim.core.table import Table
 from archsim.net.flows import Flows
 
@@ -36,9 +37,9 @@ class Execution:
         simulation: Simulation,
         on_end: Callable[[], object],
         relay: Relay | None = None,
-        rehearse: Rehearse | None = None,
+        symmetry: Symmetry | None = None,
     ) -> None:
-        self.relay, self._rehearse = relay, rehearse
+        self.relay, self._symmetry, self._simulation = relay, symmetry, simulation
         self.reuse: Reuse | None = None
         self._lowered, self._layout, self._tick = lowered, layout, float(simulation.tick)
         self.graph, self.choices = lowered.graph(), lowered.choices
@@ -62,14 +63,21 @@ class Execution:
         self._time_computation(seconds, slowdown)
         if relay:
             self._hand_over(relay, seconds)
+        self._check_rounding_of_computation(seconds)
         self._route(seconds, lanes, simulation.stream("routes"))
         rows["time"] = self._ticks(seconds)
         if self.reuse:
             rows["count"][self.reuse.inner] = 0
-            rows["time"][lowered.launch[self.reuse.rows]] = self.reuse.ticks
+            rows["time"][self.reuse.launches] = self.reuse.ticks
+            rows["claims"] = self.reuse.claims + 1
+            rows["flags"][rows["claims"].any(axis=1)] |= Flag.CLAIMS.value
+            rows["flags"][self.reuse.launches] |= Flag.REUSED.value
         self._link(tables[1].array, tables[2].array)
         resources = max(devices, int(lanes.max(initial=0)))
         self.engine = Engine(simulation.queue, *tables, resources, devices, on_end)
+        if self.reuse and symmetry:
+            groups = self.reuse.groups
+            self.engine.on_overlap = lambda group, first, second: symmetry.on_overlap(groups[group], first, second)
 
     def connect(self, flows: Flows) -> None:
         flows.connect(self.engine, self._layout.links.bandwidth * self._tick, *self._lanes)
@@ -79,7 +87,15 @@ class Execution:
 
     def credit(self, flows: Flows) -> None:
         if self.reuse:
-            self.reuse.credit(self.engine.state["progress"].array["ended"][1:], *(t.array for t in flows.counters))
+            progress = self.engine.state["progress"].array[1:]
+            self.reuse.credit(progress, self._simulation.now, *(table.array for table in flows.counters))
+
+    def restored(self) -> None:
+        """Rebuilds what a checkpoint does not hold."""
+        self.engine.restore_claims()
+        if self.reuse:
+            self.credit(self.engine.network)
+            self.reuse.retime(self.engine.state["progress"].array[1:])
 
     def digest(self) -> str:
         """Of all but the times."""
@@ -184,8 +200,6 @@ class Execution:
         paths = route(
             self._layout, tasks["source"][firsts], tasks["target"][firsts], lowered.stripe[numbers][firsts], seed
         )
-        if self._rehearse:
-            self.reuse = Reuse(lowered, numbers, path, paths, self._rehearse)
         linked = np.diff(paths.offsets) > 0
         self._lanes = np.append(0, paths.offsets[1:][linked]), paths.hops, tasks["weight"][firsts][linked]
         rows["lane"][numbers] = (np.cumsum(linked) * linked)[path]
@@ -195,6 +209,26 @@ class Execution:
         overhead = self._layout.transport.overhead(tasks["size"] / tasks["parts"])
         seconds[numbers] = overhead * paths.remote[path] + tasks["seconds"] * ~linked[path]
         rows["flags"][numbers[tasks["role"] != Role.BACKGROUND]] |= Flag.COMMUNICATES.value
+        if self._simulation.tick > FINEST_TICK:
+            self._check_rounding_of_transfers(numbers, seconds[numbers], path, paths)
+        if self._symmetry:
+            self.reuse = Reuse(lowered, numbers, path, paths, self._symmetry)
+
+    def _check_rounding_of_computation(self, seconds: NDArray[Any]) -> None:
+        tasks, tick = self._lowered.tasks, self._simulation.tick
+        if tick > FINEST_TICK:
+            timed = np.flatnonzero((tasks["job"] != Job.TRANSFER) & (tasks["role"] != Role.BACKGROUND))
+            counts = self._rows["count"][timed].astype(float)
+            require_fine_tick(tick, "computations", counts, seconds[timed], rounding_error(seconds[timed], tick))
+
+    def _check_rounding_of_transfers(self, numbers: Ints, overhead: NDArray[Any], path: Ints, paths: Paths) -> None:
+        """A flow's time depends on the others, so it counts as its time alone, and as wrong by half a tick."""
+        tasks, tick = self._lowered.tasks[numbers], self._simulation.tick
+        latency = paths.latency[path] + tasks["seconds"]
+        flowing = tasks["size"] / tasks["parts"] / tasks["efficiency"] / paths.bandwidth(self._layout)[path]
+        errors = rounding_error(overhead, tick) + rounding_error(latency, tick) + np.minimum(flowing, self._tick / 2)
+        counts = self._rows["count"][numbers] * (tasks["role"] != Role.BACKGROUND).astype(float)
+        require_fine_tick(tick, "transfers", counts, overhead + latency + flowing, errors)
 
     def _link(self, waits: NDArray[Any], followers: NDArray[Any]) -> None:
         given = self._lowered.waits

@@ -2,12 +2,45 @@
 
 from __future__ import annotations
 
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
 from archsim.cluster.gpus import GPUS, Gpu
-from archsim.config.param import Param
+from archsim.config import units
+from archsim.config.param import Declare, Param
+from archsim.config.parameter import ValueType
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
 
 MAX_NODES = 16_384
+
+
+class Share(NamedTuple):
+    """A share of another bandwidth, written as 77% or as 345/450."""
+
+    value: Fraction
+    text: str
+
+
+def _parse_rate_or_share(value: object) -> Fraction | Share:
+    if isinstance(value, Share):
+        return value
+    if not isinstance(value, str) or not (match := _SHARE.fullmatch(value.strip())):
+        rate: Fraction = Param.Bandwidth(None, "A rate").parse(value)
+        return rate
+    part, whole = Fraction(match["part"]), Fraction(match["whole"] or 100)
+    if not 0 < part <= whole:
+        raise ValueError("a share must be above 0, and at most 100%")
+    return Share(part / whole, match[0])
+
+
+def _show_rate_or_share(value: Fraction | Share) -> str:
+    return value.text if isinstance(value, Share) else units.show_bandwidth(value)
+
+
+_SHARE = re.compile(r"(?P<part>\d{1,9}(\.\d{1,9})?) ?(%|/ ?(?P<whole>\d{1,9}(\.\d{1,9})?))", re.ASCII)
+_RateOrShare = Declare(ValueType("RATE|SHARE", _parse_rate_or_share, _show_rate_or_share, timing=True))
 
 
 class AnyHost(SimObject):
@@ -31,7 +64,9 @@ class Host(AnyHost):
     gpu_efficiency = Param.Float(
         0.5, "Share of its peak flop/s that a GPU reaches", minimum=1e-6, maximum=1, timing=True
     )
-    gpu_bandwidth = Param.Bandwidth(None, "Rate at which a GPU can send, and receive, over all of its links")
+    gpu_bandwidth = _RateOrShare(
+        None, "Rate at which a GPU can send, and receive, over all of its links; or a share of nvlink_bandwidth"
+    )
     nvlink = Param.Bool(True, "Whether an NVSwitch joins the GPUs")
     nvlink_bandwidth = Param.Bandwidth("300GB/s", "Bandwidth between a GPU and the NVSwitch")
     pcie_switches = Param.Int(
@@ -70,6 +105,13 @@ class Host(AnyHost):
         return self._model or Gpu(
             peak.half_flops * share, peak.single_flops * share, self.gpu_memory or peak.memory, peak.memory_bandwidth
         )
+
+    @property
+    def gpu_rate(self) -> Fraction | None:
+        """`gpu_bandwidth` in bytes a second. A slow NVLink does not take from a GPU what its PCIe link can carry."""
+        if isinstance(self.gpu_bandwidth, Share):
+            return max(self.gpu_bandwidth.value * self.nvlink_bandwidth, self.pcie_bandwidth or Fraction(0))
+        return self.gpu_bandwidth
 
     @property
     def has_nvswitch(self) -> bool:

@@ -42,9 +42,25 @@ class Inside:
                 self._switch[device] = switch
         for gpu in self._gpus:
             if host.gpu_bandwidth:
-                self._add(gpu, self._port(gpu), host.gpu_bandwidth)
+                self._add(gpu, self._port(gpu), host.gpu_rate)
             if host.has_nvswitch:
                 self._add(self._port(gpu), "nvswitch", host.nvlink_bandwidth, in_tree=False)
+
+    @property
+    def own_nics(self) -> int:
+        """The number of NICs over which a GPU stripes a transfer.
+
+        As in NCCL, a GPU uses only its nearest NICs. It does not borrow those on another PCIe switch, even if
+        no GPU is there to use them.
+        """
+        share = self.host.nics // max(len(self._gpus), 1)
+        counts = []
+        for gpu in range(len(self._gpus)):
+            first = self.host.nic_of(gpu)
+            switches = [self._switch[f"nic{nic}"] for nic in range(first, first + max(share, 1))]
+            counts.append(switches.count(switches[0]))
+        nearest = min(counts, default=1)
+        return min(nearest, self._transport.nics_per_gpu or nearest)
 
     def within(self, source: str, target: str) -> list[int] | None:
         """None if the transport goes through the NIC."""

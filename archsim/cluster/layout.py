@@ -13,6 +13,7 @@ from archsim.cluster.devices import OF_A_GPU, SPAN, Kind, device_name
 from archsim.cluster.host import MAX_NODES, Host
 from archsim.cluster.inside import Inside
 from archsim.cluster.transport import Transport
+from archsim.config.units import brief_bytes
 from archsim.core.errors import ConfigError
 from archsim.net.flow_network import FlowNetwork, Links
 from archsim.net.paths import shortest_paths
@@ -54,6 +55,10 @@ class Fabric:
         return np.where(rows < 0, -1, rows + self.base)
 
 
+def _capped(host: Host, parameter: str, what: str) -> str:
+    return f"{host}.{parameter} caps {what} at {brief_bytes(float(getattr(host, parameter)))}/s"
+
+
 class Layout:
     """What a workload may ask of its cluster: `gpus` and `cpu_nodes` are counts."""
 
@@ -65,6 +70,7 @@ class Layout:
         self.nics, gpus = self.of_hosts("nics"), self.of_hosts("gpus_per_node")
         if max(self.nics.sum(), gpus.sum()) > MAX_PORTS:
             raise ConfigError(f"a cluster has at most {MAX_PORTS:,} GPUs, and as many NICs")
+        self.own_nics = np.array([inside.own_nics for inside in self.insides])[self.kinds]  # Of a GPU, by host.
         self.first_nic, self._first_gpu = np.cumsum(self.nics) - self.nics, np.cumsum(gpus) - gpus
         self.gpu_hosts, self.cpu_hosts = np.repeat(np.arange(len(gpus)), gpus), np.flatnonzero(gpus == 0)
         self.gpus, self.cpu_nodes = len(self.gpu_hosts), len(self.cpu_hosts)
@@ -96,6 +102,35 @@ class Layout:
         total: NDArray[np.float64] = np.add.reduceat(ports[: self.nics.sum()], self.first_nic).astype(float)
         by_tcp = self.transport.transport == "tcp"
         return np.minimum(np.where(total > 0, total, np.inf), float(self.transport.tcp_bandwidth) if by_tcp else np.inf)
+
+    def gpu_peak_bandwidth(self) -> float:
+        """The most that any GPU can send, or receive, over all of its links."""
+        peaks = []
+        for kind in np.unique(self.kinds[self.gpu_hosts]).tolist():
+            host, network = self.insides[kind].host, float(self.host_bandwidth()[self.kinds == kind].max())
+            pcie = float(host.pcie_bandwidth or np.inf)
+            if host.gpus_per_node == 1:
+                links = min(pcie, network)
+            else:
+                links = pcie + float(host.nvlink_bandwidth) * host.has_nvswitch
+            peaks.append(min(links, float(host.gpu_rate or np.inf)))
+        return max(peaks)
+
+    def capped_links(self) -> list[str]:
+        """A sentence for each bandwidth that has no effect, because a slower link always stands before it."""
+        found = []
+        for kind, inside in enumerate(self.insides):
+            host, numbers = inside.host, np.flatnonzero(self.kinds == kind)
+            nic = self.host_bandwidth()[numbers].max() / host.nics
+            if host.pcie_bandwidth and host.pcie_bandwidth < nic < np.inf:
+                found.append(_capped(host, "pcie_bandwidth", f"a NIC's {brief_bytes(nic)}/s"))
+            if (
+                host.has_nvswitch
+                and isinstance(host.gpu_bandwidth, Fraction)
+                and host.gpu_bandwidth < host.nvlink_bandwidth
+            ):
+                found.append(_capped(host, "gpu_bandwidth", f"NVLink's {brief_bytes(float(host.nvlink_bandwidth))}/s"))
+        return found
 
     def has_one_link_a_nic(self) -> bool:
         return bool((self.back.sources < self.nics.sum()).sum() == self.nics.sum())

@@ -122,8 +122,7 @@ class Lowered:
             return
         source, target = (layout.locate(tasks[end][moves]) for end in ("source", "target"))
         most = np.maximum(layout.nics[source.host], layout.nics[target.host])
-        own = np.maximum(layout.nics // np.maximum(layout.of_hosts("gpus_per_node"), 1), 1)  # A GPU's NICs.
-        usable = (np.where(end.kind == Kind.GPU, own[end.host], most) for end in (source, target))
+        usable = (np.where(end.kind == Kind.GPU, layout.own_nics[end.host], most) for end in (source, target))
         wanted = layout.transport.stripes or np.minimum(*usable)
         crosses = (source.host != target.host) & (np.minimum(source.host, target.host) >= 0)
         extra = np.zeros(len(tasks), np.int64)

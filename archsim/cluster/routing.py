@@ -23,6 +23,13 @@ class Paths(NamedTuple):
     latency: NDArray[np.float64]
     remote: NDArray[np.bool_]  # Whether it passes a NIC.
 
+    def bandwidth(self, layout: Layout) -> NDArray[np.float64]:
+        """The bandwidth of each path's slowest link. It is infinite for a path that has no link."""
+        slowest = np.full(len(self.latency), np.inf)
+        path_of_hop = np.repeat(np.arange(len(slowest)), np.diff(self.offsets))
+        np.minimum.at(slowest, path_of_hop, layout.links.bandwidth[self.hops])
+        return slowest
+
 
 def route(layout: Layout, sources: Any, targets: Any, stripes: Any = 0, seed: int = 0) -> Paths:
     """Stripe k of a transfer takes the NICs k places after its own."""
@@ -55,11 +62,7 @@ def route(layout: Layout, sources: Any, targets: Any, stripes: Any = 0, seed: in
 def speeds(layout: Layout, sources: Any, targets: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The bandwidth and the latency of each transfer, if it were alone."""
     paths = route(layout, sources, targets)
-    bandwidth = np.full(len(paths.latency), np.inf)
-    np.minimum.at(
-        bandwidth, np.repeat(np.arange(len(bandwidth)), np.diff(paths.offsets)), layout.links.bandwidth[paths.hops]
-    )
-    return bandwidth, paths.latency
+    return paths.bandwidth(layout), paths.latency
 
 
 def _nics(layout: Layout, source: Places, target: Places, stripes: Any) -> tuple[Ints, Ints]:

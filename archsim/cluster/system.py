@@ -38,6 +38,8 @@ class Cluster(System):
         self._detailed = {number: host for number, host in enumerate(kinds) if isinstance(host, NodeletHost)}
         layout.of_nodelets[list(self._detailed)] = True
         self.network.carry(layout.links)
+        for text in layout.capped_links():
+            simulation.warn(text)
 
     @property
     def nodelet_hosts(self) -> dict[int, NodeletHost]:

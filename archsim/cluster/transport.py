@@ -21,6 +21,13 @@ class Transport(SimObject):
     stripes = Param.Int(
         None, "NICs that share a transfer; none for all of a CPU's, or a GPU's own", minimum=1, maximum=64
     )
+    nics_per_gpu = Param.Int(
+        None,
+        "Most NICs that a GPU counts as its own; none for its share of those on its PCIe switch",
+        minimum=1,
+        maximum=64,
+        timing=True,
+    )
     link_efficiency = Param.Float(
         1, "Share of a back-end link's bandwidth that headers leave", minimum=0.01, maximum=1, timing=True
     )

@@ -20,18 +20,22 @@ from archsim.cluster.layout import Layout
 from archsim.cluster.lowering import Lowered
 from archsim.cluster.nodelets.relay import Relay
 from archsim.cluster.pace import Pace, steady_pace
+from archsim.cluster.reuse import Group, Symmetry
 from archsim.cluster.system import Cluster
 from archsim.cluster.tasks import Job, Measure, Tasks, circle
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import Workload
 from archsim.config.trace_point import TracePoint
 from archsim.config.units import brief_bytes, brief_seconds
-from archsim.core.errors import ConfigError, excerpt
-from archsim.core.simulation import Simulation
+from archsim.core.errors import ConfigError, SimulationError, excerpt
+from archsim.core.events import LAST_TICK
+from archsim.core.simulation import EVENTS_BETWEEN_POLLS, Simulation
 from archsim.net.flows import Flows
+from archsim.stats.invariants import AtMost, Invariant, Share
 from archsim.stats.kinds import Formula, Scalar, Statistic, Utilization, Window, ratio
 
 BUSIEST_LINKS = 3
+DRY_RUN_EVENTS = 2**22  # About a second. A promise that is broken later stops the run itself.
 FULL = 0.8  # Of a link.
 _RATE = "(Byte/Second)"
 
@@ -65,6 +69,8 @@ class GraphWorkload(Workload):
 
     abstract = True
     state: ClassVar[tuple[str, ...]] = ("_relay_state",)
+    # True if its graph orders every other transfer apart from those that run `alone`. It then needs no dry run.
+    keeps_collectives_alone: ClassVar[bool] = False
     needs_storage: ClassVar[bool] = False  # If so, a ready-made machine that has no front end gets one.
 
     trace_out = Param.String(None, "Save the task graph in this file, for replay.py", timing=True)
@@ -103,6 +109,12 @@ class GraphWorkload(Workload):
         Utilization(
             "cpuUtilization", "Share of the time for which a CPU computed", "Ratio", lambda w: _busy(w, False), "CPUs"
         ),
+    )
+
+    invariants: ClassVar[Sequence[Invariant]] = (
+        Share("gpuUtilization"),
+        Share("cpuUtilization"),
+        AtMost("commTime", "the iteration's time", lambda reading: reading["iterationTime"]),
     )
 
     trace_points = (
@@ -187,6 +199,7 @@ class GraphWorkload(Workload):
         self._save_trace()
 
     def restored(self) -> None:
+        self._execution.restored()
         self._save_trace()
 
     def rehearse(self, graph: TaskGraph) -> Pace:
@@ -195,10 +208,10 @@ class GraphWorkload(Workload):
         execution = self._prepare(tasks, simulation, lambda: None, False)
         return _pace(self._run_apart(execution, simulation), tasks.measure)
 
-    def _run_apart(self, execution: Execution, simulation: Simulation) -> Execution:
+    def _run_apart(self, execution: Execution, simulation: Simulation, most_events: float = math.inf) -> Execution:
         execution.connect(Flows(simulation.queue, len(self.layout.links.names)))
         execution.engine.start()
-        while not simulation.queue.run(2**64 - 2, 2**16):
+        while not simulation.queue.run(LAST_TICK, EVENTS_BETWEEN_POLLS) and simulation.queue.executed < most_events:
             pass
         return execution
 
@@ -221,7 +234,7 @@ class GraphWorkload(Workload):
     def state_arrays(self) -> Mapping[str, Any]:
         relay, reuse = self._execution.relay, self._execution.reuse
         memories = {f"host{number}": values for number, values in relay.plain_memories.items()} if relay else {}
-        return memories | ({"credited": reuse.credited} if reuse else {})
+        return memories | (reuse.state if reuse else {})
 
     def derived_structure(self) -> Mapping[str, str]:
         return {"task graph, algorithm or routes": self._execution.digest()}
@@ -280,8 +293,40 @@ class GraphWorkload(Workload):
             tasks = with_background(tasks, layout, self.background, simulation.stream(f"{self.path()}.background"))
         lowered, hosts = Lowered(tasks, layout, self.cluster.collectives), self.cluster.nodelet_hosts
         relay = Relay(lowered, layout, hosts, simulation) if hosts and in_detail else None
-        reuses = self.symmetry and not hosts and any(each.alone for each in tasks.collectives)
-        return Execution(lowered, layout, slowdown, simulation, on_end, relay, self._log_alone if reuses else None)
+        symmetry = None
+        if self.symmetry and not hosts and any(each.alone for each in tasks.collectives):
+
+            def stop(group: Group, first: int, second: int) -> None:
+                cause = _describe_overlap(lowered, first, second)
+                raise SimulationError(f"{cause}, at tick {simulation.now}; run with --no-symmetry")
+
+            excluded = () if self.keeps_collectives_alone else self._groups_not_alone(lowered, slowdown, simulation)
+            symmetry = Symmetry(self._log_alone, excluded, stop)
+        return Execution(lowered, layout, slowdown, simulation, on_end, relay, symmetry)
+
+    def _groups_not_alone(self, lowered: Lowered, slowdown: NDArray[Any], simulation: Simulation) -> set[Group]:
+        """Finds, by dry runs, the groups whose collectives promise to run alone and do not.
+
+        To simulate one group in full moves the others' times, so the dry run repeats until it finds no more.
+        """
+        found: dict[Group, str] = {}
+
+        def note(group: Group, first: int, second: int) -> None:
+            if group not in found:
+                found[group] = _describe_overlap(lowered, first, second)
+
+        while True:
+            excluded, apart = set(found), Simulation(simulation.seed, simulation.tick)
+            symmetry = Symmetry(self._log_alone, excluded, note)
+            execution = Execution(lowered, self.layout, slowdown, apart, lambda: None, symmetry=symmetry)
+            if execution.reuse and len(execution.reuse.rows):
+                self._run_apart(execution, apart, DRY_RUN_EVENTS)
+            if len(found) == len(excluded):
+                break
+        if found:
+            first_cause = next(iter(found.values()))
+            simulation.warn(f"{first_cause}; such collectives are simulated in full")
+        return excluded
 
     def refuse_unless(self, applies: bool, cause: str, *names: str) -> None:
         """For parameters that would do nothing, if they have been changed."""
@@ -302,6 +347,11 @@ class GraphWorkload(Workload):
         place = self.layout.locate([task["source"]])
         track = self.layout.names[place.host[0]] + " CPU" if place.kind[0] else f"gpu{task['source']}"
         return track, f"{self._tasks.labels[task['label']]} #{piece // task['parts']}"
+
+
+def _describe_overlap(lowered: Lowered, collective: int, other: int) -> str:
+    graph = lowered.graph()
+    return f"{graph.name(collective)} is marked as alone, but {graph.name(other)} uses its links at the same time"
 
 
 def _pace(execution: Execution, measure: Measure) -> Pace:

@@ -14,12 +14,16 @@ from archsim.config.parameter import Parameter
 from archsim.config.ports import Connection
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError, InputError, excerpt
+from archsim.core.simulation import Simulation
 from archsim.core.version import VERSION
 
 if TYPE_CHECKING:
     from archsim.config.instance import Instance
 
 MAX_LISTED = 10
+# It rises with each correction that makes the same configuration build another program, task graph or layout.
+# A checkpoint without it is of revision 1.
+MODEL_REVISION = 2
 Structure = dict[str, dict[str, Any]]
 
 
@@ -34,6 +38,7 @@ def save(instance: Instance, folder: str | Path) -> None:
     arrays["events"] = instance.queue.pending()
     manifest = {
         "archsim": VERSION,
+        "revision": MODEL_REVISION,
         "tick": instance.now,
         "finished": instance.finished,
         "period": instance.period,
@@ -52,6 +57,7 @@ class Restoration:
     def __init__(self, folder: str | Path) -> None:
         self.path = checkpoint_file.file_in(folder)
         self._manifest, self._arrays = checkpoint_file.read(folder)
+        self._outdated: list[str] = []  # What the models now build otherwise, from the same configuration.
 
     def check(self, instance: Instance, built: bool) -> None:
         """Before the objects are `built`, it compares the configuration; after, what they made of it too."""
@@ -65,13 +71,17 @@ class Restoration:
         for member in self._cold:
             old, new = (_as_wires(member, structure, member in added) for structure in (old, new))
         changes = list(_changes(old, new, instance.objects))
-        if changes:
+        if built and self._manifest.get("revision", 1) < MODEL_REVISION:
+            self._outdated = changes  # The configuration itself has passed the first check.
+        elif changes:
             more = [f"and {len(changes) - MAX_LISTED} more"] if len(changes) > MAX_LISTED else []
             heading = "only timing may differ from the checkpoint's configuration, but"
             raise InputError(self.path, None, "\n  ".join([heading, *changes[:MAX_LISTED], *more]))
 
     def apply(self, instance: Instance) -> list[str]:
         """Takes the place of `startup`. Returns what the user should know."""
+        if self._outdated:
+            return [self._simulate_again(instance)]
         manifest, events, handlers = self._manifest, self._arrays["events"], _handlers(instance)
         decoder = Decoder(self._arrays)
         try:
@@ -109,6 +119,23 @@ class Restoration:
         return [
             f"{first}{f' (and {len(others)} more)' * bool(others)} {text}" for text, (first, *others) in told.items()
         ]
+
+    def _simulate_again(self, instance: Instance) -> str:
+        """Reaches the checkpoint's tick from tick 0, with the same windows. The saved dumps stay as they are."""
+        manifest, statistics = self._manifest, self._manifest["statistics"]
+        for member in instance.objects:
+            member.startup()
+        if statistics["reset"]:
+            Simulation.simulate(instance, statistics["reset"])
+            instance.recorder.reset()
+        Simulation.simulate(instance, None if manifest["finished"] else manifest["tick"] - instance.now)
+        instance.started, instance.last_exit = False, None
+        instance.recorder.put_back_dumps(statistics)
+        instance.periodic_dump(manifest["period"])
+        return (
+            f"the checkpoint is from before a correction, and {self._outdated[0]} now; "
+            f"so the run was simulated again up to tick {instance.now}, with the timing that it has now"
+        )
 
 
 def _handlers(instance: Instance) -> dict[str, int]:

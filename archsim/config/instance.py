@@ -15,14 +15,16 @@ from archsim.config.record import RunRecord
 from archsim.config.simobject import SimObject, is_abstract
 from archsim.config.system import Root, System, Workload
 from archsim.config.tracing import Tracer
+from archsim.config.units import show_time
 from archsim.core.current import make_current
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK
-from archsim.core.simulation import ExitEvent, Simulation, tick_count
+from archsim.core.simulation import FINEST_TICK, ExitEvent, Simulation, tick_count
 from archsim.stats.recorder import Recorder, Values
 from archsim.stats.writer import stats_json, stats_text
 
 MAX_LISTED = 40
+NOTICEABLE_ROUNDING = 0.01
 MAX_PERIODIC_LINES = 5_000_000  # Dumps stay in memory until the run ends.
 
 
@@ -69,11 +71,18 @@ class Instance(Simulation):
         self.inputs = self.record.inputs
         if restoration:
             restoration.check(self, built=False)
+        coarsest: SimObject = root  # The object with the delay that suffers most from rounding.
         for member in sorted(objects, key=lambda o: isinstance(o, Workload) and o.serves_another):
             if member._simulation:
                 member._simulation.invalidate("this simulation's objects have been instantiated again")
             member._simulation = self
+            rounding_before = self.worst_rounding
             member._component = member.create(self)
+            if self.worst_rounding > rounding_before:
+                coarsest = member
+        if self.tick > FINEST_TICK and self.worst_rounding > NOTICEABLE_ROUNDING:
+            change = f"{self.worst_rounding:.0%}"
+            self.warn(f"rounding to root.tick = {show_time(self.tick)} changes a delay of {coarsest} by {change}")
         for member in objects:
             _bind_ports(member)
         for member in objects:

@@ -17,6 +17,7 @@ from archsim.config.trace_point import TracePoint
 from archsim.core.component import Component
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import Simulation
+from archsim.stats.invariants import Invariant
 from archsim.stats.kinds import Statistic
 
 S = TypeVar("S", bound="SimObject")
@@ -60,6 +61,7 @@ class SimObject:
     """
 
     statistics: ClassVar[Sequence[Statistic]] = ()
+    invariants: ClassVar[Sequence[Invariant]] = ()  # What its statistics must satisfy, besides its bases'.
     trace_points: ClassVar[Sequence[TracePoint]] = ()
     state: ClassVar[tuple[str, ...]] = ()  # The attributes that change during a run, besides its bases'.
     abstract: ClassVar[bool] = False  # True if only its subclasses can be instantiated. It is not inherited.
@@ -151,6 +153,9 @@ class SimObject:
 
     def declared_statistics(self) -> Sequence[Statistic]:
         return [s for cls in reversed(type(self).__mro__) for s in vars(cls).get("statistics", ())]
+
+    def declared_invariants(self) -> Sequence[Invariant]:
+        return [each for cls in reversed(type(self).__mro__) for each in vars(cls).get("invariants", ())]
 
     def read_counters(self) -> Mapping[str, Any]:
         return self._component.read_counters() if self._component else {}

@@ -39,6 +39,10 @@ class KernelFault(SimulationError):
     """A kernel did something illegal, such as indexing out of range."""
 
 
+class InternalError(ArchsimError):
+    """The simulator has produced something that cannot be true."""
+
+
 def suggestion(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message about an unknown name: the nearest valid one, or else all of them."""
     names = sorted(valid)

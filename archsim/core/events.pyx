@@ -113,6 +113,11 @@ cdef class EventQueue:
         events["next"] = 0
         return events[np.lexsort((events["priority"], events["tick"]))]
 
+    def redirect(self, uint32_t old, uint32_t new):
+        """Has the waiting events of one handler call another."""
+        handlers = self.events.array["handler"]
+        handlers[handlers == old] = new
+
     def chain(self, uint32_t row):
         rows = []
         while row:

@@ -3,6 +3,7 @@
 import math
 import operator
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from archsim.core.errors import ConfigError, Deadlock, excerpt
 from archsim.core.events import LAST_TICK, EventQueue
 from archsim.core.random import stream_seed
 
+FINEST_TICK = Fraction(1, 10**12)
 EVENTS_BETWEEN_POLLS = 65_536  # Ctrl-C and the progress display get a turn every few milliseconds.
 
 
@@ -51,7 +53,7 @@ class Activity(Protocol):
 class Simulation:
     """Simulated time, and the loop that advances it."""
 
-    def __init__(self, seed: int = 0, tick: Fraction = Fraction(1, 10**12)) -> None:
+    def __init__(self, seed: int = 0, tick: Fraction = FINEST_TICK) -> None:
         self.seed = seed
         self.tick = tick  # Seconds.
         self.queue = EventQueue(coarseness=int(tick * 10**12).bit_length() - 1)
@@ -60,6 +62,8 @@ class Simulation:
         self.on_poll: Callable[[], None] = lambda: None
         self.activities: list[Activity] = []
         self.started = self.finished = False
+        self.warnings: list[str] = []
+        self.worst_rounding = 0.0  # The largest share by which `ticks` has changed a delay.
         self._alarms: list[tuple[int, Callable[[], object]]] = []
         self._interrupted = False
         self._in_event = False
@@ -71,7 +75,16 @@ class Simulation:
 
     def ticks(self, seconds: Fraction) -> int:
         """A delay, to the nearest tick."""
-        return self._within_range(round(seconds / self.tick))
+        exact = seconds / self.tick
+        if exact:
+            self.worst_rounding = max(self.worst_rounding, float(abs(round(exact) / exact - 1)))
+        return self._within_range(round(exact))
+
+    def warn(self, text: str) -> None:
+        """Tells the user now, and again in the summary, of something that makes the result other than it seems."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            print(f"archsim: warning: {text}", file=sys.stderr)
 
     def rate(self, seconds_per_unit: Fraction) -> dict[str, int]:
         """The fields of timing.pxd's `Rate`."""

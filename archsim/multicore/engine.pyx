@@ -14,7 +14,17 @@ from archsim.multicore.caches cimport TRACE_DROP
 from archsim.program.bytecode cimport COST_CLASSES, Op
 from archsim.program.interpreter cimport Thread, frame_of, thread_of
 from archsim.program.layout cimport home_of
-from archsim.program.process cimport AWAITING_MEMORY, NOWHERE, QUEUEING, RUNNING, SYNCHRONIZING, family_of, shift
+from archsim.program.process cimport (
+    AWAITING_MEMORY,
+    NOWHERE,
+    QUEUEING,
+    RUNNING,
+    SYNCHRONIZING,
+    begin_join,
+    end_join,
+    family_of,
+    shift,
+)
 
 cdef enum:  # A thread's `status`. Its `core` is a context while it has one, and otherwise a core.
     QUEUED
@@ -166,10 +176,13 @@ cdef int control(Engine self, uint32_t number, Thread* thread) except -1 nogil:
         family_of(self.process, parent).children -= parent != 0
         other = thread_of(self.interpreter, parent)
         if other.status == PARKED and other.op == Op.SYNC and not family_of(self.process, parent).children:
+            end_join(self.process, parent, now(self))
             admit(self, parent, SYNCHRONIZING)
         return 0
     elif thread.op == Op.SYNC and family_of(self.process, id).children:
-        return park(self, number, thread)
+        park(self, number, thread)
+        begin_join(self.process, id, now(self))
+        return 0
     elif thread.op == Op.CLOCK:
         frame_of(thread)[thread.result].i = now(self)
     elif thread.op == Op.NOTIFY:

@@ -17,6 +17,7 @@ from archsim.multicore.parts import CoherentCache, Core
 from archsim.program.costs import InstructionCosts
 from archsim.program.trace.workload import ProgramTrace
 from archsim.program.workload import MEM_OPS, MIGRATIONS, SPAWNS
+from archsim.stats.invariants import Share
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Total, Utilization, Window, ratio
 
 MAX_CORES_A_SOCKET = 64
@@ -86,6 +87,8 @@ class Multicore(SimObject):
         ),
     )
 
+    invariants = (Share("coreUtilization"),)
+
     trace_points = (
         TracePoint(
             "Access",
@@ -132,6 +135,9 @@ class Multicore(SimObject):
         return self._component
 
     def create(self, simulation: Simulation) -> Engine:
+        if 1 / self.clock < simulation.tick:
+            raise ConfigError(f"{self}.clock has a cycle shorter than root.tick")
+
         def ticks(name: str) -> int:
             return simulation.ticks(getattr(self, f"{name}_latency") / self.clock)
 

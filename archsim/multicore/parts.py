@@ -68,6 +68,10 @@ class Core(Place):
     def capacity(self) -> int:
         return int(self._cpu.socket_capacity())
 
+    def counts_in(self) -> SimObject:
+        multicore: SimObject = self._cpu
+        return multicore
+
     def slots(self) -> int:
         return int(self._cpu.threads_per_core)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from archsim.core.simulation import Simulation
 from archsim.net.cluster_topologies import Star
 from archsim.net.flows import Flows
 from archsim.net.topology import Topology
+from archsim.stats.invariants import AtMost, Reading, Share, SumOf, sent_so_far
 from archsim.stats.kinds import Scalar, Utilization, Vector, Window, ratio
 
 
@@ -32,6 +34,18 @@ def _utilization(window: Window, inside: bool) -> dict[str, float]:
     links: Links = window.owner.links
     busy = (window.counters["linkWork"] / links.bandwidth).tolist()
     return {links.names[n]: ratio(busy[n], window.seconds) for n in np.flatnonzero(links.inside == inside).tolist()}
+
+
+def _rounding_slack(window: Window) -> float:
+    """The most that rounding can add to a utilisation. A flow ends at the nearest tick, and counts whole bytes."""
+    lanes = len(window.owner.flows.state["flows"].array)
+    slowest = float(window.owner.links.bandwidth.min())
+    return (window["flows"] + lanes) / window.ticks + lanes / slowest / window.seconds
+
+
+def _received_in_the_end(reading: Reading) -> list[float]:
+    whole_run = reading.from_start and reading.window.owner.simulation.finished
+    return [reading["bytesReceived"] if whole_run else math.nan]
 
 
 class FlowNetwork(SimObject):
@@ -60,6 +74,13 @@ class FlowNetwork(SimObject):
             lambda window: _utilization(window, inside=True),
             "links inside hosts",
         ),
+    )
+
+    invariants = (
+        Share("linkUtilization", _rounding_slack),
+        Share("insideUtilization", _rounding_slack),
+        AtMost("bytesReceived", "the bytes sent", sent_so_far),
+        SumOf("bytesSent", "the bytes received", _received_in_the_end),
     )
 
     trace_points = (
@@ -108,4 +129,5 @@ class FlowNetwork(SimObject):
         return Flows(simulation.queue, len(self.links.names))
 
     def restored(self) -> None:
+        self._credit(self.flows)  # Those bytes crossed the links at their old bandwidths.
         self.flows.retime(self.capacities(self.simulation))

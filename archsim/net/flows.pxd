@@ -29,7 +29,8 @@ cdef struct Flow:
     uint64_t owed_size  # Of all the lane's flows so far, and not yet in its links' counters.
     uint64_t owed_work
     Tick latency
-    Tick since
+    Tick since          # On a private lane, it drains at the lane's rate from here,
+    double done_before  # when this much of its work was done. That is 0 unless a restore changed the rate.
     uint32_t mode
     uint32_t listed
 
@@ -70,7 +71,12 @@ cdef class Flows(Sharing):
     cdef Timers* timers
     cdef LinkCounters* link_count
     cdef Counters* count
-    cdef uint32_t on_due, on_private_end, on_solve, on_arrival
+    cdef uint32_t on_due, on_private_end, on_cancelled, on_solve, on_arrival
 
-    # The lane's last flow must have drained.
+    # The lane's last flow must have drained. The sender also calls `count_sent`, at the latest when the flow arrives.
     cdef int start(self, uint32_t lane, uint64_t size, uint64_t work, Tick latency, uint32_t tag) except -1 nogil
+
+
+cdef inline void count_sent(Flows self, uint64_t size) noexcept nogil:
+    self.count.flows += 1
+    self.count.bytesSent += size

@@ -3,8 +3,9 @@
 import numpy as np
 
 from cpython.ref cimport PyObject
+from libc.string cimport memset
 
-from archsim.core.agenda cimport defer
+from archsim.core.agenda cimport Agenda, defer
 from archsim.core.component cimport now, schedule, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport give, probe, struct_dtype, take
@@ -46,6 +47,7 @@ cdef class Flows(Sharing):
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
         self.on_due = self.add_handler("due", drain, None)
         self.on_private_end = self.add_handler("private_end", end_private, None)
+        self.on_cancelled = self.add_handler("cancelled", ignore, None)
         self.on_solve = self.add_handler("solve", end_tick, None)
         self.on_arrival = self.add_handler("arrival", arrive, None)
 
@@ -55,15 +57,23 @@ cdef class Flows(Sharing):
         self.sender = sender
         self.flows = <Flow*>self.add_state("flows", FLOW, len(weights) + 1)
         self.flow_table = self.state["flows"]
+        self.private_rates = self.rates_of_private_lanes(capacities)
+
+    def rates_of_private_lanes(self, capacities):
+        lanes, hops = self.constants[0].array, self.constants[1].array
         own = np.where(np.bincount(hops, minlength=len(capacities)) == 1, capacities, 0)
-        self.private_rates = np.minimum.reduceat(np.append(own[hops], np.inf), offsets)
+        return np.minimum.reduceat(np.append(own[hops], np.inf), np.append(lanes["first"], len(hops)).astype(np.intp))
 
     def retime(self, capacities):
-        """Gives restored links the capacities that they have now."""
+        """Gives restored links the capacities that they have now. Flows that are under way go on at those."""
         links, counters = self.state["links"].array, self.counters[0].array
-        for link in np.flatnonzero(links["capacity"] != capacities).tolist():
-            if not self.ledger.changed:
-                self.settle()
+        changed = np.flatnonzero(links["capacity"] != capacities).tolist()
+        if not changed:
+            return
+        self.private_rates = self.rates_of_private_lanes(links["capacity"])
+        self.settle()
+        reschedule_private(self, self.rates_of_private_lanes(capacities))
+        for link in changed:  # Its work is scaled, so that the time for which it has been busy stays the same.
             counters["linkWork"][link] = round(counters["linkWork"][link] * capacities[link] / links["capacity"][link])
             links["capacity"][link] = capacities[link]
             self.mark(link)
@@ -75,14 +85,9 @@ cdef class Flows(Sharing):
         flow.mode, flow.size, flow.work, flow.latency, flow.tag = DRAINING, size, work, latency, tag
         flow.owed_size += size
         flow.owed_work += work
-        self.count.flows += 1
-        self.count.bytesSent += size
         if self.private_rates[lane]:
-            flow.since = now(self)
-            return defer(
-                self, &self.timers.private_ends, self.flow_table, after(now(self), work / self.private_rates[lane]),
-                self.on_private_end, lane + 1,
-            )
+            flow.since, flow.done_before = now(self), 0
+            return end_private_after(self, lane, work)
         if mode == OFF:
             for hop in range(self.lanes[lane].first, self.lanes[lane].end):
                 if self.links[self.hops[hop]].count == 0:
@@ -99,7 +104,7 @@ cdef class Flows(Sharing):
         for lane in range(self.flow_table.rows - 1):
             flow, left = self.flows + lane + 1, 0
             if flow.mode == DRAINING and flow.work:
-                left = flow.work - self.private_rates[lane] * (now(self) - flow.since)
+                left = flow.work - flow.done_before - self.private_rates[lane] * (now(self) - flow.since)
                 left = max(0.0, left if self.private_rates[lane] else self.remaining(lane)) / flow.work
             size = flow.owed_size - min(flow.owed_size, <uint64_t>(left * flow.size))
             work = flow.owed_work - min(flow.owed_work, <uint64_t>(left * flow.work))
@@ -108,6 +113,32 @@ cdef class Flows(Sharing):
             for hop in range(self.lanes[lane].first, self.lanes[lane].end):
                 self.link_count[self.hops[hop]].linkBytes += size
                 self.link_count[self.hops[hop]].linkWork += work
+
+
+cdef inline int end_private_after(Flows self, uint32_t lane, double work) except -1 nogil:
+    cdef Tick end = after(now(self), work / self.private_rates[lane])
+    return defer(self, &self.timers.private_ends, self.flow_table, end, self.on_private_end, lane + 1)
+
+
+cdef int reschedule_private(Flows self, double[::1] rates) except -1:
+    """Gives the private lanes new rates, and their flows new ends."""
+    cdef double[::1] old_rates = self.private_rates
+    cdef uint32_t lane
+    cdef Flow* flow
+    self.private_rates = rates
+    self.queue.redirect(self.on_private_end, self.on_cancelled)
+    memset(&self.timers.private_ends, 0, sizeof(Agenda))
+    for lane in range(self.flow_table.rows - 1):
+        flow = self.flows + lane + 1
+        if rates[lane] and flow.mode == DRAINING:
+            flow.done_before += old_rates[lane] * (now(self) - flow.since)
+            flow.since = now(self)
+            end_private_after(self, lane, flow.work - flow.done_before)
+    return 0
+
+
+cdef int ignore(PyObject* self, uint32_t _) except -1 nogil:
+    return 0
 
 
 cdef inline int solve_later(Flows self) except -1 nogil:

@@ -13,6 +13,7 @@ from archsim.core.simulation import Simulation
 from archsim.net.fabric import Fabric
 from archsim.net.routes import find_routes
 from archsim.net.topology import GroupedTopology, Topology
+from archsim.stats.invariants import AtMost, Share, sent_so_far
 from archsim.stats.kinds import Distribution, Scalar, Utilization, Vector, Window, ratio
 
 
@@ -57,6 +58,12 @@ class MessageNetwork(SimObject):
             lambda window: _utilization(window, of_ports=False),
             "links between switches",
         ),
+    )
+
+    invariants = (
+        Share("portUtilization"),
+        Share("linkUtilization"),
+        AtMost("bytesReceived", "the bytes sent", sent_so_far),
     )
 
     trace_points = (

@@ -8,6 +8,7 @@ from archsim.config.simobject import SimObject
 from archsim.core.simulation import Simulation
 from archsim.mem.base import require_power_of_two
 from archsim.nodelet.bursts import Bursts
+from archsim.stats.invariants import Share
 from archsim.stats.kinds import Scalar, Total, Utilization, ratio
 
 
@@ -34,6 +35,8 @@ class Dma(SimObject):
             fills_when_others_do=True,
         ),
     )
+
+    invariants = (Share("windowUtilization"),)
 
     def validate(self) -> None:
         require_power_of_two(self, "burst")

@@ -34,11 +34,13 @@ from archsim.program.process cimport (
     Doing,
     Family,
     Process,
+    begin_join,
     count_charge,
     count_context,
     count_migration,
     count_operation,
     count_posted,
+    end_join,
     exchange,
     family_of,
     kind_of,
@@ -451,7 +453,9 @@ cdef int issue_control(Engine self, uint32_t id, Thread* thread) except -1 nogil
     if thread.op == Op.END:
         return end(self, id, thread)
     if thread.op == Op.SYNC and family_of(self.process, id).children:
-        return park(self, id, thread)
+        park(self, id, thread)
+        begin_join(self.process, id, now(self))
+        return 0
     if thread.op == Op.CLOCK:
         frame_of(thread)[thread.result].i = now(self)
     elif thread.op == Op.NOTIFY:
@@ -522,5 +526,6 @@ cdef int child_ended(Engine self, uint32_t id, Thread* parent) except -1 nogil:
         return signal(self, CHILD_ENDED, id, parent.place)
     family.children -= 1
     if waiting and family.children == 0:
+        end_join(self.process, id, now(self))
         admit(self, id, parent, SYNCHRONIZING)
     return 0

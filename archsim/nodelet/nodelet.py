@@ -19,6 +19,7 @@ from archsim.nodelet.engine import Engine
 from archsim.program.costs import InstructionCosts
 from archsim.program.memory import WORD_BYTES
 from archsim.program.workload import MEM_OPS, MIGRATIONS, SPAWNS, Place
+from archsim.stats.invariants import Share, SumOf
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Utilization, Window, ratio
 
 MOST_DESTINATIONS = 64  # Lines of a nodelet's row in the matrix of migrations.
@@ -85,6 +86,12 @@ class Nodelet(Place):
             "thread slots",
             fills_when_others_do=True,
         ),
+    )
+
+    invariants = (
+        Share("coreUtilization"),
+        Share("slotUtilization"),
+        SumOf("migrations", "those to each nodelet", lambda r: [line.value for line in r.lines["migrationsTo"]]),
     )
 
     trace_points = (

@@ -21,6 +21,7 @@ cdef struct Family:
     uint32_t children  # Those whose end it has not yet heard of.
     uint32_t word      # While it is blocked: the word's position in its array's `words`.
     Fifo wakes         # The threads that its unlock or barrier has freed, for the machine to wake.
+    uint32_t joining   # Whether it is parked until its children end.
 
 
 cdef struct Census:
@@ -60,7 +61,7 @@ cdef enum:
     MIGRATING
     QUEUEING
     SYNCHRONIZING
-    NOWHERE  # Before its birth, and after its end.
+    NOWHERE  # Before its birth, after its end, and while it waits for its children.
     ALIVE    # The process's own, for comparison.
     DOINGS
 
@@ -133,6 +134,22 @@ cdef inline void shift(Doing* doings, uint32_t before, uint32_t after, Tick tick
     doings[before].threads -= 1
     doings[after].ticks -= time
     doings[after].threads += 1
+
+
+# A parent that only waits for its children is no worker, so that wait is no part of any thread's time. The machine
+# calls the first of these once such a thread is SYNCHRONIZING, and the second before it wakes the thread.
+
+cdef inline void begin_join(Process self, uint32_t id, Tick tick) noexcept nogil:
+    family_of(self, id).joining = True
+    shift(self.doings, SYNCHRONIZING, NOWHERE, tick)
+    shift(self.doings, ALIVE, NOWHERE, tick)
+
+
+cdef inline void end_join(Process self, uint32_t id, Tick tick) noexcept nogil:
+    if family_of(self, id).joining:  # A checkpoint from before this field has its parents counted as synchronizing.
+        family_of(self, id).joining = False
+        shift(self.doings, NOWHERE, SYNCHRONIZING, tick)
+        shift(self.doings, NOWHERE, ALIVE, tick)
 
 
 cdef inline void count_context(Process self, uint32_t phase, uint32_t size) noexcept nogil:

@@ -27,6 +27,7 @@ from archsim.program.process import Process
 from archsim.program.profile import migrations_by_line, thread_life, thread_time
 from archsim.program.trace.recording import Recording
 from archsim.program.waiting import describe_waits
+from archsim.stats.invariants import Invariant, Reading, SumOf
 from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
 
 MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
@@ -42,6 +43,12 @@ def _by_phase(name: str, description: str, unit: str, counter: str, needs_cache:
         return sums | {"total": sum(sums.values())}
 
     return Formula(name, description, unit, compute)
+
+
+def _operations_of_the_machine(reading: Reading) -> list[float]:
+    counting = {place.counts_in() for place in reading.window.owner._places}
+    names = (f"{owner.path()}.{kind}" for owner in counting for kind in ("loads", "stores", "atomics", "updates"))
+    return [reading.values.get(name, 0) for name in names]
 
 
 class ProgramWorkload(Workload):
@@ -65,9 +72,16 @@ class ProgramWorkload(Workload):
             "phaseCacheMisses", "Cache misses in each phase, if there are caches", "Count", "accountMisses", True
         ),
         Formula("threadTime", "Threads' time, by what they did; it sums to threadLife", "Second", thread_time),
-        Formula("threadLife", "Time from threads' births to their ends", "Second", thread_life),
+        Formula("threadLife", "Threads' lives, less their waits for their children", "Second", thread_life),
         Formula("lineMigrations", "Migrations by the file and line of a kernel", "Count", migrations_by_line),
         Formula("result", "What the main kernel returned", "Count", lambda window: window.owner.result),
+    )
+
+    invariants: ClassVar[Sequence[Invariant]] = (
+        # The times are differences of products of the tick, so a short window late in a run has few exact digits.
+        SumOf("threadLife", "the parts of threadTime", lambda r: [r["threadTime::total"]], tolerance=1e-4),
+        SumOf("phaseMigrations::total", "those by line", lambda r: [line.value for line in r.lines["lineMigrations"]]),
+        SumOf("phaseMemOps::total", "the machine's operations", _operations_of_the_machine),
     )
 
     def load(self, memory: Memory) -> Launch | Sequence[Launch]:
@@ -222,6 +236,10 @@ class Place(SimObject):
     def capacity(self) -> int:
         """Bytes of memory."""
         raise NotImplementedError
+
+    def counts_in(self) -> SimObject:
+        """The object whose statistics count this place's loads, stores, atomics and updates."""
+        return self
 
     def slots(self) -> int:
         """Threads that it runs at once."""

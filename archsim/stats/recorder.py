@@ -1,12 +1,15 @@
 """Collects every object's statistics into dumps."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from archsim.core.errors import InternalError
 from archsim.core.host import peak_resident_bytes
 from archsim.core.simulation import Simulation
+from archsim.stats.invariants import Invariant, Reading
 from archsim.stats.kinds import (
     INSTRUCTIONS,
     Line,
@@ -26,6 +29,7 @@ class Source(Protocol):
 
     def path(self) -> str: ...
     def declared_statistics(self) -> Sequence[Statistic]: ...
+    def declared_invariants(self) -> Sequence[Invariant]: ...
     def read_counters(self) -> Mapping[str, Any]: ...
     def reset_counters(self) -> None: ...
 
@@ -60,11 +64,16 @@ class Recorder:
         self._reset_tick = 0
         self._reset_host_time = time.perf_counter()
         self._events_at_dump: tuple[int, int] | None = None
+        self._from_start = True  # There has been no reset or restore.
+        self._restored = False
+        self._checked = True  # False while the counters are from a checkpoint of a release that did not check them.
 
     def reset(self) -> None:
         for source in self._sources:
             source.reset_counters()
         self._reset_tick = self._simulation.now
+        self._from_start = False
+        self._checked = True
         self._reset_host_time = time.perf_counter()
 
     def dump(self) -> Dump:
@@ -80,28 +89,38 @@ class Recorder:
     def capture(self) -> dict[str, Any]:
         """For a checkpoint. The counters are their owners' state."""
         dumps = [dump.lines for dump in self.dumps]
-        return {"reset": self._reset_tick, "dumps": dumps, "dumped": self._events_at_dump == self._moment()}
+        dumped = self._events_at_dump == self._moment()
+        return {"reset": self._reset_tick, "dumps": dumps, "dumped": dumped, "checked": self._checked}
+
+    def put_back_dumps(self, saved: dict[str, Any]) -> None:
+        self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
 
     def put_back(self, saved: dict[str, Any]) -> None:
-        self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
+        self.put_back_dumps(saved)
         self._reset_tick = saved["reset"]
         self._events_at_dump = self._moment() if saved["dumped"] else None
+        self._from_start, self._restored = False, True
+        self._checked = saved.get("checked", False)
 
     def snapshot(self) -> Dump:
-        """The statistics as they stand, without recording them."""
+        """The statistics as they stand, without recording them. Raises InternalError if they cannot be true."""
         ticks = self._simulation.now - self._reset_tick
         seconds = float(ticks * self._simulation.tick)
         lines: dict[str, list[Line]] = {}
         totals: dict[str, dict[Total, float]] = {path: {} for path in ["", *self._systems]}
         utilizations: dict[Utilization, dict[str, float]] = {}
         ratios: dict[TotalRatio, None] = {}
+        readings: list[tuple[Window, dict[str, list[Line]]]] = []
         for source in self._sources:
             path = source.path()
             window = Window(source, source.read_counters(), ticks, seconds)
             lines[path] = []
+            by_statistic: dict[str, list[Line]] = defaultdict(list)
+            readings.append((window, by_statistic))
             for statistic in source.declared_statistics():
                 own = [line._replace(name=f"{path}.{line.name}") for line in statistic.lines(window)]
                 lines[path] += own
+                by_statistic.setdefault(statistic.name, own)
                 if isinstance(statistic, Utilization) and own:
                     utilizations.setdefault(statistic, {}).update((line.name, line.value) for line in own)
                 elif isinstance(statistic, TotalRatio):
@@ -117,7 +136,17 @@ class Recorder:
             for kind, value in (*sums.items(), *shares.items()):
                 block.append(Line(f"{path}.{kind.name}", value, kind.description, kind.unit))
             block += own
+        if self._checked:
+            self._check(readings, Values(block))
         return Dump(block, utilizations)
+
+    def _check(self, readings: Sequence[tuple[Window, Mapping[str, Sequence[Line]]]], values: Values) -> None:
+        for window, lines in readings:
+            reading = Reading(window, lines, values, self._from_start, self._restored, self._simulation.worst_rounding)
+            for invariant in window.owner.declared_invariants():
+                for fault in invariant.faults(reading):
+                    advice = "This is a fault of the model; please report it, with the command that you ran"
+                    raise InternalError(f"internal error at tick {self._simulation.now}: {fault}. {advice}")
 
     def _moment(self) -> tuple[int, int]:
         return self._simulation.now, self._simulation.queue.executed

@@ -31,7 +31,7 @@ CASES = [
     (TWO, {"message_overhead": "1us", "rendezvous": "1us", "pinning": "per-use", "collectives.launch_time": "1us"}),
     ({**TWO, "pinning": "per-use"}, {"pin_bandwidth": "1GB/s", "short_limit": "1GB"}),
     ({**TWO, "transport": "tcp"}, {"tcp_overhead": "1ms", "tcp_bandwidth": "1GB/s", "memory_bandwidth": "1GB/s"}),
-    ({**TWO, "nics": 2}, {"stripes": 1}),
+    ({**TWO, "nics": 2}, {"stripes": 1, "nics_per_gpu": 1}),
     (GPUS, {"nvlink": True, "pcie_switches": 1, "uplink_bandwidth": "1GB/s", "nics": 2, "gpudirect": False}),
     (GPUS, {"shared_memory": False, "devices": "cpus", "groups": 2}),
     ({**GPUS, "nvlink": True}, {"nvlink_bandwidth": "1GB/s"}),

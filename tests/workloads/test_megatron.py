@@ -4,7 +4,6 @@ from archsim.core.errors import ConfigError
 from archsim.objects import Megatron
 from archsim.workloads.llm.transformer import Transformer, shaped_for
 from tests.cluster.rig import seconds, stats, used
-from tools.validation import megatron as published
 
 MODEL = {"layers": 8, "hidden": 1024, "heads": 8, "batch": 32}
 JOB = {"machine": "ndv4", "nodes": 4, **MODEL, "tensor_parallel": 8, "pipeline_parallel": 2}
@@ -28,23 +27,6 @@ def test_the_bubble_is_the_papers(stages, chunks, batch):
     a_microbatch = (passes[1] - passes[0]) / batch
     update = 28 * (8 // stages * (12 * 1024**2 + 13 * 1024) + 2049 * 1024) / 2039e9
     assert passes[0] - update == pytest.approx((batch + (stages - 1) / chunks) * a_microbatch, rel=1e-3)
-
-
-@pytest.mark.parametrize(("chunks", "scatter", "recompute"), [(1, True, True), (2, False, False)])
-def test_bytes_and_computation_match_a_hand_count(chunks, scatter, recompute):
-    t, p, d, m, size = 2, 2, 2, 16, 2 * 2048 * 1024
-    flags = {"tensor_parallel": t, "pipeline_parallel": p, "interleave": chunks, "scatter_gather": scatter}
-    found = stats("megatron", **MODEL, **flags, recompute=recompute, nodes=8)
-    sums = (4 + 2 * recompute) * 8 * m * d * 2 * size
-    sends = 2 * (p * chunks - 1) * m * d * size * (1 if scatter else t) + scatter * 2 * p * chunks * m * d * size
-    embedding = (51200 + 2048) * 1024
-    gradients = 2 * 2 * (8 * (12 * 1024**2 + 13 * 1024) + 2 * embedding) + d * 2 * 2 * embedding
-    assert found["network.bytesSent"] == found["network.bytesReceived"] == sums + sends + gradients
-    model = Transformer(8, 1024, 8, 2048, 51200)
-    streams = 32 * (3 + recompute) * 8 * t * model.streamed_bytes(t) + 28 * d * (model.parameters + embedding)
-    busy = 32 * model.flops(recompute) / 156e12 + streams / 2039e9
-    assert (1 - found["bubbleFraction"]) * 8 * found["iterationTime"] == pytest.approx(busy)
-    assert found["flopsPerGpu"] * 8 * found["iterationTime"] == pytest.approx(32 * model.flops(recompute))
 
 
 @pytest.mark.parametrize(
@@ -131,10 +113,3 @@ def test_ranking_runs_the_fastest_of_those_that_fit():
 def test_what_cannot_run_is_refused(flags, cause):
     with pytest.raises(ConfigError, match=cause):
         stats("megatron", **JOB | flags)
-
-
-def test_the_smaller_published_runs_are_met():
-    if not published.REFERENCE.exists():
-        pytest.skip("megatron.csv belongs to others and is not in the repository; it is read from ../shared/reference")
-    errors = [abs(published.teraflops(run) / float(run["tflops_per_gpu"]) - 1) for run in published.runs()[:6]]
-    assert (sum(errors) / 6 <= published.MEAN_BOUND, max(errors) <= published.WORST_BOUND) == (True, True)

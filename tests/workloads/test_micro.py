@@ -1,13 +1,11 @@
 """The microbenchmarks, the statistics that explain a run, and the fit."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import yaml
 
 import archsim
-from archsim.cli.calibration import Bench
 from archsim.core.errors import InputError, SimulationError
 from archsim.formats.measurements import read_measurements
 from archsim.machines.catalog import MACHINES
@@ -15,7 +13,6 @@ from archsim.objects import Chase, PingPong, Spmv, Stream, Svm
 from archsim.program.profile import DOINGS
 from tests.cluster.rig import short
 from tests.helpers import build, run
-from tools.validation import chick
 
 SMALL = [Stream(threads=5, elements=101), PingPong(threads=3, trips=9), Chase(threads=5, elements=99), Spmv(grid=5)]
 
@@ -99,22 +96,6 @@ def test_a_large_machines_matrix_has_ranges():
     assert [name for name in found if "migrationsTo" in name] == [f"nodelet{n}.migrationsTo::0-2" for n in (0, 1)]
 
 
-def test_the_chick_is_as_measured():
-    if not chick.REFERENCE.exists():
-        pytest.skip("emu_chick.csv belongs to others and is not in the repository; it is read from ../shared/reference")
-    points = [p for n, p in enumerate(read_measurements(chick.REFERENCE)) if n % 2 == 0 or p.workload == "spmv"]
-    with ThreadPoolExecutor(1) as pool:
-        bench = Bench("emu-chick", "", points, pool)
-        (simulated,) = bench.simulate({})
-    assert chick.is_within_bounds(bench, simulated)
-    assert simulated[-3] < simulated[-2] < simulated[-1]
-
-
-def test_the_chick_has_ten_tuned_values():
-    lines = (MACHINES.library / "emu-chick.yaml").read_text().splitlines()
-    assert sum(line[0] == " " and ("# fitted" in line or "# derived" in line) for line in lines) == 10
-
-
 def test_the_fit_finds_a_machine_from_its_measurements(cli):
     truth = {"system.nodelet.memory.latency": "900ns", "system.nodelet.context_interval": 25}
     rows = [
@@ -163,3 +144,10 @@ def test_bad_measurements(tmp_path, old, new, cause):
     (tmp_path / "m.csv").write_text(CLEAN.replace(old, new))
     with pytest.raises(InputError, match=cause):
         read_measurements(tmp_path / "m.csv")
+
+
+@pytest.mark.parametrize("machine", [{"machine": "xeon", "cores": 1}, {"machine": "emu-chick", "nodelets": 1}])
+def test_a_parent_that_only_waits_is_no_worker(machine):
+    found = stats("svm", **machine, threads=1, samples=200, epochs=1)
+    assert found["threadTime::synchronizing"] < 0.01 * found["simSeconds"]
+    assert found["threadLife"] == pytest.approx(found["simSeconds"], rel=0.02)

@@ -24,11 +24,19 @@ def circulate(plan: Plan, rings: Ints, size: int, passes: int, sums: bool) -> An
 
 
 def _rings(team: Team) -> Ints:
-    """A ring leaves a host from the GPU at which it enters the next, so it keeps to a rail between them."""
-    grid = team.grid
-    hosts, members = grid.shape
-    rail, host, position = np.ogrid[: team.rails, :hosts, :members]
-    return np.array(grid[host, (rail * members // team.rails - host + position) % members].reshape(team.rails, -1))
+    """A row of ranks for each rail. No two rings enter a host by the same NIC, or leave it by the same.
+
+    A ring leaves a host from the rank before the one at which it entered. It enters the next host one step further
+    back, so that it keeps to a rail between the two.
+    """
+    rails, stretches = np.arange(team.rails), []
+    for host, members in enumerate(team.members_by_host):
+        firsts = np.array(team.first_on_each_nic(members))
+        evenly_spaced = np.array_equal(firsts * len(firsts), np.arange(len(firsts)) * len(members))
+        # A step is one rank if each NIC has equally many. Otherwise two rings could meet, so it is a whole NIC.
+        entries = firsts[rails] - host if evenly_spaced else firsts[(rails - host) % len(firsts)]
+        stretches.append(members[(entries[:, None] + np.arange(len(members))) % len(members)])
+    return np.hstack(stretches)
 
 
 def build(plan: Plan) -> None:

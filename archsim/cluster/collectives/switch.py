@@ -33,7 +33,8 @@ def build(plan: Plan) -> None:
 
     ready = from_all(hop(grid, switches, plan.size, []))
     if in_hosts:
-        known = between_hosts(plan, grid, slices, chunks, [hop(switches, grid, slices, ready)])
+        summed = hop(switches, grid, slices, ready)
+        known = between_hosts(plan, grid, slices, chunks, summed, np.arange(plan.team.hosts))
         ready = from_all(hop(grid, switches, slices, known))
     hop(switches, grid, plan.size, ready)
 

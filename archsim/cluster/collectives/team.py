@@ -13,9 +13,10 @@ from archsim.cluster.routing import speeds
 
 class Team(NamedTuple):
     homes: tuple[int, ...]  # Each rank's host, numbered as they first appear.
+    nics: tuple[int, ...]  # Each rank's nearest NIC, numbered from 0 among those that the team uses in its host.
     hosts: int
     even: bool  # Whether each has equally many.
-    rails: int  # NICs of a host that its members use.
+    rails: int  # NICs that the team uses in the host where it uses fewest. As in NCCL, that host sets the pace.
     has_nvswitch: bool
     has_reducing_switch: bool
     inside_bandwidth: float
@@ -25,6 +26,17 @@ class Team(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.homes)
+
+    @property
+    def members_by_host(self) -> list[Ints]:
+        """The ranks of each host. Those that share a NIC stand together."""
+        order = np.lexsort((self.nics, self.homes))
+        return np.split(order, np.cumsum(np.bincount(self.homes))[:-1])
+
+    def first_on_each_nic(self, members: Ints) -> list[int]:
+        """The positions, among one host's members, at which the next NIC's ranks begin."""
+        nics = [self.nics[rank] for rank in members.tolist()]
+        return [nics.index(nic) for nic in dict.fromkeys(nics)]
 
     @property
     def grid(self) -> Ints:
@@ -37,16 +49,24 @@ def team_of(layout: Layout, group: tuple[int, ...]) -> Team:
     numbers: dict[int, int] = {}
     homes = np.array([numbers.setdefault(host, len(numbers)) for host in places.host.tolist()])
     even = len(set(np.bincount(homes).tolist())) == 1
-    near = int(np.flatnonzero(homes == 0)[-1])
-    bandwidth, latency = speeds(layout, [group[0]] * 2, [group[near], group[int(homes.argmax())]])
+    nics_by_host: list[dict[int, int]] = [{} for _ in numbers]
+    nics = [
+        nics_by_host[home].setdefault(nic, len(nics_by_host[home]))
+        for home, nic in zip(homes.tolist(), (places.nic * (len(numbers) > 1)).tolist(), strict=True)
+    ]
+    fullest = np.flatnonzero(homes == np.bincount(homes).argmax())
+    within_a_host = group[fullest[0]], group[fullest[-1]]
+    between_hosts = group[0], group[int(homes.argmax())]
+    bandwidth, latency = speeds(layout, *zip(within_a_host, between_hosts, strict=True))
     return Team(
         tuple(homes.tolist()),
+        tuple(nics),
         len(numbers),
         even,
-        len(set(places.nic[homes == 0].tolist())) if even and len(numbers) > 1 else 1,
+        min(map(len, nics_by_host)),
         bool((places.kind == Kind.GPU).all() and layout.of_hosts("has_nvswitch")[places.host].all()),
         layout.topology.reducing_switch() is not None,
-        float(bandwidth[0]) if near else np.inf,
+        float(bandwidth[0]) if len(fullest) > 1 else np.inf,
         float(bandwidth[1]),
         float(latency[1]),
     )

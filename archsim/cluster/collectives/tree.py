@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from archsim.cluster.collectives.plan import ALL, Algorithm, Plan, shares
+from archsim.cluster.collectives.team import Team
 from archsim.cluster.layout import Ints
 
 
@@ -17,8 +18,11 @@ def _parents(count: int) -> tuple[Ints, Ints]:
     return first, (np.roll(first, 1) + 1) % count if count % 2 else count - 1 - first[::-1]
 
 
-def between_hosts(plan: Plan, heads: Ints, sizes: Ints, chunks: int, ready: list[Any]) -> list[Any]:
-    """Sums what `heads`, by rail and host, have once `ready`. Returns tasks, shaped alike, that end as they know."""
+def between_hosts(plan: Plan, heads: Ints, sizes: Ints, chunks: int, ready: Ints, waiting: Ints) -> list[Any]:
+    """Sums what the ranks in `heads` have, by rail and host. Returns tasks, shaped alike, that end as they know.
+
+    The heads of the hosts in `waiting` first follow the tasks in `ready`, which has a column for each such host.
+    """
     graph, node, known = plan.graph, np.arange(heads.shape[1]), []
     for side, parent in enumerate(_parents(len(node))):
         half = (sizes + 1 - side) // 2
@@ -29,7 +33,7 @@ def between_hosts(plan: Plan, heads: Ints, sizes: Ints, chunks: int, ready: list
         down = plan.send(above, below, half, chunks, plan.library.tree_efficiency)
         plan.carry(up, ALL, side, 2)
         plan.carry(down, 0, side, 2)
-        graph.follow(summed, ready)
+        graph.follow(summed[:, waiting], ready)
         graph.follow(up, summed[:, child])
         graph.follow(summed[:, parent[child]], up)
         graph.follow(result, summed)
@@ -48,19 +52,38 @@ def between_costs(plan: Plan, chunk: float) -> tuple[float, float]:
 
 
 def _allreduce(plan: Plan) -> None:
-    graph, grid, rails = plan.graph, plan.team.grid, plan.team.rails
-    chains = np.array([np.roll(grid, -(rail * grid.shape[1] // rails), 1) for rail in range(rails)])
-    sizes, chunks, efficiency = (
-        shares(plan.size, rails, 1),
-        plan.chunks(plan.size / rails),
-        plan.library.tree_efficiency,
-    )
-    up = plan.send(chains[..., 1:], chains[..., :-1], sizes[..., None], chunks, efficiency)
-    down = plan.send(chains[..., :-1], chains[..., 1:], sizes[..., None], chunks, efficiency)
-    graph.follow(up[..., :-1], up[..., 1:])
-    known = between_hosts(plan, chains[..., 0], sizes, chunks, [up[..., 0]] if up.size else [])
-    graph.follow(down[..., :1], [each[..., None] for each in known])
-    graph.follow(down[..., 1:], down[..., :-1])
+    graph, team = plan.graph, plan.team
+    chains = [_chains(team, members) for members in team.members_by_host]
+    heads = np.column_stack([chain[:, 0] for chain in chains])
+    # The links of all hosts' chains stand side by side, in a row for each rail.
+    nearer = np.hstack([chain[:, :-1] for chain in chains])
+    farther = np.hstack([chain[:, 1:] for chain in chains])
+    host_of_link = np.repeat(np.arange(team.hosts), [chain.shape[1] - 1 for chain in chains])
+    chained_hosts, first_links = np.unique(host_of_link, return_index=True)
+    later_links = np.setdiff1d(np.arange(len(host_of_link)), first_links)
+
+    sizes = shares(plan.size, team.rails, 1)
+    chunks = plan.chunks(plan.size / team.rails)
+    up = plan.send(farther, nearer, sizes, chunks, plan.library.tree_efficiency)
+    down = plan.send(nearer, farther, sizes, chunks, plan.library.tree_efficiency)
+    graph.follow(up[:, later_links - 1], up[:, later_links])
+    known = between_hosts(plan, heads, sizes, chunks, up[:, first_links], chained_hosts)
+    graph.follow(down[:, first_links], [each[:, chained_hosts] for each in known])
+    graph.follow(down[:, later_links], down[:, later_links - 1])
+
+
+def _chains(team: Team, members: Ints) -> Ints:
+    """A chain through one host's members for each rail. Each chain's head has a NIC of its own."""
+    heads = np.array(team.first_on_each_nic(members)[: team.rails])
+    chains: Ints = members[(heads[:, None] + np.arange(len(members))) % len(members)]
+    return chains
+
+
+def _largest_subtree_first(plan: Plan, sends: Ints, parents: Ints, sizes: Ints) -> None:
+    """Has each parent serve one child at a time. The child with most to pass on can then start soonest."""
+    order = np.lexsort((-sizes, parents))
+    siblings = parents[order[1:]] == parents[order[:-1]]
+    plan.graph.wait(sends[order[1:][siblings]], sends[order[:-1][siblings]])
 
 
 def build(plan: Plan) -> None:
@@ -77,6 +100,8 @@ def build(plan: Plan) -> None:
     sources, targets = (ranks[parent], ranks[child])[::way]
     sends = plan.send(sources, targets, sizes, chunks, plan.library.tree_efficiency)
     plan.carry(sends, ALL * (plan.op == "reduce"))
+    if plan.op == "scatter":
+        _largest_subtree_first(plan, sends, parent, sizes)
     later, earlier = (sends[parent > 0], sends[parent[parent > 0] - 1])[::way]
     return plan.graph.follow(later, earlier)
 
@@ -85,7 +110,7 @@ def predict(plan: Plan) -> float:
     team = plan.team
     if plan.op != "allreduce":
         return (team.size - 1).bit_length() * plan.step(0) + plan.step(plan.size)
-    members, chunks = team.size // team.hosts, plan.chunks(plan.size / team.rails)
+    members, chunks = int(np.bincount(team.homes).max()), plan.chunks(plan.size / team.rails)
     inside = plan.inside(plan.size / chunks) / plan.library.tree_efficiency
     across, period = between_costs(plan, plan.size / team.rails / chunks)
     load = (

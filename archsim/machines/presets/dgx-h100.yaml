@@ -7,7 +7,7 @@ host:
   gpus_per_node: 8                # published
   gpu: H100
   gpu_efficiency: 0.72            # assumed, as on ndv4
-  gpu_bandwidth: 345GB/s          # fitted
+  gpu_bandwidth: 345/450          # fitted
   nvlink_bandwidth: 450GB/s       # published
   pcie_switches: 8                # assumed: a GPU and its NIC share one
   pcie_bandwidth: 63GB/s          # published: PCIe 5.0 x16

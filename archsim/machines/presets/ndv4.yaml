@@ -1,13 +1,13 @@
 # published: in the makers' descriptions.  fitted: to nccl-tests, by tools/fit_nccl.  assumed: neither.
 version: 1
-description: "Azure ND A100 v4: 8 A100, an NVSwitch, and 8 x 200 Gb/s InfiniBand"
+description: "Azure NDm A100 v4: 8 A100 of 80 GB, an NVSwitch, and 8 x 200 Gb/s InfiniBand"
 base: star
 host:
   nodes: 2
   gpus_per_node: 8                # published
   gpu: A100
   gpu_efficiency: 0.72            # fitted, to Megatron's runs
-  gpu_bandwidth: 233GB/s          # fitted
+  gpu_bandwidth: 233/300          # fitted
   nvlink_bandwidth: 300GB/s       # published
   pcie_switches: 4                # assumed: two GPUs and two NICs share one
   pcie_bandwidth: 31.5GB/s        # published: PCIe 4.0 x16
@@ -27,6 +27,7 @@ topology:
   rails: 8
   routing: spray
 software:
+  nics_per_gpu: 1                 # assumed: NCCL's rule, though two NICs share a GPU's PCIe switch
   link_efficiency: 0.934          # fitted
   message_overhead: 0.113us       # fitted
   short_limit: 490B               # fitted

@@ -6,7 +6,7 @@ topology:
   planes: true                    # published: eight non-blocking fat trees
 front_end:
   type: FatTree
-  bandwidth: 100Gb/s              # published
+  bandwidth: 100Gb/s              # assumed; Azure publishes 80 Gb/s
   latency: 2us                    # assumed, as are the rest
   taper: 4
   routing: spray

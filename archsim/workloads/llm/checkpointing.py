@@ -12,6 +12,7 @@ from archsim.cluster import Layout, TaskGraph
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError
+from archsim.stats.invariants import Reading, Share, SumOf
 from archsim.stats.kinds import Formula, Window
 from archsim.workloads.llm.campaign import Campaign, Outcome, Phases, TooLong
 from archsim.workloads.llm.estimate import MOST_EVENTS, Estimate, estimate, goodputs, repeat, youngs_interval
@@ -68,6 +69,11 @@ def _with_interval(name: str) -> tuple[Formula, Formula]:
     )
 
 
+def _parts_of_the_campaign(reading: Reading) -> list[float]:
+    seconds = reading.window.owner.findings.plan.work, reading["stalled"], reading["lostWork"], reading["restarting"]
+    return [each / DAY for each in seconds]
+
+
 class LlmCheckpoint(Megatron):
     """Simulates an iteration, a checkpoint and a restore, and from those a campaign under failures."""
 
@@ -105,6 +111,13 @@ class LlmCheckpoint(Megatron):
             lambda self: {f"{interval:.0f}": value for interval, value in self.findings.goodputs.items()} or None,
         ),
         _of_findings("sheet", "The planning sheet, in bytes, seconds and days", "Count", lambda self: self.sheet()),
+    )
+
+    invariants = (
+        Share("goodput"),
+        Share("waste"),
+        Share("goodputByInterval"),
+        SumOf("days", "the training, stalls, lost work and restarts", _parts_of_the_campaign, tolerance=1e-6),
     )
 
     @property

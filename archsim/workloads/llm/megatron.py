@@ -11,6 +11,7 @@ from archsim.cluster.host import Host
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError
+from archsim.stats.invariants import BelowPeak, Invariant, Reading, Share
 from archsim.stats.kinds import Formula, Statistic, Window, ratio
 from archsim.workloads.llm.iteration import Iteration
 from archsim.workloads.llm.split import Split
@@ -24,8 +25,15 @@ def _ranking(window: Window) -> dict[str, float] | None:
     return {f"t{s.tensor}_p{s.pipeline}_d{s.data}": time for time, s in window.owner.ranked} or None
 
 
+def _gpu_rate(reading: Reading) -> float:
+    layout: Layout = reading.window.owner.layout
+    return layout.host(layout.gpu_hosts[0]).model.half_flops
+
+
 class Megatron(GraphWorkload):
     """Trains a GPT as Megatron-LM does, on all GPUs."""
+
+    keeps_collectives_alone = True
 
     layers = Param.Int(None, "Transformer layers; with --hidden and --heads", minimum=1, maximum=10_000)
     hidden = Param.Int(None, "Hidden size", minimum=1, maximum=2**20)
@@ -53,6 +61,11 @@ class Megatron(GraphWorkload):
         ),
         Formula("peakMemory", "Most that a GPU holds", "Byte", lambda w: w.owner.split.memory),
         Formula("rankedTime", "iterationTime of each feasible split, the fastest first", "Second", _ranking),
+    )
+
+    invariants: ClassVar[Sequence[Invariant]] = (
+        Share("bubbleFraction"),
+        BelowPeak("flopsPerGpu", "the rate that a GPU reaches", _gpu_rate),
     )
 
     @property

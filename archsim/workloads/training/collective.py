@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from archsim.cluster import GraphWorkload, Layout, TaskGraph, cpu_node, host_of
 from archsim.cluster.collectives.choice import ALGORITHMS
+from archsim.cluster.collectives.plan import MAX_CHUNKS
 from archsim.cluster.tasks import OPS, require_room
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes
 from archsim.core.errors import ConfigError
 from archsim.core.random import words
+from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, Window, ratio
 
 
@@ -21,6 +24,17 @@ def _bus_bandwidth(window: Window) -> float:
     whole = self.op in ("broadcast", "reduce", "sendrecv")
     factor = 1 if whole else (2 if self.op == "allreduce" else 1) * (ranks - 1) / ranks
     return ratio(self.size * factor, self.iteration_time)
+
+
+def _most_bandwidth(reading: Reading) -> float:
+    """In every collective some rank sends or receives all blocks but its own, and a flow ends at the nearest tick."""
+    self = reading.window.owner
+    if self.skew or self.devices == "cpus":
+        return math.inf
+    least_bytes = self.size - math.ceil(self.size / self.ranks) - self.ranks
+    rounding = 2 * self.ranks * MAX_CHUNKS * float(self.simulation.tick)
+    least_time = least_bytes / self.layout.gpu_peak_bandwidth() - rounding
+    return float(self.size / least_time) if least_time > 0 else math.inf
 
 
 class Collective(GraphWorkload):
@@ -43,6 +57,8 @@ class Collective(GraphWorkload):
         ),
         Formula("busBandwidth", "The same, scaled to what a rank's link must carry", "(Byte/Second)", _bus_bandwidth),
     )
+
+    invariants = (BelowPeak("algorithmBandwidth", "what a rank's links allow", _most_bandwidth),)
 
     @property
     def ranks(self) -> int:

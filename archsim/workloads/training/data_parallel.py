@@ -212,7 +212,13 @@ class DataParallel(TrainingJob):
     def _formula(self, size: int) -> float | None:
         """The papers' time, where their assumptions hold. It is only printed."""
         layout = self.layout
-        rates = set(layout.host_bandwidth().tolist())
+        bandwidth = layout.host_bandwidth()
+        if self.sync == "ring":  # The GPUs send, and may leave NICs unused.
+            in_use = np.minimum(
+                layout.of_hosts("gpus_per_node") * (layout.transport.stripes or layout.own_nics), layout.nics
+            )
+            bandwidth = (bandwidth * in_use / layout.nics)[layout.gpu_hosts]
+        rates = set(bandwidth.tolist())
         n, k = len(set(layout.gpu_hosts.tolist())), len(self._periods[-1].cpu_nodes)
         if len(rates) > 1 or n < 2 or self.consistency != "sync" or not layout.has_one_link_a_nic():
             return None

@@ -14,6 +14,7 @@ from archsim.cluster.routing import speeds
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError, excerpt
+from archsim.stats.invariants import TOLERANCE, Share
 from archsim.stats.kinds import Formula, Window
 from archsim.workloads.training.job import TrainingJob
 from archsim.workloads.training.partition import candidate_plans
@@ -31,7 +32,8 @@ def _by_stage(name: str, description: str, unit: str, value: Callable[[Usage], f
 
 
 def _bubble(window: Window) -> float:
-    return max(float(1 - window.owner.pace.computing / window.owner.layout.gpus), 0.0)
+    idle = float(1 - window.owner.pace.computing / window.owner.layout.gpus)
+    return 0.0 if -TOLERANCE < idle < 0 else idle
 
 
 class Pipeline(TrainingJob):
@@ -81,6 +83,8 @@ class Pipeline(TrainingJob):
     @property
     def plan(self) -> Plan:
         return self._plan
+
+    invariants = (Share("bubbleFraction"),)
 
     def validate(self) -> None:
         super().validate()

@@ -1,0 +1,101 @@
+"""What an object's statistics must satisfy whenever they are read. A SimObject lists its own in `invariants`.
+
+A broken invariant is a fault of the model, so it stops the run before the number is printed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from archsim.stats.kinds import Line, Window
+
+TOLERANCE = 1e-9  # For the rounding of floating-point sums.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One object's statistics in one dump."""
+
+    window: Window
+    lines: Mapping[str, Sequence[Line]]  # By the statistic's name.
+    values: Mapping[str, float]  # The whole dump, by full name.
+    from_start: bool  # Whether the window began at tick 0, so that nothing was under way then.
+    restored: bool  # Whether the run went on from a checkpoint, so that its earlier part may have had other timing.
+    rounding: float  # The largest share by which rounding to the tick has changed a delay.
+
+    def __getitem__(self, name: str) -> float:
+        """One of the object's own lines, or nan if it has no such line."""
+        return self.values.get(f"{self.window.owner.path()}.{name}", math.nan)
+
+
+@dataclass(frozen=True)
+class Invariant:
+    """A rule for the statistic of this name. Every rule holds for nan, which stands for no value."""
+
+    name: str
+
+    def faults(self, reading: Reading) -> Iterator[str]:
+        """A sentence for each way in which the reading breaks the rule."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Share(Invariant):
+    """Every line of the statistic is from 0 to 1. `slack` gives what the model's own rounding can add."""
+
+    slack: Callable[[Window], float] = lambda window: 0
+
+    def faults(self, reading: Reading) -> Iterator[str]:
+        for line in reading.lines[self.name]:
+            too_large = line.value > 1 + TOLERANCE and line.value > 1 + TOLERANCE + self.slack(reading.window)
+            if too_large or line.value < -TOLERANCE:
+                yield f"{line.name} is {line.value:.6g}, but a share is from 0 to 1"
+
+
+@dataclass(frozen=True)
+class AtMost(Invariant):
+    """No line of the statistic exceeds a limit, which `what` names."""
+
+    what: str
+    limit: Callable[[Reading], float]
+
+    def faults(self, reading: Reading) -> Iterator[str]:
+        lines = reading.lines[self.name]
+        limit = self._limit(reading) if lines else math.inf
+        for line in lines:
+            if line.value > limit * (1 + TOLERANCE):
+                yield f"{line.name} is {line.value:.6g}, which is above {self.what}, {limit:.6g}"
+
+    def _limit(self, reading: Reading) -> float:
+        return self.limit(reading)
+
+
+@dataclass(frozen=True)
+class BelowPeak(AtMost):
+    """A rate is at most its resource's peak. A restored run is exempt, since its peak may once have been higher."""
+
+    def _limit(self, reading: Reading) -> float:
+        if reading.restored or reading.rounding >= 1:
+            return math.inf
+        return self.limit(reading) / (1 - reading.rounding)
+
+
+@dataclass(frozen=True)
+class SumOf(Invariant):
+    """The line of this name equals the sum of some parts, which `what` names."""
+
+    what: str
+    parts: Callable[[Reading], Sequence[float]]
+    tolerance: float = TOLERANCE
+
+    def faults(self, reading: Reading) -> Iterator[str]:
+        whole = reading[self.name]
+        if not math.isnan(whole) and abs((total := math.fsum(self.parts(reading))) - whole) > self.tolerance * whole:
+            yield f"{reading.window.owner.path()}.{self.name} is {whole:.10g}, but {self.what} sum to {total:.10g}"
+
+
+def sent_so_far(reading: Reading) -> float:
+    """The most bytes that a network can have delivered. A later window also gets those that were under way."""
+    return reading["bytesSent"] if reading.from_start else math.inf
