@@ -15,7 +15,7 @@ import pytest
 import archsim
 from archsim.core.errors import ArchsimError
 from tests.helpers import PROJECT, simulated
-from tools.studies.measuring import measure
+from tools.measuring import measure
 
 TINY = ("--samples", 8, "--epochs", 1, "--features", 64)
 DATA = "+1 1:1 2:0.5\n-1 2:1 3:2\n"

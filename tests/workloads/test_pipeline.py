@@ -10,8 +10,9 @@ from archsim.formats.profile import Layer
 from archsim.machines.catalog import MACHINES
 from archsim.objects import Pipeline, Root
 from tests.cluster.rig import B, stats
-from tests.helpers import shared_data
+from tests.helpers import PROJECT, shared_data
 from tests.workloads.test_data_parallel import write_profile
+from tools.manual import Manual
 from tools.validation import pipedream
 
 W, A, T = 10**9, 1000, 0.03  # Of each layer.
@@ -111,8 +112,9 @@ def test_simulating_the_plans_finds_a_faster_one():
 
 
 def test_every_row_of_pipedreams_optimiser_is_met(capsys):
-    shared_data("pipedream")
-    assert pipedream.report()
+    manual = Manual(PROJECT, shared_data("pipedream").parent, check=True)
+    pipedream.run(manual)
+    assert manual.faults == []
     assert "| 8-5-3 | 8-5-3 |" in capsys.readouterr().out  # Of those that tie, not one whose first link cannot keep up.
 
 

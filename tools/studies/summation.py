@@ -6,9 +6,10 @@ from archsim.config.param import Param
 from archsim.machines.catalog import MACHINES
 from archsim.machines.machine import Machine
 from archsim.objects import Cluster, DataParallel, Host, MemSideCache, NodeletHost, Star
-from tools.studies.common import put_table
-from tools.studies.measuring import measure
+from tools.manual import Manual
+from tools.measuring import measure
 
+PAGE = "docs/studies/summation.md"
 WORKERS, SIZE = 4, 8e6
 CHANNELS = 8 * 2.133e9  # Of a node of emu-design.
 SERVERS: dict[str, dict[str, Any]] = {
@@ -55,12 +56,12 @@ def _peak(values: dict[str, float], ending: str) -> str:
     return f"{max(shares):.0%}" if shares else ""
 
 
-def run() -> None:
+def run(manual: Manual) -> None:
     job = DataParallel(sync="byteps", model_size=int(SIZE))
     found = measure({name: {"machine": OneServer(), "workload": job, **flags} for name, flags in SERVERS.items()})
     first = found["Nodelets, no cache"]["iterationTime"]
-    put_table(
-        "summation",
+    manual.table(
+        PAGE,
         "servers",
         ["Server", "ms", "GB/s summed", "Speed", "Cores busy", "Channels busy"],
         (
@@ -70,10 +71,16 @@ def run() -> None:
             for busy in [[_peak(values, ending) for ending in ("coreUtilization", "memory.utilization")]]
         ),
     )
-    _predictions()
+    speed = {name: first / values["iterationTime"] for name, values in found.items()}
+    manual.claim(PAGE, "Without a cache the node is slower than a CPU", speed["CPU, nothing stays in its cache"] > 1)
+    manual.phrase(PAGE, "Caches of 256 KiB gain {:.1f} times", speed["256KiB caches"])
+    manual.phrase(PAGE, "4 MiB gain {:.1f} times", speed["4MiB caches"])
+    manual.claim(PAGE, "More cores add nothing", speed["4MiB, and 16 cores a nodelet"] < 1.02 * speed["4MiB caches"])
+    manual.phrase(PAGE, "make it {:.0f} times slower", 1 / speed["16KiB caches"])
+    _predictions(manual)
 
 
-def _predictions() -> None:
+def _predictions(manual: Manual) -> None:
     cases: dict[str, dict[str, Any]] = {
         "`byteps`": {"sync": "byteps"},
         "`byteps`, caches": {"sync": "byteps", "caches": True},
@@ -101,4 +108,4 @@ def _predictions() -> None:
         real, guess = detailed[name, "24MB"]["iterationTime"], values["iterationTime"]
         rate = f"{detailed[name, '8MB']['sumRate'] / 1e9:.2f}"
         rows.append([name, rate, f"{real * 1e3:.2f}", f"{guess * 1e3:.2f}", f"{guess / real - 1:+.1%}"])
-    put_table("summation", "predictions", ["", "GB/s on 8 MB", "ms for 24 MB, detailed", "`cluster.py`", "Error"], rows)
+    manual.table(PAGE, "predictions", ["", "GB/s on 8 MB", "ms for 24 MB, detailed", "`cluster.py`", "Error"], rows)

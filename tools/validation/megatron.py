@@ -1,37 +1,48 @@
-"""ndv4 against the ten runs of Narayanan et al. (2021), from the reference's megatron.csv."""
+"""ndv4 against published runs of Megatron: ten that set the GPU's efficiency, and four that were left out."""
 
-import csv
-from collections.abc import Mapping
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import archsim
-from tools.validation.dram import SHARED
+from archsim.machines.catalog import MACHINES
+from tools.manual import Manual
+from tools.measuring import measure
+from tools.validation.common import errors_of, print_table, read_rows
 
-REFERENCE = SHARED / "reference" / "megatron.csv"
+PAGE = "docs/large-models.md"
 MEAN_BOUND, WORST_BOUND = 0.05, 0.10
-FLAGS = ("layers", "hidden", "heads", "tensor_parallel", "pipeline_parallel", "batch")
+FLAGS = ("layers", "hidden", "heads", "tensor_parallel", "pipeline_parallel", "batch", "interleave", "microbatch")
 
 
-def runs() -> list[dict[str, str]]:
-    return list(csv.DictReader(REFERENCE.read_text().splitlines()))
+def simulate(runs: Sequence[Mapping[str, str]]) -> list[dict[str, float]]:
+    points = {
+        number: {"machine": "ndv4", "workload": "megatron", "nodes": int(run["gpus"]) // 8}
+        | {name: int(run[name]) for name in FLAGS if name in run}
+        for number, run in enumerate(runs)
+    }
+    return list(measure(points).values())
 
 
-def flags_of(run: Mapping[str, str]) -> dict[str, Any]:
-    return {"nodes": int(run["gpus"]) // 8, **{name: int(run[name]) for name in FLAGS}}
+def _compare(manual: Manual, name: str, column: str, statistic: str, scale: float, title: str) -> list[float]:
+    """Writes the table of one file's runs, and returns their errors."""
+    runs = read_rows(f"{name}.csv")
+    errors, rows = [], []
+    for run, values in zip(runs, simulate(runs), strict=True):
+        ours = values[statistic] / scale
+        errors.append(ours / float(run[column]) - 1)
+        split = f"{run['tensor_parallel']}, {run['pipeline_parallel']}"
+        rows.append((run["billion_parameters"], run["gpus"], split, f"{ours:#.4g}", run[column], f"{errors[-1]:+.1%}"))
+    columns = "Billion parameters", "GPUs", "t, p", title, "Measured", "Error"
+    print_table(columns, rows)
+    manual.table(PAGE, name, columns, rows)
+    return errors
 
 
-def teraflops(run: Mapping[str, str]) -> float:
-    return archsim.run("ndv4", "megatron", **flags_of(run))["system.workload.flopsPerGpu"] / 1e12
-
-
-def report() -> bool:
-    print("| Billion parameters | GPUs | t, p | TFLOP/s a GPU | Measured | Error |\n" + "|---" * 6 + "|")
-    errors = []
-    with ProcessPoolExecutor() as pool:
-        for run, rate in zip(runs(), pool.map(teraflops, runs()), strict=True):
-            errors.append(abs(error := rate / float(run["tflops_per_gpu"]) - 1))
-            split = f"{run['gpus']} | {run['tensor_parallel']}, {run['pipeline_parallel']}"
-            print(f"| {run['billion_parameters']} | {split} | {rate:.1f} | {run['tflops_per_gpu']} | {error:+.1%} |")
-    print(f"mean error {sum(errors) / len(errors):.1%}, worst {max(errors):.1%}")
-    return sum(errors) / len(errors) <= MEAN_BOUND and max(errors) <= WORST_BOUND
+def run(manual: Manual) -> None:
+    own = errors_of(_compare(manual, "megatron", "tflops_per_gpu", "flopsPerGpu", 1e12, "TFLOP/s a GPU"))
+    others = errors_of(_compare(manual, "megatron_selene", "seconds", "iterationTime", 1, "Seconds an iteration"))
+    print(f"Fitted: {own}\nLeft out of the fit: {others}")
+    manual.require(own.mean <= MEAN_BOUND and own.worst <= WORST_BOUND, f"Megatron's errors are too large: {own}")
+    manual.phrase("README.md", "on up to 3,072 GPUs | {} | {:.1%} | {:.1%} | {} | {:.1%} | {:.1%} |", *own, *others)
+    manual.phrase(PAGE, "On these fitted runs the mean error is {:.1%}, and the worst {:.1%}", own.mean, own.worst)
+    manual.phrase(PAGE, "Their mean error is {:.1%}, and the worst {:.1%}", others.mean, others.worst)
+    efficiencies = (MACHINES.load(name).host.gpu_efficiency for name in ("ndv4", "dgx-h100"))
+    manual.phrase(PAGE, "`gpu_efficiency` of {}, was fitted to them. `dgx-h100` assumes {}", *efficiencies)

@@ -1,5 +1,6 @@
-"""Runs a study's points, as a sweep runs its own."""
+"""Runs the points of a study or a validation, as a sweep runs its own."""
 
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
@@ -11,20 +12,22 @@ from archsim.sweep.processes import Failure, in_processes, usable_cores
 from archsim.sweep.progress import Tally
 
 K = TypeVar("K")
+Values = dict[str, float]
 
 
-def _run(flags: Mapping[str, Any]) -> dict[str, float]:
+def _run(flags: Mapping[str, Any]) -> Values:
     return {name.removeprefix("system.").removeprefix("workload."): value for name, value in run(**flags).items()}
 
 
-def measure(points: Mapping[K, Mapping[str, Any]]) -> dict[K, dict[str, float]]:
+def measure(points: Mapping[K, Mapping[str, Any]]) -> dict[K, Values]:
     """Each point is the keywords of `archsim.run`. The statistics lose their 'system.' and 'workload.'.
 
     A point that fails is reported at once, and raises when the others have finished.
     """
-    found: dict[K, dict[str, float]] = {}
+    found: dict[K, Values] = {}
     calls = {key: partial(_run, flags) for key, flags in points.items()}
-    with closing(Tally(len(points))) as tally, closing(in_processes(calls, usable_cores())) as outcomes:
+    tally = Tally(len(points), quiet=not sys.stderr.isatty())
+    with closing(tally), closing(in_processes(calls, usable_cores())) as outcomes:
         for key, outcome in outcomes:
             if isinstance(outcome, Failure):
                 tally.count(str(key), outcome.message)

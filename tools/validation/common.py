@@ -1,0 +1,47 @@
+"""What the validations share: the tables of measurements, the errors against them, and the presets' fitted values."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from archsim.machines.catalog import MACHINES
+from tools.manual import table_lines
+
+MEASUREMENTS = Path(__file__).resolve().parent / "measurements"
+# A line of a preset that `archsim fit` or tools/fit_nccl has set. The groups are its start, key, number and unit.
+FITTED = re.compile(r"^( +(\w+): )([\d.]+)([\w/]*) *(?=# fitted$)", re.MULTILINE)
+
+
+class Errors(NamedTuple):
+    """The sizes of some relative errors."""
+
+    points: int
+    mean: float
+    worst: float
+
+    def cells(self) -> tuple[int, str, str]:
+        return self.points, f"{self.mean:.1%}", f"{self.worst:.1%}"
+
+    def __str__(self) -> str:
+        return f"mean {self.mean:.1%}, worst {self.worst:.1%}, {self.points} points"
+
+
+def errors_of(errors: Iterable[float]) -> Errors:
+    sizes = [abs(error) for error in errors]
+    return Errors(len(sizes), sum(sizes) / len(sizes), max(sizes))
+
+
+def read_rows(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader((MEASUREMENTS / name).read_text().splitlines()))
+
+
+def fitted_values(preset: str) -> dict[str, str]:
+    """The values that the preset's file marks as fitted, by their keys."""
+    text = (MACHINES.library / f"{preset}.yaml").read_text()
+    return {key: number + unit for _, key, number, unit in FITTED.findall(text)}
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print("\n".join(table_lines(columns, rows)), flush=True)
