@@ -21,6 +21,7 @@ COMM_TYPES = {
     5: "broadcast",
     6: "alltoall",
     7: "reduce-scatter",
+    8: "reduce-scatter",  # REDUCE_SCATTER_BLOCK. Every reduce-scatter here has equal blocks.
     BARRIER: "barrier",
 }
 GROUPS_NODE = "## process_group:init ##"  # PyTorch lists its process groups in the inputs of this node.
@@ -32,8 +33,12 @@ _FIXED = {_DOUBLE: "<d", 5: "<f", 19: "<I", 21: "<Q", 23: "<i", 25: "<q"}
 _WIDTHS = {"comm_src": _INT32, "comm_dst": _INT32, "comm_tag": _INT32, "tensor_size": _UINT64}  # Otherwise int64.
 _CACHED_BYTES = 256
 
+# The fields of a node.
+_ID, _NAME, _TYPE, _CTRL_DEPS, _DATA_DEPS, _START, _DURATION, _INPUTS, _OUTPUTS, _ATTRIBUTE = range(1, 11)
+
 
 class NodeType(IntEnum):
+    INVALID = 0
     METADATA = 1
     LOAD = 2
     STORE = 3
@@ -47,10 +52,13 @@ class Node(NamedTuple):
     id: int
     name: str
     type: int
-    needs: tuple[int, ...] = ()  # Its data_deps. Recorded ctrl_deps dangle and form cycles, so they are not read.
+    needs: tuple[int, ...] = ()  # Its data_deps.
     micros: int = 0
     attributes: Mapping[str, Any] = {}
     inputs: str = ""  # Read only for GROUPS_NODE.
+    ctrl_deps: tuple[int, ...] = ()
+    start_micros: int = 0
+    unknown_fields: tuple[int, ...] = ()  # The numbers of the fields that the schema does not have.
 
 
 def decode_metadata(data: bytes) -> dict[str, Any]:
@@ -63,20 +71,34 @@ def decode_metadata(data: bytes) -> dict[str, Any]:
 
 
 def decode_node(data: bytes) -> Node:
-    plain: dict[int, Any] = {1: 0, 2: b"", 3: 0, 7: 0, 8: b""}
-    needs, attributes = [], []
+    plain: dict[int, Any] = {_ID: 0, _NAME: b"", _TYPE: 0, _START: 0, _DURATION: 0, _INPUTS: b"", _OUTPUTS: b""}
+    needs, ctrl_deps, attributes, unknown_fields = [], [], [], []
     for number, value in read_fields(data):
-        if number == 10:
+        if number == _ATTRIBUTE:
             attributes.append(_common_attribute(value) if len(value) < _CACHED_BYTES else _attribute(value))
-        elif number == 5:
+        elif number == _DATA_DEPS:
             needs += read_varints(value)
+        elif number == _CTRL_DEPS:
+            ctrl_deps += read_varints(value)
         elif number in plain:
             if type(value) is not type(plain[number]):
                 raise ValueError
             plain[number] = value
-    name = _text(plain[2])
-    inputs = _text(dict(read_fields(plain[8])).get(1, b"")) if GROUPS_NODE in name else ""
-    return Node(plain[1], name, plain[3], tuple(needs), plain[7], dict(attributes), inputs)
+        else:
+            unknown_fields.append(number)
+    name = _text(plain[_NAME])
+    return Node(
+        id=plain[_ID],
+        name=name,
+        type=plain[_TYPE],
+        needs=tuple(needs),
+        micros=plain[_DURATION],
+        attributes=dict(attributes),
+        inputs=_text(dict(read_fields(plain[_INPUTS])).get(1, b"")) if GROUPS_NODE in name else "",
+        ctrl_deps=tuple(ctrl_deps),
+        start_micros=plain[_START],
+        unknown_fields=tuple(unknown_fields),
+    )
 
 
 def encode_metadata(attributes: Mapping[str, Any]) -> bytes:
@@ -87,15 +109,17 @@ def encode_metadata(attributes: Mapping[str, Any]) -> bytes:
 def encode_node(node: Node) -> bytes:
     """With its length in front, as in a file."""
     plain: dict[int, int | bytes] = {
-        1: node.id,
-        2: node.name.encode(errors="replace"),
-        3: node.type,
-        5: b"".join(map(varint, node.needs)),
-        7: node.micros,
-        8: field(1, node.inputs.encode()) if node.inputs else b"",
+        _ID: node.id,
+        _NAME: node.name.encode(errors="replace"),
+        _TYPE: node.type,
+        _CTRL_DEPS: b"".join(map(varint, node.ctrl_deps)),
+        _DATA_DEPS: b"".join(map(varint, node.needs)),
+        _START: node.start_micros,
+        _DURATION: node.micros,
+        _INPUTS: field(1, node.inputs.encode()) if node.inputs else b"",
     }
     parts = [field(number, value) for number, value in plain.items() if value]
-    return delimited(b"".join([*parts, *(field(10, _encoded(*pair)) for pair in node.attributes.items())]))
+    return delimited(b"".join([*parts, *(field(_ATTRIBUTE, _encoded(*pair)) for pair in node.attributes.items())]))
 
 
 def _text(value: Any) -> str:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from archsim.core.errors import InputError, excerpt
 from archsim.core.files import read_chunks
+from archsim.core.host import require_memory
 from archsim.formats.chakra.messages import Node, NodeType, decode_metadata, decode_node
 from archsim.formats.chakra.wire import read_varint
 
@@ -19,6 +20,11 @@ MAX_NODES = 2**21  # Of all ranks together.
 MAX_DEPENDENCIES = 2**24
 MAX_RECORD_BYTES = 2**26
 MAX_FILE_BYTES = 2**32  # Unpacked.
+# Host memory that a trace takes once it has been read.
+BYTES_PER_NODE = 500
+BYTES_PER_ATTRIBUTE = 40
+BYTES_PER_DEPENDENCY = 45
+_NODES_BETWEEN_CHECKS = 2**16
 _FILE = re.compile(r"(.+)\.(\d{1,7})\.et(?:\.gz|\.bz2|\.xz)?", re.ASCII | re.IGNORECASE)
 _COMMUNICATION = NodeType.SEND, NodeType.RECEIVE, NodeType.COLLECTIVE
 
@@ -41,21 +47,24 @@ class Rank:
             raise self.error(node, f"its {name} is {excerpt(value)}, and must be a number from 0 up")
         return round(value)
 
-    def groups(self) -> Iterator[tuple[Node, str, tuple[int, ...], int]]:
-        """PyTorch's process groups: the node that lists one, its name, its ranks (none for all) and its size."""
-        for node in self.nodes:
-            text = node.inputs
-            if "{" not in text:
-                continue
-            try:
-                for group in json.loads("[" + text[text.find("{") : text.rfind("}") + 1].replace('\\"', '"') + "]"):
-                    ranks = tuple(map(int, group.get("ranks", ())))
-                    if min(ranks, default=0) < 0 or len(set(ranks)) < len(ranks):
-                        raise ValueError
-                    name = group["pg_name"] if "pg_name" in group else group["pg_id"]
-                    yield node, str(name), ranks, int(group.get("group_size", len(ranks)))
-            except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-                raise self.error(node, f"these are not process groups as PyTorch lists them: {excerpt(text)}") from None
+
+@dataclass
+class TraceSize:
+    """Counts what has been read of a trace, over all ranks."""
+
+    nodes: int = 0
+    attributes: int = 0
+    dependencies: int = 0
+
+    def add(self, node: Node) -> None:
+        self.nodes += 1
+        self.attributes += len(node.attributes)
+        self.dependencies += len(node.needs) + len(node.ctrl_deps)
+
+    @property
+    def host_bytes(self) -> int:
+        attributes = self.attributes * BYTES_PER_ATTRIBUTE
+        return self.nodes * BYTES_PER_NODE + attributes + self.dependencies * BYTES_PER_DEPENDENCY
 
 
 def mention(node: Node) -> str:
@@ -69,6 +78,12 @@ def is_rank_file(path: str | Path) -> bool:
 def files_with(prefix: Path) -> list[tuple[int, Path]]:
     """Each file of this prefix, with its rank."""
     return _traces_in(prefix.parent).get(prefix.name, [])
+
+
+def prefixes_beside(path: Path) -> tuple[str, set[str]]:
+    """Returns the prefix of a rank's file, and the prefixes of the other traces in its folder."""
+    own = _FILE.sub(r"\1", path.name)
+    return own, _traces_in(path.parent).keys() - {own}
 
 
 def find_ranks(given: str | Path) -> dict[int, Path]:
@@ -90,16 +105,26 @@ def find_ranks(given: str | Path) -> dict[int, Path]:
     return files
 
 
-def read_trace(given: str | Path) -> list[Rank]:
+def read_trace(given: str | Path, host_bytes: Callable[[TraceSize], int] = attrgetter("host_bytes")) -> list[Rank]:
+    """Reads every rank of a trace.
+
+    `host_bytes` estimates the memory that the caller will need for a trace of some size. Reading stops with a
+    refusal as soon as the host does not have that much.
+    """
     files = find_ranks(given)
     if not files:
         raise InputError(given, None, "there is no Chakra trace here; its files are PREFIX.0.et, PREFIX.1.et and so on")
-    ranks: list[Rank] = []
-    nodes = dependencies = 0
-    for path in files.values():
-        ranks.append(_read_rank(path, MAX_NODES - nodes, MAX_DEPENDENCIES - dependencies))
-        nodes += len(ranks[-1].nodes)
-        dependencies += sum(len(node.needs) for node in ranks[-1].nodes)
+    size = TraceSize()
+
+    def count(node: Node) -> None:
+        size.add(node)
+        if size.nodes > MAX_NODES or size.dependencies > MAX_DEPENDENCIES:
+            raise _Stop(f"the trace passes the limit of {MAX_NODES:,} nodes or {MAX_DEPENDENCIES:,} dependencies")
+        if size.nodes % _NODES_BETWEEN_CHECKS == 0:
+            require_memory(host_bytes(size), f"{given}, in its first {size.nodes:,} nodes alone,")
+
+    ranks = [_read_rank(path, count) for path in files.values()]
+    require_memory(host_bytes(size), f"{given}, with {size.nodes:,} nodes,")
     if (gap := next((n for n, rank in enumerate(files) if n != rank), None)) is not None:
         raise missing_rank(ranks, gap, f"though there is a rank {max(files)}")
     return ranks
@@ -134,7 +159,7 @@ def _traces_in(folder: Path) -> dict[str, list[tuple[int, Path]]]:
     return traces
 
 
-def _read_rank(path: Path, nodes_left: int, dependencies_left: int) -> Rank:
+def _read_rank(path: Path, count: Callable[[Node], None]) -> Rank:
     metadata: dict[str, Any] | None = None
     nodes: list[Node] = []
     try:
@@ -143,9 +168,7 @@ def _read_rank(path: Path, nodes_left: int, dependencies_left: int) -> Rank:
                 metadata = decode_metadata(record)
                 continue
             nodes.append(decode_node(record))
-            dependencies_left -= len(nodes[-1].needs)
-            if len(nodes) > nodes_left or dependencies_left < 0:
-                raise _Stop(f"the trace passes the limit of {MAX_NODES:,} nodes or {MAX_DEPENDENCIES:,} dependencies")
+            count(nodes[-1])
     except (_Stop, ValueError, IndexError, TypeError) as error:
         where = (
             f"after {mention(nodes[-1])}" if nodes else "in its metadata" if metadata is None else "in its first node"

@@ -19,7 +19,7 @@ from archsim.workloads.chakra import extras
 from archsim.workloads.chakra.replay import GATHERS
 
 MAX_RANKS = 2**16
-_COMM_TYPE = {op: number for number, op in COMM_TYPES.items()}
+_COMM_TYPE = {op: number for number, op in reversed(COMM_TYPES.items())}
 
 
 class _Slot(NamedTuple):

@@ -31,10 +31,22 @@ def is_export(ranks: list[Rank]) -> bool:
     return any("archsim_version" in rank.metadata for rank in ranks)
 
 
+def caveat(ranks: list[Rank]) -> str:
+    """Returns what a replay of an export's standard fields should warn of, which may be nothing."""
+    unchecked = (
+        "this export is from a release whose standard fields may lack roofline times and waits between ranks; "
+        "replay it without --no-extras, or export the graph again"
+    )
+    return str(ranks[0].metadata.get("archsim_caveat", unchecked))
+
+
 def checksum(node: Node, so_far: int) -> int:
     """Of a node's standard fields, so that a replay never passes over a change to them."""
     standard = sorted(pair for pair in node.attributes.items() if not pair[0].startswith(_OURS))
-    return zlib.crc32(ascii((node.id, int(node.type), node.needs, node.micros, standard)).encode(), so_far)
+    fields: tuple[object, ...] = (node.id, int(node.type), node.needs, node.micros, standard)
+    if node.ctrl_deps or node.start_micros or node.unknown_fields:  # No export has these.
+        fields += (node.ctrl_deps, node.start_micros, node.unknown_fields)
+    return zlib.crc32(ascii(fields).encode(), so_far)
 
 
 def about_graph(graph: Tasks, workload: str, ranks: int) -> dict[str, Any]:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from archsim.cluster import GraphWorkload
 from archsim.cluster.tasks import Tasks, refuse_cycles
-from archsim.config.param import Param
+from archsim.config.param import Param, VectorParam
 from archsim.core.errors import InputError
-from archsim.formats.chakra.ranks import find_ranks, read_trace
+from archsim.formats.chakra.groups import find_group_file, read_group_file
+from archsim.formats.chakra.ranks import Rank, find_ranks, read_trace
 from archsim.workloads.chakra import extras
-from archsim.workloads.chakra.replay import Replay
+from archsim.workloads.chakra.footprint import replay_bytes
+from archsim.workloads.chakra.mirror import mirrored
+from archsim.workloads.chakra.replay import Replay, Settings
 
 
 class Chakra(GraphWorkload):
@@ -19,32 +24,72 @@ class Chakra(GraphWorkload):
     trace = Param.Path("The PREFIX of PREFIX.0.et, PREFIX.1.et and so on; or one of them, or their folder")
     roofline = Param.Bool(False, "Whether num_ops and tensor_size time a node that has a recorded duration too")
     extras = Param.Bool(True, "Whether the archsim_* attributes of an exported task graph count")
+    comm_groups = Param.Path(None, "ASTRA-sim's JSON file of process groups; none for one that lies beside the trace")
+    dimensions = VectorParam.Int([], "Ranks along each dimension of involved_dim, fastest first: 4,2", minimum=1)
 
     def input_files(self) -> list[str]:
-        return list(map(str, find_ranks(self.trace).values()))
+        files = list(find_ranks(self.trace).values())
+        if files and not self.comm_groups and (beside := find_group_file(files[0])):
+            files.append(beside)
+        return list(map(str, files))
 
     def make_tasks(self) -> Tasks:
-        ranks, gpus = read_trace(self.trace), self.layout.gpus
+        ranks = read_trace(self.trace, replay_bytes)
         exported = extras.is_export(ranks)
+        folds = exported and self.extras
         extras.check_whole(ranks)
         self.refuse_unless(exported, "the trace has no archsim_* attributes", "extras")
-        self.refuse_unless(not (exported and self.extras), "an exported graph needs --no-extras for it", "roofline")
+        self.refuse_unless(
+            not folds, "an exported graph needs --no-extras for it", "roofline", "comm_groups", "dimensions"
+        )
         nodes = sum(len(rank.nodes) for rank in ranks)
-        self._about = f"{self.trace}: {nodes:,} nodes of " + (f"{len(ranks):,} ranks" if ranks[1:] else "rank 0")
         if not nodes and not exported:
             raise InputError(ranks[0].path, None, "the trace has no nodes")
-        if exported and self.extras:
+        self._about = f"{self.trace}: {nodes:,} nodes of " + (f"{len(ranks):,} ranks" if ranks[1:] else "rank 0")
+        self._details: list[tuple[str, str]] = []  # Further rows of the summary.
+        if folds:
             graph = extras.folded(ranks)
             self._about += f", exported from {ranks[0].metadata.get('archsim_workload')}"
-        elif len(ranks) > gpus:
-            raise InputError(self.trace, None, f"the trace has {len(ranks):,} ranks, and the cluster {gpus:,} GPUs")
         else:
-            copies = gpus if len(ranks) == 1 and not exported else 0
-            graph = Replay(ranks, copies, self.roofline).tasks()
-            if gpus > len(ranks):
-                self._about += f", mirrored on all {gpus:,} GPUs" if copies else f", on the first of {gpus:,} GPUs"
+            graph = self._from_standard_fields(ranks, exported)
         refuse_cycles(graph)
+        for label, text in self._details:
+            if label == "warning":
+                print(f"archsim: warning: {text}", file=sys.stderr)
         return graph
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        return [("trace", self._about), *super().summary(values)]
+        return [("trace", self._about), *super().summary(values), *self._details]
+
+    def _from_standard_fields(self, ranks: list[Rank], exported: bool) -> Tasks:
+        gpus = self.layout.gpus
+        copies = gpus if len(ranks) == 1 and not exported else 0
+        self._place(len(ranks), copies)
+        has_dimensions = (("involved_dim" in node.attributes) for rank in ranks for node in rank.nodes)
+        self.refuse_unless(not self.dimensions or any(has_dimensions), "no node has an involved_dim", "dimensions")
+        group_file = None
+        if path := self.comm_groups or (not exported and find_group_file(ranks[0].path)):
+            group_file = read_group_file(Path(path))
+            self._details.append(("groups", str(path)))
+
+        replay = Replay(ranks, Settings(gpus, copies, self.roofline, group_file, self.dimensions))
+        if replay.side_kernels:
+            nodes = f"{replay.side_kernels:,} compute nodes run beside their GPU's busiest stream"
+            self._details.append(("streams", f"{nodes}, and gpuUtilization leaves them out"))
+            if self.stragglers:
+                self._details.append(("warning", "--stragglers slows only the busiest stream of a GPU"))
+        if exported and (caveat := extras.caveat(ranks)):
+            self._details.append(("warning", caveat))
+        self._details += [("warning", text) for text in replay.warnings]
+        return mirrored(replay.tasks, copies, self.trace) if copies else replay.tasks
+
+    def _place(self, ranks: int, copies: int) -> None:
+        """Checks that the cluster has a device for each rank, and says in the summary which ones it uses."""
+        gpus, cpu_nodes = self.layout.gpus, self.layout.cpu_nodes
+        if ranks > gpus + cpu_nodes:
+            devices = f"{gpus:,} GPUs and {cpu_nodes:,} CPU machines" if cpu_nodes else f"{gpus:,} GPUs"
+            raise InputError(self.trace, None, f"the trace has {ranks:,} ranks, and the cluster {devices}")
+        if ranks > gpus:
+            self._about += f", the last {ranks - gpus:,} on CPU machines"
+        elif ranks < gpus:
+            self._about += f", mirrored on all {gpus:,} GPUs" if copies else f", on the first of {gpus:,} GPUs"
