@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -37,12 +38,22 @@ def chakra_info(trace: str) -> str:
     return table(rows)
 
 
+def _checked_export(path: str) -> Export:
+    """Converts a saved graph, and says how well the trace stands for it."""
+    graph, workload = read_graph(path)
+    export = Export(graph, workload)
+    print(table([("check", export.check)]))
+    for warning in export.warnings:
+        print(f"archsim: warning: {warning}", file=sys.stderr)
+    return export
+
+
 def export_chakra(graph: str, output: str) -> str:
     """The files get their names only once all are whole."""
     prefix = Path(output)
     if prefix.name in ("", "..") or output.endswith("/") or is_rank_file(prefix):
         raise UserError(f"{output} is not a prefix; give one such as traces/job, for traces/job.0.et and so on")
-    export = Export(*read_graph(graph))
+    export = _checked_export(graph)
     names = [f"{prefix.name}.{rank}.et" for rank in range(export.ranks)]
     for rank, path in files_with(prefix):
         if rank >= len(names) or path.name != names[rank]:

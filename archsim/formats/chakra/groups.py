@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from archsim.formats.chakra.messages import Node
 from archsim.formats.chakra.ranks import Rank, prefixes_beside
 
 MAX_FILE_BYTES = 2**26
+_USUAL_NAME = re.compile(r"[._]?(comm[_-]?)?groups?\.json")  # After the trace's prefix, if it has that.
 _EXAMPLE = '{"1": [0, 1], "2": [2, 3]}'
 
 
@@ -73,11 +75,11 @@ def read_group_file(path: Path) -> GroupFile:
     return GroupFile(path, {name: tuple(members) for name, members in groups.items()})
 
 
-def find_group_file(rank_file: Path) -> Path | None:
-    """Returns the JSON file of groups that lies beside a trace, if there is one.
+def group_files_beside(rank_file: Path) -> list[Path]:
+    """Returns the JSON files in a trace's folder that may be its file of groups.
 
-    That is a file with "group" in its name, or PREFIX.json if it holds groups. A name that starts with the trace's
-    prefix is preferred, and one that starts with another trace's prefix is left to that trace.
+    A name such as comm_group.json is enough. PREFIX.json, and any other name with "group" in it, must hold groups.
+    A name that starts with the trace's prefix is preferred, and one with another trace's is left to that trace.
     """
     prefix, other_prefixes = prefixes_beside(rank_file)
     own: list[Path] = []
@@ -87,15 +89,13 @@ def find_group_file(rank_file: Path) -> Path | None:
             continue
         owners = [each for each in (prefix, *other_prefixes) if path.name.startswith((f"{each}.", f"{each}_"))]
         owner = max(owners, key=len, default="")
-        if "group" in path.name.removeprefix(owner).lower() or (path.stem == prefix and _holds_groups(path)):
+        rest = path.name.removeprefix(owner).lower()
+        if _USUAL_NAME.fullmatch(rest) or (("group" in rest or path.stem == prefix) and _holds_groups(path)):
             if owner == prefix:
                 own.append(path)
             elif not owner:
                 shared.append(path)
-    found = own or shared
-    if len(found) > 1:
-        raise InputError(found[0], None, f"{found[1].name} may hold the groups too; name one with --comm-groups")
-    return found[0] if found else None
+    return own or shared
 
 
 def _is_list_of_ranks(members: object) -> bool:

@@ -24,7 +24,7 @@ MAX_FILE_BYTES = 2**32  # Unpacked.
 BYTES_PER_NODE = 500
 BYTES_PER_ATTRIBUTE = 40
 BYTES_PER_DEPENDENCY = 45
-_NODES_BETWEEN_CHECKS = 2**16
+NODES_BETWEEN_CHECKS = 2**16
 _FILE = re.compile(r"(.+)\.(\d{1,7})\.et(?:\.gz|\.bz2|\.xz)?", re.ASCII | re.IGNORECASE)
 _COMMUNICATION = NodeType.SEND, NodeType.RECEIVE, NodeType.COLLECTIVE
 
@@ -120,7 +120,7 @@ def read_trace(given: str | Path, host_bytes: Callable[[TraceSize], int] = attrg
         size.add(node)
         if size.nodes > MAX_NODES or size.dependencies > MAX_DEPENDENCIES:
             raise _Stop(f"the trace passes the limit of {MAX_NODES:,} nodes or {MAX_DEPENDENCIES:,} dependencies")
-        if size.nodes % _NODES_BETWEEN_CHECKS == 0:
+        if size.nodes % NODES_BETWEEN_CHECKS == 0:
             require_memory(host_bytes(size), f"{given}, in its first {size.nodes:,} nodes alone,")
 
     ranks = [_read_rank(path, count) for path in files.values()]

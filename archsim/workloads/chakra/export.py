@@ -1,188 +1,172 @@
-"""Unrolls a task graph into Chakra's nodes. The GPUs are the first ranks, and the CPU machines follow."""
+"""Exports a task graph as a Chakra trace, and checks the trace against the graph."""
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import accumulate
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from archsim.cluster.devices import SPAN, Kind
-from archsim.cluster.tasks import Collective, Job, Role, Tasks
+from archsim.cluster.tasks import Job, Role, Tasks, refuse_cycles
+from archsim.config.units import brief_seconds
 from archsim.core.errors import UserError
-from archsim.formats.chakra.messages import COMM_TYPES, GROUPS_NODE, Node, NodeType, encode_metadata, encode_node
-from archsim.formats.chakra.ranks import MAX_DEPENDENCIES, MAX_NODES
+from archsim.core.host import require_memory
+from archsim.formats.chakra.messages import COMM_TYPES, Node, NodeType, encode_metadata, encode_node
+from archsim.formats.chakra.ranks import MAX_DEPENDENCIES, MAX_NODES, NODES_BETWEEN_CHECKS, Rank, TraceSize
 from archsim.workloads.chakra import extras
-from archsim.workloads.chakra.replay import GATHERS
+from archsim.workloads.chakra.footprint import export_bytes
+from archsim.workloads.chakra.machine import Machine, Recording
+from archsim.workloads.chakra.nodes import Attributes, RankNodes
+from archsim.workloads.chakra.placement import Placement
+from archsim.workloads.chakra.replay import Replay, Settings
+from archsim.workloads.chakra.unroll import Loss, Unrolled
 
 MAX_RANKS = 2**16
-_COMM_TYPE = {op: number for number, op in reversed(COMM_TYPES.items())}
-
-
-class _Slot(NamedTuple):
-    """One of the nodes that each firing of a task has."""
-
-    rank: int
-    type: NodeType
-    fixed: dict[str, Any]
-    amounts: dict[str, int] = {}  # noqa: RUF012 (never changed). For an iteration, to be shared among its parts.
-    seconds: float = 0
+TOLERANCE = 0.05  # Of the original's time. A replay of the standard fields that is further off is warned of.
+_NOT_IN_ASTRA_SIM = "reduce", "gather", "scatter"
 
 
 class Export:
-    def __init__(self, graph: Tasks, workload: str) -> None:
-        self._graph, self._workload = graph, workload
-        self._gpus, cpu_nodes = graph.needs()
-        self.ranks = max(self._gpus + cpu_nodes, 1)
-        self._rows = [dict(zip(graph.tasks.dtype.names or (), row, strict=True)) for row in graph.tasks.tolist()]
-        self._firings = _unrolled_firings(graph)
+    """Runs a graph on its machine, turns that run into nodes, and replays the nodes on the same machine.
+
+    `check` says how the two times compare, and `warnings` are what the user must know of the trace.
+    """
+
+    def __init__(self, graph: Tasks, workload: str, machine: Mapping[str, object] | None = None) -> None:
+        self._graph = graph
+        self._workload = workload
+        self._size = TraceSize()
+        _refuse_if_too_large(graph)
+        self._machine = Machine(graph, machine)
+        recording = self._machine.record(graph)
+        placement = Placement(graph, recording.layout)
+        self.ranks = placement.ranks
         _limit(self.ranks, MAX_RANKS, "ranks")
-        _limit(sum(self._firings), MAX_NODES, "nodes")
-        self._groups: dict[tuple[int, ...], str] = {}
-        self._slots = [self._slots_of(number) for number in range(len(self._rows))]
-        self._place_delays()
-        sizes = (max(firings, 1) * len(slots) for firings, slots in zip(self._firings, self._slots, strict=True))
-        self._first_id = list(accumulate(sizes, initial=1))  # 0 is for the description of the groups.
-        self.nodes = self._first_id[-1] - 1 + self.ranks * bool(self._groups)
-        _limit(self.nodes, MAX_NODES, "nodes")
-        self._here: list[dict[int, list[int]]] = [{} for _ in range(self.ranks)]  # By rank and task, its slots.
-        for task, slots in enumerate(self._slots):
-            for position, slot in enumerate(slots):
-                self._here[slot.rank].setdefault(task, []).append(position)
-        self._waits: dict[int, list[Any]] = defaultdict(list)
-        for task, *wait in graph.waits[["task", "on", "scale", "offset", "divisor", "each"]].tolist():
-            self._waits[task].append(wait)
+        self._nodes, self._losses = self._unroll(recording, placement)
+        self.nodes = sum(map(len, self._nodes))
+
+        self.check, error = self._check(recording)
+        caveats = [self._machine.assumption, error, _flags_left_out(recording)]
+        self._caveat = self._machine.assumption or error
+        self.warnings = [text for text in (*caveats, self._beyond_astra_sim()) if text]
 
     def files(self) -> Iterator[bytes]:
-        """The content of each rank's."""
-        about, tasks = extras.about_graph(self._graph, self._workload, self.ranks), [*extras.about_tasks(self._graph)]
-        dependencies = 0
-        for rank in range(self.ranks):
-            records, checksum = [], 0
-            for node in self._nodes(rank, tasks):
-                records.append(encode_node(node))
+        """Yields the content of each rank's file."""
+        about = extras.about_graph(self._graph, self._workload, self.ranks) | {"archsim_caveat": self._caveat}
+        for rank, nodes in enumerate(self._nodes):
+            checksum = 0
+            for node in nodes:
                 checksum = extras.checksum(node, checksum)
-                _limit(dependencies := dependencies + len(node.needs), MAX_DEPENDENCIES, "dependencies")
-            own = {"archsim_rank": rank, "archsim_nodes": len(records), "archsim_checksum": checksum}
-            yield b"".join([encode_metadata(about | own), *records])
+            own = {"archsim_rank": rank, "archsim_nodes": len(nodes), "archsim_checksum": checksum}
+            yield b"".join([encode_metadata(about | own), *map(encode_node, nodes)])
 
-    def _nodes(self, rank: int, about: list[dict[str, Any]]) -> Iterator[Node]:
-        """Iteration by iteration, so that all ranks have their collectives in one order."""
-        if self._groups:
-            yield Node(0, GROUPS_NODE, NodeType.METADATA, inputs=self._describe_groups(rank))
-        here = self._here[rank]
-        waits = {task: [wait for wait in self._waits[task] if wait[0] in here] for task in here}
-        order = ((n // self._rows[t]["parts"], t, n) for t in here for n in range(max(self._firings[t], 1)))
-        for _, task, firing in sorted(order):
-            row, needs = self._rows[task], self._ids(here, task, firing - 1)
-            for on, scale, offset, divisor, each in waits[task] if self._firings[task] else ():
-                needs += self._ids(here, on, min((scale * firing + offset) // divisor * each, self._firings[on]) - 1)
-            name, parts, unique = self._graph.labels[row["label"]], row["parts"], tuple(dict.fromkeys(needs))
-            for position, number in zip(here[task], self._ids(here, task, firing), strict=True):
-                slot = self._slots[task][position]
-                shares = {key: n // parts + (firing % parts < n % parts) for key, n in slot.amounts.items()}
-                attributes = slot.fixed | shares | (about[task] if firing == position == 0 else {})
-                yield Node(number, name, slot.type, unique, round(slot.seconds / parts * 1e6), attributes)
+    def _count(self, node: Node) -> None:
+        self._size.add(node)
+        _limit(self._size.nodes, MAX_NODES, "nodes")
+        _limit(self._size.dependencies, MAX_DEPENDENCIES, "dependencies")
+        if self._size.nodes % NODES_BETWEEN_CHECKS == 0:
+            _require_memory(self._size)
 
-    def _ids(self, here: dict[int, list[int]], task: int, firing: int) -> list[int]:
-        first = self._first_id[task] + firing * len(self._slots[task])
-        return [first + position for position in here[task]] if firing >= 0 else []
+    def _unroll(self, recording: Recording, placement: Placement) -> tuple[list[list[Node]], set[Loss]]:
+        """The first node of each task describes that task. One that only waits gets an empty node for it."""
+        nodes = RankNodes(self.ranks, self._count)
+        unrolled = Unrolled(self._graph, recording, placement, nodes)
+        labels = self._graph.tasks["label"].tolist()
+        for task, about in enumerate(extras.about_tasks(self._graph)):
+            if event := unrolled.first_events.get(task):
+                nodes.annotate(event, about)
+            else:
+                empty: Attributes = {"is_cpu_op": True, "num_ops": 0, "tensor_size": 0}
+                nodes.add(0, self._graph.labels[labels[task]], NodeType.COMPUTE, (), empty | about)
+        if unrolled.groups.named:
+            for rank, own in enumerate(nodes.of_rank):
+                own.insert(0, unrolled.groups.description(rank))
+                self._count(own[0])
+        _require_memory(self._size)
+        return nodes.of_rank, unrolled.losses
 
-    def _describe_groups(self, rank: int) -> str:
-        own = [(name, list(members)) for members, name in self._groups.items() if rank in members]
-        groups = [{"pg_name": n, "ranks": r, "group_size": len(r) or self.ranks} for n, r in [("0", []), *own]]
-        return f"['{json.dumps(groups)}']"
+    def _check(self, recording: Recording) -> tuple[str, str]:
+        """Replays the standard fields. Returns how that went, and a warning if it went badly."""
+        settings = Settings(recording.layout.gpus)
+        try:
+            seconds = self._replay_seconds(settings)
+        except UserError as error:
+            return "none", f"the trace's time is unchecked, because its replay with --no-extras is refused: {error}"
+        where = "an assumed machine" if self._machine.assumption else "the graph's machine"
+        times = f"{brief_seconds(seconds)}, and the graph's whole run {brief_seconds(recording.seconds)}"
+        check = f"on {where}, a replay with --no-extras takes {times}"
+        if abs(seconds - recording.seconds) <= TOLERANCE * recording.seconds:
+            return check, ""
+        causes = [loss.value for loss in Loss if loss in self._losses] or ["durations are in whole microseconds"]
+        warning = f"the trace is more than {TOLERANCE:.0%} off: {check}. It differs in that {'; '.join(causes)}"
+        algorithms = {collective.algorithm for collective in self._graph.collectives} - {"auto"}
+        if len(algorithms) == 1:
+            (algorithm,) = algorithms
+            with suppress(UserError):  # The algorithm may not suit the graph's other collectives.
+                seconds = self._replay_seconds(settings._replace(algorithm=algorithm))
+                warning += f". With --algorithm {algorithm} as well, the replay takes {brief_seconds(seconds)}"
+        return check, warning
 
-    def _rank(self, device: int) -> int | None:
-        """A host's CPU and disks belong to the rank of the GPU that names them, and the storage to none."""
-        kind, number = divmod(device, SPAN)
-        return None if kind == Kind.STORAGE else number + self._gpus * (kind == Kind.CPU_NODE)
+    def _replay_seconds(self, settings: Settings) -> float:
+        ranks = [Rank(Path(f"rank {number}"), {}, nodes) for number, nodes in enumerate(self._nodes)]
+        graph = Replay(ranks, settings).tasks
+        refuse_cycles(graph)
+        return self._machine.seconds(graph)
 
-    def _slots_of(self, number: int) -> list[_Slot]:
-        row = self._rows[number]
-        if not self._firings[number]:
-            return [_Slot(0, NodeType.COMPUTE, {"is_cpu_op": True})]
-        if row["job"] == Job.DELAY:
-            return []
-        if row["job"] == Job.COLLECTIVE:
-            return self._collective(number, self._graph.collectives[row["source"]], row["size"])
-        if row["job"] == Job.TRANSFER:
-            return self._transfer(number, row["source"], row["target"], row["size"])
-        work = {"num_ops": min(round(row["flops"]), 2**63 - 1), "tensor_size": row["size"]}
-        fixed, amounts = {"is_cpu_op": row["source"] >= SPAN}, {key: n for key, n in work.items() if n}
-        return [_Slot(self._rank(row["source"]) or 0, NodeType.COMPUTE, fixed, amounts, row["seconds"])]
-
-    def _transfer(self, tag: int, source: int, target: int, size: int) -> list[_Slot]:
-        sender, receiver = self._rank(source), self._rank(target)
-        if sender is None or receiver is None or sender == receiver:
-            kind = NodeType.LOAD if source > target else NodeType.STORE
-            return [_Slot(sender or receiver or 0, kind, {"is_cpu_op": False}, {"tensor_size": size})]
-        fixed = {"is_cpu_op": False, "comm_src": sender, "comm_dst": receiver, "comm_tag": tag}
-        ends = (sender, NodeType.SEND), (receiver, NodeType.RECEIVE)
-        return [_Slot(rank, kind, fixed, {"comm_size": size}) for rank, kind in ends]
-
-    def _collective(self, tag: int, joint: Collective, size: int) -> list[_Slot]:
-        """Those that Chakra lacks become sends and receives."""
-        group = joint.group
-        members = tuple(dict.fromkeys(self._rank(device) or 0 for device in group))
-        if len(members) == 1:
-            return [_Slot(members[0], NodeType.COMPUTE, {"is_cpu_op": True})]
-        if joint.op == "sendrecv":
-            pairs = zip(group, (*group[1:], group[0]), strict=True)
-            return [slot for source, target in pairs for slot in self._transfer(tag, source, target, size)]
-        if joint.sizes is not None:
-            _limit(2 * len(group) * (len(group) - 1) * self._firings[tag], MAX_NODES, "nodes")
-            blocks = (
-                (a, b, int(joint.sizes[i, j])) for i, a in enumerate(group) for j, b in enumerate(group) if a != b
-            )
-            return [slot for block in blocks for slot in self._transfer(tag, *block)]
-        fixed: dict[str, Any] = {"is_cpu_op": False, "comm_type": _COMM_TYPE[joint.op]}
-        if members != tuple(range(self.ranks)):
-            fixed["pg_name"] = self._groups.setdefault(members, str(len(self._groups) + 1))
-        amounts = {"comm_size": -(-size // len(members)) if joint.op in GATHERS else size}
-        return [_Slot(rank, NodeType.COLLECTIVE, fixed, amounts) for rank in members]
-
-    def _place_delays(self) -> None:
-        """A delay has no device. It goes on each rank that has both something that it follows and a follower."""
-        edges = self._graph.waits[["task", "on"]].tolist()
-        before, after = self._reach([(on, task) for task, on in edges]), self._reach(edges)
-        for task, slots in enumerate(self._slots):
-            if not slots:
-                ranks = before[task] & after[task] or after[task] or before[task] or {0}
-                seconds = self._rows[task]["seconds"]
-                slots += [_Slot(rank, NodeType.COMPUTE, {"is_cpu_op": True}, {}, seconds) for rank in sorted(ranks)]
-
-    def _reach(self, edges: list[tuple[int, int]]) -> list[set[int]]:
-        """For each delay, the ranks of the tasks from which these edges lead to it through delays alone."""
-        ranks = [{slot.rank for slot in slots} for slots in self._slots]
-        onward = defaultdict(list)
-        for start, end in edges:
-            if not self._slots[end]:
-                onward[start].append(end)
-        changed = set(onward)
-        while changed:
-            starts, changed = changed, set()
-            for start in starts:
-                for end in onward[start]:
-                    if not ranks[start] <= ranks[end]:
-                        ranks[end] |= ranks[start]
-                        changed.add(end)
-        return ranks
+    def _beyond_astra_sim(self) -> str:
+        """ASTRA-sim's Workload.cc has no case for some collectives, and gives loads and stores to a remote memory."""
+        kinds = {(node.type, node.attributes.get("comm_type", 0)) for nodes in self._nodes for node in nodes}
+        ops = {COMM_TYPES[comm_type] for kind, comm_type in kinds if kind == NodeType.COLLECTIVE}
+        names = [op for op in _NOT_IN_ASTRA_SIM if op in ops]
+        for kind, name in (NodeType.LOAD, "loads"), (NodeType.STORE, "stores"):
+            if (kind, 0) in kinds:
+                names.append(name)
+        return f"ASTRA-sim cannot run these nodes of the trace as they are meant: {', '.join(names)}" if names else ""
 
 
-def _unrolled_firings(graph: Tasks) -> list[int]:
-    """Optional tasks repeat until the run ends. They get as many iterations as a required one has, or waits for."""
+def _flags_left_out(recording: Recording) -> str:
+    flags = []
+    if recording.slowdown:
+        gpus = ",".join(map(str, recording.slowdown))
+        flags.append(f"--stragglers {gpus} --slowdown {max(recording.slowdown.values()):g}")
+    if recording.background:
+        flags.append(f"--background {recording.background:g}")
+    if not flags:
+        return ""
+    return f"the graph ran with {' '.join(flags)}, which no trace holds; a replay needs the same to take its time"
+
+
+def _refuse_if_too_large(graph: Tasks) -> None:
+    """Counts the nodes that the export will have at least, before anything is simulated."""
+    tasks = graph.tasks
+    firings = _expected_firings(graph)
+    has_a_node = (tasks["job"] == Job.TRANSFER) | (tasks["seconds"] + tasks["flops"] > 0)
+    nodes = has_a_node.astype(float)
+    joint = tasks["job"] == Job.COLLECTIVE
+    nodes[joint] = [len(graph.collectives[number].group) for number in tasks["source"][joint]]
+    count = max(int(nodes @ firings), len(tasks))
+    _limit(sum(graph.needs()), MAX_RANKS, "ranks")
+    _limit(count, MAX_NODES, "nodes")
+    _limit(int(firings.sum()), MAX_DEPENDENCIES, "dependencies")
+    _require_memory(TraceSize(nodes=count, attributes=3 * count, dependencies=count), int(firings.sum()))
+
+
+def _expected_firings(graph: Tasks) -> NDArray[np.float64]:
+    """Optional tasks repeat until the run ends. Each is counted as often as a required one runs, or waits for."""
     repeat, parts, required = graph.tasks["repeat"], graph.tasks["parts"], graph.tasks["role"] == Role.REQUIRED
     waits = graph.waits[required[graph.waits["task"]]]
     last = (repeat * parts - 1)[waits["task"]]
     needed = (waits["scale"] * last + waits["offset"]) // waits["divisor"] * waits["each"]
     awaited = np.minimum(-(-needed // parts[waits["on"]]), repeat[waits["on"]])
     most = max(repeat[required].max(initial=1), awaited.max(initial=1))
-    firings: list[int] = (np.where(required, repeat, np.minimum(repeat, most)) * parts).tolist()
+    firings: NDArray[np.float64] = np.where(required, repeat, np.minimum(repeat, most)).astype(float) * parts
     return firings
+
+
+def _require_memory(size: TraceSize, firings: int = 0) -> None:
+    require_memory(export_bytes(size, firings), f"as Chakra the graph has at least {size.nodes:,} nodes, and")
 
 
 def _limit(count: int, most: int, what: str) -> None:

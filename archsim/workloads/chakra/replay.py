@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archsim.cluster.buffers import USE
+from archsim.cluster.collectives.choice import ALGORITHMS
 from archsim.cluster.devices import cpu_node, gpu, host_of
 from archsim.cluster.tasks import MAX_BYTES, TASK, WAIT, Collective, Job, Measure, Tasks, check_tasks
 from archsim.core.errors import ConfigError, excerpt
@@ -38,6 +39,7 @@ class Settings(NamedTuple):
     roofline: bool = False
     group_file: GroupFile | None = None
     dimensions: Sequence[int] = ()
+    algorithm: str = "auto"  # For the operations that it has.
 
 
 class _Channel(NamedTuple):
@@ -139,7 +141,7 @@ class Replay:
     def _add_node(self, call: Call, on_side_stream: bool) -> None:
         rank, node = self._ranks[call.rank], call.node
         given = node.attributes
-        on_cpu = given.get("is_cpu_op", False)
+        on_cpu = given.get("is_cpu_op") or False
         if node.type > max(NodeType):
             raise rank.error(node, f"its type is {node.type}, and those that replay are 1 to {max(NodeType)}")
         if on_cpu not in (False, True):
@@ -231,11 +233,13 @@ class Replay:
                 raise self._ranks[busiest].error(calls[busiest][count], cause)
         group = tuple(map(self._device, communicator.members))
         lane = self._lane(communicator)
+        algorithm = self._settings.algorithm
         for nodes in zip(*(calls[number] for number in callers), strict=True):
             joint = list(map(Call, callers, nodes))
             op, size, sizes = self._agreed(joint, len(group))
             self._add(joint, Job.COLLECTIVE, source=len(self._collectives), size=size, lane=lane)
-            self._collectives.append(Collective(op, "auto", group, sizes))
+            applies = algorithm != "auto" and op in ALGORITHMS[algorithm].ops
+            self._collectives.append(Collective(op, algorithm if applies else "auto", group, sizes))
 
     def _agreed(self, joint: list[Call], ranks: int) -> tuple[str, int, NDArray[np.int64] | None]:
         """Returns the operation, and its size or its matrix of sizes."""

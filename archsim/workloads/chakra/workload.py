@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from archsim.cluster import GraphWorkload
+from archsim.cluster.collectives.choice import ALGORITHMS
 from archsim.cluster.tasks import Tasks, refuse_cycles
 from archsim.config.param import Param, VectorParam
 from archsim.core.errors import InputError
-from archsim.formats.chakra.groups import find_group_file, read_group_file
+from archsim.formats.chakra.groups import GroupFile, group_files_beside, read_group_file
 from archsim.formats.chakra.ranks import Rank, find_ranks, read_trace
 from archsim.workloads.chakra import extras
 from archsim.workloads.chakra.footprint import replay_bytes
@@ -24,13 +25,14 @@ class Chakra(GraphWorkload):
     trace = Param.Path("The PREFIX of PREFIX.0.et, PREFIX.1.et and so on; or one of them, or their folder")
     roofline = Param.Bool(False, "Whether num_ops and tensor_size time a node that has a recorded duration too")
     extras = Param.Bool(True, "Whether the archsim_* attributes of an exported task graph count")
+    algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Algorithm of the collectives for which it has a form")
     comm_groups = Param.Path(None, "ASTRA-sim's JSON file of process groups; none for one that lies beside the trace")
     dimensions = VectorParam.Int([], "Ranks along each dimension of involved_dim, fastest first: 4,2", minimum=1)
 
     def input_files(self) -> list[str]:
         files = list(find_ranks(self.trace).values())
-        if files and not self.comm_groups and (beside := find_group_file(files[0])):
-            files.append(beside)
+        if files and not self.comm_groups:
+            files += group_files_beside(files[0])
         return list(map(str, files))
 
     def make_tasks(self) -> Tasks:
@@ -39,9 +41,8 @@ class Chakra(GraphWorkload):
         folds = exported and self.extras
         extras.check_whole(ranks)
         self.refuse_unless(exported, "the trace has no archsim_* attributes", "extras")
-        self.refuse_unless(
-            not folds, "an exported graph needs --no-extras for it", "roofline", "comm_groups", "dimensions"
-        )
+        of_standard_fields = "roofline", "algorithm", "comm_groups", "dimensions"
+        self.refuse_unless(not folds, "an exported graph needs --no-extras for it", *of_standard_fields)
         nodes = sum(len(rank.nodes) for rank in ranks)
         if not nodes and not exported:
             raise InputError(ranks[0].path, None, "the trace has no nodes")
@@ -67,12 +68,13 @@ class Chakra(GraphWorkload):
         self._place(len(ranks), copies)
         has_dimensions = (("involved_dim" in node.attributes) for rank in ranks for node in rank.nodes)
         self.refuse_unless(not self.dimensions or any(has_dimensions), "no node has an involved_dim", "dimensions")
-        group_file = None
-        if path := self.comm_groups or (not exported and find_group_file(ranks[0].path)):
-            group_file = read_group_file(Path(path))
-            self._details.append(("groups", str(path)))
+        group_file = self._group_file(ranks[0].path, exported)
+        if group_file:
+            self._details.append(("groups", str(group_file.path)))
 
-        replay = Replay(ranks, Settings(gpus, copies, self.roofline, group_file, self.dimensions))
+        replay = Replay(ranks, Settings(gpus, copies, self.roofline, group_file, self.dimensions, self.algorithm))
+        algorithms = {collective.algorithm for collective in replay.tasks.collectives}
+        self.refuse_unless(self.algorithm in algorithms, "it has none of the trace's collectives", "algorithm")
         if replay.side_kernels:
             nodes = f"{replay.side_kernels:,} compute nodes run beside their GPU's busiest stream"
             self._details.append(("streams", f"{nodes}, and gpuUtilization leaves them out"))
@@ -82,6 +84,15 @@ class Chakra(GraphWorkload):
             self._details.append(("warning", caveat))
         self._details += [("warning", text) for text in replay.warnings]
         return mirrored(replay.tasks, copies, self.trace) if copies else replay.tasks
+
+    def _group_file(self, rank_file: Path, exported: bool) -> GroupFile | None:
+        """An export lists its own groups, so a file beside it is another trace's."""
+        if self.comm_groups:
+            return read_group_file(Path(self.comm_groups))
+        found = [] if exported else group_files_beside(rank_file)
+        if len(found) > 1:
+            raise InputError(found[0], None, f"{found[1].name} may hold the groups too; name one with --comm-groups")
+        return read_group_file(found[0]) if found else None
 
     def _place(self, ranks: int, copies: int) -> None:
         """Checks that the cluster has a device for each rank, and says in the summary which ones it uses."""
