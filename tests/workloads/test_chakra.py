@@ -13,17 +13,16 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, pr
 from archsim.cluster import STORAGE, cpu_node, disk_of, gpu, host_of
 from archsim.core.errors import UserError
 from archsim.formats.chakra import ranks as rank_files
-from archsim.formats.chakra.messages import GROUPS_NODE, Node, NodeType, encode_metadata, encode_node
+from archsim.formats.chakra.messages import Node, NodeType, encode_metadata, encode_node
 from archsim.formats.chakra.ranks import read_trace
 from archsim.workloads.chakra import export
-from archsim.workloads.chakra.workload import Chakra
 from tests.cluster.rig import B, seconds, stats
 from tests.helpers import PROJECT, shared_data
+from tests.workloads.chakra_rig import MB, compute, groups, joint, receive, replay, send, write
 
 pytestmark = pytest.mark.usefixtures("cli")  # For its empty folder.
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint", "sint", "fixed", "sfixed") for bits in (32, 64)]
 KINDS = ["double", "float", *INTEGERS, "bool", "string", "bytes"]
-MB = 10**6
 
 
 @pytest.fixture(scope="module")
@@ -71,38 +70,6 @@ def agrees_with_protobuf(schema, rank):
     return [(n.id, n.name, n.type, tuple(n.data_deps), n.micros, plain(n.attr)) for n in theirs] == [
         node[:6] for node in rank.nodes
     ]
-
-
-def write(*ranks):
-    for number, nodes in enumerate(ranks):
-        if nodes is not None:
-            Path(f"t.{number}.et").write_bytes(encode_metadata({}) + b"".join(map(encode_node, nodes)))
-
-
-def compute(number, micros, *needs, **attributes):
-    return Node(number, "work", NodeType.COMPUTE, needs, micros, attributes)
-
-
-def joint(number, kind=0, size=MB, *needs, **attributes):
-    return Node(number, "joint", NodeType.COLLECTIVE, needs, 0, {"comm_type": kind, "comm_size": size, **attributes})
-
-
-def send(number, to, *needs, size=MB, tag=0):
-    return Node(number, "out", NodeType.SEND, needs, 0, {"comm_dst": to, "comm_size": size, "comm_tag": tag})
-
-
-def receive(number, source, *needs, size=MB, tag=0):
-    return Node(number, "in", NodeType.RECEIVE, needs, 0, {"comm_src": source, "comm_size": size, "comm_tag": tag})
-
-
-def groups(world, **members):
-    listed = [{"pg_name": name, "ranks": ranks, "group_size": len(ranks) or world} for name, ranks in members.items()]
-    return Node(99, GROUPS_NODE, NodeType.METADATA, inputs=f"['{json.dumps(listed)}']")
-
-
-def replay(trace="t", **flags):
-    own = {name: flags.pop(name) for name in ("extras", "roofline") if name in flags}
-    return stats(Chakra(trace=str(trace), **own), **flags)
 
 
 def test_every_kind_of_attribute_reads_as_protobuf_wrote_it(schema):
