@@ -41,7 +41,7 @@ def chakra_info(trace: str) -> str:
 def _checked_export(path: str) -> Export:
     """Converts a saved graph, and says how well the trace stands for it."""
     graph, workload = read_graph(path)
-    export = Export(graph, workload)
+    export = Export(graph, workload, graph.machine)
     print(table([("check", export.check)]))
     for warning in export.warnings:
         print(f"archsim: warning: {warning}", file=sys.stderr)

@@ -58,6 +58,8 @@ def write_graph(path: Path, graph: Tasks, workload: str) -> None:
         ],
         "measure": graph.measure._asdict(),
     }
+    if graph.machine:
+        about["machine"] = graph.machine
     text = json.dumps(about, separators=(",", ":"), default=lambda number: number.item()).encode()
     partial = path.absolute().parent / f".partial-{secrets.token_hex(8)}"
     try:
@@ -142,7 +144,10 @@ def _checked(about: dict[str, Any], tables: bytes) -> Tasks:
         within(numbers, 0, len(tasks))
     within(tasks["label"], 0, len(labels))
     within(tasks["source"][tasks["job"] == Job.COLLECTIVE], 0, len(collectives))
-    graph = Tasks(tasks, waits, labels, [""] * len(labels), collectives, measure, uses)
+    machine = about.get("machine")
+    if "machine" in about and not (isinstance(machine, dict) and "system" in machine):
+        raise ValueError
+    graph = Tasks(tasks, waits, labels, [""] * len(labels), collectives, measure, uses, machine)
     if check_tasks(tasks) or check_waits(graph) or out_of_range(uses, len(tasks)):
         raise ValueError
     return graph

@@ -88,6 +88,7 @@ class Tasks:
     collectives: list[Collective]
     measure: Measure
     uses: NDArray[Any]  # Of buffers.py.
+    machine: dict[str, object] | None = None  # What a saved graph ran on, as config.json describes a tree.
 
     def devices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each use of a device: the task, and the device."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,8 +24,9 @@ from archsim.cluster.pace import Pace, steady_pace
 from archsim.cluster.reuse import Group, Symmetry
 from archsim.cluster.system import Cluster
 from archsim.cluster.tasks import Job, Measure, Tasks, circle
+from archsim.config.describe import describe
 from archsim.config.param import Param, VectorParam
-from archsim.config.system import Workload
+from archsim.config.system import Root, Workload
 from archsim.config.trace_point import TracePoint
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError, SimulationError, excerpt
@@ -337,7 +339,16 @@ class GraphWorkload(Workload):
 
     def _save_trace(self) -> None:
         if self.trace_out is not None:
-            write_graph(Path(self.trace_out), self._tasks, type(self).__name__)
+            write_graph(Path(self.trace_out), replace(self._tasks, machine=self._machine()), type(self).__name__)
+
+    def _machine(self) -> dict[str, object] | None:
+        """Describes all that decides the graph's times, so that an export to Chakra can run the graph again."""
+        if self.cluster.nodelet_hosts:
+            return None
+        system = describe(self.cluster)
+        kept = "name", "path", "stragglers", "slowdown", "background"
+        system["workload"] = {key: system["workload"][key] for key in kept}
+        return {"seed": self.simulation.seed, "tick": Root.tick.show(self.simulation.tick), "system": system}
 
     def _ended(self, task: int, piece: int, start: int) -> str:
         return f"{self._execution.graph.name(task - 1)} ends piece {piece}, which began at {start}"
