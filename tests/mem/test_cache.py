@@ -151,7 +151,6 @@ def test_each_channel_has_a_cache_and_the_totals_are_their_sums(cli):
         ("--caches --cacheline-size 48", "must be a power of two"),
         ("--caches --cache-assoc 0", "at least 1"),
         ("--caches --cache-partitions 3", "does not divide assoc"),
-        ("--caches --cache-size 3KiB --cache-assoc 3 --replacement-policy tree-plru", "a power of two of ways"),
         ("--mem-type DDR4_2400", "did you mean 'DDR4_2400_8x8'"),
     ],
 )

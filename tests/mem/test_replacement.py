@@ -27,6 +27,27 @@ class PlainTreeRP(ReplacementPolicy):
         return ways[0]
 
 
+class PlainUnevenTreeRP(ReplacementPolicy):
+    """Does the same for any number of ways. A way's path from the root is ways + way in binary, after the first 1."""
+
+    def init(self):
+        self._last = {}
+        self._paths = [f"{self.cache.assoc + way:b}"[1:] for way in range(self.cache.assoc)]
+
+    def touch(self, set_, way):
+        for depth, turn in enumerate(self._paths[way]):
+            self._last[set_, self._paths[way][:depth]] = turn
+
+    insert = touch
+
+    def victim(self, set_, ways):
+        def recent_turns(way):
+            path = self._paths[way]
+            return [turn == self._last.get((set_, path[:depth]), "1") for depth, turn in enumerate(path)]
+
+        return min(ways, key=recent_turns)
+
+
 class PlainSrripRP(ReplacementPolicy):
     def init(self):
         self._distance = {}
@@ -52,6 +73,22 @@ def test_a_policy_equals_its_plain_version(name, plain, partitions):
         for policy in (name, plain(), "lru")
     )
     assert ours == theirs != lru
+
+
+@pytest.mark.parametrize(("ways", "partitions"), [(1, 1), (3, 1), (7, 1), (12, 1), (12, 3), (20, 2)])
+def test_a_tree_has_any_number_of_ways(ways, partitions):
+    shape = {"size": 2 * ways * 64, "assoc": ways, "partitions": partitions}
+    ours, plain = (
+        drive(storm(2, 1000), cache=MemSideCache(replacement_policy=policy, **shape))[0]
+        for policy in ("tree-plru", PlainUnevenTreeRP())
+    )
+    assert ours == plain
+
+
+def test_a_loop_that_fits_in_twelve_ways_misses_only_the_first_time():
+    cache = MemSideCache(size="48KiB", assoc=12, replacement_policy="tree-plru")
+    _, values = drive(one_by_one([4096 * line for line in range(12)] * 3), cache=cache)
+    assert (values["cache.demandMisses::total"], values["cache.demandAccesses::total"]) == (12, 36)
 
 
 @pytest.mark.parametrize(("policy", "scan", "kept"), [("lru", 6, 0), (2, 4, 1), (2, 12, 0), (4, 12, 1)])

@@ -1,4 +1,3 @@
-from archsim.core.errors import ConfigError
 from archsim.mem.replacement.base import ReplacementPolicy
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
@@ -10,13 +9,14 @@ class TreePLRURP(ReplacementPolicy):
     """Evicts the line that a tree of bits points to; each use turns the bits on its path away from it."""
 
     def create(self, simulation):
-        if self.cache.assoc & self.cache.assoc - 1:
-            raise ConfigError(f"{self}: a tree needs a power of two of ways, and assoc is {self.cache.assoc}")
         return Tree(self)
 
 
 cdef class Tree(Ranking):
-    """A set's root is node 1, the children of n are 2n and 2n + 1, and way w is the leaf ways + w."""
+    """A set's root is node 1, the children of n are 2n and 2n + 1, and way w is the leaf ways + w.
+
+    Unless the ways are a power of two, the first ways lie one level nearer to the root than the others.
+    """
 
     cdef uint8_t* bits  # For each inner node, the child that holds the next victim.
 
@@ -35,13 +35,13 @@ cdef class Tree(Ranking):
         return 0
 
     cdef int victim(self, uint64_t set, const uint8_t* allowed) except -1 nogil:
-        cdef uint32_t way, node = 1, leaves = self.ways
-        cdef bint possible
-        while leaves > 1:
-            leaves //= 2
-            node = 2 * node + self.bits[set * self.ways + node]
-            possible = False
-            for way in range(node * leaves - self.ways, (node + 1) * leaves - self.ways):
-                possible |= allowed[way]
-            node ^= not possible
-        return node - self.ways
+        return victim_below(self.bits + set * self.ways, self.ways, allowed, 1)
+
+
+cdef int victim_below(const uint8_t* bits, uint32_t ways, const uint8_t* allowed, uint32_t node) noexcept nogil:
+    """Follows the bits from a node, and turns aside where they lead to no allowed way. Returns -1 if there is none."""
+    if node >= ways:
+        return <int>(node - ways) if allowed[node - ways] else -1
+    cdef uint32_t child = 2 * node + bits[node]
+    cdef int way = victim_below(bits, ways, allowed, child)
+    return way if way >= 0 else victim_below(bits, ways, allowed, child ^ 1)
