@@ -71,6 +71,24 @@ def test_the_first_demand_to_join_a_prefetch_is_late_and_the_second_a_miss():
     assert (v["pfLate"], v["pfUseful"], v["demandMisses::total"], v["demandHits::total"]) == (1, 1, 2, 0)
 
 
+def test_coverage_counts_a_line_that_misses_once_however_many_demands_wait_for_it(tmp_path):
+    """Each run of four lines is read a word at a time. Its first line misses, and the other three are prefetched."""
+    (tmp_path / "trace").write_text(
+        "".join(f"r,{run * 8192 + 8 * word},8,0\n" for run in range(50) for word in range(32))
+    )
+    values = replay(tmp_path / "trace", caches=True, prefetcher="tagged")
+    assert values["cache.demandMshrHits::total"] > 0
+    assert [values[f"cache.prefetcher.{name}"] for name in ("demandMshrMisses", "coverage")] == [50, 0.75]
+
+
+def test_accuracy_counts_the_prefetches_that_were_carried_over_a_reset():
+    instance = rig(one_by_one([0, 64, 128, 192]), cache=MemSideCache(prefetcher=NextLinePrefetcher(degree=2)))
+    instance.simulate(APART - 1)
+    instance.reset_stats()
+    instance.simulate()
+    assert instance.stats()["system.cache.prefetcher.accuracy"] == 2 / 4
+
+
 def test_a_prefetch_waits_for_an_mshr_and_is_not_counted_until_then():
     instance = rig([(0, READ, 0)], cache=MemSideCache(mshrs=1, prefetcher=NextLinePrefetcher(degree=4, queue_size=3)))
     for ticks, counts in ((50 * NS, (1, 0, 1)), (100 * NS, (2, 1, 1)), (None, (4, 3, 1))):

@@ -4,10 +4,18 @@ from archsim.config.param import Param
 from archsim.core.simulation import Simulation
 from archsim.mem.cache_part import CachePart
 from archsim.mem.prefetch.predictor import Predictor, ScriptedPredictor
-from archsim.stats.kinds import Formula, Scalar, Total, ratio
+from archsim.stats.kinds import Formula, Scalar, Total, Window, ratio
 
 PREFETCHES = Total("prefetches", "Prefetches issued", "Count")
 USEFUL_PREFETCHES = Total("usefulPrefetches", "Prefetched lines that a demand used", "Count")
+
+
+def _mshr_misses(w: Window) -> float:
+    """The demand misses, less those that joined another. A Multicore's prefetchers are shown none of the latter."""
+    joined: list[int] = []
+    if "demandMshrHits" in (counters := w.owner.cache.read_counters()):
+        joined = counters["demandMshrHits"].tolist()
+    return w["demandMisses"] - sum(joined)
 
 
 class Prefetcher(CachePart):
@@ -28,13 +36,19 @@ class Prefetcher(CachePart):
         Scalar("pfIssued", "Lines asked of the memory", "Count", PREFETCHES),
         Scalar("pfDropped", "Lines not asked for: already there, with no way to go to, or pushed out", "Count"),
         Scalar("pfUseful", "Prefetched lines that a demand used, the late ones included", "Count", USEFUL_PREFETCHES),
-        Scalar("pfLate", "Prefetches that a demand joined on their way", "Count"),
+        Scalar("pfLate", "Prefetches that a demand joined on their way; not gem5's pfLate", "Count"),
         Scalar("pfUnused", "Prefetched lines that were evicted or flushed unused", "Count"),
         Scalar("pfResidentUnused", "Prefetched lines that are in the cache now, still unused", "Count"),
         Scalar("pfInFlight", "Prefetches that are on their way now, and that no demand has joined", "Count"),
         Scalar("pfCarriedOver", "Those resident unused or in flight at the last reset", "Count"),
         Scalar("demandMisses", "The cache's demand misses", "Count"),
-        Formula("accuracy", "Useful / issued", "Ratio", lambda w: ratio(w["pfUseful"], w["pfIssued"])),
+        Formula("demandMshrMisses", "Demand misses that did not join another miss", "Count", _mshr_misses),
+        Formula(
+            "accuracy",
+            "Useful / (issued + carried over a reset)",
+            "Ratio",
+            lambda w: ratio(w["pfUseful"], w["pfIssued"] + w["pfCarriedOver"]),
+        ),
         Formula(
             "fillShare",
             "Issued / (issued + demand misses)",
@@ -43,9 +57,9 @@ class Prefetcher(CachePart):
         ),
         Formula(
             "coverage",
-            "Useful / (useful + demand misses), as in gem5",
+            "Useful / (useful + demandMshrMisses), as in gem5",
             "Ratio",
-            lambda w: ratio(w["pfUseful"], w["pfUseful"] + w["demandMisses"]),
+            lambda w: ratio(w["pfUseful"], w["pfUseful"] + _mshr_misses(w)),
         ),
         Formula(
             "usefulPerMiss",
