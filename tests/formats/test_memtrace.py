@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import random
 import struct
 from pathlib import Path
 
@@ -28,17 +29,22 @@ def message_class(name, fields):
     return message_factory.GetMessageClass(descriptor_pool.DescriptorPool().Add(file).message_types_by_name[name])
 
 
-Header = message_class("Header", ["obj_id", "ver", "tick_freq"])
+Header = message_class("Header", ["obj_id", "ver", "tick_freq", "window_size"])
 Packet = message_class("Packet", ["tick", "cmd", "addr", "size", "flags", "pkt_id", "pc", "note"])
 
 
-def gem5(*packets, tick_freq=10**12):
-    messages = [Header(obj_id="test", tick_freq=tick_freq), *(Packet(**{"size": 64, **p}) for p in packets)]
+def gem5(*packets, tick_freq=10**12, **header):
+    messages = [Header(obj_id="test", tick_freq=tick_freq, **header), *(Packet(**{"size": 64, **p}) for p in packets)]
     return b"gem5" + b"".join(bytes([m.ByteSize()]) + m.SerializeToString() for m in messages)
 
 
 def champsim(ip, stores=(), loads=(), branch=0):
     return struct.pack("<QBB2B4B2Q4Q", ip, branch, 0, *range(6), *[*stores, 0, 0][:2], *[*loads, 0, 0, 0, 0][:4])
+
+
+def cloudsuite(ip, stores=(), loads=(), address_space=0):
+    slots = [*stores, 0, 0, 0, 0][:4] + [*loads, 0, 0, 0, 0][:4]
+    return struct.pack("<QBB4B4B6x4Q4Q2B6x", ip, 0, 0, *range(8), *slots, address_space, address_space)
 
 
 # Each format, with its records: address, time, pc, size and kind.
@@ -48,7 +54,7 @@ SAMPLES = {
         [(TOP, 5, 9, 64, LOAD), (3, 7, 0, 64, STORE)],
     ),
     "gem5-ascii": (f"r,128,64,4000\n7,w,{TOP},8,256,5000,99\n", [(128, 4000, 0, 64, LOAD), (TOP, 5000, 99, 8, STORE)]),
-    "gem5-ascii:flags": ("r,0,8,256,10\nw,8,8,2,20\n", [(0, 10, 0, 8, LOAD), (8, 20, 0, 8, STORE)]),
+    "gem5-ascii:flags": ("r,0,8,256,10\nw,8,8,2,20\n", [(0, 10, 0, 8, FETCH), (8, 20, 0, 8, STORE)]),
     "gem5-ascii:pc": ("r,0,8,10,256\nw,8,8,20,2\n", [(0, 10, 256, 8, LOAD), (8, 20, 2, 8, STORE)]),
     "dramsim3": (
         "0x2000D5C0 READ 30\n0x47 P_FETCH 31\n80 BOFF 32\n0xc0 write 33\n",
@@ -57,7 +63,7 @@ SAMPLES = {
     "ramulator": (f"0x12345680 R\n{TOP:#x} W\n", [(0x12345680, 0, 0, 64, LOAD), (TOP, 0, 0, 64, STORE)]),
     "ramulator-cpu": ("3 640\n0 0x1000 128\n", [(640, 3, 0, 64, LOAD), (4096, 4, 0, 64, LOAD), (128, 4, 0, 64, STORE)]),
     "ramulator2": ("LD 0x12340\nST 4096\n", [(0x12340, 0, 0, 64, LOAD), (4096, 0, 0, 64, STORE)]),
-    "din": ("0 1000\n2 3e\nw 0x20 10\n", [(4096, 0, 0, 4, LOAD), (62, 0, 0, 4, FETCH), (32, 0, 0, 16, STORE)]),
+    "din": ("0 1000\n2 3e\nw 0x20 10\n", [(4096, 0, 0, 4, LOAD), (60, 0, 0, 4, FETCH), (32, 0, 0, 16, STORE)]),
     "lackey": (
         "==7== Lackey, a tool\nI  0401ab70,3\n S 10,8\n M 20,16\n==7== \n",
         [
@@ -70,6 +76,10 @@ SAMPLES = {
     "champsim": (
         champsim(0xFEFF, branch=1) + champsim(0x404, [0, 0x1004], [TOP]),
         [(TOP, 0, 0x404, 8, LOAD), (0x1000, 0, 0x404, 8, STORE)],
+    ),
+    "champsim-cloudsuite": (
+        cloudsuite(0x400, loads=[TOP]) + cloudsuite(0x404, [8, 16, 24]),
+        [(TOP, 0, 0x400, 8, LOAD), (8, 0, 0x404, 8, STORE), (16, 0, 0x404, 8, STORE), (24, 0, 0x404, 8, STORE)],
     ),
 }
 TEXTS = [name for name, (content, _) in SAMPLES.items() if isinstance(content, str)]
@@ -117,7 +127,7 @@ def test_text_reads_the_same_however_it_was_saved(read, name, save):
     assert read(save(SAMPLES[name][0])) == (name, SAMPLES[name][1])
 
 
-@pytest.mark.parametrize("name", ["gem5", "lackey", "champsim", "ramulator-cpu"])
+@pytest.mark.parametrize("name", ["gem5", "lackey", "champsim", "champsim-cloudsuite", "ramulator-cpu"])
 def test_records_are_whole_across_chunks(read, monkeypatch, name):
     content = as_bytes(SAMPLES[name][0])
     content = content + content[18:] * 30 if name == "gem5" else content * 30
@@ -127,15 +137,148 @@ def test_records_are_whole_across_chunks(read, monkeypatch, name):
     assert len(whole[1]) >= 60
 
 
-def test_gem5s_commands_and_its_tick(read):
-    kinds = dict.fromkeys((1, 11, 13, 22, 24, 25), LOAD) | dict.fromkeys((4, 7, 9, 16), STORE)
-    kinds |= dict.fromkeys((8, 10, 17), Kind.NO_DATA)
-    _, records = read(gem5(*({"tick": 0, "cmd": code, "addr": 0} for code in kinds), tick_freq=10**9))
-    assert [record[-1] for record in records] == list(kinds.values())
+ONE = {"tick": 1, "cmd": 1, "addr": 64}
+# gem5 v24's commands in the order of their numbers. A request has its IsRead and IsWrite attributes after a colon.
+GEM5_COMMANDS = """
+    InvalidCmd ReadReq:r ReadResp ReadRespWithInvalidate WriteReq:w WriteResp WriteCompleteResp WritebackDirty:w
+    WritebackClean:w WriteClean:w CleanEvict: SoftPFReq:r SoftPFExReq:r HardPFReq:r SoftPFResp HardPFResp WriteLineReq:w
+    UpgradeReq: SCUpgradeReq: UpgradeResp SCUpgradeFailReq:r UpgradeFailResp ReadExReq:r ReadExResp ReadCleanReq:r
+    ReadSharedReq:r LoadLockedReq:r StoreCondReq:w StoreCondFailReq:w StoreCondResp LockedRMWReadReq:r LockedRMWReadResp
+    LockedRMWWriteReq:w LockedRMWWriteResp SwapReq:rw SwapResp MessageReq MessageResp MemFenceReq: MemSyncReq:
+    MemSyncResp MemFenceResp CleanSharedReq: CleanSharedResp CleanInvalidReq: CleanInvalidResp InvalidDestError
+    BadAddressError ReadError WriteError FunctionalReadError FunctionalWriteError PrintReq: FlushReq: InvalidateReq:
+    InvalidateResp HTMReq:r HTMReqResp HTMAbort:r TlbiExtSync: NUM_MEM_CMDS
+"""
+
+
+def test_each_of_gem5s_commands_is_read_by_its_attributes(read):
+    kinds = {"r": [LOAD], "w": [STORE], "rw": [Kind.MODIFY_LOAD, Kind.MODIFY_STORE], "": [Kind.NO_DATA]}
+    for code, command in enumerate(GEM5_COMMANDS.split()):
+        content = gem5(*[{"tick": 0, "cmd": code, "addr": 0}] * 50)
+        if ":" in command:
+            assert [record[-1] for record in read(content)[1]] == kinds[command.partition(":")[2]] * 50, command
+        else:
+            with pytest.raises(InputError, match=f"unknown command {code}"):
+                read(content)
+
+
+def test_gem5s_header_gives_the_tick(read):
+    read(gem5(ONE, tick_freq=10**9))
     assert float(TraceReader("t").unit) == 1e-9
 
 
-ONE = {"tick": 1, "cmd": 1, "addr": 64}
+@pytest.mark.parametrize(
+    ("content", "name", "expected"),
+    [
+        (
+            gem5({**ONE, "flags": 0x102}, ONE, {**ONE, "flags": 0x80000}),
+            "gem5",
+            [(64, FETCH), (64, LOAD), (64, Kind.NO_DATA)],
+        ),
+        ("r,8,8,258,1,0\nr,8,8,2\nw,8,8,524288,3,0\n", "gem5-ascii", [(8, FETCH), (8, LOAD), (8, Kind.NO_DATA)]),
+        ("3 0x1000 R\n0 0x2040 W\n12 0x1008\n", "ramulator-cpu", [(0x1000, LOAD), (0x2040, STORE), (0x1000, LOAD)]),
+        ("0 4096 w\n1 64 r\n", "ramulator-cpu", [(4096, STORE), (64, LOAD)]),
+        ("0 2003e\n1 7\nr 2003e 4\n", "din", [(0x2003C, LOAD), (4, STORE), (0x2003E, LOAD)]),
+        ('0 10 a load, "x, y" a b c d e f g h\nw 20 4 a store\n', "din", [(16, LOAD), (32, STORE)]),
+        ("r 128 64 4000\n", "gem5-ascii", [(128, LOAD)]),
+        ("0x40 P_LOCK_RD 1\n", "dramsim3", [(64, LOAD)]),
+        ("SB 0401ab70\nI  40,3\nSB 50\n L 80,8\n", "lackey", [(64, FETCH), (128, LOAD)]),
+    ],
+)
+def test_a_dialect_is_obeyed_without_a_warning(read, capsys, content, name, expected):
+    found, records = read(content)
+    assert (found, [(record[0], record[-1]) for record in records]) == (name, expected)
+    assert capsys.readouterr().err == ""
+
+
+def test_an_unfiltered_ramulator_write_is_an_instruction(read):
+    assert [record[1] for record in read("3 64 R\n0 64 W\n12 64 R\n")[1]] == [3, 4, 17]
+
+
+@pytest.mark.parametrize(
+    ("content", "reads", "writes", "warning"),
+    [
+        (gem5(ONE, {**ONE, "cmd": 12}, {**ONE, "cmd": 12}), 3, 0, "t: offset 27: command 12 (SoftPFExReq) is replayed"),
+        (gem5(ONE, {**ONE, "cmd": 8}), 1, 1, "t: offset 27: command 8 (WritebackClean) is replayed as a write"),
+        (gem5({**ONE, "cmd": 34}, {**ONE, "cmd": 42}), 1, 1, "t: offset 27: command 42 (CleanSharedReq) is skipped"),
+        (gem5(ONE, {**ONE, "cmd": 38, "size": 0}), 1, 0, "t: offset 27: command 38 (MemFenceReq) is skipped"),
+        (gem5(ONE, {**ONE, "flags": 0xC00}), 2, 0, "t: offset 27: requests flagged UNCACHEABLE"),
+        (gem5(ONE, ver=2), 1, 0, "t: offset 4: the header has version 2"),
+        ("r,0,8,0,1,4\nw,0,8,1024,2,4\n", 1, 1, "t:2: requests flagged UNCACHEABLE"),
+        ("0x40 P_MEM_RD 1\n0x80 P_LOCK_WR 2\n", 2, 0, "t:2: P_LOCK_WR is replayed as a read"),
+        ("0 a0\n4 0\n5 a0\nc 0 0\nv a0 4\n", 1, 0, "t:2: a copy-back (4 or c) or an invalidation (5 or v)"),
+        ("1 a0\n3 0\nm 40 8\n", 2, 1, "t:2: a miscellaneous access"),
+        ("0 a0\n1 b0 8\n", 1, 1, "t:2: a number after a line's last field is taken for a comment"),
+        ("0 1000\n4 0\n", 2, 0, "t: it is read as ramulator-cpu, but could be din"),
+        (cloudsuite(4, [8]) + cloudsuite(8, [], [8], 1), 1, 1, "t: offset 96: the trace has several address-space ids"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_what_is_not_obeyed_is_named_once_by_replay_info_and_convert(cli, content, reads, writes, warning):
+    Path("t").write_bytes(as_bytes(content))
+    replayed, info, converted = cli("replay.py", "t"), cli("trace", "info", "t"), cli("trace", "convert", "t", "out")
+    for status, _, err in (replayed, info, converted):
+        assert (status, err.count("warning"), f"archsim: warning: {warning}" in err) == (0, 1, True), err
+    assert warning in replayed.out
+    assert f"{reads} reads, {writes} writes" in replayed.out
+    assert f"reads {reads} writes {writes}" in " ".join(info.out.split())
+    assert f"{reads + writes} requests" in converted.out
+
+
+def random_instructions(draw, most_stores, count):
+    """Returns the ip, the stores and the loads of each. Programs differ widely in how much they use memory."""
+    load_share, store_share = draw.choice([(0.3, 0.1), (1, 0), (0, 1), (1, 1), (0.02, 0.02)])
+
+    def addresses(share, most):
+        return [draw.randrange(1, 2**44) * 8 for _ in range(draw.choice([1, 1, 1, most]) * (draw.random() < share))]
+
+    return [(0x400000 + 4 * n, addresses(store_share, most_stores), addresses(load_share, 4)) for n in range(count)]
+
+
+@pytest.mark.parametrize(("name", "pack", "most"), [("champsim", champsim, 2), ("champsim-cloudsuite", cloudsuite, 4)])
+def test_champsims_two_layouts_are_told_apart_where_the_length_fits_both(read, name, pack, most):
+    for seed in range(30):
+        program = random_instructions(random.Random(seed), most, 300)
+        expected = [
+            (address, 0, ip, 8, kind)
+            for ip, stores, loads in program
+            for kind, addresses in ((LOAD, loads), (STORE, stores))
+            for address in addresses
+        ]
+        assert read(b"".join(pack(*instruction) for instruction in program)) == (name, expected)
+
+
+def test_a_cloudsuite_trace_that_is_cut_off_at_64_bytes_is_not_taken_for_the_other_layout(read):
+    with pytest.raises(InputError, match="cut off, 64 bytes into a record"):
+        read((cloudsuite(0x400, loads=[64]) * 21)[:-32])
+
+
+def test_a_file_that_fits_both_of_champsims_layouts_needs_a_format(read):
+    content = struct.pack("<Q", 0x10000) * 24
+    with pytest.raises(InputError, match=r"96-byte CloudSuite.*--format champsim or champsim-cloudsuite"):
+        read(content)
+    assert [len(read(content, name)[1]) for name in ("champsim", "champsim-cloudsuite")] == [3 * 6, 2 * 8]
+
+
+def test_naming_the_wrong_one_of_champsims_layouts_is_obeyed_with_a_warning(read, capsys):
+    assert read(cloudsuite(0x400, loads=[64]) * 20, "champsim")[0] == "champsim"
+    assert "look like those of champsim-cloudsuite" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("lines", [["LD 64"], ["ST 64"], ["ST 64", "LD 64", "LD 64"], ["I  40,3"] * 5 + [" L 80,8"]])
+def test_what_is_converted_to_champsim_is_detected_as_that_with_few_pcs_or_none(cli, lines):
+    Path("in").write_text("\n".join(lines * 6))
+    assert cli("trace", "convert", "in", "out", "--to", "champsim").status == 0
+    assert TraceReader("out").format.name == "champsim"
+
+
+@pytest.mark.parametrize("name", WRITABLE)
+def test_convert_keeps_fetches_or_says_that_it_cannot(cli, name):
+    Path("in").write_text("0x40 IFETCH 1\n0x80 READ 2\n")
+    lost = "which reads are fetches" in cli("trace", "convert", "in", "out", "--to", name).err
+    (records,) = TraceReader("out")
+    assert lost == (name in ("ramulator", "ramulator2", "champsim"))
+    assert records["kind"].tolist() == [LOAD if lost else FETCH, LOAD]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +299,11 @@ ONE = {"tick": 1, "cmd": 1, "addr": 64}
         ("0x40 READ 1\n0x80 FETCH 2\n", None, "t:2: unknown command 'FETCH'"),
         ("0x80 FETCH 2\n", None, "t:1: unknown command 'FETCH'.*read as dramsim3"),
         ("r,0,8,0\nu,0,8,0\n", None, "t:2: unknown command 'u'"),
-        ("0 a0\n4 b0\n", None, "t:2: unknown command '4'"),
+        ("0 a0\n6 b0\n", None, "t:2: unknown command '6'"),
+        ("0 a0\n0 1,000\n", None, "t:2: the line has a comma"),
+        ("3,u,64,64,256,1000\n", None, "t:1: unknown command 'u'.*replay the binary trace"),
+        ("9 64 W\n9 64 128\n", None, "t:2: the file mixes the R and W of an unfiltered trace with the write-backs"),
+        ("I  40,3\nSB what\n", None, "t:2: the address 'what'"),
         ("0x40 READ 1\n0x80 RE", None, "t:2: the line is cut short"),
         ("I  40,3\n L 1ff", None, "t:2: the line is cut short"),
         ("r,0,8,0\nr,,8,0,5\n", None, "t:2: a field is empty"),
@@ -176,6 +323,9 @@ ONE = {"tick": 1, "cmd": 1, "addr": 64}
         (gem5(), None, "t: the file holds no requests"),
         (gem5(ONE, ONE)[:-2], None, "t: offset 27: the file is cut off, 7 bytes into a record"),
         (gem5(ONE, {**ONE, "cmd": 2}), None, "t: offset 27: unknown command 2"),
+        (gem5({**ONE, "cmd": 6}), None, "t: offset 18: .*it is a response.*an older gem5"),
+        (gem5({**ONE, "cmd": 2**40}), None, "t: offset 18: .*no request with that number"),
+        (gem5(ONE, window_size=192), None, "t: offset 4: .*elastic dependency traces"),
         (gem5({"tick": 1}), None, "t: offset 18: the packet lacks"),
         (gem5(ONE, tick_freq=0), None, "t: offset 4: the header has no tick frequency"),
         (gem5() + b"\xff" * 20, None, "t: offset 18: a message is longer"),

@@ -7,7 +7,7 @@ import numpy as np
 from archsim.core.errors import InputError, excerpt
 from archsim.core.files import decode_chunks
 from archsim.formats.memtrace import gem5
-from archsim.formats.memtrace.champsim import INSTRUCTION, ChampSimScanner
+from archsim.formats.memtrace.champsim import INSTRUCTION, LAYOUTS, ChampSimScanner, likely_layouts
 from archsim.formats.memtrace.formats import FORMATS, VARIANTS, Format
 from archsim.formats.memtrace.record import Malformed
 from archsim.formats.memtrace.text import TextScanner
@@ -21,9 +21,12 @@ def detect(path: str | Path, head: bytes, whole: bool) -> Format:
         return FORMATS["gem5"]
     lines = _lines(head, whole)
     if b"\0" in head and _is_champsim(head, b"\0" in lines):
-        return FORMATS["champsim"]
+        return _champsim_format(path, head, whole)
     reach = {known: _first_fault(known, lines) for known in FORMATS.values() if known.example}
     furthest = [known for known, line in reach.items() if line == max(reach.values())]
+    if 1 < len(furthest) < len(reach) and not _is_plain_din(lines):
+        # Dinero's comments and rare labels let it read other formats' lines too, so they do not win a tie.
+        furthest = [known for known in furthest if known.name != "din"]
     if len(furthest) == 1:
         return furthest[0]
     if not TextScanner.has_fields(lines):
@@ -40,6 +43,17 @@ def detect(path: str | Path, head: bytes, whole: bool) -> Format:
         return likeliest  # Reading it reports the line.
     text = excerpt(lines.split(b"\n")[int(line) - 1].decode(errors="replace"))
     raise InputError(path, int(line), f"{text} is a line of none of the formats {', '.join(FORMATS)}")
+
+
+def doubt_about(chosen: Format, named: bool, head: bytes, whole: bool) -> str | None:
+    """Returns a warning if the file may well have another format, in which it would read without a fault too."""
+    if chosen.name in LAYOUTS and chosen.name not in (likely := likely_layouts(head, whole)):
+        return f"its records look like those of {likely[0]}, and are read as {chosen.name} because of --format"
+    if chosen.name == "ramulator-cpu" and not named:
+        as_din, fault = _scanned(FORMATS["din"], _lines(head, whole))
+        if fault == np.inf and not as_din.has_remarks:
+            return "it is read as ramulator-cpu, but could be din with labels above 2; say which with --format"
+    return None
 
 
 def with_columns_known(path: str | Path, head: bytes, whole: bool) -> Format:
@@ -74,12 +88,31 @@ def _is_champsim(head: bytes, binary: bool) -> bool:
     return binary or len(head) >= INSTRUCTION.itemsize
 
 
-def _first_fault(known: Format, lines: bytes) -> float:
+def _champsim_format(path: str | Path, head: bytes, whole: bool) -> Format:
+    likely = likely_layouts(head, whole)
+    if len(likely) > 1:
+        cause = "it reads as ChampSim's 64-byte records and as its 96-byte CloudSuite records, with different meanings"
+        raise InputError(path, None, f"{cause}; say which with --format {' or '.join(likely)}")
+    return FORMATS[likely[0]]
+
+
+def _is_plain_din(lines: bytes) -> bool:
+    scanner, _ = _scanned(FORMATS["din"], lines)
+    return not (scanner.has_remarks or scanner.has_rare_labels)
+
+
+def _scanned(known: Format, lines: bytes) -> tuple[TextScanner, float]:
+    """Returns a scanner that has read as far as it can, and the line at which it failed, or infinity."""
+    scanner = TextScanner(known.name, known.example)
     try:
-        TextScanner(known.name, known.example).scan(lines)
+        scanner.scan(lines)
     except Malformed as fault:
-        return fault.position
-    return np.inf
+        return scanner, fault.position
+    return scanner, np.inf
+
+
+def _first_fault(known: Format, lines: bytes) -> float:
+    return _scanned(known, lines)[1]
 
 
 def _likeliest(lines: bytes, line: int) -> Format | None:

@@ -15,6 +15,10 @@ class Format(NamedTuple):
     def counts_cycles(self) -> bool:
         return self.name in ("dramsim3", "ramulator-cpu")
 
+    @property
+    def marks_fetches(self) -> bool:
+        return self.name.partition(":")[0] in ("gem5", "gem5-ascii", "dramsim3", "din", "lackey")
+
 
 PICOSECOND = Fraction(1, 10**12)
 _GEM5_ASCII = Format("gem5-ascii", "r,128,64,4000", PICOSECOND, has_pcs=True)
@@ -30,6 +34,7 @@ FORMATS = {
         Format("din", "0 1000' or 'r 0x1000 4"),
         Format("lackey", "L 1fff000508,8", has_pcs=True),
         Format("champsim", block=8, has_pcs=True),
+        Format("champsim-cloudsuite", block=8, has_pcs=True),
     )
 }
 # gem5's decoder may put flags before the tick and a pc after it. These say which, of a line that has one of them.

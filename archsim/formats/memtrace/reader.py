@@ -1,6 +1,7 @@
 """Reads a memory trace a chunk at a time, so that its length costs no memory."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
 from itertools import chain, islice
@@ -13,9 +14,9 @@ from archsim.core.errors import InputError
 from archsim.core.files import decode_chunks, read_chunks, whole_lines
 from archsim.formats.memtrace import gem5
 from archsim.formats.memtrace.champsim import ChampSimScanner
-from archsim.formats.memtrace.detect import detect, with_columns_known
+from archsim.formats.memtrace.detect import detect, doubt_about, with_columns_known
 from archsim.formats.memtrace.formats import NAMED
-from archsim.formats.memtrace.record import Malformed
+from archsim.formats.memtrace.record import Kind, Malformed
 from archsim.formats.memtrace.text import TextScanner
 
 MAX_LINE_BYTES = 2**20
@@ -26,6 +27,9 @@ class TraceReader:
     """An iterator over arrays of records, none of them empty. The file is read once, so it may be a pipe.
 
     `block` and `cycle` take the place of the format's own, and are refused where it has sizes, or no cycles.
+
+    Whatever the file asks for and the records cannot express is named once on standard error, when it is first read,
+    and is kept in `warnings`.
     """
 
     def __init__(
@@ -33,6 +37,8 @@ class TraceReader:
     ) -> None:
         self.path = path
         self.share_read: float | None = None
+        self.warnings: list[str] = []
+        self.has_fetches = False  # So far.
         chunks = read_chunks(path, lambda share: setattr(self, "share_read", share))
         first = list(islice(chunks, 2))
         if not first:
@@ -54,6 +60,8 @@ class TraceReader:
             raise InputError(path, None, "the file holds no requests")
         self.first_time = int(opening["time"][0])
         self._rest = chain([opening], batches)
+        if doubt := doubt_about(self.format, self._named, *self._head):
+            self._warn(f"{path}: {doubt}")
 
     def __iter__(self) -> Iterator[Records]:
         return self._rest
@@ -64,32 +72,48 @@ class TraceReader:
                 if self.block:
                     records["address"] &= np.uint64(2**64 - self.block)
                     records["size"] = self.block
+                if self.format.marks_fetches and not self.has_fetches:
+                    self.has_fetches = bool((records["kind"] == Kind.FETCH).any())
                 if len(records):
                     yield records
         except Malformed as fault:
-            if self.format.example:
-                raise InputError(self.path, fault.position, f"{fault}{self._hint()}") from None
-            raise InputError(self.path, None, f"offset {fault.position}: {fault}{self._hint()}") from None
+            raise InputError(self._place(fault.position), None, f"{fault}{self._hint()}") from None
 
     def _text(self, chunks: Iterator[bytes]) -> Iterator[Records]:
         scanner = TextScanner(self.format.name, self.format.example)
         spaced = (text.replace("\N{NO-BREAK SPACE}", " ") for text in decode_chunks(chunks))
         for lines in whole_lines(self.path, spaced, MAX_LINE_BYTES, lambda: scanner.line):
-            yield scanner.scan(lines)
+            records = scanner.scan(lines)
+            self._report(scanner.caveats)
+            yield records
 
     def _binary(self, chunks: Iterator[bytes]) -> Iterator[Records]:
-        scanner = gem5.Gem5Scanner() if self.format.name == "gem5" else ChampSimScanner()
+        scanner = gem5.Gem5Scanner() if self.format.name == "gem5" else ChampSimScanner(self.format.name)
         if isinstance(scanner, gem5.Gem5Scanner):
             if not self._head[0].startswith(gem5.MAGIC):
                 raise Malformed(0, "the file does not start with the bytes 'gem5'")
             chunks = chain([next(chunks).removeprefix(gem5.MAGIC)], chunks)
         for chunk in chunks:
             records = scanner.scan(chunk)
+            self._report(scanner.caveats)
             if isinstance(scanner, gem5.Gem5Scanner) and scanner.ticks_per_second:
                 self.unit = Fraction(1, scanner.ticks_per_second)
             yield records
         if scanner.rest:
             raise Malformed(scanner.offset, f"the file is cut off, {len(scanner.rest)} bytes into a record")
+
+    def _place(self, position: int) -> str:
+        """A position is a line of a text file, or an offset in a binary one."""
+        return f"{self.path}:{position}" if self.format.example else f"{self.path}: offset {position}"
+
+    def _report(self, caveats: Mapping[str, int]) -> None:
+        for caveat, position in caveats.items():
+            self._warn(f"{self._place(position)}: {caveat}")
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            print(f"archsim: warning: {warning}", file=sys.stderr)
 
     def _hint(self) -> str:
         with suppress(InputError):

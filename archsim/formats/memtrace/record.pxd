@@ -7,10 +7,10 @@ from libc.stdint cimport UINT64_MAX, uint32_t, uint64_t
 cpdef enum Kind:
     LOAD = 0
     STORE = 1
-    MODIFY_LOAD = 2  # The two halves of one line of the trace.
+    MODIFY_LOAD = 2  # The two halves of one line or packet of the trace.
     MODIFY_STORE = 3
     FETCH = 4        # Of an instruction.
-    NO_DATA = 6      # A clean eviction or an upgrade, which memory does not see.
+    NO_DATA = 6      # It is not replayed: a clean eviction, an upgrade or a fence, for example.
 
 
 cpdef enum Limit:

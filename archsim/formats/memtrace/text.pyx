@@ -3,6 +3,7 @@
 import numpy as np
 
 from archsim.core.errors import excerpt
+from archsim.formats.memtrace import gem5_packet
 from archsim.formats.memtrace.record import RECORD, Malformed
 
 from libc.stdint cimport UINT64_MAX, uint8_t, uint32_t, uint64_t
@@ -28,6 +29,9 @@ cdef uint8_t[256] CLASS = [
     for c in map(chr, range(256))
 ]
 
+cdef uint64_t INST_FETCH = gem5_packet.INST_FETCH
+cdef uint64_t NO_ACCESS = gem5_packet.NO_ACCESS
+
 
 cdef struct Field:
     const uint8_t* start
@@ -41,15 +45,21 @@ cdef class TextScanner:
     """Keeps its place from one call of `scan` to the next."""
 
     cdef readonly uint64_t line
+    cdef readonly dict caveats  # What the replay does not obey, each with its first line.
+    cdef readonly bint has_remarks      # A din line had text after its fields.
+    cdef readonly bint has_rare_labels  # A din line had a label other than a read's, a write's or a fetch's.
     cdef Dialect dialect
     cdef str example
     cdef Field fields[MAX_FIELDS]
     cdef uint32_t count, commas  # Fields, and commas between them.
     cdef Record* record
     cdef uint64_t instructions, pc
+    cdef uint64_t flags_seen             # gem5's.
+    cdef bint has_write_backs, has_letters  # They mark Ramulator's filtered and unfiltered traces.
 
     def __init__(self, str name, str example):
         self.example = example
+        self.caveats = {}
         self.dialect = (
             gem5_with_flags if name in ("gem5-ascii", "gem5-ascii:flags")
             else gem5_with_pc if name == "gem5-ascii:pc"
@@ -90,6 +100,9 @@ cdef inline const uint8_t* split(TextScanner self, const uint8_t* at, const uint
     while True:
         kind = CLASS[at[0]]
         if kind <= LETTER:
+            if count >= 2 and unlikely(self.dialect == din) and not gap and starts_remark(self, count, at):
+                self.count, self.commas = count, commas
+                return <uint8_t*>memchr(at, b"\n", end - at) + 1
             if unlikely(count == MAX_FIELDS or gap > (count != 0)):
                 fail(self, "a field is empty" if count < MAX_FIELDS else f"the line has more than {MAX_FIELDS} fields")
             self.fields[count].start = at
@@ -106,6 +119,23 @@ cdef inline const uint8_t* split(TextScanner self, const uint8_t* at, const uint
         else:
             self.count, self.commas = count, commas
             return (at if kind == NEWLINE else <uint8_t*>memchr(at, b"\n", end - at)) + 1
+
+
+cdef bint starts_remark(TextScanner self, uint32_t count, const uint8_t* at) except -1:
+    """Dinero ignores the rest of a line after its address or, in the extended form, after its size."""
+    cdef bint extended = CLASS[self.fields[0].start[0]] >= 10
+    if count < 2 + <uint32_t>extended:
+        return False
+    self.has_remarks = True
+    if CLASS[at[0]] < 10:
+        note(self, "a number after a line's last field is taken for a comment, as in Dinero")
+    return True
+
+
+cdef int note(TextScanner self, str caveat) except -1:
+    if caveat not in self.caveats:
+        self.caveats[caveat] = self.line
+    return 0
 
 
 cdef int fail(TextScanner self, str cause) except -1:
@@ -183,14 +213,24 @@ cdef inline int gem5_ascii(TextScanner self, bint lone_is_pc) except -1:
     cdef bint writes = says(self, first, "W")
     cdef uint32_t extra = self.count - first - 4, tick = first + 3 + (extra == 2 or (extra == 1 and not lone_is_pc))
     if not (writes | says(self, first, "R")):
+        if says(self, first, "U"):
+            cause = "gem5's decoder writes it for every command but ReadReq and WriteReq"
+            fail(self, f"unknown command {shown(self, first)}: {cause}, so replay the binary trace that it decoded")
         unknown(self, first, "r and w")
     if first:
         number(self, 0, 10, "packet id")
-    if tick > first + 3:
-        number(self, first + 3, 10, "flags")
+    cdef uint64_t flags = number(self, first + 3, 10, "flags") if tick > first + 3 else 0
     cdef uint64_t address = number(self, first + 1, 10, "address"), size = number(self, first + 2, 10, "size")
     self.pc = number(self, tick + 1, 10, "pc") if tick + 1 < self.count else 0
-    return add_sized(self, writes, address, number(self, tick, 10, "tick"), size)
+    cdef uint64_t time = number(self, tick, 10, "tick")
+    if unlikely(flags & ~self.flags_seen != 0):
+        self.flags_seen |= flags
+        for caveat in gem5_packet.flag_caveats(flags):
+            note(self, caveat)
+    if flags & NO_ACCESS:
+        return add(self, Kind.NO_DATA, address, time)
+    cdef uint32_t kind = Kind.STORE if writes else Kind.FETCH if flags & INST_FETCH else Kind.LOAD
+    return add_sized(self, kind, address, time, size)
 
 
 cdef int gem5_with_flags(TextScanner self) except -1:
@@ -208,8 +248,10 @@ cdef int dramsim3(TextScanner self) except -1:
         kind = Kind.STORE
     elif says(self, 1, "IFETCH") or says(self, 1, "P_FETCH"):
         kind = Kind.FETCH
-    elif not (says(self, 1, "READ") or says(self, 1, "P_MEM_RD")):
-        unknown(self, 1, "READ, IFETCH, P_MEM_RD, P_FETCH, WRITE, P_MEM_WR and BOFF")
+    elif says(self, 1, "P_LOCK_WR"):
+        note(self, "P_LOCK_WR is replayed as a read, as in DRAMSim2")
+    elif not (says(self, 1, "READ") or says(self, 1, "P_MEM_RD") or says(self, 1, "P_LOCK_RD")):
+        unknown(self, 1, "READ, IFETCH, P_MEM_RD, P_FETCH, P_LOCK_RD, P_LOCK_WR, WRITE, P_MEM_WR and BOFF")
     return add(self, kind, number(self, 0, 16, "address"), number(self, 2, 10, "cycle"))
 
 
@@ -221,15 +263,27 @@ cdef int ramulator(TextScanner self) except -1:
 
 
 cdef int ramulator_cpu(TextScanner self) except -1:
-    """A request's time is the number of instructions before it."""
+    """Bubbles, an address, and then a write-back's address if the trace is filtered, or R or W if it is not.
+
+    A request's time is the number of instructions before it.
+    """
     expect(self, 2, 3, False)
     cdef uint64_t bubbles = number(self, 0, 10, "count of bubbles")
     if bubbles >= UINT64_MAX - self.instructions:
         fail(self, "the instructions up to here do not fit in 64 bits")
     self.instructions += bubbles + 1
-    add(self, Kind.LOAD, number(self, 1, 10, "address"), self.instructions - 1)
-    if self.count == 3:
-        add(self, Kind.STORE, number(self, 2, 10, "write-back address"), self.instructions - 1)
+    cdef uint64_t address = number(self, 1, 10, "address"), time = self.instructions - 1
+    if self.count == 2:
+        return add(self, Kind.LOAD, address, time)
+    if says(self, 2, "R") or says(self, 2, "W"):
+        self.has_letters = True
+        add(self, Kind.STORE if says(self, 2, "W") else Kind.LOAD, address, time)
+    else:
+        self.has_write_backs = True
+        add(self, Kind.LOAD, address, time)
+        add(self, Kind.STORE, number(self, 2, 10, "write-back address"), time)
+    if unlikely(self.has_letters and self.has_write_backs):
+        fail(self, "the file mixes the R and W of an unfiltered trace with the write-backs of a filtered one")
     return 0
 
 
@@ -241,19 +295,42 @@ cdef int ramulator2(TextScanner self) except -1:
 
 
 cdef int din(TextScanner self) except -1:
+    """A label from 0 to 5 and the address of a word or, in the extended form, a letter, an address and a size."""
     cdef uint8_t label = self.fields[0].start[0] if self.fields[0].end == self.fields[0].start + 1 else 0
-    cdef bint extended = says(self, 0, "R") or says(self, 0, "W") or says(self, 0, "I")
-    if not extended and not c"0" <= label <= c"2":
-        unknown(self, 0, "0, 1 and 2, or r, w and i")
+    cdef uint32_t kind = Kind.NO_DATA
+    if label in b"0rR":
+        kind = Kind.LOAD
+    elif label in b"1wW":
+        kind = Kind.STORE
+    elif label in b"2iI":
+        kind = Kind.FETCH
+    elif label in b"3mM":
+        kind = Kind.LOAD
+        self.has_rare_labels = True
+        note(self, "a miscellaneous access (3 or m) is replayed as an ordinary read")
+    elif label in b"45cCvV":
+        self.has_rare_labels = True
+        note(self, "a copy-back (4 or c) or an invalidation (5 or v) is skipped, so caches keep their lines")
+    else:
+        unknown(self, 0, "0 to 5, or r, w, i, m, c and v")
+    cdef bint extended = label > c"9"
     expect(self, 2 + extended, 2 + extended, False)
-    cdef uint32_t kind = Kind.FETCH if label in b"2iI" else Kind.STORE if label in b"1wW" else Kind.LOAD
-    return add_sized(self, kind, number(self, 1, 16, "address"), 0, number(self, 2, 16, "size") if extended else 4)
+    cdef uint64_t address = number(self, 1, 16, "address"), size = 4
+    if extended:
+        size = number(self, 2, 16, "size")
+    else:
+        address -= address % size
+    return add(self, kind, address, 0) if kind == Kind.NO_DATA else add_sized(self, kind, address, 0, size)
 
 
 cdef int lackey(TextScanner self) except -1:
     """A data access has the pc of the fetch before it."""
     if not (says(self, 0, "I") or says(self, 0, "L") or says(self, 0, "S") or says(self, 0, "M")):
-        unknown(self, 0, "I, L, S and M")
+        if not says(self, 0, "SB"):
+            unknown(self, 0, "I, L, S, M and SB")
+        expect(self, 2, 2, False)
+        number(self, 1, 16, "address")
+        return 0  # The start of a superblock, which is no access.
     expect(self, 3, 3, True)
     if not self.commas:
         fail(self, f"a comma is missing, as in '{self.example}'")

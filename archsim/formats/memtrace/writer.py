@@ -1,4 +1,4 @@
-"""Writes records in any format that can hold a lone write, which ramulator-cpu cannot."""
+"""Writes records in the formats of WRITABLE."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -7,13 +7,20 @@ import numpy as np
 
 from archsim.formats.memtrace import champsim, gem5
 from archsim.formats.memtrace.formats import FORMATS, PICOSECOND
+from archsim.formats.memtrace.gem5_packet import INST_FETCH
 from archsim.formats.memtrace.reader import Records
 from archsim.formats.memtrace.record import Kind
 
+
+def _gem5_line(address: int, time: int, pc: int, size: int, kind: int) -> str:
+    """Flags and a pc are written together or not at all, because a line with only one of them is ambiguous."""
+    request = f"{'rw'[kind & 1]},{address},{size}"
+    flags = INST_FETCH if kind == Kind.FETCH else 0
+    return f"{request},{flags},{time},{pc}" if flags or pc else f"{request},{time}"
+
+
 _LINES: dict[str, Callable[[int, int, int, int, int], str]] = {
-    "gem5-ascii": lambda address, time, pc, size, kind: (
-        f"{'rw'[kind & 1]},{address},{size},0,{time},{pc}" if pc else f"{'rw'[kind & 1]},{address},{size},{time}"
-    ),
+    "gem5-ascii": _gem5_line,
     "dramsim3": lambda address, time, _, __, kind: (
         f"0x{address:X} {'IFETCH' if kind == Kind.FETCH else ('READ', 'WRITE')[kind & 1]} {time}"
     ),
@@ -47,7 +54,7 @@ class TraceEncoder:
         self._note("sizes", bool(block) and ((moving["size"] != block) | (moving["address"] % (block or 1) != 0)).any())
         fetches = (moving["kind"] == Kind.FETCH).any()
         self._note("pcs", moving["pc"].any() and not (self._format.has_pcs and (name != "lackey" or fetches)))
-        self._note("which reads are fetches", fetches and name not in ("dramsim3", "din", "lackey"))
+        self._note("which reads are fetches", fetches and not self._format.marks_fetches)
         if self._scale not in (None, 1):
             self._rescale(moving)
         if name in _LINES:
