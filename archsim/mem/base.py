@@ -1,11 +1,12 @@
 """What every object behind a memory port has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Protocol, runtime_checkable
 
 from archsim.config.ports import PortRef, ResponsePort
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
-from archsim.stats.kinds import Scalar, Total
+from archsim.stats.kinds import Formula, Scalar, Total, ratio
 
 TRANSFERS = Total("transfers", "Movements to or from memory; an atomic makes three", "Count")
 DRAM_BYTES = Total("dramBytes", "Bytes moved to or from memory", "Byte")
@@ -16,6 +17,33 @@ REQUEST_STATISTICS = (  # Of requests.pxd's counters.
     Scalar("flushReqs", "Flushes, which move nothing", "Count"),
     Scalar("transfers", TRANSFERS.description, "Count", TRANSFERS),
 )
+# A memory counts `bytesMoved` before they have moved, so its rate corrects for both edges of the window.
+THROUGHPUT = Formula(
+    "throughput",
+    "Bytes moved a second",
+    "(Byte/Second)",
+    lambda w: ratio(w["bytesMoved"] + w["bytesCarriedOver"] - w["bytesAhead"], w.seconds),
+)
+
+
+@runtime_checkable
+class WriteBuffer(Protocol):
+    """A component that answers a request before the writes that it causes have been carried out."""
+
+    @property
+    def drain_listeners(self) -> list[Callable[[int], None]]:
+        """The functions that are told the tick at which a drain ends, at that tick or before."""
+
+    def drain_writes(self) -> bool:
+        """Returns True if no write is left. Otherwise it starts a drain, and returns False."""
+
+
+@runtime_checkable
+class QueueingMemory(Protocol):
+    """A memory's component that can say how far it is behind its requests."""
+
+    def bytes_waiting(self) -> tuple[float, float]:
+        """Returns the bytes of the reads and of the writes that it has taken and has not yet moved."""
 
 
 class MemoryObject(SimObject):

@@ -74,6 +74,7 @@ cdef struct Queues:
     uint64_t writes
     Tick fills_changed
     uint64_t added  # At a restore, so that the memory may hold requests that did not come through here.
+    uint64_t draining  # `drain_writes` waits for the write-backs' answers.
 
 
 cdef struct DemandCounters:  # A row for each of READ, WRITE and ATOMIC.
@@ -93,7 +94,7 @@ cdef struct Counters:
     uint64_t dirtyLines
     uint64_t lookupTicks
     double mshrTicks
-    double mshrTicksOnOffer  # A restore may change their number.
+    double mshrTicksOnOffer  # A restore may lower their number, and then those in use stay until their fills end.
 
 
 TRANSFER = struct_dtype((<Transfer*>probe())[0], sizeof(Transfer))
@@ -120,6 +121,7 @@ cdef class CacheController(Splitter):
     cdef Tick hit_latency[3]
     cdef uint32_t line_bits, partitions, mshrs, write_buffers, send_event, done_event
     cdef bint fetch_on_full_write
+    cdef readonly list drain_listeners
 
     def __init__(
         self, EventQueue queue, *, sets, ways, line_bytes, partitions, mshrs, write_buffers, fetch_on_full_write,
@@ -135,6 +137,7 @@ cdef class CacheController(Splitter):
         self.tag_latency = tag_latency
         self.hit_latency = hit_latency
         self.response_latency = response_latency
+        self.drain_listeners = []
         self.allowed = Table("u1", ways)
         self.tags = Tags(<uint64_t*>self.add_state("tags", "u8", sets * ways), <uint8_t*>self.allowed.data, sets, ways)
         self.fill_of = <uint32_t*>self.add_state("fill_of", "u4", sets * ways)
@@ -158,6 +161,11 @@ cdef class CacheController(Splitter):
         cdef uint64_t dirty = self.count.dirtyLines
         Splitter.reset_counters(self)
         self.count.dirtyLines = dirty
+
+    def drain_writes(self):
+        """See base.WriteBuffer. The write-backs are on their way already, and dirty lines stay in the cache."""
+        self.queues.draining = self.queues.writes != 0
+        return not self.queues.draining
 
     def start_cold(self, bint added):
         """After a restore that has kept no line. The fills under way still answer their requests."""
@@ -235,7 +243,7 @@ cdef inline Tick start_lookup(CacheController self) noexcept nogil:
 cdef inline void add_fills(CacheController self, int change) noexcept nogil:
     cdef double elapsed = now(self) - self.queues.fills_changed
     self.count.mshrTicks += elapsed * <int64_t>self.queues.fills
-    self.count.mshrTicksOnOffer += elapsed * self.mshrs
+    self.count.mshrTicksOnOffer += elapsed * <int64_t>max(self.mshrs, self.queues.fills)
     self.queues.fills_changed = now(self)
     self.queues.fills += change
 
@@ -478,6 +486,14 @@ cdef bint is_ours(CacheController self, const Packet* packet) noexcept nogil:
     return transfer.sent and transfer.packet.address == packet.address and transfer.packet.command == packet.command
 
 
+cdef int announce_drained(CacheController self) except -1 nogil:
+    self.queues.draining = False
+    with gil:
+        for listener in self.drain_listeners:
+            listener(now(self))
+    return 0
+
+
 cdef int on_done(PyObject* owner, uint32_t row) except -1 nogil:
     return finish(<CacheController>owner, row)
 
@@ -490,6 +506,8 @@ cdef inline int finish(CacheController self, uint32_t row) except -1 nogil:
     if transfer.packet.command == Command.READ:
         add_fills(self, -1)
     self.queues.writes -= transfer.packet.command == Command.WRITE
+    if unlikely(self.queues.draining != 0) and not self.queues.writes:
+        announce_drained(self)
     if transfer.slot != NO_SLOT:
         self.tags.words[transfer.slot] &= ~<uint64_t>PENDING
         if unlikely(self.tags.words[transfer.slot] & KIND == PREFETCHED):

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component, Packet, now, respond, trace
+from archsim.core.component cimport Command, Component, Packet, now, respond, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
@@ -17,6 +17,10 @@ cdef struct Counters:
     uint64_t transfers
     uint64_t bytesMoved
     uint64_t busyTicks
+    uint64_t bytesWritten    # Of `bytesMoved`, those of plain writes.
+    double bytesAhead        # Of `bytesMoved` and `bytesCarriedOver`, those that have yet to move.
+    double bytesCarriedOver  # What `bytesAhead` was at the last reset.
+    double writtenCarriedOver  # Of those, the plain writes'.
 
 
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
@@ -37,9 +41,22 @@ cdef class Channel(Component):
         self.bus = <Server*>self.add_state("bus", SERVER, 1)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
+    def reset_counters(self):
+        read, written = self.bytes_waiting()
+        Component.reset_counters(self)
+        self.count.bytesCarriedOver = read + written
+        self.count.writtenCarriedOver = written
+
+    def bytes_waiting(self):
+        """See base.QueueingMemory."""
+        self.settle()
+        cdef double written = share_ahead(self) * (self.count.bytesWritten + self.count.writtenCarriedOver)
+        return self.count.bytesAhead - written, written
+
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef uint64_t size = count_request(self, <RequestCounters*>self.count, packet) * packet.size
         self.count.bytesMoved += size
+        self.count.bytesWritten += size if packet.command == Command.WRITE else 0
         cdef Tick busy = max(duration(&self.byte_time, size, &self.bus.carry), self.intervals[packet.command])
         cdef Tick moved = book(self.bus, now(self), busy)
         trace(self, 0, packet.command, packet.address, moved - busy, moved)
@@ -48,3 +65,13 @@ cdef class Channel(Component):
 
     cdef void settle(self) noexcept nogil:
         self.count.busyTicks += settle_busy(self.bus, now(self))
+        self.count.bytesAhead = share_ahead(self) * (self.count.bytesMoved + self.count.bytesCarriedOver)
+
+
+cdef inline double share_ahead(Channel self) noexcept nogil:
+    """The share of the window's bookings that lies in the future, once the busy ticks have been settled.
+
+    A channel keeps no list of its requests, so a window's bytes are taken to move evenly over its bookings.
+    """
+    cdef Tick ahead = self.bus.unsettled
+    return <double>ahead / (self.count.busyTicks + ahead) if ahead else 0

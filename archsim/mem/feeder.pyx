@@ -28,8 +28,9 @@ cdef struct Progress:
     Tick refused_at     # When the next request was first offered, if it was `refused`.
     uint32_t refused
     uint32_t blocked    # It waits for a retry.
-    uint32_t asleep     # It waits for the next request's time.
+    uint32_t asleep     # It waits for the next request's time, or for a drain.
     uint32_t warm
+    uint32_t draining   # It waits to be told when the writes that were answered early have been written.
 
 
 cdef struct Counters:
@@ -53,7 +54,7 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Feeder(Component):
-    cdef object host     # Has `warmed_up()`, `ended(requests)` and `too_late(request)`.
+    cdef object host     # Has `drain_writes()`, `warmed_up()`, `ended(requests)` and `too_late(request)`.
     cdef object batches  # An iterator over arrays of records.
     cdef object batch    # Keeps alive what `at` points to.
     cdef const Record* at
@@ -80,6 +81,25 @@ cdef class Feeder(Component):
     def start(self):
         self.progress.warm = self.warmup == 0
         schedule(self, now(self), self.wake_event, 0)
+
+    def drained(self, Tick tick):
+        """A write buffer will be empty at this tick."""
+        if self.progress.draining:
+            self.progress.draining = False
+            schedule(self, tick, self.wake_event, 0)
+
+    def bytes_in_flight(self):
+        """Returns the bytes of the reads and of the writes that have been sent and have not completed."""
+        cdef const Flight* flights = <Flight*>self.flights.data
+        cdef uint64_t[2] total = [0, 0]
+        cdef size_t row
+        for row in range(self.flights.rows):
+            total[flights[row].writes] += flights[row].size
+        row = flights[0].next
+        while row:  # The free rows still hold their last requests.
+            total[flights[row].writes] -= flights[row].size
+            row = flights[row].next
+        return total[0], total[1]
 
     @property
     def warm(self):
@@ -127,13 +147,13 @@ cdef int feed(Feeder self) except -1 nogil:
     cdef Tick due
     while progress.in_flight < self.outstanding and not (progress.blocked or progress.asleep):
         if unlikely(not progress.warm) and progress.sent == self.warmup:
-            if progress.in_flight:
+            if not all_done(self):
                 break
             progress.warm = True
             with gil:
                 self.host.warmed_up()
         if unlikely(progress.sent == self.most or self.at == self.end) and not load(self):
-            if progress.in_flight == 0:
+            if all_done(self):
                 with gil:
                     self.host.ended(progress.sent)
             break
@@ -149,6 +169,18 @@ cdef int feed(Feeder self) except -1 nogil:
         self.at += 1
         progress.position += 1
     return 0
+
+
+cdef int all_done(Feeder self) except -1 nogil:
+    """Whether every request that was sent has been carried out. If not, `feed` will be called again."""
+    if self.progress.in_flight:
+        return False
+    self.progress.asleep = self.progress.draining = True
+    with gil:
+        if not self.host.drain_writes():
+            return False
+    self.progress.asleep = self.progress.draining = False
+    return True
 
 
 cdef int sleep(Feeder self, Tick due) except -1 nogil:

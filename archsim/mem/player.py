@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from archsim.config.instance import Instance
 from archsim.config.param import Param
 from archsim.config.ports import RequestPort
-from archsim.config.system import Workload
+from archsim.config.system import System, Workload
 from archsim.config.trace_point import TracePoint
 from archsim.config.units import brief_seconds, show_capacity, show_time
 from archsim.core.component import Command
@@ -19,10 +19,14 @@ from archsim.core.simulation import Simulation
 from archsim.formats.memtrace.formats import NAMED
 from archsim.formats.memtrace.reader import Records, TraceReader
 from archsim.formats.memtrace.record import Limit
-from archsim.mem.base import behind, require_power_of_two
+from archsim.mem.base import MemoryObject, QueueingMemory, WriteBuffer, behind, require_power_of_two
+from archsim.mem.cache import MemSideCache
 from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.feeder import Feeder
 from archsim.mem.generator import PATTERNS, generate
+from archsim.mem.monitor import CommMonitor
+from archsim.mem.prefetch import PREFETCHERS
+from archsim.mem.replacement import POLICIES
 from archsim.stats.kinds import Distribution, Formula, Scalar, ratio
 
 GENERATED_REQUESTS = 200_000
@@ -43,7 +47,7 @@ class TracePlayer(Workload):
     )
     request_size = Param.MemorySize(
         None,
-        "Bytes of a request where the trace has none: 64, or 8 for champsim",
+        "Bytes of a request where the trace has none: 64, or 8 for ChampSim's",
         minimum=1,
         maximum=Limit.MAX_SIZE.value,
     )
@@ -78,13 +82,15 @@ class TracePlayer(Workload):
             "avgWriteLatency", "The same for writes", "Tick", lambda w: ratio(w["totalWriteLatency"], w["totalWrites"])
         ),
         Distribution("readLatency", "Time from first offering a read to its answer", "Tick"),
-        Formula("readBW", "Bytes read a second", "(Byte/Second)", lambda w: ratio(w["bytesRead"], w.seconds)),
-        Formula("writeBW", "Bytes written a second", "(Byte/Second)", lambda w: ratio(w["bytesWritten"], w.seconds)),
+        Formula("readBW", "Bytes read a second", "(Byte/Second)", lambda w: ratio(w["bytesMovedByReads"], w.seconds)),
+        Formula(
+            "writeBW", "Bytes written a second", "(Byte/Second)", lambda w: ratio(w["bytesMovedByWrites"], w.seconds)
+        ),
         Formula(
             "bandwidth",
-            "Bytes read and written a second",
+            "Bytes read and written a second; with no cache, counted as the memory moves them",
             "(Byte/Second)",
-            lambda w: ratio(w["bytesRead"] + w["bytesWritten"], w.seconds),
+            lambda w: ratio(w["bytesMovedByReads"] + w["bytesMovedByWrites"], w.seconds),
         ),
     )
 
@@ -95,6 +101,8 @@ class TracePlayer(Workload):
             lambda _, command, address, size, due: f"{Command(command).name} {address:#x}, {size} bytes, due at {due}",
         ),
     )
+
+    state = ("_lead_at_reset",)
 
     _reader: TraceReader | None
 
@@ -113,6 +121,7 @@ class TracePlayer(Workload):
             raise ConfigError(f"{self}.span is less than one request")
 
     def create(self, simulation: Simulation) -> Feeder:
+        self._lead_at_reset = (0.0, 0.0)
         self._reader = None
         if self.trace is not None:
             self._reader = TraceReader(
@@ -132,9 +141,30 @@ class TracePlayer(Workload):
         )
         return self._feeder
 
+    def init(self) -> None:
+        for buffer in self._write_buffers():
+            buffer.drain_listeners.append(self._feeder.drained)
+
     def startup(self) -> None:
         self.simulation.begin(self)
         self._feeder.start()
+
+    def read_counters(self) -> Mapping[str, Any]:
+        """Adds the bytes from which the rates are computed. They differ from those completed only in mid-run."""
+        counters = dict(super().read_counters())
+        completed = counters["bytesRead"], counters["bytesWritten"]
+        names = "bytesMovedByReads", "bytesMovedByWrites"
+        for name, done, lead, lead_at_reset in zip(names, completed, self._lead(), self._lead_at_reset, strict=True):
+            counters[name] = (done + (lead - lead_at_reset)).clip(min=0)  # Rounding may leave it just below 0.
+        return counters
+
+    def reset_counters(self) -> None:
+        super().reset_counters()
+        self._lead_at_reset = self._lead()
+
+    def drain_writes(self) -> bool:
+        """Returns whether every write has reached its end. If not, it starts the drain of the nearest buffer."""
+        return all(buffer.drain_writes() for buffer in self._write_buffers())
 
     def warmed_up(self) -> None:
         assert isinstance(self.simulation, Instance)
@@ -178,9 +208,8 @@ class TracePlayer(Workload):
         for member in behind(self.port):
             if (rate := values.get(f"{member}.rowHitRate", -1)) >= 0:
                 rows.append(("DRAM", f"{values[f'{member}.bytesMoved']:,} bytes moved, {rate:.1%} row hits"))
-            if f"{member}.prefetcher.indirectCandidates" in values:
-                rows.append(("warning", "a trace has no values, so the indirect prefetcher only followed strides"))
-        return rows
+        warnings = [*(self._reader.warnings if self._reader else ()), *self._idle_flags(), *self._above_peak(values)]
+        return rows + [("warning", warning) for warning in warnings]
 
     def own_limit(self, values: Mapping[str, float]) -> str:
         waited = sum(
@@ -190,6 +219,60 @@ class TracePlayer(Workload):
         if self._unit() and in_flight < self.outstanding / 2:
             return f"the trace's own times, which kept {in_flight:.2g} requests in flight; --no-timed ignores them"
         return f"latency, with {self.outstanding:,} outstanding; --outstanding allows more"
+
+    def _write_buffers(self) -> list[WriteBuffer]:
+        return [member._component for member in behind(self.port) if isinstance(member._component, WriteBuffer)]
+
+    def _uncached_memory(self) -> MemoryObject | None:
+        """Returns the memory, if every request goes straight to it."""
+        first = next((member for member in behind(self.port) if not isinstance(member, CommMonitor)), None)
+        return first if isinstance(first, MemoryObject) else None
+
+    def _lead(self) -> tuple[float, float]:
+        """Returns, for reads and for writes, the bytes that the memory has moved less the bytes that have completed.
+
+        A read moves before it completes, and a DRAM controller completes a write before it moves. Rates that
+        counted completions would therefore exceed the memory's peak in a short window.
+        """
+        memory = self._uncached_memory()
+        if memory is None or not isinstance(memory._component, QueueingMemory):
+            return 0.0, 0.0
+        reads_in_flight, writes_in_flight = self._feeder.bytes_in_flight()
+        reads_waiting, writes_waiting = memory._component.bytes_waiting()
+        return reads_in_flight - reads_waiting, writes_in_flight - writes_waiting
+
+    def _above_peak(self, values: Mapping[str, float]) -> Iterator[str]:
+        memory = self._uncached_memory()
+        if isinstance(memory, MemCtrl) and values[f"{self}.bandwidth"] > memory.peak_bandwidth():
+            absorbed = values[f"{memory}.mergedWrBursts"] + values[f"{memory}.servicedByWrQ"]
+            if absorbed:
+                cause = f"{absorbed:,} bursts hit in its write queue and never used the bus"
+                yield f"the bandwidth is above the DRAM's {memory.peak_bandwidth() / 1e9:.3g} GB/s, because {cause}"
+
+    def _idle_flags(self) -> Iterator[str]:
+        """Names the settings that were accepted, and that do nothing, or less than they say, for this traffic."""
+        reader = self._reader
+        source = "the trace" if reader else "generated traffic"
+        if not self.timed and not (reader and reader.unit):
+            yield f"--no-timed does nothing, because {source} has no times"
+        if not self.fetches and not (reader and reader.has_fetches):
+            yield f"--no-fetches does nothing, because {source} has no instruction fetches"
+        if self._most and self.simulation.finished and self._feeder.sent < self._most:
+            yield f"--requests does nothing, because the trace ends after {self._feeder.sent - self.warmup:,}"
+        members = [part for member in behind(self.port) for part in member.descendants()]
+        caches = [member for member in members if isinstance(member, MemSideCache)]
+        # A model of the user's own may use the seed or the clock in any way.
+        if all(type(member).__module__.startswith("archsim.") for member in members):
+            if reader and self.simulation.seed and not any(isinstance(m, POLICIES["RandomRP"]) for m in members):
+                yield "--seed does nothing, because nothing in this replay is random"
+            if isinstance(self._parent, System) and self._parent.clock != System().clock and not caches:
+                yield "--clock does nothing, because only a cache counts its cycles; a trace's clock is --trace-clock"
+        for cache in caches:
+            if cache.partitions > 1:
+                share = f"{cache.assoc // cache.partitions} of {cache.assoc} ways"
+                yield f"{source} has no threads, so it fills only one partition of {cache}: {share}"
+            if isinstance(cache.prefetcher, PREFETCHERS["IndirectPrefetcher"]):
+                yield "a trace has no values, so the indirect prefetcher only followed strides"
 
     def _unit(self) -> Fraction:
         """Seconds in the trace's unit of time, and 0 if no request waits."""

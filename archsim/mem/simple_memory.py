@@ -4,9 +4,9 @@ from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.component import Command
 from archsim.core.simulation import Simulation
-from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, MemoryObject
+from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, MemoryObject
 from archsim.mem.channel import Channel
-from archsim.stats.kinds import Formula, Scalar, Utilization, ratio
+from archsim.stats.kinds import Scalar, Utilization, ratio
 
 
 class SimpleMemory(MemoryObject):
@@ -23,7 +23,7 @@ class SimpleMemory(MemoryObject):
         *REQUEST_STATISTICS,
         Scalar("bytesMoved", DRAM_BYTES.description, "Byte", DRAM_BYTES),
         Scalar("busyTicks", "Time spent on requests", "Tick"),
-        Formula("throughput", "Bytes moved a second", "(Byte/Second)", lambda w: ratio(w["bytesMoved"], w.seconds)),
+        THROUGHPUT,
         Utilization(
             "utilization",
             "Share of the time spent on requests",

@@ -84,6 +84,6 @@ def broken_rules(commands, dram, **changed):
                 require("tWTR", c.tick, ("WR", rank), data_end)
                 require("tWTR_L", c.tick, ("WR", group), data_end)
             else:
-                require("tRTW", data(c)[0], ("RD", rank), data_end)
+                require("tRTW", c.tick, ("RD", rank), lambda read: read.tick + t["tBURST"])
         last.update({(c.name, scope): c for scope in (bank, group, rank)})
     return broken

@@ -125,6 +125,25 @@ def test_banks_open_side_by_side_within_the_activation_limit():
     assert latencies(requests, {"bank_groups_per_rank": 1})[1] == pytest.approx(CLOSED + 5)
 
 
+@pytest.mark.parametrize(
+    ("preset", "changed", "expected"),
+    [
+        ("HBM_2000_4H_1x64", {}, 2 + 18),
+        ("DDR5_4400_4x8", {}, 3.632 + 2.497),
+        ("DDR4_2400_8x8", {"tRTW": "4ns"}, 3.332 + 4),
+        ("DDR4_2400_8x8", {"tRTW": "4ns", "tCWL": "20ns"}, 3.332 + 4),
+        ("HBM_2000_4H_1x64", {"tRTW": "1ns"}, 18 + 2 - 7),  # The write's data must still wait for the read's.
+    ],
+)
+def test_a_write_command_follows_a_read_command_by_tburst_and_trtw(preset, changed, expected):
+    memory = MemCtrl(dram=preset, write_buffer_size=1)
+    for name, time in changed.items():
+        setattr(memory.dram, name, time)
+    commands, *_ = logged([(0, READ, 0), (0, WRITE, 64)], memory)
+    read, write = (command.tick for command in commands if command.name in ("RD", "WR"))
+    assert (write - read) / NS == pytest.approx(expected)
+
+
 def test_a_full_queue_refuses_until_a_burst_leaves():
     assert latencies([(0, READ, 0), (0, READ, BANK)], read_buffer_size=1)[1] == pytest.approx(14.16 + CLOSED)
     assert latencies([(0, WRITE, 0), (0, WRITE, 64)], write_buffer_size=1)[1] == pytest.approx(14.16 + 10)

@@ -110,6 +110,29 @@ def test_the_summary_names_a_late_start_and_an_unfinished_warm_up(cli):
     assert "but stopped within a warm-up" in cli("replay.py", "--warmup", 1000, "--max-tick", "100ns").out
 
 
+@pytest.mark.parametrize(
+    ("idle", "effective", "warning"),
+    [
+        ("plain --no-timed", "timed --no-timed", "--no-timed does nothing, because the trace has no times"),
+        ("--requests 9 --no-timed", "timed --no-timed", "--no-timed does nothing, because generated traffic"),
+        ("timed --no-fetches", "fetching --no-fetches", "--no-fetches does nothing"),
+        ("plain --requests 3", "plain --requests 2", "--requests does nothing, because the trace ends after 2"),
+        ("plain --seed 1 --caches", "plain --seed 1 --caches --replacement-policy random", "--seed does nothing"),
+        ("plain --seed 1", "--requests 9 --seed 1", "--seed does nothing"),
+        ("plain --clock 2GHz", "plain --clock 2GHz --caches", "--clock does nothing"),
+        ("plain --caches --cache-partitions 2", "plain --caches", "one partition of system.cache: 4 of 8 ways"),
+        ("plain --caches --prefetcher indirect", "plain --caches --prefetcher stride", "only followed strides"),
+    ],
+)
+def test_a_flag_that_does_nothing_for_a_trace_says_so(cli, idle, effective, warning):
+    Path("plain").write_text("0x0 R\n0x40 W\n")
+    Path("timed").write_text("0x0 READ 0\n0x40 WRITE 9\n")
+    Path("fetching").write_text("0x0 READ 0\n0x40 IFETCH 9\n")
+    assert warning in cli("replay.py", *idle.split()).out
+    status, out, _ = cli("replay.py", *effective.split())
+    assert (status, "warning" in out) == (0, False)
+
+
 def test_a_trace_may_be_a_pipe(cli):
     os.mkfifo("pipe")
     threading.Thread(target=Path("pipe").write_text, args=["0x40 R\n" * 100_000], daemon=True).start()

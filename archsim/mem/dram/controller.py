@@ -6,7 +6,7 @@ from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, MemoryObject
+from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, MemoryObject
 from archsim.mem.dram.interface import PAGE_POLICIES, DRAMInterface
 from archsim.mem.dram.presets import DDR4_2400_8x8
 from archsim.mem.dram.scheduler import Scheduler
@@ -79,10 +79,10 @@ class MemCtrl(MemoryObject):
             "Tick",
             lambda w: ratio(w["totQLat"], w["readBursts"]),
         ),
-        Formula("throughput", "Bytes moved a second", "(Byte/Second)", lambda w: ratio(w["bytesMoved"], w.seconds)),
+        THROUGHPUT,
         Utilization(
             "utilization",
-            "Share of the time with data on the bus; a burst counts when its command is issued",
+            "Share of the time with data on the bus; a burst counts from its command on",
             "Ratio",
             lambda w: ratio(w["busyTicks"], w.ticks),
             "DRAM buses",

@@ -49,7 +49,7 @@ class DRAMInterface(SimObject):
     tWTR = _time("5ns", "From the end of a write's data to a read command in its rank")
     tWTR_L = _time("0ns", "The same in its bank group, if that is longer")
     tRTP = _time("7.5ns", "From a read command to a precharge")
-    tRTW = _time("1.666ns", "Gap on the bus from a read's data to a write's, in one rank")
+    tRTW = _time("1.666ns", "With tBURST, the time from a read command to a write command in its rank")
     tCS = _time("1.666ns", "Gap on the bus between the data of two ranks")
     tRFC = _time("350ns", "A refresh, which stops its rank")
     tREFI = _time("7.8us", "From one refresh of a rank to the next")

@@ -24,10 +24,10 @@ class DDR4_1600_1x8(DRAMInterface):
 
 
 class DDR5_4400_4x8(DRAMInterface):
-    """One 32-bit channel of DDR5-4400, 17.6 GB/s."""
+    """One 32-bit channel of DDR5-4400, 17.6 GB/s. gem5's holds 2 GiB, not 8, and uses close_adaptive."""
 
-    # gem5's times. Its tWTR and tWTR_L count from the write command, so they are less tCWL here. Its rows are
-    # 1 KiB a rank; these are 1 KiB a device, the page for which its times are given.
+    # These are gem5's times. Its tWTR and tWTR_L include tCWL, which is taken out here. Its rows are 1 KiB per rank;
+    # these are 1 KiB per device, the page for which its times are given.
     size = "8GiB"
     row_size = "4KiB"
     ranks_per_channel = 1
@@ -48,7 +48,7 @@ class DDR5_4400_4x8(DRAMInterface):
 
 
 class HBM_2000_4H_1x64(DRAMInterface):
-    """One 64-bit pseudo-channel of HBM2, 16 GB/s. A stack has 16."""
+    """One 64-bit pseudo-channel of HBM2, 16 GB/s, of a stack's 16. gem5's uses close_adaptive."""
 
     # gem5's shape and times, with one tRCD for reads and writes.
     size = "256MiB"
@@ -74,7 +74,7 @@ class HBM_2000_4H_1x64(DRAMInterface):
 
 
 class DDR3_1600_8x8(DRAMInterface):
-    """64 bits of DDR3-1600, 12.8 GB/s, with the usual times of the 11-11-11 grade."""
+    """64 bits of DDR3-1600, 12.8 GB/s, with the times of the 11-11-11 grade. gem5's holds 8 GiB, not 16."""
 
     banks_per_rank = 8
     bank_groups_per_rank = 1

@@ -14,7 +14,8 @@ cdef enum:
     MAX_ACTIVATION_LIMIT = 16
 
 
-# DRAMInterface says what each is. None is above 2^40 ticks.
+# DRAMInterface says what each is, but tRTW is here the gap that it leaves on the bus between a read's data and a
+# write's. None is above 2^41 ticks.
 cdef struct Times:
     Tick tCK, tBURST, tCCD_L, tRCD, tCL, tCWL, tRP, tRAS, tRRD, tRRD_L, tXAW, tWR, tWTR, tWTR_L, tRTP, tRTW, tCS
     Tick tRFC, tREFI

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
@@ -24,3 +24,7 @@ class Scheduler(Component):
         frontend: int,
         backend: int,
     ) -> None: ...
+    @property
+    def drain_listeners(self) -> list[Callable[[int], None]]: ...
+    def drain_writes(self) -> bool: ...
+    def bytes_waiting(self) -> tuple[float, float]: ...

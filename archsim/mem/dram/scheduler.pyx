@@ -71,6 +71,18 @@ cdef struct Plan:
     uint32_t rows_for
     uint32_t bus
     uint32_t served               # Since the bus last turned.
+    uint32_t draining             # `drain_writes` has asked for the write queue to be emptied.
+    Tick written_at               # When the last write's data ends.
+
+
+# For the statistics, a burst moves during the tBURST that follows its command. Commands are at least that far apart,
+# so only the last burst can have moved in part.
+cdef struct LastBurst:
+    Tick start
+    Tick end
+    Tick unsettled      # Its ticks that have been taken out of `busyTicks`, because they lay ahead.
+    uint32_t direction
+    uint32_t requested  # The bytes of it that were asked for.
 
 
 cdef struct Counters:
@@ -86,6 +98,8 @@ cdef struct Counters:
     uint64_t refreshes
     uint64_t turnarounds
     double totQLat
+    double bytesAhead        # Of `bytesMoved`, those that have yet to move.
+    double bytesCarriedOver  # What `bytesAhead` was at the last reset.
 
 
 BANK = struct_dtype((<Bank*>probe())[0], sizeof(Bank))
@@ -93,6 +107,7 @@ GROUP = struct_dtype((<Group*>probe())[0], sizeof(Group))
 RANK = struct_dtype((<Rank*>probe())[0], sizeof(Rank))
 BURST = struct_dtype((<Burst*>probe())[0], sizeof(Burst))
 PLAN = struct_dtype((<Plan*>probe())[0], sizeof(Plan))
+LAST_BURST = struct_dtype((<LastBurst*>probe())[0], sizeof(LastBurst))
 REQUEST_COUNTERS = struct_dtype((<RequestCounters*>probe())[0], sizeof(RequestCounters))
 COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
@@ -104,6 +119,8 @@ cdef class Scheduler(Splitter):
     cdef Rank* ranks
     cdef Pool bursts
     cdef Plan* plan
+    cdef LastBurst* last
+    cdef readonly list drain_listeners
     cdef Counters* count
     cdef RequestCounters* request_counts
     cdef uint64_t* activates
@@ -119,6 +136,8 @@ cdef class Scheduler(Splitter):
     ):
         Splitter.__init__(self, queue, burst_bytes)
         self.times = times
+        self.times.tRTW = max(0, times["tRTW"] + times["tCWL"] - times["tCL"])  # As a gap on the bus.
+        self.drain_listeners = []
         self.rank_count, self.banks_per_rank, self.bank_count = ranks, banks_per_rank, ranks * banks_per_rank
         self.mask_words = (self.bank_count + 63) // 64
         self.bank_shift = lowest_bit(row_bytes)
@@ -132,6 +151,7 @@ cdef class Scheduler(Splitter):
         self.ranks = <Rank*>self.add_state("ranks", RANK, ranks)
         self.bursts = self.add_pool("bursts", BURST)
         self.plan = <Plan*>self.add_state("plan", PLAN, 1)
+        self.last = <LastBurst*>self.add_state("last_burst", LAST_BURST, 1)
         self.request_counts = <RequestCounters*>self.add_counters(REQUEST_COUNTERS, 1)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
         self.activates = <uint64_t*>self.add_counters([("activates", "u8")], self.bank_count)
@@ -145,6 +165,38 @@ cdef class Scheduler(Splitter):
         self.plan.refresh_at = self.ranks[0].refresh_at
         self.plan.choice = NO_BANK
         self.plan.column_at = self.plan.column_event_at = UINT64_MAX
+
+    def reset_counters(self):
+        Splitter.reset_counters(self)
+        self.count.bytesCarriedOver = share_ahead(self) * self.block_bytes
+
+    def drain_writes(self):
+        """See base.WriteBuffer."""
+        if self.plan.queued[WRITES]:
+            self.plan.draining = True
+            refresh_if_due(self)
+            steer(self)
+            return False
+        if self.plan.written_at > now(self):
+            announce_drained(self)
+            return False
+        return True
+
+    def bytes_waiting(self):
+        """See base.QueueingMemory."""
+        cdef uint32_t n, direction, row
+        cdef double[2] waiting = [0, 0]
+        for n in range(self.bank_count):
+            for direction in (READS, WRITES):
+                row = self.banks[n].queue[direction].head
+                while row:
+                    waiting[direction] += burst_at(self, row).last - burst_at(self, row).start + 1
+                    row = burst_at(self, row).next
+        if self.intake.held:
+            direction = WRITES if request_at(self, self.intake.held).packet.command == Command.WRITE else READS
+            waiting[direction] += self.intake.size
+        waiting[self.last.direction] += share_ahead(self) * self.last.requested
+        return waiting[READS], waiting[WRITES]
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef Packet taken = packet[0]
@@ -184,6 +236,26 @@ cdef class Scheduler(Splitter):
         self.count.refreshes += due - self.plan.refreshes_counted
         self.plan.refreshes_counted = due
         self.count.queuedWrites = self.plan.queued[WRITES]
+        self.count.busyTicks += self.last.unsettled - ticks_ahead(self)
+        self.last.unsettled = ticks_ahead(self)
+        self.count.bytesAhead = share_ahead(self) * self.block_bytes
+
+
+cdef inline Tick ticks_ahead(Scheduler self) noexcept nogil:
+    return self.last.end - now(self) if self.last.end > now(self) else 0
+
+
+cdef inline double share_ahead(Scheduler self) noexcept nogil:
+    """The share of the last burst that has yet to move."""
+    return <double>ticks_ahead(self) / (self.last.end - self.last.start) if ticks_ahead(self) else 0
+
+
+cdef int announce_drained(Scheduler self) except -1 nogil:
+    self.plan.draining = False
+    with gil:
+        for listener in self.drain_listeners:
+            listener(self.plan.written_at)
+    return 0
 
 
 # The queues.
@@ -261,16 +333,17 @@ cdef inline int steer(Scheduler self) except -1 nogil:
     """Applies the policy for draining writes, after the queues or the open rows have changed."""
     cdef Plan* plan = self.plan
     cdef uint32_t reads = plan.queued[READS], writes = plan.queued[WRITES], unopened, drain
+    cdef uint32_t low_writes = 1 if plan.draining else self.low_writes
     if plan.bus == WRITES:
         unopened = writes - plan.unused[WRITES]
         drain = unopened != 0 and (
             plan.served + plan.unused[WRITES] < self.min_writes
-            or (reads == 0 and unopened + self.min_writes >= self.low_writes)
+            or (reads == 0 and unopened + self.min_writes >= low_writes)
         )
     elif reads:  # A stream of writes must not starve the reads.
         drain = plan.rows_for == WRITES or (writes >= self.high_writes and plan.served + plan.unused[READS] != 0)
     else:
-        drain = plan.rows_for == WRITES or writes >= self.low_writes
+        drain = plan.rows_for == WRITES or writes >= low_writes
     if unlikely(drain != plan.rows_for or (plan.bus != drain and plan.unused[plan.bus] == 0)):
         return turn(self, drain)
     return 0
@@ -450,6 +523,10 @@ cdef inline int issue(Scheduler self, uint32_t n, uint32_t direction) except -1 
     trace(self, direction, n, burst.start, now(self), end)
     self.count.bytesMoved += self.block_bytes
     self.count.busyTicks += self.times.tBURST
+    self.last.start = now(self)
+    self.last.end = later(now(self), self.times.tBURST)
+    self.last.direction = direction
+    self.last.requested = burst.last - burst.start + 1
     plan.queued[direction] -= 1
     plan.served += plan.served < 0x7FFFFFFF
     plan.column_event_at = UINT64_MAX
@@ -464,6 +541,10 @@ cdef inline int issue(Scheduler self, uint32_t n, uint32_t direction) except -1 
         if unlikely(request_at(self, burst.request).packet.command == Command.ATOMIC):
             plan.atomics -= 1
             add_write(self, n, burst.start, burst.last)
+    else:
+        plan.written_at = end
+        if unlikely(plan.draining != 0) and not plan.queued[WRITES]:
+            announce_drained(self)
     steer(self)
     if direction == READS:
         piece_done(self, burst.request, later(end, self.frontend + self.backend))
