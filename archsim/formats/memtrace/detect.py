@@ -127,5 +127,6 @@ def _likeliest(lines: bytes, line: int) -> Format | None:
 
 
 def _shape(line: bytes) -> tuple[bool, list[bool] | None]:
+    line = line.replace(b";", b",")
     fields = line.replace(b",", b" ").split()
     return b"," in line, None if line.count(b",") >= 3 else [field[:1].isdigit() for field in fields]

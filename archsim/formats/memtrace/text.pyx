@@ -1,5 +1,7 @@
 """Scans the text formats. They share the splitting of a line into fields, and each has a function that reads those."""
 
+import re
+
 import numpy as np
 
 from archsim.core.errors import excerpt
@@ -29,6 +31,7 @@ cdef uint8_t[256] CLASS = [
     for c in map(chr, range(256))
 ]
 
+SPREADSHEET_ERROR = re.compile(rb"#(N/A|NAME\?|(VALUE|REF|DIV/0|NUM|NULL)!)")
 cdef uint64_t INST_FETCH = gem5_packet.INST_FETCH
 cdef uint64_t NO_ACCESS = gem5_packet.NO_ACCESS
 
@@ -118,7 +121,15 @@ cdef inline const uint8_t* split(TextScanner self, const uint8_t* at, const uint
             at += 1
         else:
             self.count, self.commas = count, commas
-            return (at if kind == NEWLINE else <uint8_t*>memchr(at, b"\n", end - at)) + 1
+            return at + 1 if kind == NEWLINE else skip_comment(self, at, end)
+
+
+cdef const uint8_t* skip_comment(TextScanner self, const uint8_t* at, const uint8_t* end) except NULL:
+    """Returns the start of the next line."""
+    cdef const uint8_t* newline = <uint8_t*>memchr(at, b"\n", end - at)
+    if c"A" <= at[1] <= c"Z" and (error := SPREADSHEET_ERROR.match(at[:newline - at])):
+        fail(self, f"a field is the spreadsheet error {error[0].decode()}")
+    return newline + 1
 
 
 cdef bint starts_remark(TextScanner self, uint32_t count, const uint8_t* at) except -1:
