@@ -221,7 +221,8 @@ class TracePlayer(Workload):
         return f"latency, with {self.outstanding:,} outstanding; --outstanding allows more"
 
     def _write_buffers(self) -> list[WriteBuffer]:
-        return [member._component for member in behind(self.port) if isinstance(member._component, WriteBuffer)]
+        components: list[object] = [member._component for member in behind(self.port)]
+        return [component for component in components if isinstance(component, WriteBuffer)]
 
     def _uncached_memory(self) -> MemoryObject | None:
         """Returns the memory, if every request goes straight to it."""

@@ -133,6 +133,14 @@ def test_a_flag_that_does_nothing_for_a_trace_says_so(cli, idle, effective, warn
     assert (status, "warning" in out) == (0, False)
 
 
+def test_a_version_1_checkpoint_of_a_replay_goes_on_as_an_uninterrupted_run(cli):
+    """The first release wrote it with these flags, at 800 ns. It is never regenerated."""
+    flags = "--requests 600 --span 1MiB --caches --cache-size 1KiB --prefetcher tagged --replacement-policy tree-plru"
+    assert cli("-d", "whole", "replay.py", *flags.split()).status == 0
+    assert cli("replay.py", *flags.split(), "--restore", PROJECT / "tests/mem/checkpoint-version-1").status == 0
+    assert cli("diff", "whole", "m5out").status == 0
+
+
 def test_a_trace_may_be_a_pipe(cli):
     os.mkfifo("pipe")
     threading.Thread(target=Path("pipe").write_text, args=["0x40 R\n" * 100_000], daemon=True).start()
