@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from archsim.stats import read_stats
-from tests.helpers import PROJECT
+from tests.helpers import PROJECT, simulated
 
 FIRST = PROJECT / "tests" / "versions" / "1"
 
@@ -65,3 +65,17 @@ def test_a_version_1_program_trace_replays_whole(cli):
 def test_a_version_1_task_graph_replays_whole(cli):
     assert cli("replay.py", FIRST / "task.graph", "--nodes", 2, "--cpu-nodes", 1).status == 0
     assert read_stats("m5out/stats.txt")[0]["system.network.bytesSent"] == 5 * 2 * 2 * 8 * 128 * 128 * 4
+
+
+def test_a_version_1_checkpoint_of_a_graph_that_was_corrected_is_simulated_again(cli):
+    """In it, each GPU stripes over eight NICs. It was taken at 1.5 ms, after one dump."""
+    job = "cluster.py", "--machine", "dgx-h100", "--gpus-per-node", 1, "--size", "64MiB", "--iterations", 3
+    status, out, _ = cli(*job, "--restore", FIRST / "striped")
+    assert (status, "simulated again up to tick 1500000000" in out) == (0, True)
+    assert cli("-d", "whole", *job, "--stats-period", "1ms").status == 0
+    (saved, *restored), (first, *whole) = read_stats("m5out/stats.json"), read_stats("whole/stats.json")
+    assert (
+        saved["system.network.linkBytes::node0_nic7-leaf7"] > 0 == first["system.network.linkBytes::node0_nic7-leaf7"]
+    )
+    assert list(map(simulated, restored)) == list(map(simulated, whole))
+    assert "was 3 and is 4" in cli(*job[:-1], 4, "--restore", FIRST / "striped").err

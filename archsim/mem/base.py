@@ -1,11 +1,14 @@
 """What every object behind a memory port has."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import Protocol, runtime_checkable
 
 from archsim.config.ports import PortRef, ResponsePort
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
+from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, Scalar, Total, ratio
 
 TRANSFERS = Total("transfers", "Movements to or from memory; an atomic makes three", "Count")
@@ -44,6 +47,14 @@ class QueueingMemory(Protocol):
 
     def bytes_waiting(self) -> tuple[float, float]:
         """Returns the bytes of the reads and of the writes that it has taken and has not yet moved."""
+
+
+def peak_in(reading: Reading, memory: MemoryObject) -> float:
+    """The highest rate that the memory can show in this window, whose two ends each cut a transfer at a whole tick."""
+    return memory.peak_bandwidth() * (1 + 2 / max(reading.window.ticks, 1))
+
+
+THROUGHPUT_BELOW_PEAK = BelowPeak("throughput", "the memory's peak", lambda r: peak_in(r, r.window.owner))
 
 
 class MemoryObject(SimObject):

@@ -18,6 +18,7 @@ from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.prefetch.predictor import Outcome
 from archsim.mem.replacement import POLICIES
 from archsim.mem.replacement.base import ReplacementPolicy
+from archsim.stats.invariants import Share, SumOf
 from archsim.stats.kinds import Formula, Scalar, Total, TotalRatio, Utilization, Vector, ratio
 
 CACHE_ACCESSES = Total("cacheAccesses", "Demands that caches took, a line at a time", "Count")
@@ -102,6 +103,17 @@ class MemSideCache(SimObject):
             lambda w: ratio(w["mshrTicks"], w["mshrTicksOnOffer"]),
             "MSHRs",
             fills_when_others_do=True,
+        ),
+    )
+
+    invariants = (
+        Share("lookupUtilization"),
+        Share("mshrUtilization"),
+        Share("demandMissRate"),
+        SumOf(
+            "demandAccesses::total",
+            "hits, misses and late prefetches",
+            lambda r: [r[f"demand{kind}::total"] for kind in ("Hits", "Misses", "Late")],
         ),
     )
 

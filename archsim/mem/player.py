@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, NoReturn
@@ -19,7 +20,7 @@ from archsim.core.simulation import Simulation
 from archsim.formats.memtrace.formats import NAMED
 from archsim.formats.memtrace.reader import Records, TraceReader
 from archsim.formats.memtrace.record import Limit
-from archsim.mem.base import MemoryObject, QueueingMemory, WriteBuffer, behind, require_power_of_two
+from archsim.mem.base import MemoryObject, QueueingMemory, WriteBuffer, behind, peak_in, require_power_of_two
 from archsim.mem.cache import MemSideCache
 from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.feeder import Feeder
@@ -27,10 +28,21 @@ from archsim.mem.generator import PATTERNS, generate
 from archsim.mem.monitor import CommMonitor
 from archsim.mem.prefetch import PREFETCHERS
 from archsim.mem.replacement import POLICIES
+from archsim.mem.simple_memory import SimpleMemory
+from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Distribution, Formula, Scalar, ratio
 
 GENERATED_REQUESTS = 200_000
 _PATTERN, _SPAN, _WRITE_SHARE, _SIZE = "hot-set", 2**26, 0.25, 64  # Of generated traffic, if they are not given.
+
+
+def _peak_without_a_cache(reading: Reading) -> float:
+    """Bytes that a cache or the write queue serves never use the memory's bus, so they have no such limit."""
+    memory = reading.window.owner._uncached_memory()
+    if not isinstance(memory, (MemCtrl, SimpleMemory)):
+        return math.inf
+    served_early = any(reading.values.get(f"{memory}.{name}") for name in ("mergedWrBursts", "servicedByWrQ"))
+    return math.inf if served_early else peak_in(reading, memory)
 
 
 class TracePlayer(Workload):
@@ -94,6 +106,8 @@ class TracePlayer(Workload):
         ),
     )
 
+    invariants = (BelowPeak("bandwidth", "the memory's peak", _peak_without_a_cache),)
+
     trace_points = (
         TracePoint(
             "Player",
@@ -148,6 +162,11 @@ class TracePlayer(Workload):
     def startup(self) -> None:
         self.simulation.begin(self)
         self._feeder.start()
+
+    def derived_structure(self) -> Mapping[str, str]:
+        """A checkpoint holds a count of records. The first release found other records in these formats."""
+        name = self._reader.format.name if self._reader else None
+        return {"reading of its trace": name} if name in ("din", "dramsim3", "champsim-cloudsuite") else {}
 
     def read_counters(self) -> Mapping[str, Any]:
         """Adds the bytes from which the rates are computed. They differ from those completed only in mid-run."""

@@ -4,8 +4,9 @@ from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.component import Command
 from archsim.core.simulation import Simulation
-from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, MemoryObject
+from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, THROUGHPUT_BELOW_PEAK, MemoryObject
 from archsim.mem.channel import Channel
+from archsim.stats.invariants import Share
 from archsim.stats.kinds import Scalar, Utilization, ratio
 
 
@@ -32,6 +33,8 @@ class SimpleMemory(MemoryObject):
             "memory channels",
         ),
     )
+
+    invariants = (Share("utilization"), THROUGHPUT_BELOW_PEAK)
 
     trace_points = (
         TracePoint(

@@ -227,7 +227,6 @@ def test_an_impossible_dram_is_refused(cli, setting, message):
     assert (status, message in err) == (2, True), err
 
 
-@pytest.mark.skipif(not validation.REFERENCE.exists(), reason="DRAMsim3's figures are read from ../shared/reference")
 def test_bandwidth_agrees_with_dramsim3():
     errors = [abs(point.error) for point in validation.points()]
     assert len(errors) == 13

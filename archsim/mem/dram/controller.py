@@ -6,10 +6,11 @@ from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, MemoryObject
+from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, THROUGHPUT_BELOW_PEAK, MemoryObject
 from archsim.mem.dram.interface import PAGE_POLICIES, DRAMInterface
 from archsim.mem.dram.presets import DDR4_2400_8x8
 from archsim.mem.dram.scheduler import Scheduler
+from archsim.stats.invariants import Share
 from archsim.stats.kinds import Formula, Scalar, Utilization, Window, ratio
 
 _LOG = "Each DRAM command, with the tick at which it is issued"
@@ -95,6 +96,8 @@ class MemCtrl(MemoryObject):
             "busiest DRAM bank",
         ),
     )
+
+    invariants = (Share("utilization"), Share("bankUtilization"), Share("rowHitRate"), THROUGHPUT_BELOW_PEAK)
 
     trace_points = (
         _column("RD"),

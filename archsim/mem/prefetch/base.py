@@ -4,6 +4,7 @@ from archsim.config.param import Param
 from archsim.core.simulation import Simulation
 from archsim.mem.cache_part import CachePart
 from archsim.mem.prefetch.predictor import Predictor, ScriptedPredictor
+from archsim.stats.invariants import Reading, Share, SumOf
 from archsim.stats.kinds import Formula, Scalar, Total, Window, ratio
 
 PREFETCHES = Total("prefetches", "Prefetches issued", "Count")
@@ -16,6 +17,11 @@ def _mshr_misses(w: Window) -> float:
     if "demandMshrHits" in (counters := w.owner.cache.read_counters()):
         joined = counters["demandMshrHits"].tolist()
     return w["demandMisses"] - sum(joined)
+
+
+def _fates(reading: Reading) -> list[float]:
+    fates = [reading[name] for name in ("pfUseful", "pfUnused", "pfResidentUnused", "pfInFlight")]
+    return [*fates, -reading["pfCarriedOver"]]
 
 
 class Prefetcher(CachePart):
@@ -67,6 +73,14 @@ class Prefetcher(CachePart):
             "Ratio",
             lambda w: ratio(w["pfUseful"], w["demandMisses"]),
         ),
+    )
+
+    invariants = (
+        Share("accuracy"),
+        Share("fillShare"),
+        Share("coverage"),
+        SumOf("pfIdentified", "those issued and dropped", lambda r: [r["pfIssued"], r["pfDropped"]]),
+        SumOf("pfIssued", "their fates, less those carried over,", _fates),
     )
 
     def create(self, simulation: Simulation) -> Predictor:
