@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -54,9 +53,6 @@ class Chakra(GraphWorkload):
         else:
             graph = self._from_standard_fields(ranks, exported)
         refuse_cycles(graph)
-        for label, text in self._details:
-            if label == "warning":
-                print(f"archsim: warning: {text}", file=sys.stderr)
         return graph
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
@@ -79,10 +75,11 @@ class Chakra(GraphWorkload):
             nodes = f"{replay.side_kernels:,} compute nodes run beside their GPU's busiest stream"
             self._details.append(("streams", f"{nodes}, and gpuUtilization leaves them out"))
             if self.stragglers:
-                self._details.append(("warning", "--stragglers slows only the busiest stream of a GPU"))
+                self.simulation.warn("--stragglers slows only the busiest stream of a GPU")
         if exported and (caveat := extras.caveat(ranks)):
-            self._details.append(("warning", caveat))
-        self._details += [("warning", text) for text in replay.warnings]
+            self.simulation.warn(caveat)
+        for text in replay.warnings:
+            self.simulation.warn(text)
         return mirrored(replay.tasks, copies, self.trace) if copies else replay.tasks
 
     def _group_file(self, rank_file: Path, exported: bool) -> GroupFile | None:
