@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from archsim.core.files import read_text
+from archsim.io.staging import new_file
 from archsim.stats.diff import differences, format_differences
 from archsim.stats.kinds import Line
 from archsim.stats.reader import MAX_BYTES, as_printed, read_stats
@@ -36,6 +37,6 @@ def assert_matches_golden(
         return
     if os.environ.get(UPDATE) != "1":
         raise AssertionError(f"the run does not match {golden}:\n{report}\nIf that is meant, run with {UPDATE}=1.")
-    golden.parent.mkdir(parents=True, exist_ok=True)
-    golden.write_text("".join(line for line in text.splitlines(True) if not line.startswith("host")), "utf-8")
+    with new_file(golden, "the golden file") as staged:
+        staged.write_text("".join(line for line in text.splitlines(True) if not line.startswith("host")), "utf-8")
     print(f"rewrote {golden}:\n{report}")

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from archsim.cli.parser import Parser
+from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import UserError
 from archsim.stats.diff import differences, format_differences
 from archsim.stats.reader import as_printed, read_stats
@@ -15,8 +15,8 @@ def diff(arguments: list[str]) -> int:
         description="Compares two stats.txt files, host* lines aside.\nExits 0 if they are the same, "
         "1 if they differ, and 2 if one cannot be read.",
     )
-    parser.add_argument("a", metavar="A", help="a stats.txt or stats.json, or a results folder")
-    parser.add_argument("b", metavar="B", help="the same")
+    parser.add_argument("a", metavar="A", type=path_argument, help="a stats.txt or stats.json, or a results folder")
+    parser.add_argument("b", metavar="B", type=path_argument, help="the same")
     parser.add_argument("--rtol", metavar="R", type=float, default=0.0, help="allow R times the larger value")
     parser.add_argument("--ignore", metavar="GLOB", action="append", default=[], help="skip these names")
     options = parser.parse_all(arguments)

@@ -7,29 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from archsim.cluster import GraphWorkload
-from archsim.config import units
+from archsim.config import checkpoint_file, units
 from archsim.config.instance import Instance
 from archsim.config.system import Root
 from archsim.config.tracing import Timeline
 from archsim.core.errors import UserError, excerpt
-from archsim.core.outdir import Outdir
-from archsim.program import ProgramWorkload
+from archsim.io.guard import CHECKPOINT, current_guard
+from archsim.io.log import Log
+from archsim.io.staging import StagedFile
 
 TIMELINE_SPANS = 200_000
-_RESULTS = (
-    "stats.txt",
-    "stats.json",
-    "config.ini",
-    "config.json",
-    "config.dot",
-    "model.npy",
-    "traffic.txt",
-    "convergence.csv",
-    "ranking.csv",
-    "summary.json",
-    "gantt.json",
-)
+DEBUG_OUTPUT = "the debug output"
 
 
 class Settings(NamedTuple):
@@ -71,28 +59,19 @@ class Extras:
         if not debugging.flags and any(debugging[1:]):
             raise UserError("--debug-start, --debug-end and --debug-file need --debug-flags")
 
-        def own(path: Path) -> Path:
-            """A later simulation of the script must not overwrite the first one's file."""
-            return (path.with_name(f"{path.stem}-sim{number}{path.suffix}") if number > 1 else path).absolute()
-
-        wanted = settings.checkpoint_dir or settings.checkpoint_at
-        self._checkpoint_dir = own(Path(settings.checkpoint_dir or outdir / "checkpoint")) if wanted else None
-        self._timeline_file = own(Path(settings.timeline)) if settings.timeline else None
-        self._debug_file = own(outdir / debugging.file) if debugging.file else None
-        if self._timeline_file and self._timeline_file.is_dir():
-            raise UserError(f"--timeline takes a file, and {settings.timeline} is a folder")
-        traces = (
-            member.trace_out for member in root.descendants() if isinstance(member, (ProgramWorkload, GraphWorkload))
-        )
-        for file in (self._timeline_file, self._debug_file, *map(Path, filter(None, traces))):
-            if file and file.parent.resolve() == outdir.resolve() and file.name in _RESULTS:
-                raise UserError(
-                    f"{file.name} is one of the run's results; give the timeline, trace or debug file another name"
-                )
-        for folder in (self._checkpoint_dir, self._timeline_file and self._timeline_file.parent):
-            if folder:
-                with Outdir(folder):  # It finds out whether the folder can be written.
-                    pass
+        self._checkpoint_dir: Path | None = None
+        self._timeline_file: Path | None = None
+        self._debug_file: Path | None = None
+        self.staged_timeline: StagedFile | None = None  # The session commits it with the results.
+        if settings.checkpoint_dir or settings.checkpoint_at:
+            self._checkpoint_dir = numbered(Path(settings.checkpoint_dir or outdir / "checkpoint"), number).absolute()
+            current_guard().claim(self._checkpoint_dir / checkpoint_file.NAME, CHECKPOINT)
+        if settings.timeline:
+            self._timeline_file = numbered(Path(settings.timeline), number).absolute()
+            self.staged_timeline = StagedFile(numbered(Path(settings.timeline), number), "the timeline")
+        if debugging.file:
+            self._debug_file = numbered(outdir / debugging.file, number).absolute()
+            current_guard().claim(self._debug_file, DEBUG_OUTPUT, device_allowed=True)
         self._timeline = Timeline(settings.timeline_spans or TIMELINE_SPANS)
         self._checkpointed: int | None = None
         self._out: TextIO | None = None
@@ -127,9 +106,9 @@ class Extras:
             notes.append(("checkpoint", f"{self._checkpoint_dir}, at tick {self._checkpointed}"))
         elif self._checkpoint_dir:
             print(f"archsim: no checkpoint was written: the run ended at tick {instance.now}", file=sys.stderr)
-        if self._timeline_file:
-            with Outdir(self._timeline_file.parent) as folder, folder.replacing(self._timeline_file.name) as file:
-                file.write_text(self._timeline.text(), encoding="utf-8")
+        if self.staged_timeline:
+            with self.staged_timeline.file() as staged:
+                staged.write_text(self._timeline.text(), encoding="utf-8")
             cut = self._timeline.full_at
             ending = "" if cut is None else f", cut off at tick {cut} by --timeline-spans {self._timeline.limit}"
             notes.append(("timeline", f"{self._timeline_file}{ending}"))
@@ -145,15 +124,15 @@ class Extras:
         self._checkpointed = instance.now
 
     def _open(self) -> TextIO:
-        """Debug output is not staged: it is wanted most when the run fails."""
         if self._debug_file is None:
             return sys.stdout
-        try:
-            self._debug_file.parent.mkdir(parents=True, exist_ok=True)
-            self._out = self._debug_file.open("w", encoding="utf-8", errors="backslashreplace")
-        except OSError as error:
-            raise UserError(f"cannot write debug output to {self._debug_file}: {error.strerror}") from None
+        self._out = Log(self._debug_file, DEBUG_OUTPUT)
         return self._out
+
+
+def numbered(path: Path, number: int) -> Path:
+    """Returns the name of a file for a script's nth simulation, which must not replace the first one's."""
+    return path if number == 1 else path.with_name(f"{path.stem}-sim{number}{path.suffix}")
 
 
 def parse_tick(flag: str, text: str | None, root: Root) -> int | None:

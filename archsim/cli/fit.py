@@ -17,8 +17,11 @@ from archsim.cli.calibration import BY_RATIO, Bench, Fit
 from archsim.cli.parser import Parser
 from archsim.core.errors import InputError, UserError
 from archsim.formats.measurements import read_measurements
+from archsim.io.guard import current_guard
+from archsim.io.staging import new_file
 from archsim.machines.catalog import MACHINES
 
+FITTED = "the fitted machine"
 CHICKS = (
     "memory.latency,memory.write_latency,memory.read_interval,memory.write_interval,"
     "nodelet.context_interval,nodelet.register_interval,network.topology.port_latency"
@@ -40,6 +43,8 @@ def fit_command(arguments: Sequence[str]) -> int:
         raise InputError(options.measurements, None, "--leave-out must name some of its workloads, and not all")
     if options.output and (Path(options.output).exists() or not Path(options.output).parent.is_dir()):
         raise UserError(f"{options.output} must be a new file, in a folder that exists")
+    if options.output:
+        current_guard().claim(options.output, FITTED)
     if options.output and not find_spec("scipy"):
         raise UserError('fitting needs scipy; in the clone, run pip install ".[fit]"')
     with ProcessPoolExecutor() as pool:
@@ -84,6 +89,7 @@ def _write(path: Path, base: str, settings: Mapping[str, Any]) -> None:
             branch = branch.setdefault(parent, {})
         branch[name] = value
     try:
-        path.write_text(yaml.safe_dump(tree, sort_keys=False), encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}; the fit was {dict(settings)}") from None
+        with new_file(path, FITTED) as staged:
+            staged.write_text(yaml.safe_dump(tree, sort_keys=False), encoding="utf-8")
+    except UserError as error:
+        raise UserError(f"{error}; the fit was {dict(settings)}") from None

@@ -2,13 +2,14 @@
 
 import argparse
 import io
-import os
 import sys
 from collections.abc import Sequence
 
-from archsim.cli.parser import Parser
+from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import ArchsimError, UserError, suggestion
 from archsim.core.version import VERSION
+from archsim.io.failures import cause_of, silence
+from archsim.io.notices import forget_notices
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -33,21 +34,39 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # Any file's name can be printed.
+    forget_notices()
     try:
-        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
-        sys.stdout.flush()
+        try:
+            return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        finally:
+            _flush_output()
     except ArchsimError as error:
-        print(f"archsim: {error}", file=sys.stderr)
-        return error.exit_status
+        return _fail(str(error), error.exit_status)
     except MemoryError:
-        print("archsim: this run needs more memory than the host will give it", file=sys.stderr)
-        return UserError.exit_status
+        return _fail("this run needs more memory than the host will give it", UserError.exit_status)
     except KeyboardInterrupt:
-        print("archsim: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return _fail("interrupted", INTERRUPTED)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit.
         return BROKEN_PIPE
+    except OSError as error:  # Readers and writers of files report their own errors, so this is a `print`, as a rule.
+        failure = f"cannot use {error.filename}" if error.filename else "cannot write the output"
+        return _fail(f"{failure}: {cause_of(error)}", UserError.exit_status)
+
+
+def _flush_output() -> None:
+    """If that fails, the rest of the output is dropped, because Python would try once more at exit."""
+    try:
+        print(end="", flush=True)
+    except OSError:
+        silence(sys.stdout.fileno())
+        raise
+
+
+def _fail(message: str, status: int) -> int:
+    try:
+        print(f"archsim: {message}", file=sys.stderr, flush=True)
+    except OSError:
+        silence(sys.stderr.fileno())
     return status
 
 
@@ -73,12 +92,16 @@ def _dispatch(arguments: list[str]) -> int:
 
         return list_command(arguments[1:])
     parser = Parser(prog="archsim", usage=_USAGE, description=_DESCRIPTION)
-    parser.add_argument("-d", "--outdir", default="m5out", help="folder for the results (default: m5out)")
+    parser.add_argument(
+        "-d", "--outdir", type=path_argument, default="m5out", help="folder for the results (default: m5out)"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress and no summary")
     parser.add_argument("--debug-flags", metavar="A,B", action="append", default=[], help="print these events, or All")
     parser.add_argument("--debug-start", metavar="T", help="from this tick, or time")
     parser.add_argument("--debug-end", metavar="T", help="up to this one")
-    parser.add_argument("--debug-file", metavar="FILE", help="to this file in OUTDIR, not to standard output")
+    parser.add_argument(
+        "--debug-file", metavar="FILE", type=path_argument, help="to this file in OUTDIR, not to standard output"
+    )
     parser.add_argument("--debug-help", action="store_true", help="list the debug flags")
     parser.add_argument("--version", action="version", version=f"archsim {VERSION}")
     parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -89,7 +112,7 @@ def _dispatch(arguments: list[str]) -> int:
         raise UserError(f"{rest[0]} is not a flag of archsim itself{ending}")
     if options.debug_help:
         return _dispatch(["list", "flags"])
-    if not options.script:
+    if not options.script or not options.script[0]:
         raise UserError("name a config script, as in 'archsim se.py'; 'archsim --help' says more")
     if options.script[0] == "sweep":
         if options.debug_flags or options.debug_start or options.debug_end or options.debug_file:

@@ -12,12 +12,14 @@ from archsim.config.overrides import set_parameter
 from archsim.config.system import Root, Workload
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import ExitCause, Simulation
+from archsim.io.guard import guarding
 from archsim.machines.catalog import MACHINES
 from archsim.machines.machine import Machine
 from archsim.stats.recorder import Values
 from archsim.workloads.catalog import WORKLOADS
 
 
+@guarding()
 def run(
     machine: str | Path | Machine = "emu-chick",
     workload: str | Path | Workload = "svm",

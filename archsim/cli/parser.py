@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 from archsim.core.errors import UserError, excerpt, suggestion
 
+COMMANDS = ("diff", "fit", "list", "report", "sweep", "trace")
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -16,6 +18,9 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UserError(message)
+
+    def print_help(self, file: Any = None) -> None:
+        print(self.format_help(), end="", file=file)  # argparse's own would hide a failed write.
 
     def parse_all(self, arguments: Sequence[str] | None) -> argparse.Namespace:
         options, rest = self.parse_known_args(arguments)
@@ -29,3 +34,10 @@ class Parser(argparse.ArgumentParser):
             return f"unexpected argument {excerpt(word)}"
         hint = suggestion(flag, self._option_string_actions)
         return f"{self.prog} has no flag {flag}{hint if hint.endswith('?') else '; --help lists them'}"
+
+
+def path_argument(text: str) -> str:
+    """The type of an argument that names a file. An empty one is most often a shell variable that was not set."""
+    if not text:
+        raise argparse.ArgumentTypeError("the name is empty")
+    return text

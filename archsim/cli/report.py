@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from archsim.cli.parser import Parser
+from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import UserError
-from archsim.core.outdir import REPORT_MANIFEST, Outdir
+from archsim.io.outdir import Outdir
 from archsim.report.page import write_page
 from archsim.report.results import holds_sweep
 from archsim.report.run import run_page
@@ -16,7 +16,9 @@ def report_command(arguments: list[str]) -> int:
         prog="archsim report",
         description="Writes report.html, one page on a run or a sweep, and its figures as PDF and PNG in figures/.",
     )
-    parser.add_argument("outdir", metavar="OUTDIR", nargs="?", default="m5out", help="the results (default: m5out)")
+    parser.add_argument(
+        "outdir", metavar="OUTDIR", nargs="?", type=path_argument, default="m5out", help="the results (default: m5out)"
+    )
     parser.add_argument("--stat", metavar="NAME", action="append", default=[], help="for a sweep: plot this statistic")
     options = parser.parse_all(arguments)
     folder = Path(options.outdir)
@@ -30,9 +32,9 @@ def report_command(arguments: list[str]) -> int:
         from archsim.report.drawing import save
     except ImportError as error:
         raise UserError(f"a report needs matplotlib ({error}); pip install 'archsim[plot]' brings it") from None
-    with Outdir(folder) as outdir:
-        with outdir.staging("") as stage:
-            write_page(page, stage, save)
-        outdir.commit(REPORT_MANIFEST)
+    with Outdir(folder, "the report") as outdir:
+        with outdir.folder() as staged:
+            write_page(page, staged, save)
+        outdir.commit_report()
     print(folder / "report.html")
     return 0

@@ -10,10 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+import archsim.objects  # noqa: F401 (a record names classes, which must therefore be defined)
 from archsim.cli.session import Session
+from archsim.cli.trace_paths import RecordedPath
 from archsim.config.describe import FORMAT_VERSION
 from archsim.config.instance import Instance, instantiate, observed_by, observer
 from archsim.config.rebuild import rebuild
+from archsim.config.run_files import trace_writers
 from archsim.config.simobject import SimObject, simobject_class
 from archsim.core.errors import InputError
 from archsim.core.events import LAST_TICK
@@ -60,6 +63,8 @@ class Record:
             if self._run.get("command"):
                 self._define_classes(*(self._inputs.get(word, word) for word in self._run["command"]))
             root = rebuild(self._tree, self._make, self._inputs)
+            for member in trace_writers(root.descendants()):
+                member.trace_out = RecordedPath(member.trace_out)
             instance = instantiate(self._inputs.get(self._run.get("restore")), root=root)
             steps = list(self._steps(instance, restored=self._run.get("restore") is not None))
         except (KeyError, TypeError, AttributeError, ValueError, IndexError, ImportError) as error:

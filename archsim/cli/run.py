@@ -3,55 +3,35 @@
 import sys
 import traceback
 import types
-from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 import archsim
-from archsim.cli.extras import Debugging, Settings
+from archsim.cli.command_line import CommandLine
+from archsim.cli.extras import Debugging
+from archsim.cli.parser import COMMANDS
 from archsim.cli.rerun import Record
-from archsim.cli.script import ScriptParser, settings_of
 from archsim.cli.session import Session
 from archsim.config.instance import observed_by
 from archsim.config.system import Root
 from archsim.core.current import make_current
 from archsim.core.errors import ArchsimError, ConfigError, UserError, suggestion
 from archsim.core.files import compile_python, is_file
-from archsim.core.outdir import Outdir
+from archsim.io.guard import RESULT, current_guard, guarding
+from archsim.io.outdir import Outdir
 
 SHIPPED = Path(str(resources.files("archsim.configs")))
 
 
-class Arguments(list[str]):
-    """A `sys.argv` that knows whether the script has looked at its arguments. If not, they are ours to parse."""
-
-    seen = False
-
-    def __getitem__(self, index: Any) -> Any:
-        self.seen |= index != 0
-        return super().__getitem__(index)
-
-    def __iter__(self) -> Iterator[str]:
-        self.seen = True
-        return super().__iter__()
-
-    def __contains__(self, word: object) -> bool:
-        return word in self[:]
-
-    def unclaimed(self) -> Settings:
-        return Settings() if self.seen else settings_of(ScriptParser().parse_all(self[1:]))
-
-
-def run_script(name: str, arguments: list[str], outdir: str, quiet: bool, debugging: Debugging) -> int:
+def run_script(
+    name: str, arguments: list[str], outdir: str, quiet: bool, debugging: Debugging, in_sweep: bool = False
+) -> int:
     """Returns the exit status. The script may be a run's config.json."""
-    script = find_script(name)
-    record = Record(script) if script.suffix.lower() == ".json" else None
-    argv = Arguments([str(script), *arguments])
-    with Outdir(Path(outdir)) as results:
-        session = Session(results, quiet, argv.unclaimed, debugging)
+    command_line = CommandLine(find_script(name), arguments)
+    with guarding(), Outdir(Path(outdir)) as results:
+        session = Session(results, command_line, quiet, debugging, in_sweep)
         try:
-            status = run_in_session(script, argv, session, record)
+            status = run_in_session(session)
             summary = "" if status == UserError.exit_status else session.commit()
         except (ArchsimError, BrokenPipeError) as error:
             if not isinstance(error, ConfigError):
@@ -68,11 +48,16 @@ def run_script(name: str, arguments: list[str], outdir: str, quiet: bool, debugg
     return 130 if session.interrupted else status
 
 
-def run_in_session(script: Path, argv: Arguments, session: Session, record: Record | None) -> int:
+def run_in_session(session: Session) -> int:
+    """Runs the session's script as Python would, or repeats the run that its config.json records."""
+    script = session.command_line.script
+    record = Record(script) if session.command_line.is_record else None
+    current_guard().note_input(script, RESULT if record else None)  # A run may be repeated in its own folder.
     module = types.ModuleType("__main__")
     module.__file__ = str(script)
     before = sys.argv, list(sys.path), sys.modules["__main__"]
-    sys.argv, sys.modules["__main__"] = argv, module
+    sys.argv = [str(script), *session.command_line.arguments]
+    sys.modules["__main__"] = module
     sys.path.insert(0, str(script.parent.absolute()))
     Root.newest = None
     make_current(None)
@@ -101,10 +86,10 @@ def find_script(name: str) -> Path:
     if is_file(name):
         return Path(name)
     shipped = {str(path.relative_to(SHIPPED)): path for path in SHIPPED.rglob("[!_]*.py")}
+    if name in COMMANDS:
+        raise UserError(f"'{name}' is a command, so it comes first: archsim {name} ...")
     if name.removeprefix("configs/") not in shipped:
-        raise UserError(
-            f"there is no script or command '{name}'{suggestion(name, [*shipped, 'diff', 'list', 'trace'])}"
-        )
+        raise UserError(f"there is no script or command '{name}'{suggestion(name, [*shipped, *COMMANDS])}")
     return shipped[name.removeprefix("configs/")]
 
 

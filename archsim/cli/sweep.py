@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from pathlib import Path
 from typing import NoReturn
 
+from archsim.cli.command_line import CommandLine
 from archsim.cli.extras import Debugging
-from archsim.cli.parser import Parser
-from archsim.cli.rerun import Record
-from archsim.cli.run import Arguments, find_script, run_in_session, run_script, users_line
+from archsim.cli.parser import Parser, path_argument
+from archsim.cli.run import find_script, run_in_session, run_script, users_line
 from archsim.cli.session import Session
 from archsim.config import units
 from archsim.config.checkpoint import Restoration
+from archsim.config.instance import _check
+from archsim.config.run_files import input_files
 from archsim.config.system import Root
 from archsim.core.errors import ArchsimError, UserError, excerpt
 from archsim.core.files import is_file
-from archsim.core.outdir import Outdir
+from archsim.io.guard import current_guard, guarding
+from archsim.io.outdir import Outdir
+from archsim.io.scratch import Scratch
 from archsim.sweep.driver import Scripts, Sweep
 from archsim.sweep.inputs import Reads, input_name
 from archsim.sweep.job import LOG, Inspection, capture_output, last_output
@@ -32,18 +35,23 @@ Run again, it does only what is missing or changed.
   archsim sweep se.py --samples 500 --vary nodelets=8,16 --vary caches=false,true
 
 These options may stand anywhere. All else, and all that follows --, is the script's."""
-_OUTPUT = re.compile(r"--(?:timeline|trace-out|checkpoint-dir)(?:=|$)|[^=]*(?:--param=[^=]*)?\.trace_out=")
+_OUTPUT = re.compile(r"--(?:timeline|trace-out|checkpoint-dir)(?:=|$)|[^=]*(?:--param=[^=]*)?\.trace_out\s*=\s*")
 _NOT_A_VALUE = re.compile(r"argument (\S+): ignored explicit argument")  # What argparse says of --switch=value.
 
 
+@guarding()
 def sweep_command(arguments: list[str], outdir: str = "m5out", quiet: bool = False) -> int:
     parser = Parser(prog="archsim sweep", usage=_USAGE, description=_DESCRIPTION)
-    parser.add_argument("-d", "--outdir", default=outdir, help="folder for the results (default: m5out)")
+    parser.add_argument(
+        "-d", "--outdir", type=path_argument, default=outdir, help="folder for the results (default: m5out)"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", default=quiet, help="show only failures")
     parser.add_argument("--vary", metavar="NAME=a,b,c", action="append", default=[], help="a flag, or a -P path")
     parser.add_argument("--repeats", metavar="N", help="run each point with N seeds, from --seed or 0 up")
     parser.add_argument("--jobs", metavar="N", type=int, help="points at once (default: one a core, or Dask's choice)")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run them on this dask.distributed cluster")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", type=path_argument, help="run them on this dask.distributed cluster"
+    )
     end = arguments.index("--") if "--" in arguments else len(arguments)
     options, command = parser.parse_known_args(arguments[:end])
     command += arguments[end + 1 :]
@@ -62,7 +70,7 @@ def sweep_command(arguments: list[str], outdir: str = "m5out", quiet: bool = Fal
         plan.vary(name, split_values(values))
     if (repeats := repeats if options.repeats is None else options.repeats) is not None:
         plan.repeat(repeats)
-    find_script(plan.command[0])
+    current_guard().note_input(find_script(plan.command[0]))
     sweep = Sweep(plan, Store(Path(options.outdir)), Scripts(_spell, _inspect, _run_point))
     ran, kept, failed = sweep.run(options.jobs, options.scheduler, options.quiet)
     if not options.quiet:
@@ -86,15 +94,16 @@ def _into(folder: Path, words: list[str]) -> list[str]:
     moved = list(words)
     for at, word in enumerate(words):
         if match := _OUTPUT.match(word):
-            if word[match.end() :] not in ("", "None"):
-                moved[at] = f"{match[0]}{folder / Path(word[match.end() :]).name}"
-            elif "=" not in word and words[at + 1 :]:
+            value = word[match.end() :].strip("'\"")
+            if value not in ("", "None"):
+                moved[at] = f"{match[0]}{folder / Path(value).name}"
+            elif "=" not in word and any(words[at + 1 : at + 2]):
                 moved[at + 1] = str(folder / Path(words[at + 1]).name)
     return moved
 
 
 def _run_point(words: list[str], folder: Path) -> int:
-    return run_script(words[0], _into(folder, words[1:]), str(folder), True, Debugging())
+    return run_script(words[0], _into(folder, words[1:]), str(folder), True, Debugging(), in_sweep=True)
 
 
 class _Reached(BaseException):
@@ -108,11 +117,9 @@ class _Inspector(Session):
     def starting(self, root: Root) -> NoReturn:
         restore = super().starting(root)
         files = [str(Restoration(restore).path)] if restore else []
+        _check(list(root.descendants()))
         for member in root.descendants():
-            for name, parameter in member._parameters.items():
-                if parameter.type.is_path and (value := getattr(member, name)):
-                    files += value if isinstance(value, tuple) else [value]
-            files += getattr(member, "input_files", list)()
+            files += input_files(member)
         for file in filter(is_file, files):
             if not Path(file).is_file():
                 raise UserError(f"{file} is a pipe or a device, and each point of a sweep must read it anew")
@@ -122,8 +129,7 @@ class _Inspector(Session):
 def _inspect(command: list[str], settings: list[Setting]) -> Inspection:
     """Only the script's parser knows which flags are switches, so each is spelt as one once it has said so."""
     words, home = _spell(command, settings), Path.cwd()
-    with tempfile.TemporaryDirectory(prefix="archsim-") as temporary:
-        folder = Path(temporary)
+    with Scratch() as folder:
         capture_output(folder / LOG)
         reads = Reads(folder, hashing=False)
         while True:
@@ -138,11 +144,9 @@ def _inspect(command: list[str], settings: list[Setting]) -> Inspection:
 
 
 def _run_to_instantiate(words: list[str], folder: Path) -> NoReturn:
-    script = find_script(words[0])
-    argv = Arguments([str(script), *_into(folder, words[1:])])
-    record = Record(script) if script.suffix.lower() == ".json" else None
+    command_line = CommandLine(find_script(words[0]), _into(folder, words[1:]))
     try:
-        status = run_in_session(script, argv, _Inspector(Outdir(folder), True, argv.unclaimed), record)
+        status = run_in_session(_Inspector(Outdir(folder), command_line, quiet=True, in_sweep=True))
     except ArchsimError:
         raise
     except Exception as error:

@@ -13,20 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from archsim.cli.chakra import chakra_info, export_chakra
-from archsim.cli.parser import Parser
-from archsim.cli.script import add_flag
+from archsim.cli.flags import add_flag
+from archsim.cli.parser import Parser, path_argument
 from archsim.cli.summary import table
 from archsim.cluster import graph_file
 from archsim.cluster.tasks import Job
 from archsim.config.units import brief_seconds, show_time
 from archsim.core.errors import InputError, UserError
 from archsim.core.files import is_file
-from archsim.core.outdir import Outdir
 from archsim.formats.chakra.ranks import find_ranks, is_rank_file
 from archsim.formats.memtrace.census import Census
 from archsim.formats.memtrace.reader import TraceReader
 from archsim.formats.memtrace.record import Kind
 from archsim.formats.memtrace.writer import WRITABLE, TraceEncoder
+from archsim.io.guard import same_file
+from archsim.io.staging import new_file
 from archsim.mem.player import TracePlayer
 from archsim.program.trace.container import VERSION, is_program_trace, read_description
 
@@ -44,13 +45,16 @@ def trace_command(arguments: list[str]) -> int:
     info = commands.add_parser("info", help="read a whole trace, and say what it holds")
     convert = commands.add_parser("convert", help="write it in another format")
     for command in (info, convert):
-        command.add_argument("trace", metavar="FILE")
+        command.add_argument("trace", metavar="FILE", type=path_argument)
         for parameter in (TracePlayer.format, TracePlayer.request_size):
             add_flag(command, parameter, parameter.name, None)
         command.add_argument("--trace-clock", metavar="FREQUENCY", help="Clock of a dramsim3 or ramulator-cpu trace")
         command.set_defaults(format=None, request_size=None)
     convert.add_argument(
-        "output", metavar="OUTPUT", help="compressed if it ends in .gz, .bz2 or .xz; for chakra, a prefix"
+        "output",
+        metavar="OUTPUT",
+        type=path_argument,
+        help="compressed if it ends in .gz, .bz2 or .xz; for chakra, a prefix",
     )
     convert.add_argument(
         "--to",
@@ -62,7 +66,7 @@ def trace_command(arguments: list[str]) -> int:
     if options.request_size and options.request_size.bit_count() != 1:
         raise UserError("--request-size must be a power of two")
     try:
-        options.cycle = options.trace_clock and 1 / TracePlayer.trace_clock.parse(options.trace_clock)
+        options.cycle = None if options.trace_clock is None else 1 / TracePlayer.trace_clock.parse(options.trace_clock)
     except ValueError as error:
         raise UserError(f"--trace-clock: {error}") from None
     of_memory = options.format or options.request_size or options.cycle
@@ -161,13 +165,11 @@ def _convert(options: argparse.Namespace) -> str:
     reader = TraceReader(options.trace, options.format, options.request_size, None if for_output else options.cycle)
     if for_output and options.cycle and reader.format.counts_cycles:
         raise UserError("--trace-clock could be the input's or the output's; convert to gem5 first")
-    if output.exists() and not output.is_file():
-        raise UserError(f"{output} is not a regular file")
-    if output.exists() and output.samefile(options.trace):
+    if same_file(output, options.trace):
         raise UserError(f"{output} is the trace itself; give the output another name")
     encoder, written = TraceEncoder(options.to, reader.unit, options.cycle), 0
     opener = _OPENERS.get(output.suffix.lower(), _OPENERS[""])
-    with Outdir(output.parent) as folder, folder.replacing(output.name) as staged, opener(staged) as file:
+    with new_file(output, "the converted trace") as staged, opener(staged) as file:
         file.write(encoder.start(Path(options.trace).name))
         for records in reader:
             try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import secrets
 import zlib
 from pathlib import Path
 from typing import Any
@@ -28,8 +27,10 @@ from archsim.cluster.tasks import (
     refuse_cycles,
     require_room,
 )
-from archsim.core.errors import ConfigError, InputError, UserError
+from archsim.core.errors import ConfigError, InputError
 from archsim.core.files import read_chunks
+from archsim.io.guard import TRACE
+from archsim.io.staging import new_file
 
 MAGIC = b"archsim task graph "
 VERSION = 1
@@ -61,19 +62,9 @@ def write_graph(path: Path, graph: Tasks, workload: str) -> None:
     if graph.machine:
         about["machine"] = graph.machine
     text = json.dumps(about, separators=(",", ":"), default=lambda number: number.item()).encode()
-    partial = path.absolute().parent / f".partial-{secrets.token_hex(8)}"
-    try:
-        if path.exists() and not path.is_file():
-            raise OSError(0, "it is not a regular file")
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            tables = (table.tobytes() for table in (graph.tasks, graph.waits, graph.uses))
-            partial.write_bytes(FIRST_LINE + zlib.compress(b"".join([text, b"\n", *tables]), 3))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise UserError(f"cannot write the trace {path}: {error.strerror}") from None
+    tables = (table.tobytes() for table in (graph.tasks, graph.waits, graph.uses))
+    with new_file(path, TRACE) as staged:
+        staged.write_bytes(FIRST_LINE + zlib.compress(b"".join([text, b"\n", *tables]), 3))
 
 
 def read_graph(path: str | Path) -> tuple[Tasks, str]:

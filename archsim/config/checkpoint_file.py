@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +10,9 @@ from typing import IO, Any
 import numpy as np
 
 from archsim.config.codec import Arrays
-from archsim.core.errors import InputError, UserError
+from archsim.core.errors import InputError
+from archsim.io.guard import CHECKPOINT
+from archsim.io.staging import new_file
 
 NAME = "checkpoint.zip"
 VERSION = 1
@@ -24,25 +25,17 @@ def file_in(folder: str | Path) -> Path:
 
 def write(folder: str | Path, manifest: dict[str, Any], arrays: Arrays) -> None:
     """The new file takes the old one's place in one rename, once it is whole and on the disk."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as scratch:
-            with (Path(scratch) / NAME).open("w+b") as file:
-                with zipfile.ZipFile(file, "w") as archive:
-                    archive.comment = bytes(_DIGEST_BYTES)
-                    text = json.dumps({"format": "archsim-checkpoint", "version": VERSION, **manifest})
-                    archive.writestr(zipfile.ZipInfo("manifest.json"), text, zipfile.ZIP_DEFLATED)
-                    for name, array in arrays.items():
-                        with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                            np.save(member, array, allow_pickle=False)
-                digest = _digest(file)
-                file.seek(-_DIGEST_BYTES, os.SEEK_END)
-                file.write(digest)
-                file.flush()
-                os.fsync(file.fileno())
-            (Path(scratch) / NAME).replace(Path(folder) / NAME)
-    except OSError as error:
-        raise UserError(f"cannot write a checkpoint to {folder}: {error.strerror}") from None
+    with new_file(Path(folder) / NAME, CHECKPOINT) as staged, staged.open("w+b") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.comment = bytes(_DIGEST_BYTES)
+            text = json.dumps({"format": "archsim-checkpoint", "version": VERSION, **manifest})
+            archive.writestr(zipfile.ZipInfo("manifest.json"), text, zipfile.ZIP_DEFLATED)
+            for name, array in arrays.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+        digest = _digest(file)
+        file.seek(-_DIGEST_BYTES, os.SEEK_END)
+        file.write(digest)
 
 
 def read(folder: str | Path) -> tuple[dict[str, Any], Arrays]:

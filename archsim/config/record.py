@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from archsim.config.run_files import guard_files, input_files
 from archsim.config.simobject import SimObject
 from archsim.core.files import file_digest
 from archsim.core.version import VERSION
@@ -23,19 +24,14 @@ class RunRecord:
         self._command: list[str] | None = None
         self._add_input(self._restore)
         for member in objects:
-            for name, parameter in member._parameters.items():
-                if parameter.type.is_path:
-                    value = getattr(member, name)
-                    for path in value if isinstance(value, tuple) else [value]:
-                        self._add_input(path)
-            for path in getattr(member, "input_files", list)():  # Those that a parameter only implies.
+            for path in input_files(member):
                 self._add_input(path)
             module = type(member).__module__
             if source := getattr(member, "_source_file", None):
                 self._sources[member.path()] = source
                 self._add_input(source)
             elif module == "__main__":
-                self._command = list.copy(sys.argv)  # Only the script itself can define that class again.
+                self._command = list(sys.argv)  # Only the script itself can define that class again.
                 self._add_input(self._command[0])
             elif not module.startswith("archsim."):
                 self._sources[member.path()] = module
@@ -43,6 +39,7 @@ class RunRecord:
                 if file and "site-packages" not in Path(file).parts:
                     self._modules[module] = file
                     self._add_input(file)
+        guard_files(objects, self.inputs, checkpoint)
 
     def describe(self, seed: int, stop: int | None) -> dict[str, Any]:
         return {

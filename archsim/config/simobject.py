@@ -167,6 +167,10 @@ class SimObject:
     def finish_files(self) -> None:
         """Makes whole the files that it writes outside the results. The run may yet go on."""
 
+    def result_files(self) -> Sequence[str]:
+        """Returns the names that `write_results` may write, so that a clash is found before the run."""
+        return ()
+
     def write_results(self, folder: Path) -> None:
         """Writes the object's own files, beside stats.txt."""
 

@@ -10,6 +10,7 @@ from archsim.config.parameter import Parameter
 from archsim.config.simobject import SimObject, simobject_class
 from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
 from archsim.core.files import is_file, read_text
+from archsim.io.guard import TextFromFile, current_guard
 
 S = TypeVar("S", bound=SimObject)
 FORMAT_VERSION = 1
@@ -44,6 +45,7 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
 
 
 def read_document(path: Path) -> yaml.Node:
+    current_guard().note_input(path)
     text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     try:
         depth = 0
@@ -132,7 +134,7 @@ def _row(path: Path, check: Callable[[Any], Any], key: yaml.Node, node: yaml.Nod
 def text_of(path: Path, key: yaml.Node, node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise error_at(path, key, f"'{key.value}' takes a single value")
-    return str(node.value).strip()
+    return TextFromFile(node.value.strip())
 
 
 def error_at(path: Path, node: yaml.Node, cause: str) -> InputError:

@@ -1,12 +1,15 @@
-"""The memory of the computer that runs the simulator."""
+"""The memory and the processes of the computer that runs the simulator."""
 
 import gc
 import os
 import resource
+import signal
 import sys
 from pathlib import Path
 
 from archsim.core.errors import ConfigError
+
+SECONDS_BETWEEN_PARENT_CHECKS = 0.2
 
 
 def memory_bytes() -> int:
@@ -39,3 +42,9 @@ def require_memory(size: int, what: str) -> None:
         raise ConfigError(
             f"{what} needs {size / 2**30:,.1f} GiB of host memory, and this host has {memory_bytes() / 2**30:,.1f} GiB"
         )
+
+
+def end_with(parent: int) -> None:
+    """Makes this process end soon after its parent does. A simulation polls for signals, but lets no thread run."""
+    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os._exit(1))
+    signal.setitimer(signal.ITIMER_REAL, SECONDS_BETWEEN_PARENT_CHECKS, SECONDS_BETWEEN_PARENT_CHECKS)

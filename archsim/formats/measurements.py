@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from archsim.core.errors import InputError, excerpt, suggestion
 from archsim.core.files import read_text
+from archsim.io.guard import TextFromFile, current_guard
 
 MAX_BYTES, MAX_ROWS = 2**20, 2000
 UNITS = {  # The statistic, and its value for 1.
@@ -36,6 +37,7 @@ class Measurement(NamedTuple):
 
 def read_measurements(path: str | Path) -> list[Measurement]:
     """Any column but the required ones and the remarks is a flag, which an empty cell leaves alone."""
+    current_guard().note_input(path)
     text = read_text(Path(path), MAX_BYTES)
     first = next((line for line in text.splitlines() if line.strip()), "")
     delimiter = first[4] if first.startswith("sep=") and len(first) == 5 else max(",;\t", key=first.count)
@@ -57,7 +59,7 @@ def read_measurements(path: str | Path) -> list[Measurement]:
 def _measurement(path: str | Path, line: int, names: list[str], row: list[str]) -> Measurement:
     if any(cell and not name for name, cell in zip([*names, *[""] * len(row)], row, strict=False)):
         raise InputError(path, line, "a cell has no column; is there a comma in a number?")
-    cells = {name: cell for name, cell in zip(names, row, strict=False) if cell}
+    cells: dict[str, str] = {name: TextFromFile(cell) for name, cell in zip(names, row, strict=False) if cell}
     workload, unit, text = (cells.pop(name, "") for name in _REQUIRED)
     if unit not in UNITS:
         raise InputError(path, line, f"there is no unit {excerpt(unit)}{suggestion(unit, UNITS)}")

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
-import weakref
 import zlib
 from pathlib import Path
 
 from archsim.config.param import Param
 from archsim.config.ports import PortRef, RequestPort, ResponsePort
 from archsim.config.simobject import SimObject
-from archsim.core.errors import ConfigError, UserError, excerpt
+from archsim.core.errors import ConfigError, excerpt
 from archsim.core.simulation import Simulation
 from archsim.formats.memtrace.reader import Records
 from archsim.formats.memtrace.writer import TraceEncoder
+from archsim.io.failures import writing
+from archsim.io.scratch import Scratch
 from archsim.mem.tap import Tap
 from archsim.stats.kinds import Scalar
 
@@ -52,6 +52,14 @@ class CommMonitor(SimObject):
         return f"{self.path()}.trc.gz" if self.trace_file is None else self.trace_file
 
     def validate(self) -> None:
+        self._check_name()
+        name = self.file_name()
+        *_, root = self.ancestors()
+        for other in root.descendants() if self.trace_file else ():
+            if isinstance(other, CommMonitor) and other is not self and other.file_name() == name:
+                raise ConfigError(f"{self} and {other} would both write {name}")
+
+    def _check_name(self) -> None:
         name = self.file_name()
         if (
             Path(name).name != name
@@ -62,10 +70,6 @@ class CommMonitor(SimObject):
             raise ConfigError(
                 f"{self}.trace_file = {excerpt(name)}: give a name that ends in .trc or .trc.gz, and no folder"
             )
-        *_, root = self.ancestors()
-        for other in root.descendants() if self.trace_file else ():
-            if isinstance(other, CommMonitor) and other is not self and other.file_name() == name:
-                raise ConfigError(f"{self} and {other} would both write {name}")
 
     def create(self, simulation: Simulation) -> Tap:
         self._spool = _Spool(self.path(), TraceEncoder("gem5", simulation.tick), self.file_name().endswith(".gz"))
@@ -74,6 +78,10 @@ class CommMonitor(SimObject):
 
     def restored(self) -> str:
         return "records only the requests that follow the checkpoint"
+
+    def result_files(self) -> list[str]:
+        self._check_name()
+        return [self.file_name()]
 
     def write_results(self, folder: Path) -> None:
         self._tap.hand_over()
@@ -84,8 +92,8 @@ class _Spool:
     """The trace so far, in a temporary file. It is open only while in use, since a machine may have thousands."""
 
     def __init__(self, source: str, encoder: TraceEncoder, compressed: bool) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="archsim-"))
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._scratch = Scratch()
+        self._file = self._scratch.path / "trace"
         self._encoder = encoder
         self._compressor = zlib.compressobj(1, wbits=_GZIP) if compressed else None
         self._append(encoder.start(source))
@@ -94,14 +102,12 @@ class _Spool:
         self._append(self._encoder.encode(records))
 
     def copy_to(self, path: Path) -> None:
-        shutil.copyfile(self._folder / "trace", path)
+        shutil.copyfile(self._file, path)
         if self._compressor:
             with path.open("ab") as file:
                 file.write(self._compressor.copy().flush())
 
     def _append(self, data: bytes) -> None:
-        try:
-            with (self._folder / "trace").open("ab") as file:
-                file.write(self._compressor.compress(data) if self._compressor else data)
-        except OSError as error:
-            raise UserError(f"cannot keep a trace in {self._folder}: {error.strerror}; set TMPDIR") from None
+        where = f"a monitor's trace to {self._scratch.path} (TMPDIR says where it is kept during the run)"
+        with writing(where), self._file.open("ab") as file:
+            file.write(self._compressor.compress(data) if self._compressor else data)

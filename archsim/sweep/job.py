@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.errors import ArchsimError
+from archsim.io.log import Log
 from archsim.sweep.inputs import Reads
 
 LOG = "log.txt"
+NAMING_FILES = ("config.json", "config.ini", LOG)  # The results that hold the paths of other files.
 RunScript = Callable[[list[str], Path], int]  # From a script with its arguments, and a folder, to an exit status.
 Digests = dict[str, str]  # Files' SHA-256, by name.
 
@@ -33,7 +35,6 @@ class Job(NamedTuple):
 def run_job(run: RunScript, words: list[str], folder: Path) -> Digests:
     """Returns the files that it read. It takes over the process."""
     folder = folder.absolute()
-    folder.mkdir(parents=True, exist_ok=True)
     capture_output(folder / LOG)
     reads = Reads(folder, hashing=True)
     if status := run(words, folder):
@@ -44,7 +45,7 @@ def run_job(run: RunScript, words: list[str], folder: Path) -> Digests:
 
 
 def capture_output(log: Path) -> None:
-    sys.stdout = sys.stderr = log.open("w", encoding="utf-8", errors="backslashreplace", buffering=1)
+    sys.stdout = sys.stderr = Log(log, "the log", line_buffering=True)
     os.dup2(sys.stdout.fileno(), 1)
     os.dup2(sys.stdout.fileno(), 2)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -14,10 +14,10 @@ from itertools import islice
 from typing import NamedTuple, NoReturn, TypeVar
 
 from archsim.core.errors import ArchsimError
+from archsim.core.host import end_with
 
 K = TypeVar("K")
 T = TypeVar("T")
-SECONDS_BETWEEN_PARENT_CHECKS = 0.2
 
 
 class Failure(NamedTuple):
@@ -56,12 +56,6 @@ def in_processes(calls: Mapping[K, Callable[[], T]], jobs: int) -> Generator[tup
                 os.close(left.fd)
 
 
-def end_with(parent: int) -> None:
-    """Makes this process end soon after its parent does. A simulation polls for signals, but lets no thread run."""
-    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os._exit(1))
-    signal.setitimer(signal.ITIMER_REAL, SECONDS_BETWEEN_PARENT_CHECKS, SECONDS_BETWEEN_PARENT_CHECKS)
-
-
 def _death(status: int) -> Failure:
     cause = f"was ended by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
     return Failure(f"its process {cause}")
@@ -97,8 +91,9 @@ def _answer(call: Callable[[], object], pipe: int, parent: int) -> NoReturn:
         except Exception as error:
             traceback.print_exc()
             result = Failure(f"{type(error).__name__}: {error}")
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with suppress(OSError):  # A log on a full disk must not hide the result, which says so.
+            sys.stdout.flush()
+            sys.stderr.flush()
         with os.fdopen(pipe, "wb") as file:
             pickle.dump(result, file)
         status = 0

@@ -8,7 +8,6 @@ import pickle
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 import uuid
 import warnings
@@ -25,12 +24,14 @@ import yaml
 from archsim.config.yaml_file import MAX_BYTES
 from archsim.core.errors import UserError
 from archsim.core.files import read_text
+from archsim.core.host import end_with
+from archsim.io.failures import writing
+from archsim.io.scratch import Scratch
 from archsim.sweep.inputs import source_digest
-from archsim.sweep.job import LOG, Digests, Job, RunScript, run_job
-from archsim.sweep.processes import Failure, end_with, in_processes
+from archsim.sweep.job import NAMING_FILES, Digests, Job, RunScript, run_job
+from archsim.sweep.processes import Failure, in_processes
 
 CONNECT_SECONDS = 10
-_NAMING_FILES = ("config.json", "config.ini", LOG)
 _thread = threading.local()
 
 
@@ -98,8 +99,8 @@ def work(packed: bytes, *contents: bytes) -> tuple[Digests | Failure, dict[str, 
     parcel: Parcel = pickle.loads(packed)
     if parcel.release != source_digest():
         return Failure(f"the worker has archsim {source_digest()}, and the sweep has {parcel.release}"), {}
-    with tempfile.TemporaryDirectory(prefix="archsim-") as temporary:
-        mirror = _Mirror(Path(temporary).resolve(), parcel)
+    with Scratch() as scratch:
+        mirror = _Mirror(scratch, parcel)
         for (name, digest), content in zip(parcel.job.inputs.items(), contents, strict=True):
             if sha256(content).hexdigest() != digest:
                 return Failure(f"{name} changed while the sweep ran"), {}
@@ -109,7 +110,7 @@ def work(packed: bytes, *contents: bytes) -> tuple[Digests | Failure, dict[str, 
         outcome = _in_helper(partial(_run_in, home, parcel.run, list(map(mirror.word, parcel.job.words)), folder))
         files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     root = str(mirror.root)
-    files |= {name: text.replace(root.encode(), b"") for name, text in files.items() if name.endswith(_NAMING_FILES)}
+    files |= {name: text.replace(root.encode(), b"") for name, text in files.items() if name.endswith(NAMING_FILES)}
     if isinstance(outcome, Failure):
         return Failure(outcome.message.replace(root, "")), files
     return {name.removeprefix(root): mirror.originals.get(digest, digest) for name, digest in outcome.items()}, files
@@ -158,9 +159,11 @@ class _Mirror:
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+    """Writes a point's files into its staging folder."""
+    with writing("the results that a worker sent"):
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
 
 
 def _run_in(home: Path, run: RunScript, words: list[str], folder: Path) -> Digests:

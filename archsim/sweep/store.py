@@ -3,49 +3,53 @@
 from __future__ import annotations
 
 import csv
-import fcntl
 import io
 import json
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from archsim.core.errors import UserError
 from archsim.core.files import file_digest
-from archsim.core.outdir import discard_report
-from archsim.sweep.job import Digests
+from archsim.io.locks import exclusive
+from archsim.io.outdir import report_files, unchanged_results
+from archsim.io.staging import Staging, remove_abandoned
+from archsim.sweep.job import LOG, NAMING_FILES, Digests
 
-RECEIPT = "point.json"  # Written last, so a folder without it is unfinished.
+RECEIPT = "point.json"  # A folder without it holds no finished point.
+PREVIOUS = "previous"  # In a point's folder: its last results, if the point has failed since.
+ROLE = "one of the sweep's results"
 Statistics = dict[str, float | None]
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NUMBERED_PART = re.compile(r"\d\.")
 
 
 class Store:
+    """A point runs in a staging folder, so its old results stay until the new ones are whole."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._attempts: dict[str, Staging] = {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock is this process's alone, and ends with it."""
-        try:
-            (self.path / "points").mkdir(parents=True, exist_ok=True)
-            with (self.path / ".sweep-lock").open("w") as lock:
-                try:
-                    fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except (BlockingIOError, PermissionError):
-                    raise UserError(f"another sweep is running in {self.path}; wait, or name another with -d") from None
+        """Keeps other sweeps out. At the end, it drops the attempts that were neither accepted nor rejected."""
+        refusal = f"another sweep is running in {self.path}; wait, or name another with -d"
+        with exclusive(self.path / ".sweep-lock", refusal):
+            for folder in self.path.glob("points/*"):
+                remove_abandoned(folder)
+            try:
                 yield
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise UserError(f"the sweep in {self.path} cannot use {error.filename or 'it'}: {error.strerror}") from None
+            finally:
+                for attempt in self._attempts.values():
+                    attempt.close()
 
     def folder(self, point: str) -> Path:
         return self.path.absolute() / "points" / point
+
+    def has_results(self) -> bool:
+        return any(self.path.glob(f"points/*/{RECEIPT}"))
 
     def is_current(self, point: str, key: str, digest_of: Callable[[str], str | None]) -> bool:
         folder = self.folder(point)
@@ -60,36 +64,85 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return False
 
-    def discard(self, point: str) -> None:
-        if (folder := self.folder(point)).exists():
-            (folder / RECEIPT).unlink(missing_ok=True)
-            shutil.rmtree(folder)
+    def attempt(self, point: str) -> Staging:
+        """Returns the staging folder into which a point runs."""
+        if point not in self._attempts:
+            self._attempts[point] = Staging(self.folder(point), ROLE, f"results to {self.path / 'points' / point}")
+        return self._attempts[point]
+
+    def log(self, point: str) -> str:
+        """Returns what the point's attempt has printed."""
+        path = self.attempt(point).path / LOG
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+    def final_names(self, point: str, text: str) -> str:
+        """Returns a text in which the attempt's files have the names that they will get."""
+        attempt = self.attempt(point)
+        return text.replace(f"/{attempt.path.relative_to(attempt.destination)}", "")
 
     def accept(self, point: str, key: str, words: list[str], read: Digests) -> None:
-        folder = self.folder(point)
-        files = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
-        statistics = file_digest(folder / "stats.json")
-        receipt = {"key": key, "command": words, "read": read, "files": files, "statistics": statistics}
-        _replace(folder / RECEIPT, json.dumps(receipt, indent=1) + "\n")
+        """Makes the attempt the point's results."""
+        with self.attempt(point) as attempt:
+            with attempt.folder() as staged:
+                for path in (staged / name for name in attempt.names() if name.endswith(NAMING_FILES)):
+                    path.write_bytes(self.final_names(point, path.read_bytes().decode("latin-1")).encode("latin-1"))
+                statistics = file_digest(staged / "stats.json")
+                receipt = {"key": key, "command": words, "read": read, "files": attempt.names()}
+                (staged / RECEIPT).write_bytes(_json({**receipt, "statistics": statistics}))
+            attempt.commit(lambda: [*self._results(point), *self._previous(point)])
+
+    def reject(self, point: str, cause: str) -> None:
+        """Keeps the attempt's log, with the cause of its failure.
+
+        The point's old results would pass for this sweep's, so they move to a subfolder.
+        """
+        finished = (self.folder(point) / RECEIPT).is_file()
+        with self.attempt(point) as attempt:
+            if not finished and not attempt.names():
+                return
+            with attempt.folder() as staged:
+                log = self.final_names(point, self.log(point))
+                (staged / LOG).write_text(f"{log}failed: {cause}\n", encoding="utf-8", errors="backslashreplace")
+            if finished:
+                attempt.commit(lambda: [*self._results(point), *self._previous(point)], keep_old_in=PREVIOUS)
+            else:
+                attempt.commit(lambda: self._results(point))
 
     def statistics(self, point: str) -> Statistics:
         dumps = json.loads((self.folder(point) / "stats.json").read_bytes())["dumps"]
         return {name: value for name, value in (dumps[-1] if dumps else {}).items() if _is_tabulated(name)}
 
-    def begin(self, description: Mapping[str, Any]) -> None:
-        discard_report(self.path)
-        (self.path / "results.csv").unlink(missing_ok=True)  # It must never pass for this description's.
-        _replace(self.path / "sweep.json", json.dumps(description, indent=1) + "\n")
-
-    def write_table(self, heads: Sequence[str], rows: Sequence[tuple[Sequence[str], Statistics]]) -> None:
-        """Each row is a text for each head, and statistics."""
+    def write_table(
+        self,
+        heads: Sequence[str],
+        rows: Sequence[tuple[Sequence[str], Statistics]],
+        description: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Each row is a text for each head, and statistics. A new description arrives together with its table."""
         names = list(dict.fromkeys(name for _, statistics in rows for name in statistics))
         text = io.StringIO()
         table = csv.writer(text)
         table.writerow(map(_as_text, [*heads, *(f"{name} (statistic)" if name in heads else name for name in names)]))
         table.writerows([*map(_as_text, cells), *map(statistics.get, names)] for cells, statistics in rows)
-        discard_report(self.path)
-        _replace(self.path / "results.csv", text.getvalue())
+        with Staging(self.path, ROLE, f"results to {self.path}") as staging:
+            with staging.folder() as staged:
+                (staged / "results.csv").write_bytes(text.getvalue().encode(errors="backslashreplace"))
+                if description is not None:
+                    (staged / "sweep.json").write_bytes(_json(description))
+            staging.commit(lambda: report_files(self.path))
+
+    def _results(self, point: str) -> list[str]:
+        """Returns the files that archsim wrote into a point's folder. The user's own are not among them."""
+        folder = self.folder(point)
+        try:
+            listed = list(map(str, json.loads((folder / RECEIPT).read_bytes())["files"]))
+        except (OSError, ValueError, KeyError, TypeError):
+            listed = []
+        return [RECEIPT, *listed, *unchanged_results(folder), *report_files(folder)]
+
+    def _previous(self, point: str) -> list[str]:
+        folder = self.folder(point)
+        return [str(path.relative_to(folder)) for path in (folder / PREVIOUS).rglob("*")]
 
 
 def _is_tabulated(name: str) -> bool:
@@ -105,7 +158,5 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
-def _replace(path: Path, text: str) -> None:
-    staged = path.with_name(f".{path.name}.new")
-    staged.write_bytes(text.encode(errors="backslashreplace"))
-    staged.replace(path)
+def _json(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, indent=1).encode() + b"\n"

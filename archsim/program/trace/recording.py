@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
-import secrets
 import shutil
 import tempfile
 import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from archsim.core.errors import UserError
+from archsim.io.failures import cause_of
+from archsim.io.guard import TRACE
+from archsim.io.staging import StagedFile
 from archsim.program.bytecode import Modify, Op
 from archsim.program.compiler import Program
 from archsim.program.memory import Memory
@@ -23,19 +26,19 @@ from archsim.program.trace.recorder import SHAPE, Recorder
 
 class Recording:
     def __init__(self, name: str, program: Program, memory: Memory, starts: Sequence[int], workload: str) -> None:
-        self._path, self._program, self._memory, self._starts = Path(name).absolute(), program, memory, starts
+        self._name = name
+        self._program = program
+        self._memory = memory
+        self._starts = starts
         self._workload = workload
-        self._partial = self._path.parent / f".partial-{secrets.token_hex(8)}"
-        try:
-            if self._path.exists() and not self._path.is_file():
-                raise OSError(0, "it is not a regular file")
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._partial.open("x+b", buffering=0)
-            self._index = tempfile.TemporaryFile(dir=self._path.parent, buffering=0)  # noqa: SIM115
-            weakref.finalize(self, _discard, self._partial, self._file, self._index)
+        self._staged = StagedFile(name, TRACE)
+        resources = ExitStack()
+        weakref.finalize(self, resources.close)
+        resources.enter_context(self._staged)
+        with self._staged.file() as staged:
+            self._file = resources.enter_context(staged.open("x+b", buffering=0))
+            self._index = resources.enter_context(tempfile.TemporaryFile(dir=staged.parent, buffering=0))  # noqa: SIM115
             self._file.write(FIRST_LINE)
-        except OSError as error:
-            self._fail(error)
         files = self._file.fileno(), self._index.fileno()
         self.recorder = Recorder(program, memory.arrays, *files, len(FIRST_LINE), len(starts), self._fail)
 
@@ -50,10 +53,10 @@ class Recording:
                 shutil.copyfileobj(self._index, file)
                 file.write(ending(self._description(whole)))
                 file.truncate()
-            if self._partial.exists():
-                self._partial.replace(self._path)
         except OSError as error:
             self._fail(error)
+        self._staged.commit()  # The file stays open, so after the first commit it grows under its own name.
+        self._staged.close()
 
     def _description(self, whole: bool) -> dict[str, Any]:
         recorder, program = self.recorder, self._program
@@ -92,10 +95,4 @@ class Recording:
         return {"op": op.name, "how": Modify(shape["how"]).name, **described}
 
     def _fail(self, error: OSError) -> NoReturn:
-        raise UserError(f"cannot write the trace {self._path}: {error.strerror}") from None
-
-
-def _discard(partial: Path, *files: IO[bytes]) -> None:
-    for file in files:
-        file.close()
-    partial.unlink(missing_ok=True)
+        raise UserError(f"cannot write {TRACE} to {self._name}: {cause_of(error)}") from None

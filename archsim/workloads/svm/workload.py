@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -129,8 +130,14 @@ class Svm(Options):
             for n, (value, seconds) in enumerate(self._epochs[start:], start + 1)
         ]
 
+    def result_files(self) -> list[str]:
+        evaluates = self.evaluations is not None or self.target_objective is not None
+        return ["model.npy", "traffic.txt", *(["convergence.csv"] if evaluates else [])]
+
     def write_results(self, folder: Path) -> None:
-        np.save(folder / "model.npy", self.weights())
+        model = io.BytesIO()  # Given a file, numpy writes through C, and loses the cause if that fails.
+        np.save(model, self.weights())
+        (folder / "model.npy").write_bytes(model.getbuffer())
         traffic = Traffic(Window(self, self.read_counters(), 0, 0))
         (folder / "traffic.txt").write_text(traffic.text(self._window_start), "utf-8")
         if self._evaluations():

@@ -1,0 +1,22 @@
+"""Warnings on standard error. Each is printed once, however many simulations of a command give cause for it."""
+
+import sys
+
+PREFIX = "archsim: "
+_printed: set[str] = set()
+
+
+def notify(message: str) -> None:
+    if message not in _printed:
+        _printed.add(message)
+        print(f"{PREFIX}{message}", file=sys.stderr)
+
+
+def announce_code(python_file: object, named_by: object) -> None:
+    """Says that a Python file runs because a data file names it. Nobody expects a data file to run code."""
+    notify(f"running the Python file {python_file}, which {named_by} names")
+
+
+def forget_notices() -> None:
+    """Lets the next command of this process print them again."""
+    _printed.clear()
