@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from archsim.cli.blame import users_line
 from archsim.cli.one_call import run
 from archsim.config.simobject import SimObject
-from archsim.core.errors import ConfigError, InputError, UserError, suggestion
+from archsim.core.errors import ArchsimError, ConfigError, InputError, UserError, suggestion
 from archsim.formats.measurements import UNITS, Measurement
 from archsim.machines.catalog import MACHINES
 
@@ -34,6 +35,8 @@ def _simulate(job: tuple[str, Mapping[str, Any], Measurement]) -> float | str:
     """In the measurement's unit, or else what is wrong with it."""
     name, settings, point = job
     machine, (statistic, scale) = MACHINES.load(name), UNITS[point.unit]
+    for column in {"machine", "params"} & set(point.flags):
+        return f"a row cannot set '{column}'; its columns are the flags of one machine and of its workload"
     try:
         for path, value in settings.items():
             setattr(*_owner(machine, path), value)
@@ -41,6 +44,10 @@ def _simulate(job: tuple[str, Mapping[str, Any], Measurement]) -> float | str:
         found = run(machine, point.workload, **flags).get(f"system.workload.{statistic}", 0)
     except UserError as error:
         return str(error)
+    except Exception as error:
+        if isinstance(error, (ArchsimError, MemoryError)) or not (where := users_line(error, innermost=True)):
+            raise
+        return f"{where}{type(error).__name__}: {error}"
     return found / scale if found > 0 else f"that workload gives nothing in {point.unit}"
 
 
@@ -55,10 +62,13 @@ class Bench(NamedTuple):
     def simulate(self, *settings: Mapping[str, Any]) -> NDArray[Any]:
         """A row for each of the settings."""
         jobs = [(self.machine, each, point) for each in settings for point in self.points]
-        found = list(self.pool.map(_simulate, jobs))
-        for (_, _, point), value in zip(jobs, found, strict=True):
+        futures = [self.pool.submit(_simulate, job) for job in jobs]
+        found = []
+        for (_, _, point), future in zip(jobs, futures, strict=True):
+            value = future.result()
             if isinstance(value, str):
                 raise InputError(self.source, point.line, value)
+            found.append(value)
         return np.reshape(found, (len(settings), -1))
 
     def ratios(self, simulated: NDArray[Any]) -> NDArray[Any]:

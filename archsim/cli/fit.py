@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import signal
 import sys
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,13 +16,16 @@ from typing import Any
 import numpy as np
 import yaml
 
+from archsim.cli.blame import users_line
 from archsim.cli.calibration import BY_RATIO, Bench, Fit
-from archsim.cli.parser import Parser
-from archsim.core.errors import InputError, UserError
-from archsim.formats.measurements import read_measurements
-from archsim.io.guard import current_guard
+from archsim.cli.parser import Parser, path_argument
+from archsim.core.errors import ArchsimError, InputError, UserError
+from archsim.core.host import end_with
+from archsim.formats.measurements import Measurement, read_measurements
+from archsim.io.guard import current_guard, guarding
 from archsim.io.staging import new_file
 from archsim.machines.catalog import MACHINES
+from archsim.workloads.catalog import WORKLOADS
 
 FITTED = "the fitted machine"
 CHICKS = (
@@ -28,11 +34,21 @@ CHICKS = (
 )
 
 
+@guarding()
 def fit_command(arguments: Sequence[str]) -> int:
     parser = Parser(prog="archsim fit", description="Compares a machine with measurements, and with -o fits it.")
-    parser.add_argument("measurements", help="CSV with the columns workload, unit and hardware, and any flags")
-    parser.add_argument("--machine", default="emu-chick", help="where to start: a name or a file (default: emu-chick)")
-    parser.add_argument("-o", "--output", metavar="FILE", help="fit, and write the machine to this new YAML file")
+    parser.add_argument(
+        "measurements", type=path_argument, help="CSV with the columns workload, unit and hardware, and any flags"
+    )
+    parser.add_argument(
+        "--machine",
+        type=path_argument,
+        default="emu-chick",
+        help="where to start: a name or a file (default: emu-chick)",
+    )
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=path_argument, help="fit, and write the machine to this new YAML file"
+    )
     parser.add_argument("--free", metavar="A,B", default=CHICKS, help="keys of the machine (default: %(default)s)")
     parser.add_argument("--leave-out", metavar="A,B", default="", help="workloads that are only compared")
     parser.add_argument("--steps", type=int, default=8, help="most steps of the search (default: 8)")
@@ -47,7 +63,8 @@ def fit_command(arguments: Sequence[str]) -> int:
         current_guard().claim(options.output, FITTED)
     if options.output and not find_spec("scipy"):
         raise UserError('fitting needs scipy; in the clone, run pip install ".[fit]"')
-    with ProcessPoolExecutor() as pool:
+    _load_workloads(options.measurements, points)
+    with _workers() as pool:
         bench, settings = Bench(options.machine, options.measurements, points, pool), dict[str, Any]()
         if options.output:
             fitted = bench._replace(points=[point for point in points if point.workload not in left_out])
@@ -57,6 +74,38 @@ def fit_command(arguments: Sequence[str]) -> int:
         print(comparison(bench, bench.simulate(settings)[0]))
     print("".join(f"{path} = {value}\n" for path, value in settings.items()), end="")
     return 0
+
+
+def _load_workloads(source: str, points: Sequence[Measurement]) -> None:
+    """Finds a row's unknown or broken workload before any row runs, and says which Python files the rows name."""
+    for point in {point.workload: point for point in reversed(points)}.values():
+        try:
+            WORKLOADS.load(point.workload, named_by=source)
+        except UserError as error:
+            raise InputError(source, point.line, str(error)) from None
+        except Exception as error:
+            raise UserError(f"{users_line(error, innermost=False)}{type(error).__name__}: {error}") from None
+
+
+@contextmanager
+def _workers() -> Iterator[Executor]:
+    """Yields a pool whose processes end with the fit, however that ends."""
+    others = set(multiprocessing.active_children())
+    context = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(mp_context=context, initializer=_start_worker, initargs=(os.getpid(),)) as pool:
+        try:
+            yield pool
+        except BaseException as error:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()  # Shutting the pool down would wait for the rows that have started.
+            if isinstance(error, BrokenExecutor):
+                raise ArchsimError("a process of the fit was killed, perhaps for want of memory") from None
+            raise
+
+
+def _start_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    end_with(parent)
 
 
 def comparison(bench: Bench, simulated: Any) -> str:

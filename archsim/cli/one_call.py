@@ -13,7 +13,7 @@ from archsim.config.system import Root, Workload
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import ExitCause, Simulation
 from archsim.io.guard import guarding
-from archsim.machines.catalog import MACHINES
+from archsim.machines.catalog import MACHINES, machine_for
 from archsim.machines.machine import Machine
 from archsim.stats.recorder import Values
 from archsim.workloads.catalog import WORKLOADS
@@ -32,7 +32,7 @@ def run(
     """Returns every statistic by name. `flags` are the machine's and the workload's, and `params` are -P's."""
     recipe = machine.clone() if isinstance(machine, Machine) else MACHINES.load(str(machine))
     work = workload.clone() if isinstance(workload, Workload) else WORKLOADS.load(str(workload))
-    recipe = recipe.running(work)
+    recipe = machine_for(recipe, work)
     for name, value in flags.items():
         members = [*recipe.flag_owners(), *work.flag_owners()]
         owners = [member for member in members if name in member._parameters]

@@ -22,6 +22,8 @@ from archsim.core.errors import InputError
 from archsim.core.events import LAST_TICK
 from archsim.core.files import compile_python, file_digest, read_text
 from archsim.core.version import VERSION
+from archsim.io.notices import announce_code
+from archsim.workloads.catalog import WORKLOADS
 from archsim.workloads.kernel_file import load_workload_file
 
 MAX_BYTES = 2**26
@@ -93,6 +95,7 @@ class Record:
 
     def _define_classes(self, script: str, *arguments: str) -> None:
         """Runs the script that defines some of the models, up to its first `instantiate`."""
+        announce_code(script, self._path)
         sys.argv = [script, *arguments]
         sys.path.insert(0, str(Path(script).parent))
         namespace = vars(sys.modules["__main__"])
@@ -103,12 +106,17 @@ class Record:
     def _make(self, entry: dict[str, Any]) -> SimObject:
         source = self._run.get("sources", {}).get(entry["path"])
         if source and source in self._inputs:
+            if not WORKLOADS.ships(Path(self._inputs[source])):
+                announce_code(self._inputs[source], self._path)
             return load_workload_file(Path(self._inputs[source]))
         if source:
             if file := self._inputs.get(self._run.get("modules", {}).get(source)):
+                announce_code(file, self._path)
                 sys.path.insert(0, str(Path(file).parents[source.count(".") + (Path(file).stem == "__init__")]))
             __import__(source)
-        return simobject_class(entry["type"], SimObject)()
+        # An older record does not say which objects are the script's. Then each class that the script defines counts.
+        from_script = self._run.get("command") and entry["path"] in self._run.get("from_script", [entry["path"]])
+        return simobject_class(entry["type"], SimObject, source or ("__main__" if from_script else None))()
 
     def _find(self, entry: dict[str, str]) -> str:
         """An input, as it was named from here, or where it was."""

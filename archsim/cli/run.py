@@ -1,12 +1,10 @@
 """Runs a config script, and turns whatever goes wrong in it into one message."""
 
 import sys
-import traceback
 import types
-from importlib import resources
 from pathlib import Path
 
-import archsim
+from archsim.cli.blame import SHIPPED, users_line
 from archsim.cli.command_line import CommandLine
 from archsim.cli.extras import Debugging
 from archsim.cli.parser import COMMANDS
@@ -19,8 +17,6 @@ from archsim.core.errors import ArchsimError, ConfigError, UserError, suggestion
 from archsim.core.files import compile_python, is_file
 from archsim.io.guard import RESULT, current_guard, guarding
 from archsim.io.outdir import Outdir
-
-SHIPPED = Path(str(resources.files("archsim.configs")))
 
 
 def run_script(
@@ -91,25 +87,3 @@ def find_script(name: str) -> Path:
     if name.removeprefix("configs/") not in shipped:
         raise UserError(f"there is no script or command '{name}'{suggestion(name, [*shipped, *COMMANDS])}")
     return shipped[name.removeprefix("configs/")]
-
-
-def users_line(error: BaseException, innermost: bool) -> str:
-    """'file:line: ' for the last line of the user's own code that led to an error, if there is one.
-
-    With `innermost`, it is empty if our code ran after that line. Libraries' frames do not count either way.
-    """
-    package = Path(archsim.__file__).parent
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        if frame.name in ("__getitem__", "__setitem__"):  # They pass the caller's index on to numpy.
-            continue
-        if path.is_relative_to(package) or path.resolve().is_relative_to(SHIPPED) or path.suffix in (".pyx", ".pxd"):
-            if innermost:
-                break
-        elif not (frame.filename.startswith("<") or _in_library(path)):
-            return f"{frame.filename}:{frame.lineno}: "
-    return ""
-
-
-def _in_library(path: Path) -> bool:
-    return "site-packages" in path.parts or path.is_relative_to(Path(traceback.__file__).parent)

@@ -24,7 +24,7 @@ from archsim.core.files import is_file
 from archsim.core.simulation import ExitEvent
 from archsim.io.guard import current_guard, guarding
 from archsim.io.outdir import Outdir
-from archsim.machines.catalog import MACHINES
+from archsim.machines.catalog import MACHINES, machine_for
 from archsim.program.trace.container import is_program_trace
 from archsim.workloads.catalog import WORKLOADS
 
@@ -77,7 +77,7 @@ class ScriptParser(CommonParser):
             names[catalog.noun] = (usual or default) if names[catalog.noun] is None else names[catalog.noun]
             chosen = {catalog.noun: catalog.load(names[catalog.noun])} | chosen
         if "machine" in chosen and isinstance(work := chosen.get("workload", self._objects.get("workload")), Workload):
-            chosen["machine"] = chosen["machine"].running(work)
+            chosen["machine"] = machine_for(chosen["machine"], work)
         for noun, member in chosen.items():
             self._add_flags_of(member, f"{noun} {names[noun]}", noun)
         options = self.parse_all(args)

@@ -6,10 +6,11 @@ import re
 from pathlib import Path
 from typing import NoReturn
 
+from archsim.cli.blame import users_line
 from archsim.cli.command_line import CommandLine
 from archsim.cli.extras import Debugging
 from archsim.cli.parser import Parser, path_argument
-from archsim.cli.run import find_script, run_in_session, run_script, users_line
+from archsim.cli.run import find_script, run_in_session, run_script
 from archsim.cli.session import Session
 from archsim.config import units
 from archsim.config.checkpoint import Restoration

@@ -10,6 +10,8 @@ from archsim.config.simobject import SimObject
 from archsim.config.yaml_file import load_yaml
 from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.core.files import is_file
+from archsim.io.guard import current_guard
+from archsim.io.notices import announce_code
 
 S = TypeVar("S", bound=SimObject)
 MAX_BASES = 8
@@ -30,10 +32,17 @@ class Catalog(Generic[S]):
     def own_names(self) -> list[str]:
         return sorted([*self.classes, *self._shipped()])
 
-    def load(self, name: str) -> S:
-        """A new object, from a name in the catalog or the path of a file."""
+    def ships(self, path: Path) -> bool:
+        """Returns whether a file is one of those that come with archsim."""
+        return path.resolve().parent == self.library.resolve()
+
+    def load(self, name: str, named_by: str | Path | None = None) -> S:
+        """Returns a new object, from a name in the catalog or the path of a file.
+
+        `named_by` is the data file from which the name comes, if the user did not give it.
+        """
         try:
-            return self._load(name, Path(), 0)
+            return self._load(name, Path(), 0, named_by)
         except ValueError as error:
             raise ConfigError(str(error)) from None
 
@@ -41,7 +50,7 @@ class Catalog(Generic[S]):
         files = [p for p in self.library.iterdir() if p.suffix in (*_YAML, ".py") and p.name[0] != "_"]
         return {path.stem: path for path in files}
 
-    def _load(self, name: str, folder: Path, depth: int) -> S:
+    def _load(self, name: str, folder: Path, depth: int, named_by: str | Path | None) -> S:
         if depth > MAX_BASES:
             raise ValueError(f"'base' leads through more than {MAX_BASES} files, or in a circle")
         if name in self.classes:
@@ -61,7 +70,12 @@ class Catalog(Generic[S]):
                 raise ValueError(f"{path}: there is no such file")
             raise ValueError(f"there is no {self.noun} {excerpt(name)}{suggestion(name, self.names())}")
         if path.suffix.lower() != ".py":
-            return load_yaml(path, lambda base, beside: self._load(base, beside, depth + 1))
+            return load_yaml(
+                path, lambda base, beside: self._load(base, beside, depth + 1, path), shipped=self.ships(path)
+            )
         if self.load_python is None:
             raise ValueError(f"{path}: a {self.noun} is a name or a YAML file; wire one by hand in a script")
+        current_guard().note_input(path)
+        if named_by and not self.ships(path):
+            announce_code(path, named_by)
         return self.load_python(path)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
 from archsim.config import units
 from archsim.config.parameter import REQUIRED, Parameter, ValueType
-from archsim.config.simobject import SimObject, simobject_class
+from archsim.config.simobject import SimObject, class_named_by_user, simobject_class
 from archsim.core.errors import suggestion
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ def _object_type(holds: Callable[[], type[S]]) -> ValueType[S]:
         cls = holds()
         value = cls.coerce(value)
         if isinstance(value, str):
-            value = simobject_class(value.removesuffix("()"), cls)()
+            value = class_named_by_user(value.removesuffix("()"), cls)()
         if isinstance(value, cls):
             return value
         if isinstance(value, type) and issubclass(value, cls):
@@ -53,6 +54,11 @@ def _object_type(holds: Callable[[], type[S]]) -> ValueType[S]:
         raise ValueError(f"expected an object of type {cls.__name__}, not {type(value).__name__}")
 
     return ValueType("TYPE", parse, lambda value: value.path(), holds=holds)
+
+
+def _declare_by_name(name: str, declaring_module: str | None) -> Declare[Any]:
+    """The class is looked up on first use, since it may be defined further down."""
+    return Declare(_object_type(lambda: simobject_class(name, SimObject, declaring_module)))
 
 
 class _Param:
@@ -100,7 +106,7 @@ class _Param:
     def __getattr__(self, name: str) -> Declare[Any]:
         if name.startswith("_"):
             raise AttributeError(name)
-        return Declare(_object_type(lambda: simobject_class(name, SimObject)))
+        return _declare_by_name(name, declaring_module=sys._getframe(1).f_globals.get("__name__"))
 
 
 class _VectorParam:
@@ -112,7 +118,10 @@ class _VectorParam:
         return Declare(kind, vector=True)
 
     def __getattr__(self, name: str) -> Declare[tuple[Any, ...]]:
-        return Declare(getattr(Param, name).value_type, vector=True)
+        if name.startswith("_") or name in vars(_Param):
+            return Declare(getattr(Param, name).value_type, vector=True)
+        single = _declare_by_name(name, declaring_module=sys._getframe(1).f_globals.get("__name__"))
+        return Declare(single.value_type, vector=True)
 
 
 Param = _Param()

@@ -22,6 +22,7 @@ class RunRecord:
         self._sources: dict[str, str] = {}  # For objects whose class is not ours: its file or its module.
         self._modules: dict[str, str] = {}  # The files of those modules that are not installed.
         self._command: list[str] | None = None
+        self._from_script: list[str] = []  # The objects whose class the script defines.
         self._add_input(self._restore)
         for member in objects:
             for path in input_files(member):
@@ -31,6 +32,7 @@ class RunRecord:
                 self._sources[member.path()] = source
                 self._add_input(source)
             elif module == "__main__":
+                self._from_script.append(member.path())
                 self._command = list(sys.argv)  # Only the script itself can define that class again.
                 self._add_input(self._command[0])
             elif not module.startswith("archsim."):
@@ -50,6 +52,7 @@ class RunRecord:
             "sources": self._sources,
             "modules": self._modules,
             "command": self._command,
+            **({"from_script": self._from_script} if self._command else {}),
             "steps": [*self.steps, (stop, "stop")],
         }
 

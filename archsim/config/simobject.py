@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
-from weakref import WeakValueDictionary
 
 from archsim.config import plugins
 from archsim.config.parameter import Parameter
@@ -17,32 +17,62 @@ from archsim.config.trace_point import TracePoint
 from archsim.core.component import Component
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import Simulation
+from archsim.io.notices import notify
 from archsim.stats.invariants import Invariant
 from archsim.stats.kinds import Statistic
 
 S = TypeVar("S", bound="SimObject")
 _RESERVED = ("type", "name", "path")
-_CLASSES: WeakValueDictionary[str, type[SimObject]] = WeakValueDictionary()
+_CLASSES: dict[str, list[weakref.ref[type[SimObject]]]] = {}  # Those of each name, the newest first.
 
 
-def simobject_class(name: str, base: type[S]) -> type[S]:
-    """The subclass of `base` with this name. Raises ValueError if there is none."""
-    offered = plugins.offered("object") if name not in _CLASSES else {}
-    if name in offered:
-        _CLASSES[name] = plugins.load(offered[name], SimObject)
-    fitting = {known: cls for known, cls in _CLASSES.items() if issubclass(cls, base) and not is_abstract(cls)}
-    if name not in fitting:
-        raise ValueError(
-            f"there is no {base.__name__} called '{name}'{suggestion(name, {*fitting, *offered} - {name})}"
-        )
-    return fitting[name]
+def simobject_class(name: str, base: type[S], module: str | None = None) -> type[S]:
+    """Returns the subclass of `base` with this name, or raises ValueError.
+
+    Of several, it takes the one that `module` defines, or else archsim's own, or a plugin's, or the newest. So a
+    class that a script defines never changes what a preset means.
+    """
+    candidates = _concrete_classes(name, base)
+    preferred = [cls for cls in candidates if cls.__module__ == module]
+    preferred += [cls for cls in candidates if is_built_in(cls)]
+    if preferred:
+        return preferred[0]
+    if entry := plugins.offered("object").get(name):
+        offered: type[S] = plugins.load(entry, SimObject)
+        if issubclass(offered, base) and not is_abstract(offered):
+            return offered
+    if not candidates:
+        hint = suggestion(name, set(simobject_names(base)) - {name})
+        raise ValueError(f"there is no {base.__name__} called '{name}'{hint}")
+    return candidates[0]
+
+
+def class_named_by_user(name: str, base: type[S]) -> type[S]:
+    """Does as `simobject_class`, and warns if the user may have meant a class of their own with that name."""
+    chosen = simobject_class(name, base)
+    for cls in _concrete_classes(name, base):
+        if is_built_in(chosen) and not is_built_in(cls):
+            notify(f"'{name}' is archsim's own class, not the one in {cls.__module__}; rename that one to select it")
+    return chosen
 
 
 def simobject_names(base: type[SimObject], with_plugins: bool = True) -> list[str]:
     """Of the subclasses of `base`, and of all plugins' objects, which are not loaded to find out what they are."""
-    fitting = [name for name, cls in _CLASSES.items() if issubclass(cls, base) and not is_abstract(cls)]
+    fitting = [name for name in list(_CLASSES) if _concrete_classes(name, base)]
     offered = plugins.offered("object") if with_plugins else {}
-    return [*fitting, *(name for name in offered if name not in _CLASSES)]
+    return [*fitting, *(name for name in offered if not _classes_named(name))]
+
+
+def is_built_in(cls: type[SimObject]) -> bool:
+    return cls.__module__.startswith("archsim.")
+
+
+def _classes_named(name: str) -> list[type[SimObject]]:
+    return [cls for reference in _CLASSES.get(name, ()) if (cls := reference())]
+
+
+def _concrete_classes(name: str, base: type[S]) -> list[type[S]]:
+    return [cls for cls in _classes_named(name) if issubclass(cls, base) and not is_abstract(cls)]
 
 
 def is_abstract(cls: type[SimObject]) -> bool:
@@ -75,7 +105,7 @@ class SimObject:
     _simulation: Simulation | None = None
 
     def __init_subclass__(cls) -> None:
-        _CLASSES[cls.__name__] = cls
+        _CLASSES[cls.__name__] = [weakref.ref(each) for each in (cls, *_classes_named(cls.__name__))]
         inherited = {n: p for base in reversed(cls.__mro__[1:]) for n, p in vars(base).items()}
         parameters = {n: p for n, p in inherited.items() if isinstance(p, Parameter)}
         for name, value in list(vars(cls).items()):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import yaml
 
 from archsim.config.parameter import Parameter
-from archsim.config.simobject import SimObject, simobject_class
+from archsim.config.simobject import SimObject, class_named_by_user, simobject_class
 from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
 from archsim.core.files import is_file, read_text
 from archsim.io.guard import TextFromFile, current_guard
@@ -20,7 +20,7 @@ _NULL = "tag:yaml.org,2002:null"
 _Entries = dict[str, tuple[yaml.Node, yaml.Node]]
 
 
-def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
+def load_yaml(path: Path, resolve_base: Callable[[str, Path], S], shipped: bool = False) -> S:
     """The object that a file describes: the one its `base` names, with the file's other keys applied.
 
     `resolve_base` gets the name and this file's folder, and raises ValueError if it knows no such thing.
@@ -39,7 +39,7 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S]) -> S:
         target = resolve_base(text_of(path, key, value), path.parent)
     except ValueError as error:
         raise error_at(path, key, str(error)) from None
-    _apply(path, target, entries)
+    _apply(path, target, entries, shipped)
     target.__doc__ = description or target.__doc__
     return target
 
@@ -48,21 +48,37 @@ def read_document(path: Path) -> yaml.Node:
     current_guard().note_input(path)
     text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH and event.start_mark:
-                raise InputError(path, event.start_mark.line + 1, f"it nests more than {MAX_DEPTH} deep")
-        document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+        _check_events(path, text)
+        documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != _NULL]
     except yaml.MarkedYAMLError as error:
         tab = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise InputError(path, line, f"this is not valid YAML: {error.problem}{tab}") from None
+        context = f"{error.context}, " if error.context else ""  # PyYAML splits its sentence in two.
+        raise InputError(path, line, f"this is not valid YAML: {context}{error.problem}{tab}") from None
     except yaml.YAMLError:
         raise InputError(path, None, "this is not valid YAML: it holds a control character") from None
-    if document is None:
+    if not documents:
         raise InputError(path, None, "the file is empty")
+    if len(documents) > 1:
+        raise error_at(path, documents[1], "a second YAML document starts here, after '---'; a file holds only one")
+    document: yaml.Node = documents[0]
     return document
+
+
+def _check_events(path: Path, text: str) -> None:
+    """Refuses nesting that would exhaust the stack, and escapes that name no character."""
+    loader = yaml.SafeLoader(text)
+    depth = 0
+    try:
+        while event := loader.get_event():  # type: ignore[no-untyped-call]
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise InputError(path, event.start_mark.line + 1, f"it nests more than {MAX_DEPTH} deep")
+            if isinstance(event, yaml.ScalarEvent):
+                event.value.encode(errors="surrogateescape")
+    except (ValueError, OverflowError):
+        cause = "this is not valid YAML: an escape such as \\U names no character; write a path in single quotes"
+        raise InputError(path, loader.line + 1, cause) from None
 
 
 def entries_of(path: Path, node: yaml.Node) -> _Entries:
@@ -79,7 +95,7 @@ def entries_of(path: Path, node: yaml.Node) -> _Entries:
     return entries
 
 
-def _apply(path: Path, described: SimObject, entries: _Entries, depth: int = 0) -> None:
+def _apply(path: Path, described: SimObject, entries: _Entries, shipped: bool, depth: int = 0) -> None:
     """A part is described before the keys that are its flags, since its type decides which those are."""
     for name, (key, node) in sorted(entries.items(), key=lambda entry: entry[0] not in described._parameters):
         target = next((owner for owner in described.flag_owners() if name in owner._parameters), None)
@@ -94,10 +110,11 @@ def _apply(path: Path, described: SimObject, entries: _Entries, depth: int = 0) 
                 inner = entries_of(path, node)
                 if "type" in inner or name not in target._children:
                     cls = parameter.type.holds()
-                    named = simobject_class(text_of(path, *inner.pop("type")), cls) if "type" in inner else cls
+                    find_class = simobject_class if shipped else class_named_by_user
+                    named = find_class(text_of(path, *inner.pop("type")), cls) if "type" in inner else cls
                     if type(target._children.get(name)) is not named:
                         setattr(target, name, named())
-                _apply(path, getattr(target, name), inner, depth + 1)
+                _apply(path, getattr(target, name), inner, shipped, depth + 1)
             else:
                 value = _value(path, parameter, key, node)
                 setattr(target, name, value if value is None else parameter.parse(value))
@@ -117,6 +134,8 @@ def _value(path: Path, parameter: Parameter[Any], key: yaml.Node, node: yaml.Nod
             raise ValueError("it needs a value")
         return None
     text = text_of(path, key, node)
+    if parameter.type.is_path and not text:
+        raise ValueError("the name is empty")
     if not parameter.type.is_path or Path(text).is_absolute() or not is_file(path.parent / text):
         return text
     return f"{path.parent}/{text}"

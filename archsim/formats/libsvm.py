@@ -10,6 +10,7 @@ from archsim.core.files import text_chunks, whole_lines
 from archsim.core.host import memory_bytes
 from archsim.formats.libsvm_scanner import Scanner
 from archsim.formats.samples import Samples
+from archsim.io.notices import notify
 
 MAX_LINE_BYTES = 2**26
 MAX_FEATURES = 2**31 - 1
@@ -47,10 +48,20 @@ def _label_pair(
             raise InputError(path, None, f"every sample has the label {found[0]:g}, and training needs two")
         return found[0], found[1]
     if set(found) <= set(training):
+        if found == (1.0,) and training == (1.0, 2.0):  # In the other conventions, 1 is the positive class.
+            notify(
+                f"every label in {path} is 1, which in the training file's labels, 1 and 2, is the negative class; "
+                "if the two files spell their labels differently and +1 is meant, write 2"
+            )
         return training
     # The test file may follow another convention, if it leaves no doubt which.
     fitting = [pair for pair in _USUAL_LABELS if set(found) <= set(pair)]
     if len(fitting) == 1 and training in _USUAL_LABELS:
+        negative, positive = fitting[0]
+        notify(
+            f"{path} spells its labels differently from the training file: {negative:g} is taken for the "
+            f"training file's {training[0]:g}, and {positive:g} for its {training[1]:g}"
+        )
         return fitting[0]
     stranger = next(label for label in first_lines if label not in training)
     known = f"{training[0]:g} and {training[1]:g}"

@@ -16,7 +16,9 @@ from archsim.config.parameter import ValueType
 from archsim.config.simobject import SimObject
 from archsim.config.units import show_bandwidth, show_time
 from archsim.core.errors import excerpt
+from archsim.io.notices import notify
 
+MAX_NAMED = 5
 QUANTITIES = {"bandwidth": Param.Bandwidth("Of an edge"), "latency": Param.Latency("Of an edge")}
 
 
@@ -169,7 +171,19 @@ class GraphTopology(Topology):
 
     def build(self, endpoints: int) -> nx.Graph[Any]:
         graph = self.graph.copy()
+        self._warn_of_dead_ends(graph, endpoints)
         for _, _, edge in graph.edges(data=True):
             edge.setdefault("bandwidth", self.bandwidth)
             edge.setdefault("latency", self.latency)
         return graph
+
+    def _warn_of_dead_ends(self, graph: nx.Graph[Any], endpoints: int) -> None:
+        """A switch with one neighbour carries nothing. It is most often a misspelt name, whose edge is then lost."""
+        dead_ends = [node for node in graph if node not in range(endpoints) and len(set(graph[node]) - {node}) < 2]
+        if dead_ends and endpoints > 1:
+            names = ", ".join(excerpt(str(node)) for node in dead_ends[:MAX_NAMED])
+            more = f" and {len(dead_ends) - MAX_NAMED} more" if len(dead_ends) > MAX_NAMED else ""
+            notify(
+                f"{self}.graph has nodes that lead nowhere, so their edges carry nothing: {names}{more}; "
+                f"the endpoints are 0 to {endpoints - 1}, and any other node is a switch"
+            )

@@ -20,7 +20,7 @@ class Difference(NamedTuple):
     @property
     def change(self) -> float:
         """(new - old) / |old|, and infinite where that has no meaning."""
-        if self.old is None or self.new is None or not self.old or not math.isfinite(self.new - self.old):
+        if self.old is None or self.new is None or not self.old or not _finite_difference(self.new, self.old):
             return math.inf
         return (self.new - self.old) / abs(self.old)
 
@@ -40,10 +40,14 @@ def differences(old: Dumps, new: Dumps, rtol: float = 0.0, ignore: Sequence[str]
     return sorted(found, key=lambda difference: (difference.dump, -abs(difference.change)))
 
 
+def _finite_difference(a: float, b: float) -> bool:
+    return math.isfinite(float(a) - float(b))  # The difference of two whole numbers might not fit in a float.
+
+
 def _same(a: float, b: float, rtol: float) -> bool:
     if a == b or (math.isnan(a) and math.isnan(b)):
         return True
-    return math.isfinite(a - b) and abs(a - b) <= rtol * max(abs(a), abs(b))
+    return _finite_difference(a, b) and abs(a - b) <= rtol * max(abs(a), abs(b))
 
 
 def format_differences(found: Sequence[Difference], numbered: bool = False) -> str:

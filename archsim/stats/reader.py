@@ -36,7 +36,7 @@ def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:
         dumps = [{n: math.nan if v is None else _number(str(v)) for n, v in d.items()} for d in document["dumps"]]
     except json.JSONDecodeError as error:
         raise InputError(path, error.lineno, f"this is not valid JSON: {error.msg}") from None
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
         raise InputError(path, None, "this is not a stats.json that archsim wrote") from None
     if not dumps or not all(dumps):
         raise InputError(path, None, "the file holds no statistics")
@@ -69,6 +69,8 @@ def _read_blocks(path: str | Path, text: str) -> list[dict[str, float]]:
                 dumps[-1].update(_values(name, words[1:]))
             except (ValueError, IndexError):
                 raise InputError(path, number, f"expected a name and a number, not {excerpt(line)}") from None
+            except OverflowError:
+                raise InputError(path, number, f"the value of {excerpt(name)} is too large for a float") from None
     if seen is not None:
         raise InputError(path, number, "the file is cut off: its last dump has no end marker")
     if not dumps:
@@ -84,7 +86,11 @@ def _values(name: str, words: list[str]) -> Iterator[tuple[str, float]]:
 
 
 def _number(word: str) -> float:
+    """Raises OverflowError for a number beyond a float's range, which could not be compared."""
+    value = float(word)
+    if math.isinf(value) and any(map(str.isdigit, word)):
+        raise OverflowError
     try:
         return int(word)
     except ValueError:
-        return float(word)
+        return value

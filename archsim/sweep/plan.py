@@ -17,6 +17,7 @@ from archsim.config import units
 from archsim.config.yaml_file import entries_of, error_at, read_document, text_of
 from archsim.core.errors import UserError, excerpt, suggestion
 from archsim.core.files import digest, is_file
+from archsim.io.notices import announce_code
 
 FORMAT_VERSION = 1
 MAX_POINTS = 10_000
@@ -144,6 +145,9 @@ def read_plan(path: Path, arguments: list[str]) -> tuple[Plan, str | None]:
             plan.vary(key.value, texts if listed else split_values(texts[0]), path.parent)
         except UserError as error:
             raise error_at(path, key, str(error)) from None
+    for name in (plan.command[0], *(setting.value for axis in (plan.fixed, *plan.axes) for setting in axis)):
+        if name.lower().endswith(".py") and is_file(name):
+            announce_code(name, path)
     return plan, text_of(path, *entries["repeats"]) if "repeats" in entries else None
 
 

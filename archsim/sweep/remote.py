@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import pickle
+import queue
 import re
 import subprocess
 import sys
 import threading
 import uuid
 import warnings
-from collections.abc import Generator, Mapping
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from hashlib import sha256
 from itertools import islice
@@ -26,12 +28,16 @@ from archsim.core.errors import UserError
 from archsim.core.files import read_text
 from archsim.core.host import end_with
 from archsim.io.failures import writing
+from archsim.io.notices import notify
 from archsim.io.scratch import Scratch
 from archsim.sweep.inputs import source_digest
 from archsim.sweep.job import NAMING_FILES, Digests, Job, RunScript, run_job
 from archsim.sweep.processes import Failure, in_processes
 
 CONNECT_SECONDS = 10
+SECONDS_BETWEEN_CHECKS = 0.2
+SECONDS_TO_CLOSE = 2
+_DASKS_LOGGERS = ("distributed", "distributed.client", "tornado", "asyncio")
 _thread = threading.local()
 
 
@@ -49,40 +55,79 @@ class Cluster:
         except ImportError:
             raise UserError("--scheduler needs Dask: pip install 'archsim[cluster]'") from None
         self._dask: Any = distributed
-        try:
-            self._client = self._dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError) as error:
-            raise UserError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-        if not self._client.nthreads():
-            print(f"archsim: the scheduler at {address} has no workers yet; waiting for one", file=sys.stderr)
+        self._address = address
         self._sent: dict[str, Any] = {}
+        self._resources = ExitStack()
+        self._resources.enter_context(_without_dasks_reports())
+        try:
+            self._connect()
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        self._client.close()
+        self._resources.close()
 
     def run(
         self, run: RunScript, jobs: Mapping[str, Job], at_once: int | None
     ) -> Generator[tuple[str, Digests | Failure], None, None]:
         waiting, names = iter(jobs.items()), dict[str, str]()
-        ending = self._dask.as_completed(loop=self._client.loop)
+        ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
         while True:
             for name, job in islice(waiting, (at_once or len(jobs)) - len(names)):
                 parcel = Parcel(run, job, Path.cwd(), source_digest())
                 contents = [self._send(*item) for item in job.inputs.items()]
-                future = self._client.submit(work, pickle.dumps(parcel), *contents, pure=False)
+                future = self._submit(work, pickle.dumps(parcel), *contents, pure=False)
                 names[future.key] = name
-                ending.add(future)
+                future.add_done_callback(ended.put)
             if not names:
                 return
-            future = next(ending)
+            future = self._next_of(ended)
             name = names.pop(future.key)
             try:
-                outcome, files = future.result()
+                outcome, files = future.result(timeout=CONNECT_SECONDS)
             except Exception as error:  # Dask's own, such as KilledWorker, or whatever the worker raised.
+                self._require_scheduler()
                 outcome, files = Failure(f"the cluster could not run it: {type(error).__name__}: {error}"), {}
             future.release()  # Or Dask would compute it again when its worker dies.
             _write(jobs[name].folder, files)
             yield name, outcome
+
+    def _connect(self) -> None:
+        try:
+            self._client = self._dask.Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._resources.callback(self._disconnect)
+            versions = self._client.get_versions()
+        except Exception as error:  # A scheduler of a distant version can fail in any way.
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise UserError(f"cannot reach a Dask scheduler of this version at {self._address}: {cause}") from None
+        self._scheduler_stream = self._client.scheduler_comm
+        _require_same_dask(versions)
+        if not versions["workers"]:
+            notify(f"the scheduler at {self._address} has no workers yet; waiting for one")
+
+    def _disconnect(self) -> None:
+        with suppress(Exception):  # Without a scheduler, closing can time out, and there is nothing left to close.
+            self._client.close(timeout=SECONDS_TO_CLOSE)
+
+    def _require_scheduler(self) -> None:
+        """Dask would try to connect again, but a scheduler that comes back has forgotten the points."""
+        if self._client.status != "running" or self._client.scheduler_comm is not self._scheduler_stream:
+            raise UserError(f"lost the Dask scheduler at {self._address}; the finished points are kept, so run again")
+
+    def _submit(self, *call: Any, **options: Any) -> Any:
+        try:
+            return self._client.submit(*call, **options)
+        except Exception:
+            self._require_scheduler()
+            raise
+
+    def _next_of(self, ended: queue.SimpleQueue[Any]) -> Any:
+        while True:
+            try:
+                return ended.get(timeout=SECONDS_BETWEEN_CHECKS)
+            except queue.Empty:
+                self._require_scheduler()
 
     def _send(self, name: str, digest: str) -> Any:
         """As a task, which the scheduler keeps. Scattered data would die with its worker."""
@@ -90,8 +135,34 @@ class Cluster:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 key = f"input-{uuid.uuid4().hex}"
-                self._sent[digest] = self._client.submit(bytes, Path(name).read_bytes(), key=key)
+                self._sent[digest] = self._submit(bytes, Path(name).read_bytes(), key=key)
         return self._sent[digest]
+
+
+@contextmanager
+def _without_dasks_reports() -> Iterator[None]:
+    """Dask logs tracebacks and warns with tables where the sweep has one message of its own."""
+    loggers = {logger: logger.level for logger in map(logging.getLogger, _DASKS_LOGGERS)}
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="distributed")
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)
+
+
+def _require_same_dask(versions: Mapping[str, Any]) -> None:
+    """Dask sends its own objects as pickles, so its versions must be equal."""
+    workers = {f"the worker at {address}": found for address, found in versions["workers"].items()}
+    for who, found in {"the scheduler": versions["scheduler"], **workers}.items():
+        for package in ("dask", "distributed"):
+            theirs = found["packages"].get(package)
+            ours = versions["client"]["packages"][package]
+            if theirs != ours:
+                raise UserError(f"{who} has {package} {theirs}, and this host has {ours}; install the same version")
 
 
 def work(packed: bytes, *contents: bytes) -> tuple[Digests | Failure, dict[str, bytes]]:
@@ -137,7 +208,7 @@ class _Mirror:
             try:
                 text = before = read_text(path, MAX_BYTES)
                 tokens = list(yaml.scan(text, yaml.SafeLoader))
-            except (UserError, yaml.YAMLError):
+            except (UserError, yaml.YAMLError, ValueError, OverflowError):
                 return  # It is a script's own, or the run will say what is wrong with it.
             for token in reversed(tokens):
                 if isinstance(token, yaml.ScalarToken) and self._is_mirrored(token.value):
