@@ -26,6 +26,8 @@ def main(keys: Array[int], counts: Array[int], threads_per_nodelet: int = 16) ->
 
 
 def setup(memory: Memory, size: int = 100_000, bins: int = 256) -> dict[str, Any]:
+    memory.require_room(size, "keys")
+    memory.require_room(bins, "bins", minimum=1)
     return {
         "keys": memory.striped(np.arange(size) ** 2 % 1_000_003 % bins),
         "counts": memory.striped(np.zeros(bins, int)),

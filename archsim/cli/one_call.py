@@ -14,6 +14,7 @@ from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import ExitCause, Simulation
 from archsim.io.guard import guarding
 from archsim.machines.catalog import MACHINES, machine_for
+from archsim.machines.footprint import require_room_for_caches
 from archsim.machines.machine import Machine
 from archsim.stats.recorder import Values
 from archsim.workloads.catalog import WORKLOADS
@@ -51,6 +52,7 @@ def run(
     for path, value in (params or {}).items():
         set_parameter(root, path, value)
     limit = parse_tick("max_tick", None if max_tick is None else str(max_tick), root)
+    require_room_for_caches(root)
     instance = Instance(root)
     if Simulation.simulate(instance, limit).cause is ExitCause.INTERRUPT:  # No script's session is involved.
         raise KeyboardInterrupt

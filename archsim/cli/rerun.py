@@ -22,7 +22,7 @@ from archsim.core.errors import InputError
 from archsim.core.events import LAST_TICK
 from archsim.core.files import compile_python, file_digest, read_text
 from archsim.core.version import VERSION
-from archsim.io.notices import announce_code
+from archsim.io.notices import announce_code, notify
 from archsim.workloads.catalog import WORKLOADS
 from archsim.workloads.kernel_file import load_workload_file
 
@@ -124,5 +124,11 @@ class Record:
         for path, digest in found.items():
             if digest == entry["sha256"]:
                 return path
+        shipped = WORKLOADS.library / Path(entry["path"]).name
+        recorded = Path(entry["absolute"])
+        if shipped.is_file() and (WORKLOADS.ships(recorded) or recorded.parent.name == "workload_library"):
+            if file_digest(shipped) != entry["sha256"]:
+                notify(f"{shipped.name} comes with archsim, and has changed since that run; numbers may differ")
+            return str(shipped)
         cause = "has changed since that run" if any(found.values()) else "is missing"
         raise InputError(self._path, None, f"the input {entry['path']} ({entry['absolute']}) {cause}")

@@ -18,6 +18,7 @@ from archsim.core.simulation import ExitCause
 from archsim.io.guard import RESULT, current_guard
 from archsim.io.outdir import MANIFEST, Outdir
 from archsim.io.staging import StagedFile
+from archsim.machines.footprint import require_room_for_caches
 
 _RESULTS_OF_EVERY_RUN = ("stats.txt", "stats.json", "config.ini", "config.json", "config.dot", "summary.json", MANIFEST)
 
@@ -61,6 +62,7 @@ class Session:
                 apply_override(root, assignment)
             except ConfigError as error:
                 raise UserError(str(error)) from None  # The flag is at fault, and no line of the script.
+        require_room_for_caches(root)
         number = self.started_count + 1
         self._trace_paths.place(root, number)
         for name in _result_files(root):

@@ -51,10 +51,11 @@ def read_document(path: Path) -> yaml.Node:
         _check_events(path, text)
         documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != _NULL]
     except yaml.MarkedYAMLError as error:
-        tab = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "'\\t'" in str(error.problem):
+            raise InputError(path, line, "this is not valid YAML: indent with spaces, not tabs") from None
         context = f"{error.context}, " if error.context else ""  # PyYAML splits its sentence in two.
-        raise InputError(path, line, f"this is not valid YAML: {context}{error.problem}{tab}") from None
+        raise InputError(path, line, f"this is not valid YAML: {context}{error.problem}") from None
     except yaml.YAMLError:
         raise InputError(path, None, "this is not valid YAML: it holds a control character") from None
     if not documents:

@@ -6,6 +6,7 @@ from archsim.config.proxy import Proxy
 from archsim.config.system import System, Workload
 from archsim.core.errors import ConfigError
 from archsim.machines.channel import MachineOfChannels
+from archsim.machines.footprint import require_room_for_channels
 from archsim.machines.machine import Machine
 from archsim.machines.nodelet_cluster import NodeletCluster
 from archsim.net.message_network import MessageNetwork
@@ -41,6 +42,7 @@ class NodeletMachine(MachineOfChannels):
             )
         if not isinstance(self.nodelet._values["clock"], Proxy):
             raise ConfigError("a machine's clock is its own parameter 'clock', not one of its nodelet's")
+        require_room_for_channels(self.nodelets * self.channels, monitored=self.monitor is not None)
         nodelets = [self.nodelet.clone() for _ in range(self.nodelets)]
         for nodelet in nodelets:
             nodelet.cores = self.cores or nodelet.cores

@@ -73,6 +73,16 @@ class Memory:
         """How many places (nodelets) the machine has."""
         return len(self._capacities)
 
+    def require_room(self, words: int, what: str, minimum: int = 0) -> None:
+        """Refuses an array's length before the host computes its values, which may take all the host's memory.
+
+        `what` names the words in the message, as in `require_room(size, "keys")`.
+        """
+        if not minimum <= words <= MAX_WORDS:
+            raise ConfigError(f"{self._owner}: there can be {minimum} to {MAX_WORDS:,} {what}, not {words:,}")
+        size = self._host_bytes + 2 * words * WORD_BYTES  # The values, and their copy in simulated memory.
+        require_memory(size, f"{self._owner}, with {words:,} {what},")
+
     def local(self, values: ArrayLike, place: int = 0) -> SimArray:
         """All at one place."""
         if not isinstance(place, numbers.Integral):

@@ -148,7 +148,14 @@ def read_plan(path: Path, arguments: list[str]) -> tuple[Plan, str | None]:
     for name in (plan.command[0], *(setting.value for axis in (plan.fixed, *plan.axes) for setting in axis)):
         if name.lower().endswith(".py") and is_file(name):
             announce_code(name, path)
-    return plan, text_of(path, *entries["repeats"]) if "repeats" in entries else None
+    if "repeats" not in entries:
+        return plan, None
+    repeats = text_of(path, *entries["repeats"])
+    try:
+        _whole("repeats", repeats, 1)
+    except UserError as error:
+        raise error_at(path, entries["repeats"][0], str(error)) from None
+    return plan, repeats
 
 
 def _beside(folder: Path, text: str) -> str:

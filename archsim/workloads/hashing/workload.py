@@ -9,6 +9,7 @@ import numpy as np
 
 from archsim.config.param import Param
 from archsim.core.errors import ConfigError, SimulationError
+from archsim.core.host import require_memory
 from archsim.program import Launch, Memory, ProgramWorkload
 from archsim.program.accounts import Accounts
 from archsim.stats.kinds import Formula, Scalar, Window, ratio
@@ -18,6 +19,8 @@ from archsim.workloads.hashing.entries import ABSENT, VALUE_BITS, key_of
 from archsim.workloads.hashing.experiment import ANSWER_BITS, Plan, wanted, with_chains, with_cuckoo
 
 LINE_WORDS = 8
+_HOST_BYTES_PER_KEY = 130  # Most of these are for the check against a dict, which comes only at the end.
+_HOST_BYTES_PER_LOOKUP = 24
 _SLOTS, _DISPLACEMENTS, _CHAINED_LOAD = 4, 500, 0.95  # If they are not given.
 
 
@@ -70,10 +73,12 @@ class Cuckoo(ProgramWorkload):
 
     def load(self, memory: Memory) -> Launch:
         self._homeless = self._counted = 0
-        self._answers = np.full(self.lookups, ABSENT - 1)
         self._salt = self.simulation.stream(f"{self.path()}.keys") % 2**38
         load = self.load_factor or (1 if self.table == "cuckoo" else _CHAINED_LOAD)
         plan = Plan(self._salt, max(1, round(load * self.capacity)), self.lookups, self.threads)
+        size = plan.keys * _HOST_BYTES_PER_KEY + self.lookups * _HOST_BYTES_PER_LOOKUP
+        require_memory(size, f"{self}, with {plan.keys:,} keys and {self.lookups:,} lookups,")
+        self._answers = np.full(self.lookups, ABSENT - 1)
         empty = np.zeros(self.capacity, int)
         if self.table == "chaining":
             most_nodes = min(plan.keys, 2 * plan.keys // min(memory.places, self.capacity) + 64)

@@ -14,6 +14,7 @@ from archsim.core.host import require_memory
 from archsim.formats.libsvm import BYTES_PER_FEATURE, MAX_FEATURES, read_libsvm
 from archsim.formats.samples import Samples
 from archsim.program import ProgramWorkload
+from archsim.program.memory import WORD_BYTES
 from archsim.workloads.svm.placement import MODEL_PLACEMENTS, SAMPLE_PLACEMENTS
 from archsim.workloads.svm.ring.cluster import MAX_CLUSTERS
 from archsim.workloads.svm.synthetic import SHAPES, Shape, synthesize
@@ -22,6 +23,8 @@ THREADS_PER_PLACE = 32
 SYNTHETIC = "synthetic:"  # Before a shape's name, to tell it from a file's.
 _SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
 _HOST_BYTES_PER_NON_ZERO = 40
+_HOST_BYTES_PER_THREAD = 24
+_HOST_BYTES_PER_EPOCH = 90
 _OWN_PARAMETERS = {
     "hogwild": (),
     "buckwild": ("bits", "weight_limit"),
@@ -129,6 +132,10 @@ class Options(ProgramWorkload):
         needed = threads + min(threads, places) + 1
         if needed > self.max_threads:
             raise ConfigError(f"{self}.threads = {threads} needs a max_threads of {needed:,} or more")
+        require_memory(threads * _HOST_BYTES_PER_THREAD, f"{self}, with {threads:,} threads,")
+        if self.algorithm == "hogwild++":  # Each cluster holds a step and a stride for every epoch.
+            size = self.epochs * (_HOST_BYTES_PER_EPOCH + 2 * WORD_BYTES * clusters)
+            require_memory(size, f"{self}, with {self.epochs:,} epochs of hogwild++,")
         tau1 = 200 * migrates if self.tau1 is None else self.tau1
         tau0, bits = self.tau0 or min(16, tau1 or 16), self.bits or 8
         if 0 < tau1 < tau0:

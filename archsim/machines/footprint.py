@@ -1,0 +1,24 @@
+"""Refuses a machine whose parts each fit in the host's memory, but not all of them together."""
+
+from archsim.config.system import Root
+from archsim.core.host import require_memory
+from archsim.mem.cache import MemSideCache
+from archsim.multicore.parts import CoherentCache
+
+# Host memory that was measured for each part. The figures are rounded down, so that no machine that fits is refused.
+BYTES_PER_CHANNEL = 8_000
+BYTES_PER_MONITOR = 200_000
+BYTES_PER_CACHE_LINE = 28
+
+
+def require_room_for_channels(channels: int, monitored: bool) -> None:
+    """Checks before the channels are built, since building tens of thousands takes minutes."""
+    size = channels * (BYTES_PER_CHANNEL + (BYTES_PER_MONITOR if monitored else 0))
+    require_memory(size, f"a machine of {channels:,} memory channels")
+
+
+def require_room_for_caches(root: Root) -> None:
+    caches = [member for member in root.descendants() if isinstance(member, (MemSideCache, CoherentCache))]
+    if len(caches) > 1:  # A single cache checks itself.
+        lines = sum(cache.size // max(cache.line_size, 1) for cache in caches)
+        require_memory(lines * BYTES_PER_CACHE_LINE, f"a machine of {len(caches):,} caches, with {lines:,} lines,")
