@@ -7,7 +7,6 @@ import bz2
 import gzip
 import lzma
 import sys
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -30,13 +29,6 @@ from archsim.io.guard import same_file
 from archsim.io.staging import new_file
 from archsim.mem.player import TracePlayer
 from archsim.program.trace.container import VERSION, is_program_trace, read_description
-
-_OPENERS: dict[str, Callable[[Path], AbstractContextManager[Any]]] = {
-    "": lambda path: path.open("wb"),
-    ".gz": lambda path: gzip.GzipFile(path, "wb", compresslevel=6, mtime=0),
-    ".bz2": lambda path: bz2.open(path, "wb"),  # noqa: SIM115
-    ".xz": lambda path: lzma.open(path, "wb", preset=1),  # noqa: SIM115
-}
 
 
 def trace_command(arguments: list[str]) -> int:
@@ -159,6 +151,18 @@ def _times(reader: TraceReader, census: Census) -> str:
     return f"{first:,} to {last:,} {unit}, ending at {brief_seconds(float(last * reader.unit))}{falls}"
 
 
+def _open_compressed(staged: Path, suffix: str) -> AbstractContextManager[Any]:
+    """Opens a file for writing, with the compression that the output's suffix asks for, if any."""
+    match suffix.lower():
+        case ".gz":
+            return gzip.GzipFile(staged, "wb", compresslevel=6, mtime=0)
+        case ".bz2":
+            return bz2.open(staged, "wb")
+        case ".xz":
+            return lzma.open(staged, "wb", preset=1)
+    return staged.open("wb")
+
+
 def _convert(options: argparse.Namespace) -> str:
     output = Path(options.output)
     for_output = options.to == "dramsim3"  # Then --trace-clock may be meant for the output alone.
@@ -168,8 +172,7 @@ def _convert(options: argparse.Namespace) -> str:
     if same_file(output, options.trace):
         raise UserError(f"{output} is the trace itself; give the output another name")
     encoder, written = TraceEncoder(options.to, reader.unit, options.cycle), 0
-    opener = _OPENERS.get(output.suffix.lower(), _OPENERS[""])
-    with new_file(output, "the converted trace") as staged, opener(staged) as file:
+    with new_file(output, "the converted trace") as staged, _open_compressed(staged, output.suffix) as file:
         file.write(encoder.start(Path(options.trace).name))
         for records in reader:
             try:

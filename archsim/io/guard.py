@@ -10,7 +10,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Guard:
         self._outputs: dict[Path, str] = {}  # Each with its role.
         self._output_folders: dict[Path, str] = {}  # Each with the role of an output below it.
         self._written: set[Path] = set()
+        self.cleanup = ExitStack()  # For staged files that a failed simulation would leave behind.
 
     def note_input(self, path: str | Path, successor: str | None = None) -> None:
         """Protects a file from all outputs, except one in the role `successor`, which is its next version.
@@ -114,9 +115,12 @@ def guarding() -> Iterator[Guard]:
     """Makes one guard serve all that happens inside. A command that runs within another shares the outer one's."""
     guard = current_guard()
     token = _current.set(guard)
+    outer_cleanup = guard.cleanup
     try:
-        yield guard
+        with ExitStack() as guard.cleanup:
+            yield guard
     finally:
+        guard.cleanup = outer_cleanup
         _current.reset(token)
 
 

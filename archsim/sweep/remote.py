@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import json
 import logging
 import os
@@ -94,17 +95,30 @@ class Cluster:
             yield name, outcome
 
     def _connect(self) -> None:
+        import asyncio  # Not at the top, so that a local sweep does not wait for it.
+
         try:
+            # A client that meets a scheduler of another version fails half-way, and then cannot be closed.
+            asking = asyncio.wait_for(self._scheduler_versions(), 2 * CONNECT_SECONDS)
+            _require_same_dask("the scheduler", asyncio.run(asking))
             self._client = self._dask.Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
             self._resources.callback(self._disconnect)
-            versions = self._client.get_versions()
-        except Exception as error:  # A scheduler of a distant version can fail in any way.
+            workers = self._client.get_versions()["workers"]
+        except UserError:
+            raise
+        except Exception as error:  # Whatever answers at that address can fail in any way.
             cause = " ".join(str(error).split()) or type(error).__name__
-            raise UserError(f"cannot reach a Dask scheduler of this version at {self._address}: {cause}") from None
+            raise UserError(f"cannot reach a Dask scheduler at {self._address}: {cause}") from None
         self._scheduler_stream = self._client.scheduler_comm
-        _require_same_dask(versions)
-        if not versions["workers"]:
+        for address, versions in workers.items():
+            _require_same_dask(f"the worker at {address}", versions)
+        if not workers:
             notify(f"the scheduler at {self._address} has no workers yet; waiting for one")
+
+    async def _scheduler_versions(self) -> Any:
+        security = self._dask.Security().get_connection_args("client")
+        async with self._dask.rpc(self._address, timeout=CONNECT_SECONDS, connection_args=security) as scheduler:
+            return await scheduler.versions()
 
     def _disconnect(self) -> None:
         with suppress(Exception):  # Without a scheduler, closing can time out, and there is nothing left to close.
@@ -154,15 +168,13 @@ def _without_dasks_reports() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _require_same_dask(versions: Mapping[str, Any]) -> None:
-    """Dask sends its own objects as pickles, so its versions must be equal."""
-    workers = {f"the worker at {address}": found for address, found in versions["workers"].items()}
-    for who, found in {"the scheduler": versions["scheduler"], **workers}.items():
-        for package in ("dask", "distributed"):
-            theirs = found["packages"].get(package)
-            ours = versions["client"]["packages"][package]
-            if theirs != ours:
-                raise UserError(f"{who} has {package} {theirs}, and this host has {ours}; install the same version")
+def _require_same_dask(who: str, versions: Mapping[str, Any]) -> None:
+    """Dask's messages change from one release to the next, so all its processes must have the same."""
+    for package in ("dask", "distributed"):
+        theirs = versions["packages"].get(package)
+        ours = importlib.metadata.version(package)
+        if theirs != ours:
+            raise UserError(f"{who} has {package} {theirs}, and this host has {ours}; install the same version")
 
 
 def work(packed: bytes, *contents: bytes) -> tuple[Digests | Failure, dict[str, bytes]]:

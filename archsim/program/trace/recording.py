@@ -15,7 +15,7 @@ import numpy as np
 
 from archsim.core.errors import UserError
 from archsim.io.failures import cause_of
-from archsim.io.guard import TRACE
+from archsim.io.guard import TRACE, current_guard
 from archsim.io.staging import StagedFile
 from archsim.program.bytecode import Modify, Op
 from archsim.program.compiler import Program
@@ -35,6 +35,7 @@ class Recording:
         resources = ExitStack()
         weakref.finalize(self, resources.close)
         resources.enter_context(self._staged)
+        current_guard().cleanup.callback(self._staged.close)
         with self._staged.file() as staged:
             self._file = resources.enter_context(staged.open("x+b", buffering=0))
             self._index = resources.enter_context(tempfile.TemporaryFile(dir=staged.parent, buffering=0))  # noqa: SIM115
