@@ -4,6 +4,7 @@ from pathlib import Path
 
 from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import UserError
+from archsim.core.files import file_digest
 from archsim.io.outdir import Outdir
 from archsim.report.page import write_page
 from archsim.report.results import holds_sweep
@@ -22,6 +23,7 @@ def report_command(arguments: list[str]) -> int:
     parser.add_argument("--stat", metavar="NAME", action="append", default=[], help="for a sweep: plot this statistic")
     options = parser.parse_all(arguments)
     folder = Path(options.outdir)
+    statistics = file_digest(folder / "stats.json")
     if holds_sweep(folder):
         page = sweep_page(folder, options.stat)
     elif options.stat:
@@ -35,6 +37,8 @@ def report_command(arguments: list[str]) -> int:
     with Outdir(folder, "the report") as outdir:
         with outdir.folder() as staged:
             write_page(page, staged, save)
+        if file_digest(folder / "stats.json") != statistics:
+            raise UserError(f"another run has replaced the results in {folder} meanwhile; ask for the report again")
         outdir.commit_report()
     print(folder / "report.html")
     return 0

@@ -309,3 +309,16 @@ class TestSweep:
         assert [f"trace_out={point}/data" in (point / "config.ini").read_text() for point in points] == [True, True]
         assert [(point / "data").is_file() for point in points] == [True, True]
         assert Path("data").read_text() == DATA
+
+
+def test_a_report_on_results_that_have_been_replaced_meanwhile_is_dropped(cli, monkeypatch):
+    pytest.importorskip("matplotlib")
+
+    def draw_slowly(page, folder, save):
+        (folder / "report.html").write_text("of the first run")
+        cli(*SVM)
+
+    cli(*GRAPH)
+    monkeypatch.setattr("archsim.cli.report.write_page", draw_slowly)
+    status, _, err = cli("report")
+    assert (status, "another run has replaced" in err, Path("m5out/report.html").exists()) == (2, True, False)
