@@ -39,14 +39,14 @@ def read_measurements(path: str | Path) -> list[Measurement]:
     """Any column but the required ones and the remarks is a flag, which an empty cell leaves alone."""
     current_guard().note_input(path)
     text = read_text(Path(path), MAX_BYTES)
-    first = next((line for line in text.splitlines() if line.strip()), "")
-    delimiter = first[4] if first.startswith("sep=") and len(first) == 5 else max(",;\t", key=first.count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(text), skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(path, reader.line_num, f"this is not CSV: {error}") from None
     rows = [(line, row) for line, row in rows if any(row) and not row[0].startswith(("#", "sep="))]
+    headers = (number for number, (_, row) in enumerate(rows) if set(_REQUIRED) <= set(map(str.lower, row)))
+    rows = rows[next(headers, 0) :]  # A spreadsheet may have a title above its header.
     if not 1 < len(rows) <= MAX_ROWS + 1:
         raise InputError(path, None, f"it needs a header and from 1 to {MAX_ROWS:,} measurements")
     names = [name.lower().replace("-", "_").replace(" ", "_") for name in rows[0][1]]
@@ -54,6 +54,15 @@ def read_measurements(path: str | Path) -> list[Measurement]:
         if names.count(name) != 1:
             raise InputError(path, rows[0][0], f"the header must have one column '{name}'")
     return [_measurement(path, line, names, row) for line, row in rows[1:]]
+
+
+def _delimiter(text: str) -> str:
+    """Returns the one that Excel's `sep=` line names, or else the commonest in the header."""
+    lines = [line for line in text.splitlines() if line.strip()] or [""]
+    if lines[0].startswith("sep=") and len(lines[0]) == 5:
+        return lines[0][4]
+    headers = (line for line in lines if not line.startswith("#") and all(name in line.lower() for name in _REQUIRED))
+    return max(",;\t", key=next(headers, lines[0]).count)
 
 
 def _measurement(path: str | Path, line: int, names: list[str], row: list[str]) -> Measurement:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from archsim.formats.measurements import read_measurements
+
 BEGIN, END = "---------- Begin Simulation Statistics ----------", "---------- End Simulation Statistics   ----------"
 KERNEL = "from archsim.objects import PingPong\nclass Short(PingPong):\n    trips = threads = 1\n"
 FILES = {
@@ -141,3 +143,9 @@ def test_doubtful_input_runs_with_one_warning(cli, arguments, warning):
 )
 def test_input_that_leaves_no_doubt_gets_no_warning(cli, flags):
     assert cli("-q", "se.py", *flags.split()) == (0, "", "")
+
+
+def test_a_table_of_measurements_may_have_a_title():
+    Path("titled.csv").write_text("Emu Chick, May, rack 2\n\nWorkload;Unit;Hardware;threads\npingpong;s;8.6;4\n")
+    (row,) = read_measurements("titled.csv")
+    assert (row.line, row.workload, row.flags, row.value) == (4, "pingpong", {"threads": "4"}, 8.6)
