@@ -38,6 +38,7 @@ class Guard:
         self._outputs: dict[Path, str] = {}  # Each with its role.
         self._output_folders: dict[Path, str] = {}  # Each with the role of an output below it.
         self._written: set[Path] = set()
+        self._writable: set[Path] = set()
         self.cleanup = ExitStack()  # For staged files that a failed simulation would leave behind.
 
     def note_input(self, path: str | Path, successor: str | None = None) -> None:
@@ -65,8 +66,7 @@ class Guard:
                     return
                 raise ConfigError(f"{path} cannot be {role}: it is not a regular file")
             self.require_replaceable(path, role)
-            if real.parent not in self._output_folders:
-                _require_writable(real.parent)
+            self.require_writable(real.parent)
         self._outputs[real] = role
         self._output_folders.update(dict.fromkeys(real.parents, role))
 
@@ -82,6 +82,13 @@ class Guard:
         for folder in real.parents:
             if folder in self._outputs:
                 raise ConfigError(f"{folder} would be both {self._outputs[folder]} and the folder of {role}")
+
+    def require_writable(self, folder: Path) -> None:
+        """Tries the nearest folder that exists, since permissions alone do not tell of a full or read-only disk."""
+        existing = real_path(next(path for path in (folder, *folder.parents) if path.exists()))
+        if existing not in self._writable:
+            Path(tempfile.mkdtemp(prefix=".staging-", dir=existing)).rmdir()
+            self._writable.add(existing)
 
     def is_in_use(self, path: Path) -> bool:
         """Returns whether the command reads or writes the file, which must then not be removed as stale."""
@@ -143,9 +150,3 @@ def replaces_input(path: str | Path, role: str) -> ConfigError:
 def _imported_files() -> list[Path]:
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
     return [real_path(file) for file in files if isinstance(file, str)]
-
-
-def _require_writable(folder: Path) -> None:
-    """Tries the nearest folder that exists, since permissions alone do not tell of a full or read-only disk."""
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    Path(tempfile.mkdtemp(prefix=".staging-", dir=existing)).rmdir()

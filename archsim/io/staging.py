@@ -50,9 +50,10 @@ class Staging:
                 folder.rmdir()
 
     def probe(self) -> None:
-        """Makes the destination, and finds out whether it can be written. A killed run then leaves no staging."""
-        with self.folder():
-            shutil.rmtree(self._root)
+        """Makes the destination, and finds out whether it can be written."""
+        with writing(self._description):
+            self.destination.mkdir(parents=True, exist_ok=True)
+            self._guard.require_writable(self.destination)
 
     @contextmanager
     def folder(self, subfolder: str = "") -> Iterator[Path]:
@@ -83,8 +84,8 @@ class Staging:
             listed = {os.path.normpath(name) for name in find_stale()}
             stale = [name for name in listed - set(names) if self._may_remove(name)]
             replaced = [name for name in names if os.path.lexists(self.destination / name)]
-            for name in replaced:
-                _flush_to_disk(self.path / name)
+            if len(names) == 1:  # Such as a checkpoint. Flushing all of a run's results would add 70 ms to each run.
+                _flush_to_disk(self.path / names[0])
             self._exchange(names, [*replaced, *stale])
             for name in stale:
                 self._remove_empty_folders(name)
@@ -178,6 +179,6 @@ def remove_abandoned(destination: Path) -> None:
 
 
 def _flush_to_disk(path: Path) -> None:
-    """Some file systems report a full disk only now, and a crash could otherwise leave neither file."""
+    """Without this, a power cut soon after the rename could leave neither the old file nor the new."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
