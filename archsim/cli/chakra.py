@@ -9,9 +9,9 @@ from pathlib import Path
 from archsim.cli.summary import table
 from archsim.cluster.graph_file import read_graph
 from archsim.core.errors import UserError
-from archsim.core.outdir import Outdir
 from archsim.formats.chakra.messages import COMM_TYPES, NodeType
 from archsim.formats.chakra.ranks import files_with, is_rank_file, read_trace
+from archsim.io.staging import Staging
 from archsim.workloads.chakra import extras
 from archsim.workloads.chakra.export import Export
 
@@ -60,12 +60,11 @@ def export_chakra(graph: str, output: str) -> str:
             raise UserError(f"{path} would pass for a part of the new trace; remove it, or give another prefix")
         if not path.is_file() or path.samefile(graph):
             raise UserError(f"{path} is {'the graph itself' if path.is_file() else 'not a regular file'}")
-    with Outdir(prefix.parent) as folder, folder.staging("") as stage:
-        stage.mkdir()
-        for name, content in zip(names, export.files(), strict=True):
-            (stage / name).write_bytes(content)
-        for name in names:
-            (stage / name).replace(folder.path / name)
+    with Staging(prefix.parent, "the Chakra trace", f"the Chakra trace to {output}") as staging:
+        with staging.folder() as staged:
+            for name, content in zip(names, export.files(), strict=True):
+                (staged / name).write_bytes(content)
+        staging.commit()
     files = str(prefix.parent / names[0]) + f" to {names[-1]}" * (len(names) > 1)
     return table([("wrote", f"{files}: {export.nodes:,} nodes, from a task graph to Chakra")])
 

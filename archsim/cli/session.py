@@ -109,7 +109,7 @@ class Session:
         instance, subfolder = self._unsaved.pop(number), _subfolder(number)
         notes = self._extras.pop(number).finish(instance)
         with self._outdir.folder(subfolder) as folder:
-            instance.save(folder)
+            instance.write_results(folder)
             summary = summarize(instance)
             (folder / "summary.json").write_text(summary.stored(), encoding="utf-8")
         self._summaries[number] = printed(summary, instance, self._outdir.name / subfolder, notes)

@@ -172,6 +172,9 @@ class GraphWorkload(Workload):
         """For gantt.json: the GPUs, each with its name, and how many iterations."""
         return {}, 0
 
+    def result_files(self) -> list[str]:
+        return ["gantt.json"]
+
     def write_results(self, folder: Path) -> None:
         if text := self._gantt.text(float(self.simulation.tick), self.layout.gpus):
             (folder / "gantt.json").write_text(text, "utf-8")
@@ -183,10 +186,6 @@ class GraphWorkload(Workload):
     def create(self, simulation: Simulation) -> Engine:
         self._tasks = self.make_tasks()
         self.refuse_unless(any(each.alone for each in self._tasks.collectives), "no collective runs alone", "symmetry")
-        if self.trace_out and Path(self.trace_out).resolve() in (
-            Path(p).resolve() for p in getattr(simulation, "inputs", ())
-        ):
-            raise ConfigError(f"{self}.trace_out is one of the run's inputs; give it another name")
         self._execution = self._prepare(self._tasks, simulation, lambda: simulation.end(self), True)
         self._gantt = Gantt(self._execution, self._tasks, *self.charted())
         return self._execution.engine

@@ -20,6 +20,8 @@ from archsim.core.current import make_current
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK
 from archsim.core.simulation import FINEST_TICK, ExitEvent, Simulation, tick_count
+from archsim.io.guard import RESULT, guarding
+from archsim.io.staging import Staging
 from archsim.stats.recorder import Recorder, Values
 from archsim.stats.writer import stats_json, stats_text
 
@@ -134,10 +136,16 @@ class Instance(Simulation):
 
     def save(self, folder: str | Path) -> None:
         """Writes stats.txt, stats.json, config.ini, config.json, config.dot and the objects' own files."""
+        with guarding() as guard, Staging(Path(folder), RESULT, f"results to {folder}") as staging:
+            self.record.note_inputs(guard)
+            with staging.folder() as staged:
+                self.write_results(staged)
+            staging.commit()
+
+    def write_results(self, folder: Path) -> None:
+        """Writes the files of `save` into a staging folder."""
         recorder = self._own_recorder()
         recorder.dump_if_changed()
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         for member in self.objects:
             own = folder / member.path() if member in self.workloads and len(self.workloads) > 1 else folder
             own.mkdir(exist_ok=True)

@@ -11,6 +11,7 @@ from archsim.config.run_files import guard_files, input_files
 from archsim.config.simobject import SimObject
 from archsim.core.files import file_digest
 from archsim.core.version import VERSION
+from archsim.io.guard import Guard
 
 
 class RunRecord:
@@ -55,6 +56,12 @@ class RunRecord:
             **({"from_script": self._from_script} if self._command else {}),
             "steps": [*self.steps, (stop, "stop")],
         }
+
+    def note_inputs(self, guard: Guard) -> None:
+        """Protects the inputs from results that are saved later, outside any command."""
+        for path, absolute in self._absolute.items():
+            if path != self._restore:
+                guard.note_input(absolute)
 
     def _add_input(self, path: str | None) -> None:
         if path and path not in self.inputs and (digest := file_digest(path)):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import archsim
+import archsim.objects
 from archsim.stats import read_stats
 
 RUN = """

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
-import archsim
+import archsim.objects
 from archsim.core.errors import UserError
 from archsim.io.locks import folder_lock
 from archsim.io.outdir import Outdir
+from archsim.machines.catalog import MACHINES
 
 SVM = ("se.py", "--nodelets", 1, "--samples", 4, "--features", 64, "--epochs", 1)
 GRAPH = ("cluster.py", "--nodes", 2)
@@ -107,6 +108,8 @@ def test_no_output_replaces_an_input(cli, monkeypatch, arguments):
         (*GRAPH, "--timeline", "a", "--trace-out", "./a"),
         (*GRAPH, "--trace-out", "m5out/stats.txt"),
         (*SVM, "--timeline", "m5out/model.npy"),
+        (*GRAPH, "--trace-out", "m5out/gantt.json"),
+        (*GRAPH, "--workload", "megatron", "--timeline", "m5out/ranking.csv"),
         (*SVM, "--timeline", "m5out/.archsim-results"),
         (*SVM, "--timeline", "a", "--checkpoint-dir", "a"),
         (*SVM, "--checkpoint-dir", "m5out/stats.json"),
@@ -322,3 +325,16 @@ def test_a_report_on_results_that_have_been_replaced_meanwhile_is_dropped(cli, m
     monkeypatch.setattr("archsim.cli.report.write_page", draw_slowly)
     status, _, err = cli("report")
     assert (status, "another run has replaced" in err, Path("m5out/report.html").exists()) == (2, True, False)
+
+
+def test_results_that_python_saves_replace_no_input(cli):
+    Path("traffic.txt").write_text(DATA)
+    system = MACHINES.load("nodelets").build()
+    system.workload = archsim.objects.Svm(dataset="traffic.txt", epochs=1)
+    instance = archsim.instantiate(root=archsim.objects.Root(system=system))
+    instance.simulate()
+    with pytest.raises(UserError, match="one of the run's inputs"):
+        instance.save(".")
+    instance.save("saved")
+    assert (Path("traffic.txt").read_text(), Path("stats.txt").exists()) == (DATA, False)
+    assert archsim.stats.read_stats("saved/stats.txt")[0]["simTicks"] == instance.now

@@ -127,6 +127,9 @@ class Megatron(GraphWorkload):
         gpus = self._split.gpus[:, 0, 0].tolist()
         return {gpu: f"stage {stage}, gpu{gpu}" for stage, gpu in enumerate(gpus)}, 1
 
+    def result_files(self) -> list[str]:
+        return [*super().result_files(), "ranking.csv"]
+
     def write_results(self, folder: Path) -> None:
         super().write_results(folder)
         if self._ranked:
