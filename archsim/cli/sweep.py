@@ -14,7 +14,7 @@ from archsim.cli.run import find_script, run_in_session, run_script
 from archsim.cli.session import Session
 from archsim.config import units
 from archsim.config.checkpoint import Restoration
-from archsim.config.instance import _check
+from archsim.config.instance import check_tree
 from archsim.config.run_files import input_files
 from archsim.config.system import Root
 from archsim.core.errors import ArchsimError, UserError, excerpt
@@ -118,7 +118,7 @@ class _Inspector(Session):
     def starting(self, root: Root) -> NoReturn:
         restore = super().starting(root)
         files = [str(Restoration(restore).path)] if restore else []
-        _check(list(root.descendants()))
+        check_tree(list(root.descendants()))
         for member in root.descendants():
             files += input_files(member)
         for file in filter(is_file, files):

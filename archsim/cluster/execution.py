@@ -17,13 +17,16 @@ from archsim.cluster.nodelets.relay import Relay
 from archsim.cluster.reuse import Reuse, Symmetry
 from archsim.cluster.rounding import require_fine_tick, rounding_error
 from archsim.cluster.routing import Paths, route
-from archsim.cluster.tasks import Job, Role
+from archsim.cluster.tasks import Job, Role, require_room
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK
 from archsim.core.files import digest
+from archsim.core.random import words
 from archsim.core.simulation import FINEST_TICK, Simulation
 from archsim.core.table import Table
 from archsim.net.flows import Flows
+
+SAMPLED_PATHS = 256
 
 
 class Execution:
@@ -197,6 +200,7 @@ class Execution:
         new = np.append(True, np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0))[: len(order)]
         path, firsts = np.empty(len(order), np.int64), order[new]
         path[order] = np.cumsum(new) - 1
+        self._require_room_for_paths(tasks[firsts])
         paths = route(
             self._layout, tasks["source"][firsts], tasks["target"][firsts], lowered.stripe[numbers][firsts], seed
         )
@@ -213,6 +217,13 @@ class Execution:
             self._check_rounding_of_transfers(numbers, seconds[numbers], path, paths)
         if self._symmetry:
             self.reuse = Reuse(lowered, numbers, path, paths, self._symmetry)
+
+    def _require_room_for_paths(self, transfers: NDArray[Any]) -> None:
+        """Long paths, as on a large torus, take more memory than their tasks. A sample gives their mean length."""
+        if len(transfers) > 8 * SAMPLED_PATHS:
+            sample = transfers[words(0, SAMPLED_PATHS) % np.uint64(len(transfers))]
+            hops = len(route(self._layout, sample["source"], sample["target"]).hops) * len(transfers) // SAMPLED_PATHS
+            require_room(len(self._lowered.tasks), "the graph", len(self._lowered.waits), hops)
 
     def _check_rounding_of_computation(self, seconds: NDArray[Any]) -> None:
         tasks, tick = self._lowered.tasks, self._simulation.tick

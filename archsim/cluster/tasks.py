@@ -18,7 +18,8 @@ MAX_TASKS = 2**25
 MAX_FIRINGS = 2**40
 MAX_BYTES = 2**56
 WEIGHTS = 1e-4, 1e4  # Beyond these, rounding would show in the shares.
-BYTES_A_TASK = 700  # Of the host, with its waits and its path, while it is prepared.
+# The host's memory at its peak, while a graph is prepared. A task's figure includes two waits.
+BYTES_A_TASK, BYTES_A_WAIT, BYTES_A_HOP = 700, 100, 55
 OPS = ("allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "reduce", "gather", "scatter", "sendrecv")
 
 
@@ -117,11 +118,13 @@ class Tasks:
         return f"{label!r}{where}" + f" ({place})" * bool(place)
 
 
-def require_room(tasks: int, what: str) -> None:
+def require_room(tasks: int, what: str, waits: int = 0, hops: int = 0) -> None:
+    """Refuses a graph that is too large. The counts of its waits and of its paths' links refine the estimate."""
     if tasks > MAX_TASKS:
         raise ConfigError(f"{what} has {tasks:,} tasks, and a graph has at most {MAX_TASKS:,}")
-    if tasks > 2**19:  # The check itself takes longer than a small graph.
-        require_memory(tasks * BYTES_A_TASK, f"{what}, with {tasks:,} tasks,")
+    size = tasks * BYTES_A_TASK + max(waits - 2 * tasks, 0) * BYTES_A_WAIT + hops * BYTES_A_HOP
+    if size > 2**28:  # The check itself takes longer than a small graph.
+        require_memory(size, f"{what}, with {tasks:,} tasks,")
 
 
 def check_tasks(tasks: NDArray[Any], last_device: Kind = Kind.STORAGE) -> tuple[int, str] | None:

@@ -63,7 +63,7 @@ class Instance(Simulation):
 
     def __init__(self, root: Root, checkpoint_dir: str | Path | None = None) -> None:
         self.objects = objects = list(root.descendants())
-        _check(objects)
+        check_tree(objects)
         super().__init__(root.seed, root.tick)
         self.root = root
         self.workloads = [o for o in objects if isinstance(o, Workload) and not o.serves_another]
@@ -206,7 +206,8 @@ def instantiate(checkpoint_dir: str | Path | None = None, *, root: Root | None =
     return instance
 
 
-def _check(objects: list[SimObject]) -> None:
+def check_tree(objects: list[SimObject]) -> None:
+    """Raises ConfigError for all that is wrong with a tree and can be seen without building it."""
     members = set(objects)
     paths = Counter(member.path() for member in objects)
     problems = [f"two objects have the path {path}" for path, count in paths.items() if count > 1]

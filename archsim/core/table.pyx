@@ -46,7 +46,7 @@ cdef object struct_dtype(dict fields, size_t size):
 FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
 
 
-cdef class Abi3:
+cdef class Abi4:
     pass
 
 

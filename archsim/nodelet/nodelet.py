@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from archsim.config.param import Param
 from archsim.config.ports import EndpointPort, VectorRequestPort
 from archsim.config.proxy import Parent
@@ -143,6 +145,11 @@ class Nodelet(Place):
 
     def has_cache(self) -> bool:
         return any(isinstance(member, MemSideCache) for member in behind(self.mem_side))
+
+    def peak_bandwidth(self) -> float:
+        """A cache, a write queue or a user's model may answer without the channel, so only plain memory has one."""
+        members = list(behind(self.mem_side))
+        return sum(each.peak_bandwidth() if type(each) is SimpleMemory else math.inf for each in members)
 
     def create(self, simulation: Simulation) -> Engine:
         if 1 / self.clock < simulation.tick:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -140,8 +141,6 @@ class ProgramWorkload(Workload):
         program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics))
         if self.trace_out is None:
             return Interpreter(program, memory.arrays)
-        if Path(self.trace_out).resolve() in (Path(path).resolve() for path in getattr(self.simulation, "inputs", ())):
-            raise ConfigError(f"{self}.trace_out is one of the run's inputs; give it another name")
         self._trace_recording = Recording(
             self.trace_out, program, memory, [each.place for each in bound], type(self).__name__
         )
@@ -251,6 +250,10 @@ class Place(SimObject):
 
     def has_cache(self) -> bool:
         return False
+
+    def peak_bandwidth(self) -> float:
+        """The most bytes a second that its threads can read and write, or infinity if that is not known."""
+        return math.inf
 
     def shared_cache_bytes(self) -> int:
         """Of a cache that a benchmark's data must exceed, if it is to measure the memory."""

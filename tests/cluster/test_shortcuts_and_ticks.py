@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from archsim.cluster import workload
+from archsim.core import host
 from archsim.core.errors import ConfigError, SimulationError
 from archsim.stats import read_stats
 from tests.cluster.rig import B, seconds, stats
@@ -120,3 +121,10 @@ def test_flows_under_way_go_on_at_the_restored_bandwidth(cli, op, size, rate, fa
     (values,) = read_stats("m5out/stats.json")
     assert values["simSeconds"] == pytest.approx(0.02 + (1e9 / B - 0.02) * factor)
     assert values["system.network.linkUtilization::node0-switch"] == pytest.approx(1)
+
+
+def test_a_graph_whose_paths_would_fill_the_host_is_refused(monkeypatch):
+    """Its 261,632 flows cross 128 links each. That takes 1.9 GB, where the tasks alone take 0.2."""
+    monkeypatch.setattr(host, "memory_bytes", lambda: 2**30)
+    with pytest.raises(ConfigError, match=r"the graph, with 261,\d+ tasks, needs 1\.[89] GiB of host memory"):
+        stats("collective", "torus", nodes=512, dimensions=[512], op="alltoall")

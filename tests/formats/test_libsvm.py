@@ -108,7 +108,7 @@ def test_a_bad_line_gets_file_line_and_cause(read, line, cause):
     [
         ("", "holds no samples"),
         ("1 1:1\n1 2:1", "training needs two"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut off"),
         (lzma.compress(CLEAN.encode())[:20] + b"x" * 80, "damaged"),
         (b"PK\3\4", "zip archive"),
     ],

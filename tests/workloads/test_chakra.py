@@ -185,7 +185,7 @@ def test_a_cut_off_or_oversized_file_names_its_last_whole_node(monkeypatch):
     monkeypatch.setattr(rank_files, "MAX_NODES", 1)
     for data, message in [
         (whole[:-1], "after node 1 .*cut off at offset"),
-        (gzip.compress(whole)[:-9], "compressed file is cut off"),
+        (gzip.compress(whole, mtime=0)[:-9], "compressed file is cut off"),
         (whole, "after node 2 .*limit of 1 nodes"),
         (b"\x03abc", "not a Chakra trace"),
         (b"", "the file is empty"),

@@ -11,6 +11,7 @@ from archsim.config.param import Param
 from archsim.core.errors import ConfigError
 from archsim.program import Launch, Memory, ProgramWorkload
 from archsim.program.memory import WORD_BYTES
+from archsim.stats.invariants import AtMost, Share
 from archsim.stats.kinds import Formula, ratio
 from archsim.workloads.covert import protocol
 from archsim.workloads.covert.protocol import HIT_TIME, MEASURED, MISS_TIME, NEWS, PERIOD, RECEIVED, SENT, WAYS, Setup
@@ -48,6 +49,8 @@ class CovertChannel(ProgramWorkload):
     max_ways = Param.Int(64, "Most lines that the receiver tries, to fill a set", minimum=1, maximum=1024)
 
     state = ("_heard",)
+
+    invariants = (Share("bitErrorRate"), AtMost("capacity", "the bit rate", lambda reading: reading["bitRate"]))
 
     statistics = (
         _fact("bits", "Bits received", "Count", lambda self: len(self._heard[RECEIVED])),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from archsim.core.errors import ConfigError, SimulationError
 from archsim.core.host import require_memory
 from archsim.program import Launch, Memory, ProgramWorkload
 from archsim.program.accounts import Accounts
+from archsim.stats.invariants import AtMost
 from archsim.stats.kinds import Formula, Scalar, Window, ratio
 from archsim.workloads.hashing.chaining import Chains
 from archsim.workloads.hashing.cuckoo import Table
@@ -47,6 +49,8 @@ class Cuckoo(ProgramWorkload):
     threads = Param.Int(64, "Threads that share the lookups", minimum=1, maximum=2**19)
 
     state = ("_homeless", "_counted", "_answers")
+
+    invariants = (AtMost("loadFactor", "a full table", lambda r: 1 if r.window.owner.table == "cuckoo" else math.inf),)
 
     statistics = (
         Formula("keys", "Keys in the table", "Count", lambda w: w.owner.keys()),

@@ -9,7 +9,12 @@ from archsim.config.param import Param
 from archsim.config.units import brief_bytes
 from archsim.core.errors import SimulationError
 from archsim.program import ProgramWorkload
+from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, ratio
+
+
+def _peak_of_the_machine(reading: Reading) -> float:
+    return float(sum(place.peak_bandwidth() for place in reading.window.owner._places))
 
 
 class Microbenchmark(ProgramWorkload):
@@ -26,6 +31,8 @@ class Microbenchmark(ProgramWorkload):
             "migrationRate", "Migrations a second", "(Count/Second)", lambda w: ratio(w["phaseMigrations"], w.seconds)
         ),
     )
+
+    invariants = (BelowPeak("bandwidth", "the memory's peak", _peak_of_the_machine),)
 
     _bytes = _threads = 0
     _about = ""

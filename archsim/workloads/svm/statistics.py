@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from archsim.stats.invariants import Share
 from archsim.stats.kinds import Formula, Scalar, Window, ratio
 from archsim.workloads.svm.objective import accuracy
 from archsim.workloads.svm.traffic import Traffic
@@ -36,6 +37,7 @@ def _stalls(window: Window) -> _Value:
     return shares | {"total": sum(shares.values())} if clusters > 1 else None
 
 
+INVARIANTS = (Share("trainAccuracy"), Share("testAccuracy"), Share("atomicShare"), Share("stallFraction"))
 STATISTICS = (
     _fact("samples", "Samples of the training set", "Count", lambda svm: len(svm._training)),
     _fact("features", "Weights of the model: the highest index + 1", "Count", lambda svm: svm._training.features),

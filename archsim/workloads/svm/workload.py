@@ -19,7 +19,7 @@ from archsim.workloads.svm.algorithms import Setup
 from archsim.workloads.svm.objective import objective
 from archsim.workloads.svm.options import Options
 from archsim.workloads.svm.ring.witness import COUNTERS
-from archsim.workloads.svm.statistics import STATISTICS
+from archsim.workloads.svm.statistics import INVARIANTS, STATISTICS
 from archsim.workloads.svm.traffic import Traffic
 
 EVALUATIONS = 8  # An epoch, with a target.
@@ -30,6 +30,7 @@ class Svm(Options):
 
     state = ("_epochs", "_curve", "_looked_at", "_tracked", "_tracking_since", "_ring", "_window_start")
     statistics = STATISTICS
+    invariants = INVARIANTS
 
     def load(self, memory: Memory) -> list[Launch]:
         self._training, self._test = self.read_data()
