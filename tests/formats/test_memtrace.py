@@ -334,7 +334,7 @@ def test_convert_keeps_fetches_or_says_that_it_cannot(cli, name):
         (gem5() + b"\xff" * 20, None, "t: offset 18: a message is longer"),
         ((champsim(4, [8]) * 2)[:-1], None, "t: offset 64: the file is cut off, 63 bytes"),
         (champsim(4, [8]) + champsim(4, branch=2), None, "t: offset 64: the branch flags"),
-        (gzip.compress(b"0x40 R\n" * 99, mtime=0, mtime=0)[:30], None, "t: the compressed file is cut off at offset 30"),
+        (gzip.compress(b"0x40 R\n" * 99, mtime=0)[:30], None, "t: the compressed file is cut off at offset 30"),
         (b"0x40 R\n" + b"0" * 2**21, None, "t:2: the line is longer than 1 MiB"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
