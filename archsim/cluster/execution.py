@@ -223,7 +223,8 @@ class Execution:
         if len(transfers) > 8 * SAMPLED_PATHS:
             sample = transfers[words(0, SAMPLED_PATHS) % np.uint64(len(transfers))]
             hops = len(route(self._layout, sample["source"], sample["target"]).hops) * len(transfers) // SAMPLED_PATHS
-            require_room(len(self._lowered.tasks), "the graph", len(self._lowered.waits), hops)
+            tasks, waits, links = len(self._lowered.tasks), len(self._lowered.waits), len(self._layout.links.names)
+            require_room(tasks, "the graph", waits, hops, links)
 
     def _check_rounding_of_computation(self, seconds: NDArray[Any]) -> None:
         tasks, tick = self._lowered.tasks, self._simulation.tick

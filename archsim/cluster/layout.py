@@ -12,15 +12,18 @@ from numpy.typing import NDArray
 from archsim.cluster.devices import OF_A_GPU, SPAN, Kind, device_name
 from archsim.cluster.host import MAX_NODES, Host
 from archsim.cluster.inside import Inside
+from archsim.cluster.tasks import BYTES_A_LINK
 from archsim.cluster.transport import Transport
 from archsim.config.units import brief_bytes
 from archsim.core.errors import ConfigError
+from archsim.core.host import require_memory
 from archsim.net.flow_network import FlowNetwork, Links
 from archsim.net.paths import shortest_paths
 from archsim.net.routes import wire
 from archsim.net.topology import Topology
 
 Ints = NDArray[np.int64]
+LINKS_A_NIC = 4  # Between hosts, as on a fat tree of two levels.
 MAX_PORTS = 4 * MAX_NODES  # Of GPUs, and of NICs.
 
 
@@ -70,6 +73,9 @@ class Layout:
         self.nics, gpus = self.of_hosts("nics"), self.of_hosts("gpus_per_node")
         if max(self.nics.sum(), gpus.sum()) > MAX_PORTS:
             raise ConfigError(f"a cluster has at most {MAX_PORTS:,} GPUs, and as many NICs")
+        inner_links = np.array([len(inside.links) for inside in self.insides])[self.kinds].sum()
+        links = int(inner_links + LINKS_A_NIC * self.nics.sum())
+        require_memory(links * BYTES_A_LINK, f"a cluster of {len(self.kinds):,} hosts")
         self.own_nics = np.array([inside.own_nics for inside in self.insides])[self.kinds]  # Of a GPU, by host.
         self.first_nic, self._first_gpu = np.cumsum(self.nics) - self.nics, np.cumsum(gpus) - gpus
         self.gpu_hosts, self.cpu_hosts = np.repeat(np.arange(len(gpus)), gpus), np.flatnonzero(gpus == 0)

@@ -18,8 +18,11 @@ class Pace(NamedTuple):
     measured: int = 0  # Iterations.
 
 
-def steady_pace(log: NDArray[Any], measure: Measure, counts: list[int]) -> Pace:
-    """`counts` are the marks' firings in a whole run. Only the time in which all marks are warm and running counts."""
+def steady_pace(log: NDArray[Any], measure: Measure, counts: list[int], since: int = 0) -> Pace:
+    """`counts` are the marks' firings in a whole run. Only the time in which all marks are warm and running counts.
+
+    Iterations that began before the tick `since` are left out.
+    """
     series = []
     log = log[np.isin(log["task"], measure.marks)]
     log = log[np.argsort(log["task"], kind="stable")]
@@ -29,7 +32,8 @@ def steady_pace(log: NDArray[Any], measure: Measure, counts: list[int]) -> Pace:
         series.append(ends[measure.warmup : count + 1 - measure.cooldown])
     if min(map(len, series)) < 2:
         return Pace()
-    first, last = max(ends["end"][0] for ends in series), min(ends["end"][-1] for ends in series)
+    first = max(since, *(ends["end"][0] for ends in series))
+    last = min(ends["end"][-1] for ends in series)
     series = [ends[(ends["end"] >= first) & (ends["end"] <= last)] for ends in series]
     if min(map(len, series)) < 2:
         return Pace()

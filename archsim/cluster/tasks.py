@@ -20,6 +20,7 @@ MAX_BYTES = 2**56
 WEIGHTS = 1e-4, 1e4  # Beyond these, rounding would show in the shares.
 # The host's memory at its peak, while a graph is prepared. A task's figure includes two waits.
 BYTES_A_TASK, BYTES_A_WAIT, BYTES_A_HOP = 700, 100, 55
+BYTES_A_LINK = 1600  # With its lines of statistics.
 OPS = ("allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "reduce", "gather", "scatter", "sendrecv")
 
 
@@ -118,11 +119,12 @@ class Tasks:
         return f"{label!r}{where}" + f" ({place})" * bool(place)
 
 
-def require_room(tasks: int, what: str, waits: int = 0, hops: int = 0) -> None:
-    """Refuses a graph that is too large. The counts of its waits and of its paths' links refine the estimate."""
+def require_room(tasks: int, what: str, waits: int = 0, hops: int = 0, links: int = 0) -> None:
+    """Refuses a graph that is too large. Its waits, its paths' hops and the cluster's links refine the estimate."""
     if tasks > MAX_TASKS:
         raise ConfigError(f"{what} has {tasks:,} tasks, and a graph has at most {MAX_TASKS:,}")
     size = tasks * BYTES_A_TASK + max(waits - 2 * tasks, 0) * BYTES_A_WAIT + hops * BYTES_A_HOP
+    size += links * BYTES_A_LINK
     if size > 2**28:  # The check itself takes longer than a small graph.
         require_memory(size, f"{what}, with {tasks:,} tasks,")
 

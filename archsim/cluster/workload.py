@@ -160,7 +160,9 @@ class GraphWorkload(Workload):
         return self.pace_of(self._tasks.measure)
 
     def pace_of(self, measure: Measure) -> Pace:
-        return _pace(self._execution, measure)
+        """After a restore under other timing, only the iterations since then count, if there are any."""
+        recent = _pace(self._execution, measure, self.simulation.retimed_at or 0)
+        return recent if recent.measured or not self.simulation.retimed_at else _pace(self._execution, measure)
 
     def task_log(self) -> NDArray[Any]:
         """The `task`, and the ticks of its `start` and `end`, for each firing that was watched, as they ended."""
@@ -364,9 +366,10 @@ def _describe_overlap(lowered: Lowered, collective: int, other: int) -> str:
     return f"{graph.name(collective)} is marked as alone, but {graph.name(other)} uses its links at the same time"
 
 
-def _pace(execution: Execution, measure: Measure) -> Pace:
+def _pace(execution: Execution, measure: Measure, since: int = 0) -> Pace:
     if measure.marks:
-        return steady_pace(execution.log(), measure, execution.graph.tasks["repeat"][list(measure.marks)].tolist())
+        counts = execution.graph.tasks["repeat"][list(measure.marks)].tolist()
+        return steady_pace(execution.log(), measure, counts, since)
     run = execution.engine.state["run"].array[0]  # The whole run is then one iteration.
     if not run["closing"]:
         return Pace()

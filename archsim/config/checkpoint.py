@@ -24,6 +24,7 @@ MAX_LISTED = 10
 # It rises with each correction that makes the same configuration build another program, task graph or layout.
 # A checkpoint without it is of revision 1.
 MODEL_REVISION = 2
+WITHOUT_EFFECT_ON_TIME = ("trace_out", "max_threads")
 Structure = dict[str, dict[str, Any]]
 
 
@@ -44,6 +45,8 @@ def save(instance: Instance, folder: str | Path) -> None:
         "period": instance.period,
         "activities": [member.path() for member in instance.objects if member in instance.activities],
         "structure": _structure(instance),
+        "timing": _timing(instance),
+        "retimed_at": instance.retimed_at,
         "handlers": {number: name for name, number in handlers.items()},
         "objects": {member.path(): state.capture(member, encoder) for member in instance.objects},
         "statistics": instance.recorder.capture(),
@@ -104,6 +107,9 @@ class Restoration:
         instance.finished = manifest["finished"]
         instance.recorder.put_back(manifest["statistics"])
         instance.periodic_dump(manifest["period"])
+        timing = _timing(instance)
+        retimed = [name for name, value in manifest.get("timing", {}).items() if timing.get(name, value) != value]
+        instance.retimed_at = instance.now if retimed else manifest.get("retimed_at")
         told: dict[str, list[SimObject]] = {}
         for member in self._cold:
             added = member.path() not in manifest["objects"]
@@ -111,14 +117,20 @@ class Restoration:
                 change = "was added" if added else "has changed"
                 text = f"{change} since the checkpoint, so it starts cold, and all statistics start here"
                 told.setdefault(text, []).append(member)
-        if told:  # Otherwise a ratio could have counters from two windows.
+        started_anew = bool(told)
+        if started_anew:  # Otherwise a ratio could have counters from two windows.
             instance.recorder.reset()
         for member in instance.objects:
             if note := member.restored():
                 told.setdefault(note, []).append(member)
-        return [
-            f"{first}{f' (and {len(others)} more)' * bool(others)} {text}" for text, (first, *others) in told.items()
-        ]
+        notes = [f"{_some_of(members)} {text}" for text, members in told.items()]
+        if instance.retimed_at == instance.now and not started_anew:
+            cause = _some_of(retimed) if retimed else "the network's bandwidth"
+            notes.append(
+                f"{cause} has changed since the checkpoint, so times and rates that span tick {instance.now} "
+                "mix the old timing and the new"
+            )
+        return notes
 
     def _simulate_again(self, instance: Instance) -> str:
         """Reaches the checkpoint's tick from tick 0, with the same windows. The saved dumps stay as they are."""
@@ -136,6 +148,20 @@ class Restoration:
             f"the checkpoint is from before a correction, and {self._outdated[0]} now; "
             f"so the run was simulated again up to tick {instance.now}, with the timing that it has now"
         )
+
+
+def _some_of(things: Sequence[object]) -> str:
+    return f"{things[0]} (and {len(things) - 1} more)" if len(things) > 1 else str(things[0])
+
+
+def _timing(instance: Instance) -> dict[str, Any]:
+    """The parameters that a restore may change and that bear on times, by their paths."""
+    return {
+        f"{member.path()}.{name}": parameter.show(getattr(member, name))
+        for member in instance.objects
+        for name, parameter in member._parameters.items()
+        if parameter.is_timing and name not in WITHOUT_EFFECT_ON_TIME
+    }
 
 
 def _handlers(instance: Instance) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The memory and the processes of the computer that runs the simulator."""
 
 import gc
+import math
 import os
 import resource
 import signal
@@ -10,10 +11,16 @@ from pathlib import Path
 from archsim.core.errors import ConfigError
 
 SECONDS_BETWEEN_PARENT_CHECKS = 0.2
+INTERPRETER_BYTES = 2**28  # Of address space, with the libraries, before any simulation.
 
 
 def memory_bytes() -> int:
-    """Physical memory, or the process's or the container's share of it."""
+    """Physical memory, or the process's or the container's share of it, less what Python and numpy take."""
+    limit = _memory_limit()
+    return limit - min(INTERPRETER_BYTES, limit // 2)
+
+
+def _memory_limit() -> int:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         physical = min(physical, allowed)
@@ -39,9 +46,8 @@ def require_memory(size: int, what: str) -> None:
     if size > 2**27:
         gc.collect()  # A finished simulation is a cycle of few objects, so Python is in no hurry to free it.
     if size > memory_bytes():
-        raise ConfigError(
-            f"{what} needs {size / 2**30:,.1f} GiB of host memory, and this host has {memory_bytes() / 2**30:,.1f} GiB"
-        )
+        needed, room = math.ceil(10 * size / 2**30) / 10, math.floor(10 * memory_bytes() / 2**30) / 10
+        raise ConfigError(f"{what} needs {needed:,.1f} GiB of host memory, and this host has {room:,.1f} GiB to spare")
 
 
 def end_with(parent: int) -> None:

@@ -62,6 +62,7 @@ class Simulation:
         self.on_poll: Callable[[], None] = lambda: None
         self.activities: list[Activity] = []
         self.started = self.finished = False
+        self.retimed_at: int | None = None  # The tick of the last restore under other timing.
         self.warnings: list[str] = []
         self.worst_rounding = 0.0  # The largest share by which `ticks` has changed a delay.
         self._alarms: list[tuple[int, Callable[[], object]]] = []

@@ -90,10 +90,14 @@ class Guard:
             Path(tempfile.mkdtemp(prefix=".staging-", dir=existing)).rmdir()
             self._writable.add(existing)
 
-    def is_in_use(self, path: Path) -> bool:
-        """Returns whether the command reads or writes the file, which must then not be removed as stale."""
+    def is_in_use(self, path: Path, role: str) -> bool:
+        """Returns whether the command reads or writes the file, which must then not be removed as stale.
+
+        `role` is that of the files that are being committed. One that was claimed in that role and not written, as
+        a run that stops early leaves out its chart, is stale after all.
+        """
         real = real_path(path)
-        return real in self._outputs or self._is_input(real, None)
+        return real in self._written or self._outputs.get(real, role) != role or self._is_input(real, None)
 
     def note_written(self, path: Path) -> None:
         self._written.add(real_path(path))

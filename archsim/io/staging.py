@@ -112,7 +112,8 @@ class Staging:
             return False
         if not os.path.isfile(path):  # noqa: PTH113 (it takes any text without raising)
             return False
-        return real_path(path).is_relative_to(real_path(self.destination)) and not self._guard.is_in_use(path)
+        inside = real_path(path).is_relative_to(real_path(self.destination))
+        return inside and not self._guard.is_in_use(path, self._role)
 
     def _exchange(self, new: list[str], old: list[str]) -> None:
         """Moves all old files out before any new one comes in, so that even a kill leaves no mixture."""

@@ -32,15 +32,12 @@ class Links(NamedTuple):
 
 def _utilization(window: Window, inside: bool) -> dict[str, float]:
     links: Links = window.owner.links
-    busy = (window.counters["linkWork"] / links.bandwidth).tolist()
-    return {links.names[n]: ratio(busy[n], window.seconds) for n in np.flatnonzero(links.inside == inside).tolist()}
-
-
-def _rounding_slack(window: Window) -> float:
-    """The most that rounding can add to a utilisation. A flow ends at the nearest tick, and counts whole bytes."""
+    busy = window.counters["linkWork"] / links.bandwidth
+    # A flow ends at the nearest tick, and counts whole bytes. A link that only this rounding overfills is full.
     lanes = len(window.owner.flows.state["flows"].array)
-    slowest = float(window.owner.links.bandwidth.min())
-    return (window["flows"] + lanes) / window.ticks + lanes / slowest / window.seconds
+    rounding = (window["flows"] + lanes) * float(window.owner.simulation.tick) + lanes / links.bandwidth
+    seconds = np.where(busy <= window.seconds + rounding, np.minimum(busy, window.seconds), busy).tolist()
+    return {links.names[n]: ratio(seconds[n], window.seconds) for n in np.flatnonzero(links.inside == inside).tolist()}
 
 
 def _received_in_the_end(reading: Reading) -> list[float]:
@@ -77,8 +74,8 @@ class FlowNetwork(SimObject):
     )
 
     invariants = (
-        Share("linkUtilization", _rounding_slack),
-        Share("insideUtilization", _rounding_slack),
+        Share("linkUtilization"),
+        Share("insideUtilization"),
         AtMost("bytesReceived", "the bytes sent", sent_so_far),
         SumOf("bytesSent", "the bytes received", _received_in_the_end),
     )
@@ -130,4 +127,7 @@ class FlowNetwork(SimObject):
 
     def restored(self) -> None:
         self._credit(self.flows)  # Those bytes crossed the links at their old bandwidths.
-        self.flows.retime(self.capacities(self.simulation))
+        capacities = self.capacities(self.simulation)
+        if (self.flows.state["links"].array["capacity"] != capacities).any():
+            self.simulation.retimed_at = self.simulation.now  # The first release's checkpoints list no timing.
+        self.flows.retime(capacities)

@@ -43,14 +43,11 @@ class Invariant:
 
 @dataclass(frozen=True)
 class Share(Invariant):
-    """Every line of the statistic is from 0 to 1. `slack` gives what the model's own rounding can add."""
-
-    slack: Callable[[Window], float] = lambda window: 0
+    """Every line of the statistic is from 0 to 1."""
 
     def faults(self, reading: Reading) -> Iterator[str]:
         for line in reading.lines[self.name]:
-            too_large = line.value > 1 + TOLERANCE and line.value > 1 + TOLERANCE + self.slack(reading.window)
-            if too_large or line.value < -TOLERANCE:
+            if line.value > 1 + TOLERANCE or line.value < -TOLERANCE:
                 yield f"{line.name} is {line.value:.6g}, but a share is from 0 to 1"
 
 

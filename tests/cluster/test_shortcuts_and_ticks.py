@@ -126,5 +126,28 @@ def test_flows_under_way_go_on_at_the_restored_bandwidth(cli, op, size, rate, fa
 def test_a_graph_whose_paths_would_fill_the_host_is_refused(monkeypatch):
     """Its 261,632 flows cross 128 links each. That takes 1.9 GB, where the tasks alone take 0.2."""
     monkeypatch.setattr(host, "memory_bytes", lambda: 2**30)
-    with pytest.raises(ConfigError, match=r"the graph, with 261,\d+ tasks, needs 1\.[89] GiB of host memory"):
+    with pytest.raises(ConfigError, match=r"the graph, with 261,\d+ tasks, needs (1\.9|2\.0) GiB of host memory"):
         stats("collective", "torus", nodes=512, dimensions=[512], op="alltoall")
+    with pytest.raises(ConfigError, match=r"a cluster of 8,000 hosts needs 1\.\d GiB of host memory"):
+        stats("collective", "dgx-h100", nodes=8000)
+
+
+def test_a_restore_under_other_timing_says_so_and_measures_what_follows(cli):
+    job = "cluster.py", "--nodes", 4, "--workload", "data-parallel", "--model", "resnet50"
+    assert cli(*job, "--max-tick", "200ms", "--checkpoint-dir", "warm").status == 0
+    assert cli(*job, "--restore", "warm").err == ""
+    _, out, err = cli(*job, "--restore", "warm", "--bandwidth", "1Gb/s", "--checkpoint-at", "2s")
+    assert "topology.bandwidth has changed since the checkpoint" in out
+    assert "mix the old timing and the new" in err
+    slow = seconds("data-parallel", nodes=4, model="resnet50", bandwidth="1Gb/s")
+    assert read_stats("m5out/stats.json")[0]["system.workload.iterationTime"] == pytest.approx(slow)
+    assert cli("-d", "again", *job, "--restore", "m5out/checkpoint", "--bandwidth", "1Gb/s").err == ""
+    assert cli("diff", "m5out", "again").status == 0
+
+
+def test_rounding_never_puts_a_link_above_full(cli):
+    """The link carries 12.5 bytes a tick, so every second window counts 13."""
+    job = "cluster.py", "--nodes", 4, "--size", 1000, "--algorithm", "ring", "-P", "tick=1ns"
+    assert cli(*job, "--stats-period", "1ns", "--max-tick", "10ns").status == 0
+    shares = [values["system.network.linkUtilization::node0-switch"] for values in read_stats("m5out/stats.json")]
+    assert max(shares[:10]) == 1

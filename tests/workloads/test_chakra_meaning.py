@@ -256,6 +256,15 @@ def test_what_is_not_obeyed_is_named_once_with_its_first_node(cli, node, named):
     assert warning.endswith(f"node 1 ({node.name!r}) of t.0.et")
 
 
+def test_a_receive_larger_than_its_send_and_a_cpus_stream_are_named(cli):
+    larger = receive(1, 0)
+    larger = larger._replace(attributes={**larger.attributes, "comm_size": 40 * MB})
+    write([send(1, 1)], [larger, compute(2, 1, is_cpu_op=True, stream=7)])
+    first, second = warnings(cli)
+    assert "a larger comm_size gets only what is sent, as node 1" in first
+    assert "the stream of CPU nodes is ignored" in second
+
+
 def test_defaults_and_provenance_are_not_warned_of(cli):
     write([joint(1, comm_priority=0, comm_tag=0, tensor_loc=0, involved_dim=(1, 1), rf_id=4, op_schema="f()")])
     assert warnings(cli) == []

@@ -9,8 +9,10 @@ from archsim.formats.memtrace.record import Kind
 
 INST_FETCH = 0x100
 NO_ACCESS = 0x80000
-FLAG_CAVEATS = {
+FLAG_CAVEATS = {  # The flags of swaps and locks are left out, since the packet's command says the same.
     0x400: "requests flagged UNCACHEABLE are replayed as any other, so a cache keeps their lines",
+    0x800 | 0x20000 | 0x40000: "requests flagged STRICT_ORDER, ACQUIRE or RELEASE may be overtaken as any other",
+    0x1000000 | 0x2000000: "requests flagged PREFETCH or PF_EXCLUSIVE are replayed as demands",
     0x4000000: "requests flagged EVICT_NEXT are replayed as any other, so their lines are not evicted first",
     0x10000000: "requests flagged SECURE are replayed in the same address space as the others",
 }

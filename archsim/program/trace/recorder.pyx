@@ -129,6 +129,8 @@ cdef int write_block(Recorder self, Cursor* cursor) except -1 nogil:
 
 cdef int write(Recorder self, int file, const void* data, size_t size, uint64_t offset) except -1 nogil:
     cdef ssize_t written = pwrite(file, data, size, offset)
+    if 0 < written < <ssize_t>size:  # The cause of a short write shows when the rest is tried.
+        return write(self, file, <const char*>data + written, size - written, offset + written)
     cdef int error = errno if written < 0 else ENOSPC
     if written != <ssize_t>size:
         with gil:

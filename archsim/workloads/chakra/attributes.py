@@ -71,6 +71,8 @@ def _warnings_of(node: Node, rank: int, misplaced: set[str]) -> Iterable[str]:
     if given.get("pg_name") and str(given.get("comm_group", given["pg_name"])) != str(given["pg_name"]):
         yield "comm_group is ignored where a pg_name differs from it"
     if given.get("is_cpu_op"):
+        if given.get("stream"):
+            yield "the stream of CPU nodes is ignored"
         if node.type <= NodeType.COMPUTE and not node.micros and (given.get("num_ops") or given.get("tensor_size")):
             yield "CPU nodes without a duration take no time, whatever their num_ops and tensor_size"
         if node.type > NodeType.COMPUTE and given.get("comm_size") and given.get("comm_type") != BARRIER:

@@ -69,8 +69,10 @@ class Dependencies:
             return
         edges = np.concatenate([self.edges, _chained(streams)])
         if (stuck := self._stuck(edges)).any():
-            cause = f"the order of a stream contradicts the dependencies, and would hold up {self._first(stuck)}"
-            self.warnings.append(f"{cause}; the streams follow the dependencies")
+            cause = "the order of a stream contradicts the dependencies or another rank's order of collectives"
+            self.warnings.append(
+                f"{cause}, and would hold up {self._first(stuck)}; the streams follow the dependencies"
+            )
             turn = self._topological_turns(streams)
             edges = np.concatenate([self.edges, _chained([sorted(tasks, key=turn.__getitem__) for tasks in streams])])
         self.edges = edges

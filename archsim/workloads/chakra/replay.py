@@ -67,6 +67,7 @@ class Replay:
         self._task_of: list[dict[int, int]] = [{} for _ in ranks]  # By rank and node id.
         self._channels: dict[tuple[int, int, Hashable], _Channel] = defaultdict(lambda: _Channel([], []))
         self._calls: list[Call] = []  # To collectives.
+        self._message_warnings: list[str] = []
         self.side_kernels = 0  # Compute nodes that run beside their GPU's busiest stream.
 
         communicators = Communicators(ranks, settings.copies, settings.group_file, settings.dimensions)
@@ -78,7 +79,7 @@ class Replay:
             self._match_collectives(communicator, calls)
         dependencies = Dependencies(ranks, self._task_of, messages, streams)
         self.tasks = self._finish(dependencies.edges)
-        self.warnings = [*dependencies.warnings, *communicators.warnings, *unobeyed(ranks)]
+        self.warnings = [*dependencies.warnings, *communicators.warnings, *self._message_warnings, *unobeyed(ranks)]
         if self._computes_past_its_collectives(dependencies.edges):
             self.warnings.append(
                 "nothing in the trace waits for its collectives, so they overlap all later computation, "
@@ -220,6 +221,11 @@ class Replay:
                 if (room := receiver.whole(receive, "comm_size", sent)) < sent:
                     other = f"{mention(send)} of {sender.path}"
                     raise receiver.error(receive, f"it receives {room:,} bytes, but {other} sends {sent:,}")
+                if room > sent and not self._message_warnings:
+                    place = f"{mention(receive)} of {receiver.path}"
+                    self._message_warnings.append(
+                        f"a receive with a larger comm_size gets only what is sent, as {place}"
+                    )
                 pairs.append((self._task_of[target][receive.id], self._task_of[source][send.id]))
         return pairs
 
