@@ -125,7 +125,7 @@ class Reuse:
         self._credited_ticks[:] = self.ticks
 
     def _number_groups(self, excluded: Collection[Group]) -> Ints:
-        """For each collective that promises to run alone, its position in `groups`.
+        """Returns the position in `groups` of each collective that promises to run alone.
 
         The last entry is for the tasks that belong to no collective, whose owner is -1.
         """

@@ -21,7 +21,10 @@ def rounding_error(seconds: Floats, tick: Fraction) -> Floats:
 
 
 def require_fine_tick(tick: Fraction, what: str, counts: Floats, seconds: Floats, errors: Floats) -> None:
-    """For each task, `counts` has its number of pieces, `seconds` a piece's time, and `errors` its rounding."""
+    """Raises ConfigError if the errors are too large a share of the time.
+
+    The arrays have an entry for each task: its number of pieces, a piece's time, and that time's rounding.
+    """
     total, error = float((counts * seconds).sum()), float((counts * errors).sum())
     if error > MOST_ERROR * total:
         amount = f"up to {error / total:.0%}" if error < total else "more than their length"

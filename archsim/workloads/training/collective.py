@@ -27,7 +27,10 @@ def _bus_bandwidth(window: Window) -> float:
 
 
 def _most_bandwidth(reading: Reading) -> float:
-    """In every collective some rank sends or receives all blocks but its own, and a flow ends at the nearest tick."""
+    """Returns the highest algorithmBandwidth that the links allow.
+
+    In every collective some rank sends or receives all blocks but its own. Each flow may end half a tick early.
+    """
     self = reading.window.owner
     if self.skew or self.devices == "cpus":
         return math.inf
