@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from archsim import stats
-    from archsim.cli.one_call import run
-    from archsim.cli.script import ScriptParser
-    from archsim.config.instance import instantiate
     from archsim.core.simulation import ExitCause, ExitEvent
     from archsim.program import Array, kernel
+    from archsim.runtime.instance import instantiate
+    from archsim.session.one_call import run
+    from archsim.session.script import ScriptParser
 
 __all__ = [
     "Array",
@@ -36,10 +36,10 @@ _HOMES = {
     "Array": "archsim.program",
     "ExitCause": "archsim.core.simulation",
     "ExitEvent": "archsim.core.simulation",
-    "ScriptParser": "archsim.cli.script",
-    "instantiate": "archsim.config.instance",
+    "ScriptParser": "archsim.session.script",
+    "instantiate": "archsim.runtime.instance",
     "kernel": "archsim.program",
-    "run": "archsim.cli.one_call",
+    "run": "archsim.session.one_call",
 }
 
 

@@ -1,6 +1,5 @@
 """What a new model, machine or workload is made of. docs/extending.md shows how."""
 
-from archsim.config.python_model import PythonModel, Wire
 from archsim.config.trace_point import TracePoint
 from archsim.core.build import extensions
 from archsim.core.component import Command, Component
@@ -12,6 +11,7 @@ from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.prefetch.predictor import Outcome
 from archsim.mem.replacement.base import ReplacementPolicy
+from archsim.runtime.python_model import PythonModel, Wire
 
 __all__ = [
     "DRAM_BYTES",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from archsim.core.files import read_text
+from archsim.io.reading import read_text
 from archsim.io.staging import new_file
 from archsim.stats.diff import differences, format_differences
 from archsim.stats.kinds import Line

@@ -7,7 +7,7 @@ import pytest
 
 import archsim
 from archsim import objects
-from archsim.cluster.reuse import Reuse
+from archsim.cluster.run.reuse import Reuse
 from archsim.config.simobject import SimObject
 from archsim.core.errors import InternalError
 from archsim.stats import read_stats

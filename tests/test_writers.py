@@ -14,7 +14,7 @@ HANDING_OUT = {"new_file", "folder", "file", "Scratch"}
 # The functions, besides every `write_results`, whose callers pass them a staging folder or a scratch folder.
 HANDED_A_FOLDER = {
     "archsim/cli/trace.py": {"_open_compressed"},
-    "archsim/mem/monitor.py": {"copy_to", "_append"},
+    "archsim/mem/traffic/monitor.py": {"copy_to", "_append"},
     "archsim/report/drawing.py": {"save"},
     "archsim/report/page.py": {"write_page"},
     "archsim/sweep/remote.py": {"add", "_write"},

@@ -6,12 +6,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from archsim.cli.summary import table
-from archsim.cluster.graph_file import read_graph
+from archsim.cluster.graph.file import read_graph
 from archsim.core.errors import UserError
 from archsim.formats.chakra.messages import COMM_TYPES, NodeType
 from archsim.formats.chakra.ranks import files_with, is_rank_file, read_trace
 from archsim.io.staging import Staging
+from archsim.session.summary import table
 from archsim.workloads.chakra import extras
 from archsim.workloads.chakra.export import Export
 

@@ -3,8 +3,8 @@
 import math
 from pathlib import Path
 
-from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import UserError
+from archsim.session.parser import Parser, path_argument
 from archsim.stats.diff import differences, format_differences
 from archsim.stats.reader import as_printed, read_stats
 

@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 import yaml
 
-from archsim.cli.blame import users_line
-from archsim.cli.calibration import BY_RATIO, Bench, Fit
-from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import ArchsimError, InputError, UserError
 from archsim.core.host import end_with
+from archsim.fit.calibration import BY_RATIO, Bench, Fit
 from archsim.formats.measurements import Measurement, read_measurements
 from archsim.io.guard import current_guard, guarding
 from archsim.io.staging import new_file
 from archsim.machines.catalog import MACHINES
+from archsim.session.blame import users_line
+from archsim.session.parser import Parser, path_argument
 from archsim.workloads.catalog import WORKLOADS
 
 FITTED = "the fitted machine"

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from archsim import objects
-from archsim.cli.parser import Parser
 from archsim.config import plugins
 from archsim.config.catalog import Catalog
 from archsim.config.parameter import REQUIRED, Parameter
 from archsim.config.proxy import Proxy
 from archsim.config.simobject import SimObject, is_abstract
-from archsim.config.tracing import debug_flags
 from archsim.core.errors import UserError, excerpt, suggestion
 from archsim.machines.catalog import MACHINES
+from archsim.runtime.tracing import debug_flags
+from archsim.session.parser import Parser
 from archsim.stats.kinds import Scalar, Statistic, TotalRatio, Vector
 from archsim.workloads.catalog import WORKLOADS
 

@@ -5,11 +5,11 @@ import io
 import sys
 from collections.abc import Sequence
 
-from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import ArchsimError, UserError, suggestion
 from archsim.core.version import VERSION
 from archsim.io.failures import cause_of, silence
 from archsim.io.notices import forget_notices
+from archsim.session.parser import Parser, path_argument
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -120,8 +120,8 @@ def _dispatch(arguments: list[str]) -> int:
         from archsim.cli.sweep import sweep_command
 
         return sweep_command(options.script[1:], options.outdir, options.quiet)
-    from archsim.cli.extras import Debugging
-    from archsim.cli.run import run_script
+    from archsim.session.extras import Debugging
+    from archsim.session.run import run_script
 
     flags = [flag.strip() for listed in options.debug_flags for flag in listed.split(",")]
     debugging = Debugging(flags, options.debug_start, options.debug_end, options.debug_file)

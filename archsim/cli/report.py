@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from archsim.cli.parser import Parser, path_argument
 from archsim.core.errors import UserError
-from archsim.core.files import file_digest
 from archsim.io.outdir import Outdir
+from archsim.io.reading import file_digest
 from archsim.report.page import write_page
 from archsim.report.results import holds_sweep
 from archsim.report.run import run_page
 from archsim.report.sweep import sweep_page
+from archsim.session.parser import Parser, path_argument
 
 
 def report_command(arguments: list[str]) -> int:

@@ -6,26 +6,26 @@ import re
 from pathlib import Path
 from typing import NoReturn
 
-from archsim.cli.blame import users_line
-from archsim.cli.command_line import CommandLine
-from archsim.cli.extras import Debugging
-from archsim.cli.parser import Parser, path_argument
-from archsim.cli.run import find_script, run_in_session, run_script
-from archsim.cli.session import Session
 from archsim.config import units
-from archsim.config.checkpoint import Restoration
-from archsim.config.instance import check_tree
-from archsim.config.run_files import input_files
 from archsim.config.system import Root
 from archsim.core.errors import ArchsimError, UserError, excerpt
-from archsim.core.files import is_file
 from archsim.io.guard import current_guard, guarding
 from archsim.io.outdir import Outdir
+from archsim.io.reading import is_file
 from archsim.io.scratch import Scratch
+from archsim.runtime.checkpoint.restore import Restoration
+from archsim.runtime.instance import check_tree
+from archsim.runtime.run_files import input_files
+from archsim.session.blame import users_line
+from archsim.session.command_line import CommandLine
+from archsim.session.extras import Debugging
+from archsim.session.parser import Parser, path_argument
+from archsim.session.run import find_script, run_in_session, run_script
+from archsim.session.session import Session
 from archsim.sweep.driver import Scripts, Sweep
 from archsim.sweep.inputs import Reads, input_name
 from archsim.sweep.job import LOG, Inspection, capture_output, last_output
-from archsim.sweep.plan import MAX_POINTS, Plan, Setting, canonical, read_plan, split_values
+from archsim.sweep.plan import MAX_POINTS, Setting, SweepPlan, canonical, read_plan, split_values
 from archsim.sweep.store import Store
 
 _USAGE = """archsim sweep [options] SCRIPT.py [script options] --vary NAME=a,b,c ...
@@ -63,7 +63,7 @@ def sweep_command(arguments: list[str], outdir: str = "m5out", quiet: bool = Fal
     if options.jobs is not None and options.jobs < 1:
         raise UserError(f"--jobs must be at least 1, not {options.jobs}")
     described = Path(command[0]).suffix.lower() in (".yaml", ".yml")
-    plan, repeats = read_plan(Path(command[0]), command[1:]) if described else (Plan(command), None)
+    plan, repeats = read_plan(Path(command[0]), command[1:]) if described else (SweepPlan(command), None)
     for text in options.vary:
         name, equals, values = text.partition("=")
         if not equals:

@@ -12,23 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from archsim.cli.chakra import chakra_info, export_chakra
-from archsim.cli.flags import add_flag
-from archsim.cli.parser import Parser, path_argument
-from archsim.cli.summary import table
-from archsim.cluster import graph_file
-from archsim.cluster.tasks import Job
+from archsim.cluster.graph import file as graph_file
+from archsim.cluster.graph.tasks import TaskKind
 from archsim.config.units import brief_seconds, show_time
 from archsim.core.errors import InputError, UserError
-from archsim.core.files import is_file
 from archsim.formats.chakra.ranks import find_ranks, is_rank_file
 from archsim.formats.memtrace.census import Census
 from archsim.formats.memtrace.reader import TraceReader
 from archsim.formats.memtrace.record import Kind
 from archsim.formats.memtrace.writer import WRITABLE, TraceEncoder
 from archsim.io.guard import same_file
+from archsim.io.reading import is_file
 from archsim.io.staging import new_file
-from archsim.mem.player import TracePlayer
+from archsim.mem.traffic.player import TracePlayer
 from archsim.program.trace.container import VERSION, is_program_trace, read_description
+from archsim.session.flags import add_flag
+from archsim.session.parser import Parser, path_argument
+from archsim.session.summary import table
 
 
 def trace_command(arguments: list[str]) -> int:
@@ -88,7 +88,7 @@ def _graph_info(options: argparse.Namespace) -> str:
         advice = "replay.py runs it, and convert --to chakra exports it"
         raise InputError(options.trace, None, f"a task graph has no memory requests; {advice}")
     graph, workload = graph_file.read_graph(options.trace)
-    counts = ((job.name.lower(), int((graph.tasks["job"] == job).sum())) for job in Job)
+    counts = ((job.name.lower(), int((graph.tasks["kind"] == job).sum())) for job in TaskKind)
     rows = [
         ("file", options.trace),
         ("format", f"task graph, version {graph_file.VERSION}"),

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from archsim.cluster.collectives.library import CollectiveLibrary
-from archsim.cluster.host import AnyHost, Host
-from archsim.cluster.layout import Layout
-from archsim.cluster.nodelets.host import NodeletHost
-from archsim.cluster.transport import Transport
+from archsim.cluster.hardware.host import AnyHost, Host
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.hardware.transport import Transport
+from archsim.cluster.nodelet_host.host import NodeletHost
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import System
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.net.flow_network import FlowNetwork
+from archsim.net.flow.network import FlowNetwork
 
 
 class Cluster(System):
@@ -36,7 +36,6 @@ class Cluster(System):
         self._layout = layout = Layout(outlines, self.network, self.transport)
         kinds = (self.hosts[kind] for kind in layout.kinds.tolist())
         self._detailed = {number: host for number, host in enumerate(kinds) if isinstance(host, NodeletHost)}
-        layout.of_nodelets[list(self._detailed)] = True
         self.network.carry(layout.links)
         for text in layout.capped_links():
             simulation.warn(text)

@@ -11,19 +11,19 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from archsim.cluster.background import with_background
-from archsim.cluster.engine import Engine
-from archsim.cluster.execution import Execution
-from archsim.cluster.gantt import Gantt
-from archsim.cluster.graph import TaskGraph
-from archsim.cluster.graph_file import read_graph, write_graph
-from archsim.cluster.layout import Layout
-from archsim.cluster.lowering import Lowered
-from archsim.cluster.nodelets.relay import Relay
-from archsim.cluster.pace import Pace, steady_pace
-from archsim.cluster.reuse import Group, Symmetry
+from archsim.cluster.graph.builder import TaskGraph
+from archsim.cluster.graph.file import read_graph, write_graph
+from archsim.cluster.graph.tasks import Measure, TaskKind, TaskTables, circle
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.nodelet_host.executor import NodeletExecutor
+from archsim.cluster.run.background import with_background
+from archsim.cluster.run.engine import Engine
+from archsim.cluster.run.execution import Execution
+from archsim.cluster.run.gantt import Gantt
+from archsim.cluster.run.lowering import Lowered
+from archsim.cluster.run.reuse import Group, Symmetry
+from archsim.cluster.run.steady_state import SteadyState, measure_steady_state
 from archsim.cluster.system import Cluster
-from archsim.cluster.tasks import Job, Measure, Tasks, circle
 from archsim.config.describe import describe
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import Root, Workload
@@ -32,7 +32,7 @@ from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError, SimulationError, excerpt
 from archsim.core.events import LAST_TICK
 from archsim.core.simulation import EVENTS_BETWEEN_POLLS, Simulation
-from archsim.net.flows import Flows
+from archsim.net.flow.flows import Flows
 from archsim.stats.invariants import AtMost, Invariant, Share
 from archsim.stats.kinds import Formula, Scalar, Statistic, Utilization, Window, ratio
 
@@ -45,7 +45,7 @@ _RATE = "(Byte/Second)"
 def _busy(window: Window, of_gpus: bool) -> dict[str, float]:
     layout, ticks = window.owner.layout, window.counters["busyTicks"][1:].tolist()
     if of_gpus:
-        real = np.flatnonzero(~layout.of_nodelets[layout.gpu_hosts]).tolist()  # Nodelets report their own cores.
+        real = np.flatnonzero(~layout.in_detail[layout.gpu_hosts]).tolist()  # Nodelets report their own cores.
         busy = {f"gpu{n}": ticks[n] for n in real}
     else:
         busy = dict(zip(layout.names, ticks[layout.gpus :], strict=True))
@@ -62,7 +62,7 @@ def _reused(window: Window) -> float | None:
     return len(reuse.rows) if reuse else None
 
 
-def _of_nodelets(name: str, description: str, unit: str, value: Callable[[Relay], float | None]) -> Formula:
+def _of_nodelets(name: str, description: str, unit: str, value: Callable[[NodeletExecutor], float | None]) -> Formula:
     return Formula(name, description, unit, lambda w: (relay := w.owner._execution.relay) and value(relay))
 
 
@@ -91,18 +91,20 @@ class GraphWorkload(Workload):
             "commTime",
             "The part of it in which any transfer was in flight",
             "Second",
-            lambda w: w.owner.iteration_time * w.owner.pace.communicating,
+            lambda w: w.owner.iteration_time * w.owner.steady_state.communicating,
         ),
         Formula("throughput", "Samples a second in the steady state", "(Count/Second)", _throughput),
-        Formula("measuredIterations", "Iterations in those figures", "Count", lambda w: w.owner.pace.measured),
+        Formula("measuredIterations", "Iterations in those figures", "Count", lambda w: w.owner.steady_state.measured),
         _of_nodelets(
             "sumRate",
             "Bytes that a host of nodelets sums as a server, a second of that work",
             _RATE,
-            Relay.sum_rate,
+            NodeletExecutor.sum_rate,
         ),
-        _of_nodelets("updateRate", "The same, for a parameter server's updates", _RATE, Relay.update_rate),
-        _of_nodelets("wordsChecked", "Words that workers got back and found exactly summed", "Count", Relay.checked),
+        _of_nodelets("updateRate", "The same, for a parameter server's updates", _RATE, NodeletExecutor.update_rate),
+        _of_nodelets(
+            "wordsChecked", "Words that workers got back and found exactly summed", "Count", NodeletExecutor.checked
+        ),
         Formula("reusedCollectives", "Collectives for which one run stands for all", "Count", _reused),
         Scalar("tasksRun", "Pieces of tasks that ended, with those inside collectives", "Count"),
         Utilization(
@@ -135,7 +137,7 @@ class GraphWorkload(Workload):
         """The tasks, for a cluster that has `layout.gpus` and `layout.cpu_nodes`."""
         raise ConfigError(f"{self}: {type(self).__name__} must define build(self, layout)")
 
-    def make_tasks(self) -> Tasks:
+    def make_tasks(self) -> TaskTables:
         graph = self.build(self.layout)
         if not isinstance(graph, TaskGraph):
             raise ConfigError(f"{self}: build() must return a TaskGraph, not {excerpt(graph)}")
@@ -152,14 +154,14 @@ class GraphWorkload(Workload):
         return self.cluster.layout
 
     @property
-    def tasks(self) -> Tasks:
+    def tasks(self) -> TaskTables:
         return self._tasks
 
     @property
-    def pace(self) -> Pace:
-        return self.pace_of(self._tasks.measure)
+    def steady_state(self) -> SteadyState:
+        return self.steady_state_of(self._tasks.measure)
 
-    def pace_of(self, measure: Measure) -> Pace:
+    def steady_state_of(self, measure: Measure) -> SteadyState:
         """After a restore under other timing, only the iterations since then count, if there are any."""
         recent = _pace(self._execution, measure, self.simulation.retimed_at or 0)
         return recent if recent.measured or not self.simulation.retimed_at else _pace(self._execution, measure)
@@ -183,7 +185,7 @@ class GraphWorkload(Workload):
 
     @property
     def iteration_time(self) -> float:
-        return self.pace.iteration * float(self.simulation.tick)
+        return self.steady_state.iteration * float(self.simulation.tick)
 
     def create(self, simulation: Simulation) -> Engine:
         self._tasks = self.make_tasks()
@@ -205,11 +207,16 @@ class GraphWorkload(Workload):
         self._execution.restored()
         self._save_trace()
 
-    def rehearse(self, graph: TaskGraph) -> Pace:
+    def dry_run(self, graph: TaskGraph) -> SteadyState:
         """Simulates another graph on the same cluster, on a clock of its own."""
         tasks, simulation = graph.finish(), Simulation(self.simulation.seed, self.simulation.tick)
         execution = self._prepare(tasks, simulation, lambda: None, False)
         return _pace(self._run_apart(execution, simulation), tasks.measure)
+
+    # The names that scripts written for release 0.1 use.
+    pace = steady_state
+    pace_of = steady_state_of
+    rehearse = dry_run
 
     def _run_apart(self, execution: Execution, simulation: Simulation, most_events: float = math.inf) -> Execution:
         execution.connect(Flows(simulation.queue, len(self.layout.links.names)))
@@ -218,7 +225,7 @@ class GraphWorkload(Workload):
             pass
         return execution
 
-    def _log_alone(self, tasks: Tasks) -> NDArray[Any]:
+    def _log_alone(self, tasks: TaskTables) -> NDArray[Any]:
         simulation, layout = Simulation(self.simulation.seed, self.simulation.tick), self.layout
         lowered = Lowered(tasks, layout, self.cluster.collectives)
         return self._run_apart(
@@ -253,7 +260,7 @@ class GraphWorkload(Workload):
         return "latency or the order of the tasks: no link or device was busy for most of the time"
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        pace, time, network = self.pace, self.iteration_time, self.cluster.network.path()
+        pace, time, network = self.steady_state, self.iteration_time, self.cluster.network.path()
         rows = [("iteration", "too few have ended to measure one")]
         if not math.isnan(time):
             talk = f"{brief_seconds(time * pace.communicating)} of it with transfers in flight"
@@ -280,22 +287,22 @@ class GraphWorkload(Workload):
     def describe_throughput(self, rate: float, values: Mapping[str, float]) -> str:
         return f"{rate:,.1f} samples/s"
 
-    def _prepare(self, tasks: Tasks, simulation: Simulation, on_end: Any, in_detail: bool) -> Execution:
+    def _prepare(self, tasks: TaskTables, simulation: Simulation, on_end: Any, in_detail: bool) -> Execution:
         layout, slowdown = self.layout, np.ones(self.layout.gpus)
-        computes = tasks.tasks[tasks.tasks["job"] == Job.COMPUTE]
+        computes = tasks.tasks[tasks.tasks["kind"] == TaskKind.COMPUTE]
         computes = computes[computes["seconds"] + computes["flops"] + computes["size"] > 0]
         for number in self.stragglers:
             if number >= layout.gpus or number not in computes["source"]:
                 cause = f"the GPUs are 0 to {layout.gpus - 1}" if number >= layout.gpus else "that GPU computes nothing"
                 raise ConfigError(f"{self}.stragglers has {number}, but {cause}")
-            if layout.of_nodelets[layout.gpu_hosts[number]]:
+            if layout.in_detail[layout.gpu_hosts[number]]:
                 raise ConfigError(f"{self}.stragglers has {number}, which is nodelets; lower their clock instead")
             slowdown[number] = self.slowdown
         self.refuse_unless(bool(self.stragglers), "there are no stragglers", "slowdown")
         if self.background:
             tasks = with_background(tasks, layout, self.background, simulation.stream(f"{self.path()}.background"))
         lowered, hosts = Lowered(tasks, layout, self.cluster.collectives), self.cluster.nodelet_hosts
-        relay = Relay(lowered, layout, hosts, simulation) if hosts and in_detail else None
+        relay = NodeletExecutor(lowered, layout, hosts, simulation) if hosts and in_detail else None
         symmetry = None
         if self.symmetry and not hosts and any(each.alone for each in tasks.collectives):
 
@@ -366,15 +373,15 @@ def _describe_overlap(lowered: Lowered, collective: int, other: int) -> str:
     return f"{graph.name(collective)} is marked as alone, but {graph.name(other)} uses its links at the same time"
 
 
-def _pace(execution: Execution, measure: Measure, since: int = 0) -> Pace:
+def _pace(execution: Execution, measure: Measure, since: int = 0) -> SteadyState:
     if measure.marks:
         counts = execution.graph.tasks["repeat"][list(measure.marks)].tolist()
-        return steady_pace(execution.log(), measure, counts, since)
+        return measure_steady_state(execution.log(), measure, counts, since)
     run = execution.engine.state["run"].array[0]  # The whole run is then one iteration.
     if not run["closing"]:
-        return Pace()
+        return SteadyState()
     ticks = int(run["ended"])
-    return Pace(ticks, int(run["communicating"]) / max(ticks, 1), float(run["computing"]) / max(ticks, 1), 1)
+    return SteadyState(ticks, int(run["communicating"]) / max(ticks, 1), float(run["computing"]) / max(ticks, 1), 1)
 
 
 class GraphTrace(GraphWorkload):
@@ -382,7 +389,7 @@ class GraphTrace(GraphWorkload):
 
     trace = Param.Path("The task graph")
 
-    def make_tasks(self) -> Tasks:
+    def make_tasks(self) -> TaskTables:
         tasks, self._recorded = read_graph(self.trace)
         return tasks
 

@@ -9,9 +9,9 @@ from archsim.config import plugins
 from archsim.config.simobject import SimObject
 from archsim.config.yaml_file import load_yaml
 from archsim.core.errors import ConfigError, excerpt, suggestion
-from archsim.core.files import is_file
 from archsim.io.guard import current_guard
 from archsim.io.notices import announce_code
+from archsim.io.reading import is_file
 
 S = TypeVar("S", bound=SimObject)
 MAX_BASES = 8

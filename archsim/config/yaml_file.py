@@ -9,8 +9,8 @@ import yaml
 from archsim.config.parameter import Parameter
 from archsim.config.simobject import SimObject, class_named_by_user, simobject_class
 from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
-from archsim.core.files import is_file, read_text
 from archsim.io.guard import TextFromFile, current_guard
+from archsim.io.reading import is_file, read_text
 
 S = TypeVar("S", bound=SimObject)
 FORMAT_VERSION = 1

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.core.errors import InputError
-from archsim.core.files import text_chunks, whole_lines
 from archsim.core.host import memory_bytes
 from archsim.formats.libsvm_scanner import Scanner
 from archsim.formats.samples import Samples
 from archsim.io.notices import notify
+from archsim.io.reading import text_chunks, whole_lines
 
 MAX_LINE_BYTES = 2**26
 MAX_FEATURES = 2**31 - 1

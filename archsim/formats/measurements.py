@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.errors import InputError, excerpt, suggestion
-from archsim.core.files import read_text
 from archsim.io.guard import TextFromFile, current_guard
+from archsim.io.reading import read_text
 
 MAX_BYTES, MAX_ROWS = 2**20, 2000
 UNITS = {  # The statistic, and its value for 1.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from archsim.core.errors import InputError, excerpt, suggestion
-from archsim.core.files import read_text
+from archsim.io.reading import read_text
 
 MAX_BYTES = 2**23
 MAX_NODES = 10_000

@@ -7,14 +7,14 @@ from archsim.config.system import System
 from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.machines.machine import Machine
 from archsim.mem.base import MemoryObject
-from archsim.mem.cache import MemSideCache
+from archsim.mem.cache.cache import MemSideCache
 from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.dram.interface import DRAMInterface
-from archsim.mem.monitor import CommMonitor
-from archsim.mem.player import TracePlayer
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.replacement.base import ReplacementPolicy
 from archsim.mem.simple_memory import SimpleMemory
+from archsim.mem.traffic.monitor import CommMonitor
+from archsim.mem.traffic.player import TracePlayer
 
 _CACHE_FLAGS = {  # Each with the cache's parameter that it sets.
     "cache_size": "size",

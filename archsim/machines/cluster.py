@@ -1,18 +1,18 @@
 """A cluster of identical GPU hosts, and perhaps some without GPUs."""
 
 from archsim.cluster.collectives.library import CollectiveLibrary
-from archsim.cluster.host import MAX_NODES, Host
+from archsim.cluster.hardware.host import MAX_NODES, Host
+from archsim.cluster.hardware.transport import Transport
 from archsim.cluster.system import Cluster
-from archsim.cluster.transport import Transport
 from archsim.cluster.workload import GraphWorkload
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.config.system import Workload
 from archsim.core.errors import ConfigError
 from archsim.machines.machine import Machine
-from archsim.net.cluster_topologies import Star
-from archsim.net.flow_network import FlowNetwork
-from archsim.net.topology import Topology
+from archsim.net.flow.network import FlowNetwork
+from archsim.net.topology.base import Topology
+from archsim.net.topology.data_centre import Star
 
 
 class ClusterMachine(Machine):

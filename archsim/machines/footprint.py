@@ -2,7 +2,7 @@
 
 from archsim.config.system import Root
 from archsim.core.host import require_memory
-from archsim.mem.cache import MemSideCache
+from archsim.mem.cache.cache import MemSideCache
 from archsim.multicore.parts import CoherentCache
 
 # Host memory that was measured for each part. The figures are rounded down, so that no machine that fits is refused.

@@ -11,8 +11,8 @@ from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.multicore.multicore import MAX_CORES_A_SOCKET, Multicore
 from archsim.multicore.parts import CoherentCache, Core
-from archsim.net.message_network import MessageNetwork
-from archsim.net.topology import DirectLinks
+from archsim.net.message.network import MessageNetwork
+from archsim.net.topology.base import DirectLinks
 
 MAX_SOCKETS = 32
 PREFETCHERS = [name for name in Prefetcher.short_names(False) if name != "indirect"]

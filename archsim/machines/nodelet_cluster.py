@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from archsim.cluster.nodelets.host import NodeletHost
+from archsim.cluster.nodelet_host.host import NodeletHost
 from archsim.cluster.system import Cluster
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
 from archsim.machines.machine import Machine
-from archsim.net.cluster_topologies import Star
-from archsim.net.topology import Crossbar, DirectLinks, GroupedTopology, Topology
+from archsim.net.topology.base import Crossbar, DirectLinks, GroupedTopology, Topology
+from archsim.net.topology.data_centre import Star
 
 
 class NodeletCluster(Machine):

@@ -9,8 +9,8 @@ from archsim.machines.channel import MachineOfChannels
 from archsim.machines.footprint import require_room_for_channels
 from archsim.machines.machine import Machine
 from archsim.machines.nodelet_cluster import NodeletCluster
-from archsim.net.message_network import MessageNetwork
-from archsim.net.routes import MAX_ENDPOINTS
+from archsim.net.message.network import MessageNetwork
+from archsim.net.topology.routes import MAX_ENDPOINTS
 from archsim.nodelet.nodelet import Nodelet
 
 

@@ -1,12 +1,12 @@
 """Whether the objects behind a port say which operation each transfer was for."""
 
 from archsim.config.ports import PortRef
-from archsim.config.python_model import PythonModel
 from archsim.mem.base import MemoryObject, behind
-from archsim.mem.cache import MemSideCache
+from archsim.mem.cache.cache import MemSideCache
 from archsim.mem.dram.controller import MemCtrl
-from archsim.mem.monitor import CommMonitor
 from archsim.mem.simple_memory import SimpleMemory
+from archsim.mem.traffic.monitor import CommMonitor
+from archsim.runtime.python_model import PythonModel
 
 
 def charges_transfers(port: PortRef) -> bool:

@@ -10,7 +10,7 @@ from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.mem.base import capacities_behind
-from archsim.mem.cache import CACHE_ACCESSES, CACHE_MISSES, MISS_RATE
+from archsim.mem.cache.cache import CACHE_ACCESSES, CACHE_MISSES, MISS_RATE
 from archsim.mem.charging import charges_transfers
 from archsim.multicore.engine import Engine
 from archsim.multicore.parts import CoherentCache, Core

@@ -12,7 +12,7 @@ from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.mem.base import behind, capacities_behind
-from archsim.mem.cache import MemSideCache
+from archsim.mem.cache.cache import MemSideCache
 from archsim.mem.charging import charges_transfers
 from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.simple_memory import SimpleMemory

@@ -14,8 +14,8 @@ from archsim.config.proxy import Parent
 from archsim.config.simobject import SimObject
 from archsim.config.system import Workload
 from archsim.core.errors import ConfigError, excerpt
-from archsim.core.files import digest
 from archsim.core.simulation import Simulation
+from archsim.io.reading import digest
 from archsim.program.accounts import Accounts
 from archsim.program.bytecode import Op
 from archsim.program.compiler import Target, compile_program

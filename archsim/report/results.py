@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from archsim.core.errors import InputError, UserError
-from archsim.core.files import is_file, read_text
+from archsim.io.reading import is_file, read_text
 
 MAX_BYTES = 2**30
 

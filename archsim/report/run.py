@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.config.units import brief_seconds
-from archsim.core.files import is_file, read_text
+from archsim.io.reading import is_file, read_text
 from archsim.report.charts import Axis, Bars, Chart, Gantt, HeatMap, Lines, Panel, Series
 from archsim.report.machine import find, machine_section
 from archsim.report.page import Page, Picture, Section, Table, Verbatim

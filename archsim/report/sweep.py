@@ -12,7 +12,7 @@ from pathlib import Path
 
 from archsim.config import units
 from archsim.core.errors import InputError, UserError, excerpt, suggestion
-from archsim.core.files import is_file, read_text
+from archsim.io.reading import is_file, read_text
 from archsim.report.charts import Axis, Chart, Lines, Look, Series
 from archsim.report.machine import machine_section
 from archsim.report.page import Page, Picture, Section, Table, Verbatim

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from archsim.core.errors import InputError, excerpt
-from archsim.core.files import read_text
+from archsim.io.reading import read_text
 from archsim.stats.writer import BEGIN, END, JSON_VERSION, format_value
 
 MAX_BYTES = 2**30

@@ -11,13 +11,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from archsim.core.errors import UserError
-from archsim.core.files import digest, file_digest
 from archsim.core.version import VERSION
 from archsim.io import notices
 from archsim.io.guard import current_guard
+from archsim.io.reading import digest, file_digest
 from archsim.sweep.inputs import code_digest
 from archsim.sweep.job import Digests, Inspection, Job, RunScript, run_job
-from archsim.sweep.plan import FORMAT_VERSION, Plan, Point, Setting
+from archsim.sweep.plan import FORMAT_VERSION, Point, Setting, SweepPlan
 from archsim.sweep.processes import Failure, in_processes, usable_cores
 from archsim.sweep.progress import Tally
 from archsim.sweep.remote import Cluster
@@ -44,7 +44,7 @@ class Totals(NamedTuple):
 
 
 class Sweep:
-    def __init__(self, plan: Plan, store: Store, scripts: Scripts) -> None:
+    def __init__(self, plan: SweepPlan, store: Store, scripts: Scripts) -> None:
         self._plan, self._store, self._scripts = plan, store, scripts
         self._points = {point.name: point for point in plan.points()}
         self._digest_of = cache(file_digest)  # A file has one content for a whole sweep.

@@ -12,8 +12,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from archsim.core.files import digest, file_digest
 from archsim.core.version import VERSION
+from archsim.io.reading import digest, file_digest
 
 _PACKAGES = ("archsim", "archsim.configs", "archsim.workload_library")
 _SYSTEM = ("/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))

@@ -16,8 +16,8 @@ import yaml
 from archsim.config import units
 from archsim.config.yaml_file import entries_of, error_at, read_document, text_of
 from archsim.core.errors import UserError, excerpt, suggestion
-from archsim.core.files import digest, is_file
 from archsim.io.notices import announce_code
+from archsim.io.reading import digest, is_file
 
 FORMAT_VERSION = 1
 MAX_POINTS = 10_000
@@ -39,7 +39,7 @@ class Point(NamedTuple):
 
 
 @dataclass
-class Plan:
+class SweepPlan:
     command: list[str]  # The script, and its arguments from the command line.
     fixed: list[Setting] = field(default_factory=list)
     axes: list[list[Setting]] = field(default_factory=list)
@@ -121,7 +121,7 @@ def split_values(text: str) -> list[str]:
         raise UserError(f"{excerpt(text)} is not values with commas between them; check its quotes") from None
 
 
-def read_plan(path: Path, arguments: list[str]) -> tuple[Plan, str | None]:
+def read_plan(path: Path, arguments: list[str]) -> tuple[SweepPlan, str | None]:
     """A description with further arguments for its script, and its number of repeats."""
     document = read_document(path)
     entries = entries_of(path, document)
@@ -133,7 +133,7 @@ def read_plan(path: Path, arguments: list[str]) -> tuple[Plan, str | None]:
             raise error_at(path, key, f"a sweep has no key {excerpt(name)}{suggestion(name, _KEYS)}")
     if "script" not in entries:
         raise error_at(path, document, "the file needs 'script', such as 'script: se.py'")
-    plan = Plan([_beside(path.parent, text_of(path, *entries["script"])), *arguments])
+    plan = SweepPlan([_beside(path.parent, text_of(path, *entries["script"])), *arguments])
     for key, node in entries_of(path, entries["flags"][1]).values() if "flags" in entries else ():
         if not (value := text_of(path, key, node)):
             raise error_at(path, key, f"'{key.value}' needs a value")

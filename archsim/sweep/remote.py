@@ -26,10 +26,10 @@ import yaml
 
 from archsim.config.yaml_file import MAX_BYTES
 from archsim.core.errors import UserError
-from archsim.core.files import read_text
 from archsim.core.host import end_with
 from archsim.io.failures import writing
 from archsim.io.notices import notify
+from archsim.io.reading import read_text
 from archsim.io.scratch import Scratch
 from archsim.sweep.inputs import source_digest
 from archsim.sweep.job import NAMING_FILES, Digests, Job, RunScript, run_job

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from archsim.core.files import file_digest
 from archsim.io.locks import exclusive
 from archsim.io.outdir import report_files, unchanged_results
+from archsim.io.reading import file_digest
 from archsim.io.staging import Staging, remove_abandoned
 from archsim.sweep.job import LOG, NAMING_FILES, Digests
 

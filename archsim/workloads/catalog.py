@@ -6,20 +6,20 @@ from pathlib import Path
 from archsim.config.catalog import Catalog
 from archsim.config.system import Workload
 from archsim.workloads.chakra.workload import Chakra
-from archsim.workloads.covert.workload import CovertChannel
-from archsim.workloads.hashing.workload import Cuckoo
 from archsim.workloads.kernel_file import load_workload_file
-from archsim.workloads.llm.checkpointing import LlmCheckpoint
-from archsim.workloads.llm.megatron import Megatron
 from archsim.workloads.micro.chase import Chase
+from archsim.workloads.micro.collective import Collective
+from archsim.workloads.micro.covert.workload import CovertChannel
+from archsim.workloads.micro.hashing.workload import Cuckoo
 from archsim.workloads.micro.pingpong import PingPong
 from archsim.workloads.micro.spmv import Spmv
 from archsim.workloads.micro.stream import Stream
-from archsim.workloads.recsys.workload import Recsys
 from archsim.workloads.svm.workload import Svm
-from archsim.workloads.training.collective import Collective
+from archsim.workloads.training.checkpointing.workload import LlmCheckpoint
 from archsim.workloads.training.data_parallel import DataParallel
+from archsim.workloads.training.megatron import Megatron
 from archsim.workloads.training.pipeline import Pipeline
+from archsim.workloads.training.recsys.workload import Recsys
 
 WORKLOADS: Catalog[Workload] = Catalog(
     "workload",

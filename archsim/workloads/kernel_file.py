@@ -16,7 +16,7 @@ from archsim.config.param import Param
 from archsim.config.parameter import Parameter
 from archsim.config.system import Workload
 from archsim.core.errors import InputError, KernelFault, excerpt
-from archsim.core.files import compile_python
+from archsim.io.reading import compile_python
 from archsim.program import Kernel, Launch, Memory, ProgramWorkload, SimArray
 
 _FLAG_TYPES: dict[Any, Any] = {

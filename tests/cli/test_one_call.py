@@ -13,7 +13,7 @@ from tests.helpers import simulated
 
 MANY = """
 import gc, archsim
-from archsim.config.instance import Instance
+from archsim.runtime.instance import Instance
 def resident():
     gc.collect()
     return int(open("/proc/self/statm").read().split()[1]) * 4096

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from archsim.cluster.collectives.choice import ALGORITHMS, choose
-from archsim.cluster.collectives.team import team_of
-from archsim.cluster.devices import SPAN
-from archsim.cluster.layout import Layout
-from archsim.cluster.tasks import Job
+from archsim.cluster.collectives.communicator import communicator_of
+from archsim.cluster.graph.devices import SPAN
+from archsim.cluster.graph.tasks import TaskKind
+from archsim.cluster.hardware.layout import Layout
 from archsim.machines.catalog import MACHINES
 from tests.cluster.rig import B, L, seconds, stats, used
 
@@ -72,8 +72,8 @@ def test_rings_use_every_rail_alike():
 def plan_of(algorithm, op, nodes, gpus):
     system = MACHINES.load("star").build()
     system.hosts[0].nodes, system.hosts[0].gpus_per_node, system.hosts[0].nics = nodes, gpus, min(gpus, 2)
-    team = team_of(Layout(system.hosts, system.network, system.transport), tuple(range(nodes * gpus)))
-    _, plan = choose(op, algorithm, 2**10 * 3 * 5 * 7, None, team, system.collectives, system.transport)
+    communicator = communicator_of(Layout(system.hosts, system.network, system.transport), tuple(range(nodes * gpus)))
+    _, plan = choose(op, algorithm, 2**10 * 3 * 5 * 7, None, communicator, system.collectives, system.transport)
     ALGORITHMS[algorithm].build(plan)
     return plan.graph.finish(99), plan.size
 
@@ -88,17 +88,17 @@ def test_what_a_rank_needs_can_have_reached_it(algorithm, op, nodes, gpus):
     def knows(task, piece):
         if (task, piece) not in known:
             row, sources = tasks[task], set(knows(task, piece - 1) if piece else ())
-            sources |= {int(row["source"])} if row["job"] == Job.TRANSFER and row["source"] < SPAN else set()
+            sources |= {int(row["source"])} if row["kind"] == TaskKind.TRANSFER and row["source"] < SPAN else set()
             for wait in graph.waits[graph.waits["task"] == task]:
                 before = tasks[wait["on"]]
                 need = min((wait["scale"] * piece + wait["offset"]) // wait["divisor"] * wait["each"], before["parts"])
-                if row["job"] == before["job"] == Job.TRANSFER:
+                if row["kind"] == before["kind"] == TaskKind.TRANSFER:
                     assert row["source"] in (before["target"], before["source"])
                 sources |= knows(int(wait["on"]), int(need) - 1) if need > 0 else set()
             known[task, piece] = sources
         return known[task, piece]
 
-    moves = np.flatnonzero((tasks["job"] == Job.TRANSFER) & (tasks["target"] < SPAN))
+    moves = np.flatnonzero((tasks["kind"] == TaskKind.TRANSFER) & (tasks["target"] < SPAN))
     for task in moves:
         heard[tasks["target"][task]] |= knows(int(task), int(tasks["parts"][task]) - 1)
     received, everyone = np.bincount(tasks["target"][moves], tasks["size"][moves], n), set(range(n))

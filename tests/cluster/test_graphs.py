@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import archsim
-from archsim.cluster.graph_file import FIRST_LINE
+from archsim.cluster.graph.file import FIRST_LINE
 from archsim.core.errors import ConfigError, Deadlock
 from archsim.stats import read_stats
 from tests.cluster.rig import US, B, Graph, L, ends, seconds, stats

@@ -6,7 +6,7 @@ import pytest
 
 import archsim
 from archsim.cluster import host_of
-from archsim.cluster.nodelets import forecast, values
+from archsim.cluster.nodelet_host import forecast, values
 from archsim.core.errors import ConfigError, KernelFault
 from archsim.machines.catalog import MACHINES
 from archsim.objects import Cluster, DataParallel, Host, NodeletHost, Root

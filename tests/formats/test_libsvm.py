@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
-from archsim.core import files
 from archsim.core.errors import InputError
 from archsim.formats import libsvm
 from archsim.formats.libsvm import read_libsvm
+from archsim.io import reading
 from tests.helpers import shared_data
 
 CLEAN = "1 0:0.5 3:-2 7:0.001\n-1 2:1\n1\n-1 1:4 7:25\n"
@@ -65,7 +65,7 @@ def read(tmp_path_factory):
 @pytest.mark.parametrize("chunk", [3, 2**20])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_files_samples(read, monkeypatch, form, chunk):
-    monkeypatch.setattr(files, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(reading, "CHUNK_BYTES", chunk)
     samples = read(FORMS[form])
     arrays = (samples.label, samples.start, samples.index, samples.value)
     assert (*(array.tolist() for array in arrays), samples.features) == EXPECTED

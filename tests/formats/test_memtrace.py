@@ -132,7 +132,7 @@ def test_records_are_whole_across_chunks(read, monkeypatch, name):
     content = as_bytes(SAMPLES[name][0])
     content = content + content[18:] * 30 if name == "gem5" else content * 30
     whole = read(content)
-    monkeypatch.setattr("archsim.core.files.CHUNK_BYTES", 101)
+    monkeypatch.setattr("archsim.io.reading.CHUNK_BYTES", 101)
     assert read(content) == whole
     assert len(whole[1]) >= 60
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import archsim
 from archsim.core.errors import ConfigError
 from archsim.machines.catalog import MACHINES
-from archsim.net.routes import find_routes
+from archsim.net.topology.routes import find_routes
 from archsim.objects import GraphTopology, GroupedTopology, MessageNetwork, Nodelet, Root, SimpleMemory, System
 from archsim.program import Array, here, kernel
 from tests.helpers import NS, Program

@@ -13,7 +13,7 @@ from archsim.config.units import brief_seconds
 from archsim.core import host
 from archsim.formats.chakra.messages import NodeType
 from archsim.formats.chakra.ranks import read_trace
-from archsim.net.cluster_topologies import Star
+from archsim.net.topology.data_centre import Star
 from tests.cluster.rig import B, stats
 from tests.helpers import PROJECT
 from tests.workloads.chakra_rig import MB, replay

@@ -5,10 +5,10 @@ import pytest
 
 from archsim.core.errors import ConfigError
 from archsim.objects import LlmCheckpoint
-from archsim.workloads.llm import campaign
-from archsim.workloads.llm.campaign import Campaign, Phases, simulate
-from archsim.workloads.llm.estimate import estimate, goodputs, repeat, youngs_interval
-from archsim.workloads.llm.sheet import planning_sheet
+from archsim.workloads.training.checkpointing import campaign
+from archsim.workloads.training.checkpointing.campaign import Campaign, Phases, simulate
+from archsim.workloads.training.checkpointing.estimate import estimate, goodputs, repeat, youngs_interval
+from archsim.workloads.training.checkpointing.sheet import planning_sheet
 from tests.cluster.rig import stats
 from tests.helpers import simulated
 
@@ -27,7 +27,7 @@ JOB |= {
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch, request):
     if "youngs" not in request.node.name:
-        monkeypatch.setattr("archsim.workloads.llm.estimate.SEARCH_EVENTS", 5000)
+        monkeypatch.setattr("archsim.workloads.training.checkpointing.estimate.SEARCH_EVENTS", 5000)
 
 
 def run(**flags):
@@ -168,7 +168,7 @@ def test_every_parameter_changes_something():
 
 
 def test_a_campaign_that_never_ends_is_refused(monkeypatch):
-    monkeypatch.setattr("archsim.workloads.llm.estimate.MOST_EVENTS", 10_000)
+    monkeypatch.setattr("archsim.workloads.training.checkpointing.estimate.MOST_EVENTS", 10_000)
     with pytest.raises(ConfigError, match="do not end within"):
         run(failure_rate=1e6)
 

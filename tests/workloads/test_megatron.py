@@ -2,7 +2,7 @@ import pytest
 
 from archsim.core.errors import ConfigError
 from archsim.objects import Megatron
-from archsim.workloads.llm.transformer import Transformer, shaped_for
+from archsim.workloads.training.models.gpt import Transformer, shaped_for
 from tests.cluster.rig import seconds, stats, used
 
 MODEL = {"layers": 8, "hidden": 1024, "heads": 8, "batch": 32}

@@ -4,9 +4,9 @@ import pytest
 
 from archsim.core.errors import ConfigError
 from archsim.formats.profile import read_profile
-from archsim.workloads.training.cuts import Graph
 from archsim.workloads.training.models import MODELS, build_profile
-from archsim.workloads.training.partition import Platform, best_plan
+from archsim.workloads.training.parallelism.cuts import Graph
+from archsim.workloads.training.parallelism.partition import Platform, best_plan
 from tests.helpers import shared_data
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from archsim.core.errors import ConfigError
 from archsim.formats.profile import Layer, Profile, read_profile
-from archsim.workloads.training import partition
-from archsim.workloads.training.cuts import Graph
 from archsim.workloads.training.models import build_profile
-from archsim.workloads.training.partition import Platform, Rules, best_plan, candidate_plans
+from archsim.workloads.training.parallelism import partition
+from archsim.workloads.training.parallelism.cuts import Graph
+from archsim.workloads.training.parallelism.partition import Platform, Rules, best_plan, candidate_plans
 from tests.helpers import shared_data
 
 

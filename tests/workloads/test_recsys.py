@@ -9,8 +9,8 @@ from archsim.cluster import GraphWorkload
 from archsim.core.errors import ConfigError
 from archsim.machines.catalog import MACHINES
 from archsim.workloads.catalog import WORKLOADS
-from archsim.workloads.recsys.lookups import draw_lookups, power_law
-from archsim.workloads.recsys.workload import Recsys
+from archsim.workloads.training.recsys.lookups import draw_lookups, power_law
+from archsim.workloads.training.recsys.workload import Recsys
 from tests.cluster.rig import B, L, stats, used
 from tests.helpers import PROJECT, simulated
 

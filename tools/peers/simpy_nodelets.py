@@ -14,9 +14,9 @@ from typing import Any
 
 import simpy
 
-from archsim.config.instance import Instance
 from archsim.program.bytecode import Modify, Op
 from archsim.program.memory import SimArray
+from archsim.runtime.instance import Instance
 from tools.peers.generators import from_bits, translate
 
 LOAD, STORE, ATOMIC, UPDATE, FLUSH_WORD, LOCK, UNLOCK, BARRIER, SPAWN_AT, SPAWN, SYNC = map(int, list(Op)[:11])

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.config.instance import instantiate
 from archsim.core.random import words
 from archsim.machines.channel import ChannelMachine
 from archsim.objects import Root, TracePlayer
+from archsim.runtime.instance import instantiate
 from tools.manual import Manual
 from tools.validation.common import errors_of, print_table, read_rows
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, Plan, shares
-from archsim.cluster.tasks import OPS, require_room
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, shares
+from archsim.cluster.graph.tasks import OPS, require_room
 
 _ROOTED = ("broadcast", "scatter", "reduce", "gather")
 
 
-def build(plan: Plan) -> None:
-    op, count, efficiency = plan.op, plan.team.size, plan.library.direct_efficiency
+def build(plan: CollectivePlan) -> None:
+    op, count, efficiency = plan.op, plan.communicator.size, plan.library.direct_efficiency
     ranks, blocks = np.arange(count), shares(plan.size, count)
     plan.launch_time += float(plan.library.peer_time) * (1 if op == "sendrecv" else count - 1)
     if op == "sendrecv":
@@ -35,11 +35,11 @@ def build(plan: Plan) -> None:
             plan.carry(back, False, sources, count)
 
 
-def predict(plan: Plan) -> float:
-    team = plan.team
-    message = plan.size if plan.op in ("sendrecv", "broadcast", "reduce") else plan.size / team.size
-    peers = 1 if plan.op == "sendrecv" else team.size - 1
-    remote = min(peers, team.size - team.size // team.hosts)
+def predict(plan: CollectivePlan) -> float:
+    communicator = plan.communicator
+    message = plan.size if plan.op in ("sendrecv", "broadcast", "reduce") else plan.size / communicator.size
+    peers = 1 if plan.op == "sendrecv" else communicator.size - 1
+    remote = min(peers, communicator.size - communicator.size // communicator.hosts)
     across = plan.network_latency + plan.outside(message / plan.library.direct_efficiency, remote)
     return max(across, plan.protocol.inside_latency + plan.inside(message * peers) / plan.library.direct_efficiency)
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, Plan, shares
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, shares
 
 
-def build(plan: Plan) -> None:
-    ranks, count = plan.team.grid.ravel(), plan.team.size
+def build(plan: CollectivePlan) -> None:
+    ranks, count = plan.communicator.grid.ravel(), plan.communicator.size
     position, steps = np.arange(count), [2**k for k in range((count - 1).bit_length())]
     doubling = [  # Each step's partners and blocks. With a power of two, the largest go to the nearest.
         (
@@ -27,8 +27,8 @@ def build(plan: Plan) -> None:
         previous = [sends, sends[np.argsort(partner)]]
 
 
-def predict(plan: Plan) -> float:
-    steps = (plan.team.size - 1).bit_length()
+def predict(plan: CollectivePlan) -> float:
+    steps = (plan.communicator.size - 1).bit_length()
     return (2 if plan.op == "allreduce" else 1) * sum(plan.step(plan.size / 2 ** (k + 1)) for k in range(steps))
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, Plan, shares
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, shares
 from archsim.cluster.collectives.ring import circulate
-from archsim.cluster.layout import Ints
+from archsim.core.arrays import Ints
 
 
-def _exchange(plan: Plan, rows: Ints) -> tuple[Any, Any, Any]:
+def _exchange(plan: CollectivePlan, rows: Ints) -> tuple[Any, Any, Any]:
     """An alltoall within each row. Returns the transfers, and their sources and targets."""
     count = rows.shape[1]
     peers = (np.arange(count)[:, None] + np.arange(1, count)) % count
@@ -21,8 +21,8 @@ def _exchange(plan: Plan, rows: Ints) -> tuple[Any, Any, Any]:
     )
 
 
-def build(plan: Plan) -> None:
-    grid = plan.team.grid
+def build(plan: CollectivePlan) -> None:
+    grid = plan.communicator.grid
     inside, across = (grid, plan.size * len(grid), 1), (grid.T, plan.size, 2 if plan.op == "allreduce" else 1)
     stages = {"allreduce": [inside, across, inside], "allgather": [across, inside]}.get(plan.op, [inside, across])
     done = None  # For each rank, a task that ends when it has all that the last stage sent it.
@@ -41,16 +41,16 @@ def build(plan: Plan) -> None:
         plan.graph.wait(done[targets], sends)
 
 
-def predict(plan: Plan) -> float:
-    hosts, members = plan.team.hosts, plan.team.size // plan.team.hosts
+def predict(plan: CollectivePlan) -> float:
+    hosts, members = plan.communicator.hosts, plan.communicator.size // plan.communicator.hosts
     inside = (members - 1) * (plan.protocol.inside_latency + plan.inside(plan.size / members))
     return (2 if plan.op == "allreduce" else 1) * (inside + (hosts - 1) * plan.step(plan.size / hosts / members))
 
 
-def objection(plan: Plan) -> str | None:
+def why_infeasible(plan: CollectivePlan) -> str | None:
     if plan.sizes is not None:
         return "it takes equal sizes only"
-    return None if plan.team.even else "it needs equally many members in each host"
+    return None if plan.communicator.even else "it needs equally many members in each host"
 
 
-HIERARCHICAL = Algorithm(("allreduce", "allgather", "reduce-scatter", "alltoall"), build, predict, objection)
+HIERARCHICAL = Algorithm(("allreduce", "allgather", "reduce-scatter", "alltoall"), build, predict, why_infeasible)

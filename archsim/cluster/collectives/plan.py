@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from archsim.cluster.buffers import PRIVATE, Use, words_in
+from archsim.cluster.collectives.communicator import Communicator
 from archsim.cluster.collectives.library import CollectiveLibrary, Protocol
-from archsim.cluster.collectives.team import Team
-from archsim.cluster.graph import TaskGraph
-from archsim.cluster.layout import Ints
-from archsim.cluster.transport import Transport
+from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
+from archsim.cluster.graph.builder import TaskGraph
+from archsim.cluster.hardware.transport import Transport
+from archsim.core.arrays import Ints
 
 ALL = 2**29  # Parts, for `carry`.
 MAX_CHUNKS = 512  # Larger data goes in larger chunks, which bounds the host's time.
 
 
-class Plan:
+class CollectivePlan:
     """One run of a collective, as a graph whose devices are ranks."""
 
     def __init__(
@@ -26,12 +26,12 @@ class Plan:
         op: str,
         size: int,
         sizes: Any,
-        team: Team,
+        communicator: Communicator,
         library: CollectiveLibrary,
         protocol: Protocol,
         transport: Transport,
     ) -> None:
-        self.op, self.size, self.sizes, self.team = op, size, sizes, team
+        self.op, self.size, self.sizes, self.communicator = op, size, sizes, communicator
         self.library, self.protocol, self.transport = library, protocol, transport
         self.graph = TaskGraph()
         self.launch_time = float(library.launch_time)
@@ -39,7 +39,7 @@ class Plan:
         self.places_all = False  # Whether `carry` has been given every transfer's place in it.
 
     def send(self, sources: Any, targets: Any, size: Any, parts: int = 1, efficiency: float = 1) -> Any:
-        homes, protocol = np.array(self.team.homes), self.protocol
+        homes, protocol = np.array(self.communicator.homes), self.protocol
         latency = np.where(homes[sources] == homes[targets], protocol.inside_latency, protocol.network_latency)
         efficiency *= protocol.efficiency
         return self.graph.transfer(sources, targets, size, parts=parts, latency=latency, efficiency=efficiency)
@@ -61,31 +61,33 @@ class Plan:
     # For predictions: seconds.
 
     def inside(self, size: float) -> float:
-        return size / (self.team.inside_bandwidth * self.protocol.efficiency)
+        return size / (self.communicator.inside_bandwidth * self.protocol.efficiency)
 
     def outside(self, size: float, messages: int = 1) -> float:
         """For messages that share a NIC. Their overheads overlap."""
-        if self.team.hosts == 1:
+        if self.communicator.hosts == 1:
             return 0
-        wire = messages * size / (self.team.network_bandwidth * self.protocol.efficiency)
+        wire = messages * size / (self.communicator.network_bandwidth * self.protocol.efficiency)
         return float(self.transport.overhead(size)) + wire
 
     @property
     def network_latency(self) -> float:
-        return self.team.network_latency + self.protocol.network_latency if self.team.hosts > 1 else 0
+        return self.communicator.network_latency + self.protocol.network_latency if self.communicator.hosts > 1 else 0
 
     def step(self, size: float) -> float:
         """A step in which every rank sends this much to one that may be anywhere."""
-        team = self.team
-        across = self.network_latency + self.outside(size, -(-team.size // (team.hosts * team.rails)))
+        communicator = self.communicator
+        across = self.network_latency + self.outside(
+            size, -(-communicator.size // (communicator.hosts * communicator.rails))
+        )
         return max(across, self.protocol.inside_latency + self.inside(size))
 
 
 class Algorithm(NamedTuple):
     ops: Sequence[str]
-    build: Callable[[Plan], None]
-    predict: Callable[[Plan], float]  # It only chooses the algorithm and the protocol; results are simulated.
-    objection: Callable[[Plan], str | None] = lambda plan: None
+    build: Callable[[CollectivePlan], None]
+    predict: Callable[[CollectivePlan], float]  # It only chooses the algorithm and the protocol; results are simulated.
+    why_infeasible: Callable[[CollectivePlan], str | None] = lambda plan: None
 
 
 def shares(total: int, *shape: int) -> Ints:

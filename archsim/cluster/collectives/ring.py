@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import ALL, Algorithm, Plan, shares
-from archsim.cluster.collectives.team import Team
-from archsim.cluster.layout import Ints
+from archsim.cluster.collectives.communicator import Communicator
+from archsim.cluster.collectives.plan import ALL, Algorithm, CollectivePlan, shares
+from archsim.core.arrays import Ints
 
 
-def circulate(plan: Plan, rings: Ints, size: int, passes: int, sums: bool) -> Any:
+def circulate(plan: CollectivePlan, rings: Ints, size: int, passes: int, sums: bool) -> Any:
     """Each row is a ring, and all share `size`. A rank sends a block on once it has the one before.
 
     Returns each rank's transfer.
@@ -23,15 +23,15 @@ def circulate(plan: Plan, rings: Ints, size: int, passes: int, sums: bool) -> An
     return sends
 
 
-def _rings(team: Team) -> Ints:
+def _rings(communicator: Communicator) -> Ints:
     """A row of ranks for each rail. No two rings enter a host by the same NIC, or leave it by the same.
 
     A ring leaves a host from the rank before the one at which it entered. It enters the next host one step further
     back, so that it keeps to a rail between the two.
     """
-    rails, stretches = np.arange(team.rails), []
-    for host, members in enumerate(team.members_by_host):
-        firsts = np.array(team.first_on_each_nic(members))
+    rails, stretches = np.arange(communicator.rails), []
+    for host, members in enumerate(communicator.members_by_host):
+        firsts = np.array(communicator.first_on_each_nic(members))
         evenly_spaced = np.array_equal(firsts * len(firsts), np.arange(len(firsts)) * len(members))
         # A step is one rank if each NIC has equally many. Otherwise two rings could meet, so it is a whole NIC.
         entries = firsts[rails] - host if evenly_spaced else firsts[(rails - host) % len(firsts)]
@@ -39,8 +39,8 @@ def _rings(team: Team) -> Ints:
     return np.hstack(stretches)
 
 
-def build(plan: Plan) -> None:
-    rings, count = _rings(plan.team), plan.team.size
+def build(plan: CollectivePlan) -> None:
+    rings, count = _rings(plan.communicator), plan.communicator.size
     if plan.op in ("broadcast", "reduce"):
         chains = np.array([np.roll(ring, -int(ring.argmin())) for ring in rings])
         chains = chains if plan.op == "broadcast" else chains[:, ::-1]
@@ -58,14 +58,14 @@ def build(plan: Plan) -> None:
         circulate(plan, rings, plan.size, 2 if plan.op == "allreduce" else 1, plan.op != "allgather")
 
 
-def predict(plan: Plan) -> float:
-    team, count = plan.team, plan.team.size
+def predict(plan: CollectivePlan) -> float:
+    communicator, count = plan.communicator, plan.communicator.size
     if plan.op == "alltoall":
         return (count - 1) * plan.step(plan.size / count)
     along = plan.op in ("broadcast", "reduce")
-    pieces = plan.chunks(plan.size / team.rails) if along else count
-    message, crossings = plan.size / team.rails / pieces, team.hosts * (team.hosts > 1)
-    inside, outside = plan.inside(message * team.rails), plan.outside(message)
+    pieces = plan.chunks(plan.size / communicator.rails) if along else count
+    message, crossings = plan.size / communicator.rails / pieces, communicator.hosts * (communicator.hosts > 1)
+    inside, outside = plan.inside(message * communicator.rails), plan.outside(message)
     hop = (
         (count - crossings) * (plan.protocol.inside_latency + inside) + crossings * (plan.network_latency + outside)
     ) / count

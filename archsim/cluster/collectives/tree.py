@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import ALL, Algorithm, Plan, shares
-from archsim.cluster.collectives.team import Team
-from archsim.cluster.layout import Ints
+from archsim.cluster.collectives.communicator import Communicator
+from archsim.cluster.collectives.plan import ALL, Algorithm, CollectivePlan, shares
+from archsim.core.arrays import Ints
 
 
 def _parents(count: int) -> tuple[Ints, Ints]:
@@ -18,7 +18,7 @@ def _parents(count: int) -> tuple[Ints, Ints]:
     return first, (np.roll(first, 1) + 1) % count if count % 2 else count - 1 - first[::-1]
 
 
-def between_hosts(plan: Plan, heads: Ints, sizes: Ints, chunks: int, ready: Ints, waiting: Ints) -> list[Any]:
+def between_hosts(plan: CollectivePlan, heads: Ints, sizes: Ints, chunks: int, ready: Ints, waiting: Ints) -> list[Any]:
     """Sums what the ranks in `heads` have, by rail and host. Returns tasks, shaped alike, that end as they know.
 
     The heads of the hosts in `waiting` first follow the tasks in `ready`, which has a column for each such host.
@@ -43,27 +43,27 @@ def between_hosts(plan: Plan, heads: Ints, sizes: Ints, chunks: int, ready: Ints
     return known
 
 
-def between_costs(plan: Plan, chunk: float) -> tuple[float, float]:
+def between_costs(plan: CollectivePlan, chunk: float) -> tuple[float, float]:
     """The time for a chunk to go up and down the trees, and the time from one chunk to the next."""
-    hosts, overhead = plan.team.hosts, plan.outside(chunk / 2, 0)
+    hosts, overhead = plan.communicator.hosts, plan.outside(chunk / 2, 0)
     wire = (plan.outside(chunk / 2) - overhead) / plan.library.tree_efficiency
     hop = plan.network_latency + overhead + wire * min(hosts - 1, 2)
     return 2 * (hosts - 1).bit_length() * hop, max(wire * min(hosts, 4), overhead + wire)
 
 
-def _allreduce(plan: Plan) -> None:
-    graph, team = plan.graph, plan.team
-    chains = [_chains(team, members) for members in team.members_by_host]
+def _allreduce(plan: CollectivePlan) -> None:
+    graph, communicator = plan.graph, plan.communicator
+    chains = [_chains(communicator, members) for members in communicator.members_by_host]
     heads = np.column_stack([chain[:, 0] for chain in chains])
     # The links of all hosts' chains stand side by side, in a row for each rail.
     nearer = np.hstack([chain[:, :-1] for chain in chains])
     farther = np.hstack([chain[:, 1:] for chain in chains])
-    host_of_link = np.repeat(np.arange(team.hosts), [chain.shape[1] - 1 for chain in chains])
+    host_of_link = np.repeat(np.arange(communicator.hosts), [chain.shape[1] - 1 for chain in chains])
     chained_hosts, first_links = np.unique(host_of_link, return_index=True)
     later_links = np.setdiff1d(np.arange(len(host_of_link)), first_links)
 
-    sizes = shares(plan.size, team.rails, 1)
-    chunks = plan.chunks(plan.size / team.rails)
+    sizes = shares(plan.size, communicator.rails, 1)
+    chunks = plan.chunks(plan.size / communicator.rails)
     up = plan.send(farther, nearer, sizes, chunks, plan.library.tree_efficiency)
     down = plan.send(nearer, farther, sizes, chunks, plan.library.tree_efficiency)
     graph.follow(up[:, later_links - 1], up[:, later_links])
@@ -72,24 +72,24 @@ def _allreduce(plan: Plan) -> None:
     graph.follow(down[:, later_links], down[:, later_links - 1])
 
 
-def _chains(team: Team, members: Ints) -> Ints:
+def _chains(communicator: Communicator, members: Ints) -> Ints:
     """A chain through one host's members for each rail. Each chain's head has a NIC of its own."""
-    heads = np.array(team.first_on_each_nic(members)[: team.rails])
+    heads = np.array(communicator.first_on_each_nic(members)[: communicator.rails])
     chains: Ints = members[(heads[:, None] + np.arange(len(members))) % len(members)]
     return chains
 
 
-def _largest_subtree_first(plan: Plan, sends: Ints, parents: Ints, sizes: Ints) -> None:
+def _largest_subtree_first(plan: CollectivePlan, sends: Ints, parents: Ints, sizes: Ints) -> None:
     """Has each parent serve one child at a time. The child with most to pass on can then start soonest."""
     order = np.lexsort((-sizes, parents))
     siblings = parents[order[1:]] == parents[order[:-1]]
     plan.graph.wait(sends[order[1:][siblings]], sends[order[:-1][siblings]])
 
 
-def build(plan: Plan) -> None:
+def build(plan: CollectivePlan) -> None:
     if plan.op == "allreduce":
         return _allreduce(plan)
-    ranks, count = plan.team.grid.ravel(), plan.team.size
+    ranks, count = plan.communicator.grid.ravel(), plan.communicator.size
     child = np.arange(1, count)
     if plan.op in ("broadcast", "reduce"):
         parent, sizes, chunks = (child - 1) // 2, np.array(plan.size), plan.chunks(plan.size)
@@ -106,17 +106,19 @@ def build(plan: Plan) -> None:
     return plan.graph.follow(later, earlier)
 
 
-def predict(plan: Plan) -> float:
-    team = plan.team
+def predict(plan: CollectivePlan) -> float:
+    communicator = plan.communicator
     if plan.op != "allreduce":
-        return (team.size - 1).bit_length() * plan.step(0) + plan.step(plan.size)
-    members, chunks = int(np.bincount(team.homes).max()), plan.chunks(plan.size / team.rails)
+        return (communicator.size - 1).bit_length() * plan.step(0) + plan.step(plan.size)
+    members, chunks = int(np.bincount(communicator.homes).max()), plan.chunks(plan.size / communicator.rails)
     inside = plan.inside(plan.size / chunks) / plan.library.tree_efficiency
-    across, period = between_costs(plan, plan.size / team.rails / chunks)
+    across, period = between_costs(plan, plan.size / communicator.rails / chunks)
     load = (
-        2 * (members - 1) / members + (1 / members if team.hosts > 1 else 0) if team.rails > 1 else min(members - 1, 2)
+        2 * (members - 1) / members + (1 / members if communicator.hosts > 1 else 0)
+        if communicator.rails > 1
+        else min(members - 1, 2)
     )
-    chain = 2 * (members - 1) * (plan.protocol.inside_latency + inside / min(members, team.rails))
+    chain = 2 * (members - 1) * (plan.protocol.inside_latency + inside / min(members, communicator.rails))
     return chain + across + (chunks - 1) * max(period, load * inside)
 
 

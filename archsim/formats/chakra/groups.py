@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.errors import InputError, excerpt
-from archsim.core.files import read_text
 from archsim.formats.chakra.messages import Node
 from archsim.formats.chakra.ranks import Rank, prefixes_beside
+from archsim.io.reading import read_text
 
 MAX_FILE_BYTES = 2**26
 _USUAL_NAME = re.compile(r"[._]?(comm[_-]?)?groups?\.json")  # After the trace's prefix, if it has that.

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from archsim.core.errors import InputError, excerpt
-from archsim.core.files import read_chunks
 from archsim.core.host import require_memory
 from archsim.formats.chakra.messages import Node, NodeType, decode_metadata, decode_node
 from archsim.formats.chakra.wire import read_varint
+from archsim.io.reading import read_chunks
 
 MAX_NODES = 2**21  # Of all ranks together.
 MAX_DEPENDENCIES = 2**24

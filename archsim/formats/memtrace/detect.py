@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from archsim.core.errors import InputError, excerpt
-from archsim.core.files import decode_chunks
 from archsim.formats.memtrace import gem5
 from archsim.formats.memtrace.champsim import INSTRUCTION, LAYOUTS, ChampSimScanner, likely_layouts
 from archsim.formats.memtrace.formats import FORMATS, VARIANTS, Format
 from archsim.formats.memtrace.record import Malformed
 from archsim.formats.memtrace.text import TextScanner
+from archsim.io.reading import decode_chunks
 
 _LOOK_AHEAD = 8  # Lines.
 

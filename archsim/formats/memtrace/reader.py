@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archsim.core.errors import InputError
-from archsim.core.files import decode_chunks, read_chunks, whole_lines
 from archsim.formats.memtrace import gem5
 from archsim.formats.memtrace.champsim import ChampSimScanner
 from archsim.formats.memtrace.detect import detect, doubt_about, with_columns_known
 from archsim.formats.memtrace.formats import NAMED
 from archsim.formats.memtrace.record import Kind, Malformed
 from archsim.formats.memtrace.text import TextScanner
+from archsim.io.reading import decode_chunks, read_chunks, whole_lines
 
 MAX_LINE_BYTES = 2**20
 Records = NDArray[np.void]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from archsim.core.errors import InputError
-from archsim.core.files import read_chunks
+from archsim.io.reading import read_chunks
 
 MAGIC = b"archsim program trace "
 VERSION = 1

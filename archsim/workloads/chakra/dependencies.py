@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from archsim.cluster.ordering import blocked
+from archsim.cluster.graph.ordering import blocked
 from archsim.formats.chakra.messages import Node
 from archsim.formats.chakra.ranks import Rank, mention
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from archsim.cluster.tasks import Job, Role, Tasks, refuse_cycles
+from archsim.cluster.graph.tasks import TaskKind, TaskRole, TaskTables, refuse_cycles
 from archsim.config.units import brief_seconds
 from archsim.core.errors import UserError
 from archsim.core.host import require_memory
@@ -34,7 +34,7 @@ class Export:
     `check` says how the two times compare, and `warnings` are what the user must know of the trace.
     """
 
-    def __init__(self, graph: Tasks, workload: str, machine: Mapping[str, object] | None = None) -> None:
+    def __init__(self, graph: TaskTables, workload: str, machine: Mapping[str, object] | None = None) -> None:
         self._graph = graph
         self._workload = workload
         self._size = TraceSize()
@@ -138,13 +138,13 @@ def _flags_left_out(recording: Recording) -> str:
     return f"the graph ran with {' '.join(flags)}, which no trace holds; a replay needs the same to take its time"
 
 
-def _refuse_if_too_large(graph: Tasks) -> None:
+def _refuse_if_too_large(graph: TaskTables) -> None:
     """Counts the nodes that the export will have at least, before anything is simulated."""
     tasks = graph.tasks
     firings = _expected_firings(graph)
-    has_a_node = (tasks["job"] == Job.TRANSFER) | (tasks["seconds"] + tasks["flops"] > 0)
+    has_a_node = (tasks["kind"] == TaskKind.TRANSFER) | (tasks["seconds"] + tasks["flops"] > 0)
     nodes = has_a_node.astype(float)
-    joint = tasks["job"] == Job.COLLECTIVE
+    joint = tasks["kind"] == TaskKind.COLLECTIVE
     nodes[joint] = [len(graph.collectives[number].group) for number in tasks["source"][joint]]
     count = max(int(nodes @ firings), len(tasks))
     _limit(sum(graph.needs()), MAX_RANKS, "ranks")
@@ -153,9 +153,9 @@ def _refuse_if_too_large(graph: Tasks) -> None:
     _require_memory(TraceSize(nodes=count, attributes=3 * count, dependencies=count), int(firings.sum()))
 
 
-def _expected_firings(graph: Tasks) -> NDArray[np.float64]:
+def _expected_firings(graph: TaskTables) -> NDArray[np.float64]:
     """Optional tasks repeat until the run ends. Each is counted as often as a required one runs, or waits for."""
-    repeat, parts, required = graph.tasks["repeat"], graph.tasks["parts"], graph.tasks["role"] == Role.REQUIRED
+    repeat, parts, required = graph.tasks["repeat"], graph.tasks["parts"], graph.tasks["role"] == TaskRole.REQUIRED
     waits = graph.waits[required[graph.waits["task"]]]
     last = (repeat * parts - 1)[waits["task"]]
     needed = (waits["scale"] * last + waits["offset"]) // waits["divisor"] * waits["each"]

@@ -12,9 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from archsim.cluster.buffers import USE, out_of_range
-from archsim.cluster.devices import SPAN, Kind
-from archsim.cluster.tasks import MAX_BYTES, OPS, TASK, WAIT, Collective, Job, Measure, Tasks, check_tasks, check_waits
+from archsim.cluster.graph.buffers import USE, out_of_range
+from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.tasks import (
+    MAX_BYTES,
+    OPS,
+    TASK,
+    WAIT,
+    Collective,
+    Measure,
+    TaskKind,
+    TaskTables,
+    check_tasks,
+    check_waits,
+)
 from archsim.core.errors import InputError, excerpt
 from archsim.formats.chakra.messages import Node
 from archsim.formats.chakra.ranks import Rank, mention, missing_rank
@@ -24,6 +35,8 @@ VERSION = 1
 _OURS = "archsim_"
 _ADVICE = "--no-extras replays the standard fields alone"
 _COLUMNS = [name for name in PLAIN_TASK if name != "label"]
+# The attribute that holds each column of a task. These names are part of the released format.
+_ATTRIBUTE_OF = {column: column for column in PLAIN_TASK} | {"kind": "job"}
 _MALFORMED = KeyError, TypeError, ValueError, OverflowError
 
 
@@ -49,7 +62,7 @@ def checksum(node: Node, so_far: int) -> int:
     return zlib.crc32(ascii(fields).encode(), so_far)
 
 
-def about_graph(graph: Tasks, workload: str, ranks: int) -> dict[str, Any]:
+def about_graph(graph: TaskTables, workload: str, ranks: int) -> dict[str, Any]:
     """For the metadata of every rank."""
     tables = graph.tasks.tobytes() + graph.waits.tobytes()
     about = {"version": VERSION, "workload": workload, "ranks": ranks, "graph": zlib.crc32(tables)}
@@ -57,7 +70,7 @@ def about_graph(graph: Tasks, workload: str, ranks: int) -> dict[str, Any]:
     return {_OURS + name: value for name, value in about.items()}
 
 
-def about_tasks(graph: Tasks) -> Iterator[dict[str, Any]]:
+def about_tasks(graph: TaskTables) -> Iterator[dict[str, Any]]:
     """For the first node of each task."""
     lists: dict[str, list[list[int]]] = {}
     for name, table in (("waits", graph.waits), ("uses", graph.uses)):
@@ -65,9 +78,10 @@ def about_tasks(graph: Tasks) -> Iterator[dict[str, Any]]:
         for task, row in zip(table["task"].tolist(), table.tolist(), strict=True):
             lists[name][task] += map(int, row)
     for number, row in enumerate(graph.tasks[_COLUMNS].tolist()):
-        about = {name: value for name, value in zip(_COLUMNS, row, strict=True) if value != PLAIN_TASK[name]}
+        columns = zip(_COLUMNS, row, strict=True)
+        about = {_ATTRIBUTE_OF[name]: value for name, value in columns if value != PLAIN_TASK[name]}
         about |= {name: tuple(each[number]) for name, each in lists.items() if each[number]}
-        if about.get("job") == Job.COLLECTIVE:
+        if about.get("job") == TaskKind.COLLECTIVE:
             joint = graph.collectives[about.pop("source", 0)]
             about |= {"op": joint.op, "algorithm": joint.algorithm, "group": joint.group}
             about |= {"alone": 1} if joint.alone else {}
@@ -87,7 +101,7 @@ def check_whole(ranks: list[Rank]) -> None:
         raise missing_rank(ranks, len(ranks), f"of the {count:,} that were written")
 
 
-def folded(ranks: list[Rank]) -> Tasks:
+def folded(ranks: list[Rank]) -> TaskTables:
     """The task graph that was exported. The engine trusts what it is given, so every number is checked."""
     for rank in ranks:
         _check_unchanged(rank)
@@ -99,11 +113,11 @@ def folded(ranks: list[Rank]) -> Tasks:
         given = _ours(node.attributes)
         try:
             _require(given["task"] == number)
-            if given.get("job") == Job.COLLECTIVE:
+            if given.get("job") == TaskKind.COLLECTIVE:
                 given["source"] = len(collectives)
                 collectives.append(_collective(given))
             given["label"] = number
-            tasks[number] = tuple(given.get(name, default) for name, default in PLAIN_TASK.items())
+            tasks[number] = tuple(given.get(_ATTRIBUTE_OF[name], default) for name, default in PLAIN_TASK.items())
             for tables, name in ((waits, "waits"), (uses, "uses")):
                 if numbers := given.get(name):
                     columns = [iter(numbers)] * len(tables[0].dtype.descr)
@@ -117,11 +131,11 @@ def folded(ranks: list[Rank]) -> Tasks:
         about = _ours(ranks[0].metadata)
         counts = {name: int(about[name]) for name in ("warmup", "cooldown", "firings")}
         measure = Measure(tuple(map(int, about["marks"])), samples=float(about["samples"]), **counts)
-        graph = Tasks(tasks, np.concatenate(waits), labels, places, collectives, measure, np.concatenate(uses))
+        graph = TaskTables(tasks, np.concatenate(waits), labels, places, collectives, measure, np.concatenate(uses))
         numbers = np.concatenate([graph.waits["task"], graph.waits["on"], measure.marks])
         _require(about["tasks"] == len(tasks) and ((numbers >= 0) & (numbers < len(tasks))).all())
         _require(measure.firings > 0 and all(0 <= each < 2**62 for each in (*counts.values(), measure.samples)))
-        _require((tasks["source"][tasks["job"] == Job.COLLECTIVE] == np.arange(len(collectives))).all())
+        _require((tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE] == np.arange(len(collectives))).all())
         _require(not check_waits(graph) and not out_of_range(graph.uses, len(tasks)))
     except _MALFORMED:
         raise InputError(ranks[0].path, None, f"the trace's archsim_* attributes are damaged; {_ADVICE}") from None
@@ -140,7 +154,7 @@ def _require(holds: object) -> None:
 def _collective(given: dict[str, Any]) -> Collective:
     group, sizes = tuple(map(int, given["group"])), None
     _require(given["op"] in OPS and len(set(group)) == len(group))
-    _require(min(group) >= 0 and max(group) < (Kind.HOST + 1) * SPAN)
+    _require(min(group) >= 0 and max(group) < (DeviceKind.HOST + 1) * SPAN)
     if "sizes" in given:
         sizes = np.array(given["sizes"], np.int64).reshape(len(group), len(group))
         _require(given["op"] == "alltoall" and sizes.min() >= 0 and sizes.sum(dtype=float) <= MAX_BYTES)

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from archsim.cluster import GraphWorkload, Layout
-from archsim.cluster.host import MAX_NODES, Host
+from archsim.cluster.graph.tasks import TaskTables
+from archsim.cluster.hardware.host import MAX_NODES, Host
 from archsim.cluster.system import Cluster
-from archsim.cluster.tasks import Tasks
-from archsim.config.instance import Instance
 from archsim.config.rebuild import Entry, rebuild
 from archsim.config.simobject import SimObject, simobject_class
 from archsim.config.system import Root, Workload
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import ExitCause, Simulation
+from archsim.runtime.instance import Instance
 
 _PACKAGES = "archsim.cluster.", "archsim.net."  # A graph is data, so it may build nothing that writes files.
 
@@ -38,16 +38,16 @@ class Recording(NamedTuple):
 class _GivenGraph(GraphWorkload):
     """Runs a task graph that is already in memory."""
 
-    _graph: Tasks
+    _graph: TaskTables
 
-    def make_tasks(self) -> Tasks:
+    def make_tasks(self) -> TaskTables:
         return self._graph
 
 
 class Machine:
     """The machine that a saved graph describes. Where there is none, `assumption` says why, and what stands in."""
 
-    def __init__(self, graph: Tasks, description: Mapping[str, object] | None) -> None:
+    def __init__(self, graph: TaskTables, description: Mapping[str, object] | None) -> None:
         self._description = description
         self._gpus, self._cpu_nodes = graph.needs()
         self.assumption = ""
@@ -59,7 +59,7 @@ class Machine:
         except (ConfigError, KeyError, TypeError, ValueError, AttributeError) as error:
             self._assume(f"the graph's machine cannot be built again ({str(error).partition(';')[0]})")
 
-    def record(self, graph: Tasks) -> Recording:
+    def record(self, graph: TaskTables) -> Recording:
         """Runs the graph, and logs every firing of its tasks."""
         tasks = graph.tasks.copy()
         tasks["watched"] = True
@@ -74,7 +74,7 @@ class Machine:
             background=workload.background,
         )
 
-    def seconds(self, graph: Tasks) -> float:
+    def seconds(self, graph: TaskTables) -> float:
         """Returns the time of the graph's whole run."""
         instance, _ = self._run(graph)
         return float(instance.now * instance.tick)
@@ -87,7 +87,7 @@ class Machine:
             "archsim replay.py GRAPH --machine M --trace-out NEW records the machine"
         )
 
-    def _run(self, graph: Tasks) -> tuple[Instance, _GivenGraph]:
+    def _run(self, graph: TaskTables) -> tuple[Instance, _GivenGraph]:
         root, workload = self._build()
         workload._graph = graph
         instance = Instance(root)

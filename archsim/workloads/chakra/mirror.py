@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from archsim.cluster.tasks import Job, Tasks, require_room
+from archsim.cluster.graph.tasks import TaskKind, TaskTables, require_room
 from archsim.core.host import require_memory
 from archsim.workloads.chakra.footprint import graph_bytes
 
 
-def mirrored(graph: Tasks, copies: int, trace: str) -> Tasks:
+def mirrored(graph: TaskTables, copies: int, trace: str) -> TaskTables:
     """Gives each further GPU its own copy of every task but the collectives, which all GPUs share."""
-    is_collective = graph.tasks["job"] == Job.COLLECTIVE
+    is_collective = graph.tasks["kind"] == TaskKind.COLLECTIVE
     own = np.flatnonzero(~is_collective)
     what = f"{trace}, mirrored on {copies:,} GPUs,"
     members = sum(len(collective.group) for collective in graph.collectives)  # Each unfolds into a task or more.
@@ -22,8 +22,8 @@ def mirrored(graph: Tasks, copies: int, trace: str) -> Tasks:
 
     others = np.arange(1, copies, dtype=np.int32)[:, None]
     tasks = np.tile(graph.tasks[own], (copies - 1, 1))
-    tasks["source"] += others * (tasks["job"] != Job.DELAY)
-    tasks["target"] += others * (tasks["job"] == Job.TRANSFER)
+    tasks["source"] += others * (tasks["kind"] != TaskKind.DELAY)
+    tasks["target"] += others * (tasks["kind"] == TaskKind.TRANSFER)
     tasks["lane"] += others * graph.tasks["lane"].max(initial=0) * (tasks["lane"] != 0)
 
     numbers = np.tile(np.arange(len(graph.tasks), dtype=np.int32), (copies - 1, 1))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from archsim.cluster import Layout
-from archsim.cluster.devices import SPAN, Kind
-from archsim.cluster.tasks import Job, Tasks
+from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.tasks import TaskKind, TaskTables
 
 MOST_FLOWS = 8  # That stand for one transfer's weight.
 WEIGHT_TOLERANCE = 0.03
@@ -18,7 +18,7 @@ class Placement:
     A host's CPU and disks belong to the rank of the GPU that names them, and the shared storage to none.
     """
 
-    def __init__(self, graph: Tasks, layout: Layout) -> None:
+    def __init__(self, graph: TaskTables, layout: Layout) -> None:
         gpus, cpu_nodes = graph.needs()
         self._layout = layout
         self._gpus = layout.gpus if cpu_nodes else gpus  # A replay puts only the ranks after all GPUs on CPUs.
@@ -26,13 +26,13 @@ class Placement:
 
     def rank_of(self, device: int) -> int | None:
         kind, number = divmod(device, SPAN)
-        if kind == Kind.STORAGE:
+        if kind == DeviceKind.STORAGE:
             return None
-        return self._gpus + number if kind == Kind.CPU_NODE else number
+        return self._gpus + number if kind == DeviceKind.CPU_NODE else number
 
     def host_number(self, device: int) -> int:
         kind, number = divmod(device, SPAN)
-        return int((self._layout.cpu_hosts if kind == Kind.CPU_NODE else self._layout.gpu_hosts)[number])
+        return int((self._layout.cpu_hosts if kind == DeviceKind.CPU_NODE else self._layout.gpu_hosts)[number])
 
     def stripes(self, source: int, target: int) -> list[tuple[int, int]]:
         """Returns the sender and the receiver of each stripe of a transfer between two ranks.
@@ -54,9 +54,9 @@ class Placement:
         return [gpus[n * len(gpus) // ways] for n in range(ways)] if ways > 1 else []
 
 
-def flows_by_weight(graph: Tasks) -> dict[float, int]:
+def flows_by_weight(graph: TaskTables) -> dict[float, int]:
     """Returns how many equal sends stand for a transfer of each weight. Links are shared equally among sends."""
-    weights = np.unique(graph.tasks["weight"][graph.tasks["job"] == Job.TRANSFER])
+    weights = np.unique(graph.tasks["weight"][graph.tasks["kind"] == TaskKind.TRANSFER])
     if not len(weights):
         return {}
     best, least_error = np.ones(len(weights)), np.inf

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archsim.cluster.buffers import USE
 from archsim.cluster.collectives.choice import ALGORITHMS
-from archsim.cluster.devices import cpu_node, gpu, host_of
-from archsim.cluster.tasks import MAX_BYTES, TASK, WAIT, Collective, Job, Measure, Tasks, check_tasks
+from archsim.cluster.graph.buffers import USE
+from archsim.cluster.graph.devices import cpu_node, gpu, host_of
+from archsim.cluster.graph.tasks import MAX_BYTES, TASK, WAIT, Collective, Measure, TaskKind, TaskTables, check_tasks
 from archsim.core.errors import ConfigError, excerpt
 from archsim.formats.chakra.groups import GroupFile
 from archsim.formats.chakra.messages import BARRIER, COMM_TYPES, Node, NodeType
@@ -86,33 +86,33 @@ class Replay:
                 "and a slower network shows only if they outlast it"
             )
 
-    def _finish(self, edges: Edges) -> Tasks:
+    def _finish(self, edges: Edges) -> TaskTables:
         waits = np.ones(len(edges), WAIT)
         waits["task"], waits["on"] = edges.T
         tasks = np.array(self._rows, TASK)
         if fault := check_tasks(tasks):
             raise ConfigError(f"{self._places[fault[0]]}: {fault[1]}")
-        return Tasks(tasks, waits, self._labels, self._places, self._collectives, Measure(), np.zeros(0, USE))
+        return TaskTables(tasks, waits, self._labels, self._places, self._collectives, Measure(), np.zeros(0, USE))
 
     def _computes_past_its_collectives(self, edges: Edges) -> bool:
         """Whether a GPU's stream goes on after a collective, though no computation waits for any collective."""
         if not self._calls:
             return False
-        job = self.tasks.tasks["job"]
+        job = self.tasks.tasks["kind"]
         waiting, awaited = job[edges.T]
-        if ((awaited == Job.COLLECTIVE) & (waiting != Job.COLLECTIVE)).any():
+        if ((awaited == TaskKind.COLLECTIVE) & (waiting != TaskKind.COLLECTIVE)).any():
             return False
         rank, first_call = self._calls[0]
         nodes = self._ranks[rank].nodes
         later = nodes[nodes.index(first_call) :]
-        return any(job[self._task_of[rank][node.id]] == Job.COMPUTE for node in later)
+        return any(job[self._task_of[rank][node.id]] == TaskKind.COMPUTE for node in later)
 
-    def _add(self, calls: list[Call], job: Job, **columns: float) -> None:
+    def _add(self, calls: list[Call], job: TaskKind, **columns: float) -> None:
         for rank, node in calls:
             self._task_of[rank][node.id] = len(self._rows)
         self._labels.append(calls[0].node.name)
         self._places.append(place_of(self._ranks[calls[0].rank], calls[0].node))
-        self._rows.append(tuple((PLAIN_TASK | columns | {"job": job, "label": len(self._rows)}).values()))
+        self._rows.append(tuple((PLAIN_TASK | columns | {"kind": job, "label": len(self._rows)}).values()))
 
     def _lane(self, key: Hashable) -> int:
         return self._lanes.setdefault(key, len(self._lanes) + 1)
@@ -150,10 +150,10 @@ class Replay:
         is_barrier = node.type == NodeType.COLLECTIVE and given.get("comm_type") == BARRIER
         communicates = is_barrier or (node.type > NodeType.COMPUTE and "comm_size" in given)
         if node.type <= NodeType.METADATA:
-            self._add([call], Job.DELAY)
+            self._add([call], TaskKind.DELAY)
         elif on_cpu and not communicates:
             thread = self._lane((call.rank, given.get("tid"))) if node.micros else 0
-            self._add([call], Job.DELAY, seconds=node.micros / 1e6, lane=thread)
+            self._add([call], TaskKind.DELAY, seconds=node.micros / 1e6, lane=thread)
         elif node.type == NodeType.COMPUTE:
             self._add_computation(call, on_side_stream)
         elif node.type == NodeType.COLLECTIVE:
@@ -172,22 +172,22 @@ class Replay:
         flops = rank.whole(call.node, "num_ops", 0)
         size = self._size(call, "tensor_size", 0)
         if (flops or size) and (self._settings.roofline or not seconds):
-            self._add([call], Job.COMPUTE, source=gpu(call.rank), flops=flops, size=size)
+            self._add([call], TaskKind.COMPUTE, source=gpu(call.rank), flops=flops, size=size)
         elif on_side_stream:
             self.side_kernels += 1
-            self._add([call], Job.DELAY, seconds=seconds)
+            self._add([call], TaskKind.DELAY, seconds=seconds)
         else:
-            self._add([call], Job.COMPUTE, source=gpu(call.rank), seconds=seconds)
+            self._add([call], TaskKind.COMPUTE, source=gpu(call.rank), seconds=seconds)
 
     def _add_load_or_store(self, call: Call) -> None:
         size = self._size(call, "tensor_size", 0)
         has_gpu = call.rank < self._settings.gpus
         if not (size and has_gpu) or (call.node.micros and not self._settings.roofline):
-            self._add([call], Job.DELAY, seconds=call.node.micros / 1e6)
+            self._add([call], TaskKind.DELAY, seconds=call.node.micros / 1e6)
         elif call.node.type == NodeType.LOAD:
-            self._add([call], Job.TRANSFER, source=host_of(call.rank), target=gpu(call.rank), size=size)
+            self._add([call], TaskKind.TRANSFER, source=host_of(call.rank), target=gpu(call.rank), size=size)
         else:
-            self._add([call], Job.TRANSFER, source=gpu(call.rank), target=host_of(call.rank), size=size)
+            self._add([call], TaskKind.TRANSFER, source=gpu(call.rank), target=host_of(call.rank), size=size)
 
     def _add_message(self, call: Call) -> None:
         number, node = call
@@ -198,11 +198,11 @@ class Replay:
         tag = node.attributes.get("comm_tag", 0)
         if receives:
             self._channels[peer, number, tag].receives.append(node)
-            self._add([call], Job.DELAY)
+            self._add([call], TaskKind.DELAY)
         else:
             self._channels[number, peer, tag].sends.append(node)
             size = self._size(call, "comm_size")
-            self._add([call], Job.TRANSFER, source=self._device(number), target=self._device(peer), size=size)
+            self._add([call], TaskKind.TRANSFER, source=self._device(number), target=self._device(peer), size=size)
 
     def _match_messages(self) -> list[tuple[int, int]]:
         """Returns the task of each receive, with that of its send."""
@@ -243,7 +243,7 @@ class Replay:
         for nodes in zip(*(calls[number] for number in callers), strict=True):
             joint = list(map(Call, callers, nodes))
             op, size, sizes = self._agreed(joint, len(group))
-            self._add(joint, Job.COLLECTIVE, source=len(self._collectives), size=size, lane=lane)
+            self._add(joint, TaskKind.COLLECTIVE, source=len(self._collectives), size=size, lane=lane)
             applies = algorithm != "auto" and op in ALGORITHMS[algorithm].ops
             self._collectives.append(Collective(op, algorithm if applies else "auto", group, sizes))
 

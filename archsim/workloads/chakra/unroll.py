@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from archsim.cluster.devices import SPAN, Kind
-from archsim.cluster.tasks import Collective, Job, Tasks
+from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.tasks import Collective, TaskKind, TaskTables
 from archsim.formats.chakra.messages import COMM_TYPES, NodeType
 from archsim.workloads.chakra.machine import Recording
 from archsim.workloads.chakra.nodes import GROUPS_ID, Attributes, Completion, Event, RankNodes
@@ -84,7 +84,7 @@ class _Firing(NamedTuple):
 class Unrolled:
     """Fills `nodes`. `first_events` has the first thing that each task did, unless the task only waited."""
 
-    def __init__(self, graph: Tasks, recording: Recording, placement: Placement, nodes: RankNodes) -> None:
+    def __init__(self, graph: TaskTables, recording: Recording, placement: Placement, nodes: RankNodes) -> None:
         self._graph = graph
         self._recording = recording
         self._placement = placement
@@ -109,7 +109,7 @@ class Unrolled:
 
     def _add_firing(self, number: int, start: int, end: int) -> None:
         task, earlier = self._tasks[number], self._completions[number]
-        moves_bytes = task.job == Job.COLLECTIVE or (task.job == Job.TRANSFER and task.source != task.target)
+        moves_bytes = task.job == TaskKind.COLLECTIVE or (task.job == TaskKind.TRANSFER and task.source != task.target)
         only_waits = start == end and not moves_bytes
         needs = self._needs(number, since_last_firing=not only_waits)
         resource = self._resource(task, only_waits)
@@ -122,7 +122,7 @@ class Unrolled:
         if not only_waits:
             share, longer = divmod(task.size, task.parts)
             size = share + 1 if len(earlier) % task.parts < longer else share
-            ready = start if task.job < Job.TRANSFER else max((each.tick for each in before), default=0)
+            ready = start if task.job < TaskKind.TRANSFER else max((each.tick for each in before), default=0)
             firing = _Firing(number, task, self._graph.labels[task.label], size, needs, turns, ready, end)
             events = self._add_nodes(firing, resource)
         if events:
@@ -145,7 +145,7 @@ class Unrolled:
     def _resource(self, task: _Task, only_waits: bool) -> Hashable:
         if task.lane:
             return "lane", task.lane
-        if only_waits or not Job.COMPUTE <= task.job <= Job.UPDATE:
+        if only_waits or not TaskKind.COMPUTE <= task.job <= TaskKind.UPDATE:
             return None
         if task.source < SPAN:
             return "gpu", task.source
@@ -153,11 +153,11 @@ class Unrolled:
 
     def _add_nodes(self, firing: _Firing, resource: Hashable) -> list[Event]:
         task = firing.task
-        if task.job == Job.TRANSFER:
+        if task.job == TaskKind.TRANSFER:
             return self._add_transfer(firing)
-        if task.job == Job.COLLECTIVE:
+        if task.job == TaskKind.COLLECTIVE:
             return self._add_collective(firing, self._graph.collectives[task.source])
-        if task.job == Job.DELAY:
+        if task.job == TaskKind.DELAY:
             return [self._add_delay(firing)]
         if task.source < SPAN:
             return [self._add_kernel(firing, resource)]
@@ -208,7 +208,7 @@ class Unrolled:
         sender, receiver = self._placement.rank_of(task.source), self._placement.rank_of(task.target)
         is_message = sender is not None and receiver is not None and sender != receiver
         events = self._add_sends(firing) if is_message else []
-        if not is_message or Kind.DISK in (task.source // SPAN, task.target // SPAN):
+        if not is_message or DeviceKind.DISK in (task.source // SPAN, task.target // SPAN):
             kind = NodeType.LOAD if task.source // SPAN > task.target // SPAN else NodeType.STORE
             rank = (receiver or 0) if sender is None else sender
             micros = self._micros(self._seconds(firing), firing.number)
@@ -242,7 +242,7 @@ class Unrolled:
             self.losses.add(Loss.OWN_COSTS)
 
     def _note_host_memory(self, devices: tuple[int, ...]) -> None:
-        if any(device // SPAN in (Kind.HOST, Kind.DISK) for device in devices):
+        if any(device // SPAN in (DeviceKind.HOST, DeviceKind.DISK) for device in devices):
             self.losses.add(Loss.HOST_MEMORY)
 
     def _add_collective(self, firing: _Firing, collective: Collective) -> list[Event]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from archsim.cluster import GraphWorkload
 from archsim.cluster.collectives.choice import ALGORITHMS
-from archsim.cluster.tasks import Tasks, refuse_cycles
+from archsim.cluster.graph.tasks import TaskTables, refuse_cycles
 from archsim.config.param import Param, VectorParam
 from archsim.core.errors import InputError
 from archsim.formats.chakra.groups import GroupFile, group_files_beside, read_group_file
@@ -34,7 +34,7 @@ class Chakra(GraphWorkload):
             files += group_files_beside(files[0])
         return list(map(str, files))
 
-    def make_tasks(self) -> Tasks:
+    def make_tasks(self) -> TaskTables:
         ranks = read_trace(self.trace, replay_bytes)
         exported = extras.is_export(ranks)
         folds = exported and self.extras
@@ -58,7 +58,7 @@ class Chakra(GraphWorkload):
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         return [("trace", self._about), *super().summary(values), *self._details]
 
-    def _from_standard_fields(self, ranks: list[Rank], exported: bool) -> Tasks:
+    def _from_standard_fields(self, ranks: list[Rank], exported: bool) -> TaskTables:
         gpus = self.layout.gpus
         copies = gpus if len(ranks) == 1 and not exported else 0
         self._place(len(ranks), copies)

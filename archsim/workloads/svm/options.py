@@ -9,10 +9,10 @@ import numpy as np
 
 from archsim.config.param import Param
 from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
-from archsim.core.files import is_file
 from archsim.core.host import require_memory
 from archsim.formats.libsvm import BYTES_PER_FEATURE, MAX_FEATURES, read_libsvm
 from archsim.formats.samples import Samples
+from archsim.io.reading import is_file
 from archsim.program import ProgramWorkload
 from archsim.program.memory import WORD_BYTES
 from archsim.workloads.svm.placement import MODEL_PLACEMENTS, SAMPLE_PLACEMENTS

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from archsim.cluster import Layout, TaskGraph, host_of
-from archsim.cluster.tasks import Measure, Role
+from archsim.cluster.graph.tasks import Measure, TaskRole
 from archsim.config.param import Param, VectorParam
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError
 from archsim.stats.kinds import Formula, Window
 from archsim.workloads.training.job import TrainingJob
 from archsim.workloads.training.passes import Block, add_passes, blocks_of
-from archsim.workloads.training.periods import Period, move_weights, periods_of
-from archsim.workloads.training.servers import Servers
-from archsim.workloads.training.sync import synchronise
+from archsim.workloads.training.sync.gradients import synchronise
+from archsim.workloads.training.sync.periods import Period, move_weights, periods_of
+from archsim.workloads.training.sync.servers import Servers
 
 MOST_LEAD = 10**4  # How many times more iterations a worker that waits for no other may run.
 
@@ -27,7 +27,7 @@ def _period_times(window: Window) -> dict[str, float] | None:
     if len(self._periods) == 1:
         return None
     tick = float(self.simulation.tick)
-    return {str(start): self.pace_of(measure).iteration * tick for start, measure in self._measures.items()}
+    return {str(start): self.steady_state_of(measure).iteration * tick for start, measure in self._measures.items()}
 
 
 def _change_times(window: Window) -> dict[str, float] | None:
@@ -110,7 +110,7 @@ class DataParallel(TrainingJob):
     def describe_throughput(self, rate: float, values: Mapping[str, float]) -> str:
         text = f"{rate:,.1f} {'samples' if self._batch else 'minibatches'}/s"
         computing = sum(block.forward + block.backward for block in self._blocks)
-        on_nodelets = self.layout.of_nodelets[self.layout.gpu_hosts].any()  # The blocks' times are then a guess.
+        on_nodelets = self.layout.in_detail[self.layout.gpu_hosts].any()  # The blocks' times are then a guess.
         return text + f"; the passes alone take {brief_seconds(computing)}" * (computing > 0 and not on_nodelets)
 
     def _load(self, layout: Layout) -> list[Block]:
@@ -150,7 +150,7 @@ class DataParallel(TrainingJob):
             return max(8, round(3 / gain)) * (self.staleness + 1)
         if self.consistency == "async":
             return 4
-        cached = any(host.nodelets[0].has_cache() for host in self.cluster.nodelet_hosts.values())
+        cached = any(host.has_cache() for host in self.cluster.hosts)
         return bool(period.start or cached) if self.model_size else 2
 
     def _measured(self) -> int:
@@ -167,7 +167,7 @@ class DataParallel(TrainingJob):
         gpus, synchronous = np.arange(layout.gpus), self.consistency == "sync"
         options: dict[str, Any] = {"repeat": count}
         if not synchronous and period is self._periods[-1]:  # The fast go on until the slowest is done.
-            options = {"repeat": count * MOST_LEAD, "role": Role.OPTIONAL}
+            options = {"repeat": count * MOST_LEAD, "role": TaskRole.OPTIONAL}
         forward, backward, _ = passes = add_passes(graph, self._blocks, gpus, **options)
         synced = synchronise(
             graph, layout, self.sync_settings(), gpus, self._blocks, passes, period.cpu_nodes, **options

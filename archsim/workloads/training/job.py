@@ -8,7 +8,7 @@ from archsim.config.param import Param
 from archsim.core.errors import ConfigError
 from archsim.formats.profile import Profile, read_profile
 from archsim.workloads.training.models import MODELS, build_profile
-from archsim.workloads.training.sync import SYNCS, Sync
+from archsim.workloads.training.sync.gradients import SYNCS, Sync
 
 DEFAULT_MODEL = "vgg16"
 

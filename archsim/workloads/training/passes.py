@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from archsim.cluster import TaskGraph, Use
-from archsim.cluster.buffers import words_in
+from archsim.cluster.graph.buffers import words_in
 from archsim.formats.profile import Layer
 from archsim.workloads.training.models import BACKWARD_COST
 

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from archsim.cluster import Layout, TaskGraph
-from archsim.cluster.routing import speeds
+from archsim.cluster.hardware.routing import speeds
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError, excerpt
 from archsim.stats.invariants import TOLERANCE, Share
 from archsim.stats.kinds import Formula, Window
 from archsim.workloads.training.job import TrainingJob
-from archsim.workloads.training.partition import candidate_plans
+from archsim.workloads.training.parallelism.partition import candidate_plans
+from archsim.workloads.training.parallelism.plans import PipelinePlan, Platform, Rules
 from archsim.workloads.training.passes import Block, Passes, blocks_of, merged
-from archsim.workloads.training.plans import Plan, Platform, Rules
-from archsim.workloads.training.schedules import Watch, flushing, one_forward_one_backward
-from archsim.workloads.training.stash import Step, Usage, combined, follow
-from archsim.workloads.training.sync import Synced, synchronise
+from archsim.workloads.training.schedules.pipeline import Watch, flushing, one_forward_one_backward
+from archsim.workloads.training.schedules.stash import Step, Usage, combined, follow
+from archsim.workloads.training.sync.gradients import Synced, synchronise
 
 MICROBATCHES_A_WORKER = 4
 
@@ -32,7 +32,7 @@ def _by_stage(name: str, description: str, unit: str, value: Callable[[Usage], f
 
 
 def _bubble(window: Window) -> float:
-    idle = float(1 - window.owner.pace.computing / window.owner.layout.gpus)
+    idle = float(1 - window.owner.steady_state.computing / window.owner.layout.gpus)
     return 0.0 if -TOLERANCE < idle < 0 else idle
 
 
@@ -81,7 +81,7 @@ class Pipeline(TrainingJob):
     )
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> PipelinePlan:
         return self._plan
 
     invariants = (Share("bubbleFraction"),)
@@ -103,7 +103,7 @@ class Pipeline(TrainingJob):
         plans = candidate_plans(self._profile, self._platform(layout), rules, self.try_plans)
         self._tried = len(plans)
         self._plan = (
-            min(plans, key=lambda plan: self.rehearse(self._graph_of(plan)[0]).iteration) if plans[1:] else plans[0]
+            min(plans, key=lambda plan: self.dry_run(self._graph_of(plan)[0]).iteration) if plans[1:] else plans[0]
         )
         graph, self._watches = self._graph_of(self._plan)
         return graph
@@ -152,7 +152,7 @@ class Pipeline(TrainingJob):
             rows.append(("warning", f"{idle_gpus} replicas get no microbatch; try --replicas straight"))
         iteration, *rest = super().summary(values)
         rows.append(iteration)
-        late = self.iteration_time > 1.25 * plan.bottleneck and not self.layout.of_nodelets.any()
+        late = self.iteration_time > 1.25 * plan.bottleneck and not self.layout.in_detail.any()
         if late and self._pieces is None and self._tried == 1:
             rows.append(("note", "that is well above the plan; --try-plans 6 may find a faster one"))
         versions = max(values[f"{path}.weightVersions::{n}"] for n in range(len(plan.stages)))
@@ -185,9 +185,9 @@ class Pipeline(TrainingJob):
         total = min(float(layout.host_bandwidth()[layout.gpu_hosts].min()), size * outer)
         return Platform(layout.gpus, size, inner, min(total, inner), total / size, self.gpu_memory_bytes(layout))
 
-    def _graph_of(self, plan: Plan) -> tuple[TaskGraph, list[Watch]]:
+    def _graph_of(self, plan: PipelinePlan) -> tuple[TaskGraph, list[Watch]]:
         graph, layers = TaskGraph(), self._profile.layers
-        blocks, in_detail = [], self.layout.of_nodelets.any()
+        blocks, in_detail = [], self.layout.in_detail.any()
         for number, stage in enumerate(plan.stages):  # Only replicas need the passes layer by layer, to overlap.
             own = [layers[n] for n in stage.layers]
             blocks.append(blocks_of(own) if stage.replicas > 1 or in_detail else [merged(f"stage {number}", own)])

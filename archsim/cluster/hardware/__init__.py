@@ -1,0 +1,1 @@
+"""A cluster's hosts, GPUs and links, and the routes between its devices."""

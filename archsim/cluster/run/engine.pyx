@@ -1,0 +1,501 @@
+"""Runs a lowered task graph. A task fires again and again, so the tables do not grow with a run's length."""
+
+import numpy as np
+
+from cpython.ref cimport PyObject
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from archsim.core.agenda cimport Agenda, defer
+from archsim.core.bits cimport unlikely
+from archsim.core.component cimport now, trace
+from archsim.core.events cimport EventQueue, enqueue
+from archsim.core.table cimport Fifo, Pool, Table, probe, struct_dtype, take
+from archsim.core.timing cimport Tick, later
+from archsim.net.flow.flows cimport SOLVE_PRIORITY, Flows, Sender, count_sent
+
+
+cpdef enum Flag:
+    REQUIRED = 1
+    FOREGROUND = 2
+    COMMUNICATES = 4
+    ON_GPU = 8
+    COMPUTES = 16
+    WATCHED = 32
+    RELAYED = 64  # The relay carries it out, and says when it has left and ended.
+    NOTED = 128   # The relay hears of its end.
+    CLAIMS = 256  # It uses the links of a group whose collectives are reused.
+    REUSED = 512  # It stands for a whole run of such a collective.
+
+
+cdef enum:
+    WAITING   # For the wait at its cursor.
+    ACTIVE    # It is ready, or queues for its resource, or runs.
+    SPENT
+
+cdef enum:
+    STEPS_BETWEEN_POLLS = 1 << 18
+    CHUNK = 1 << 30  # In a flow's tag: it is the relay's.
+
+
+# Row 0 of the tasks, and of the resources, means none.
+cdef struct Task:
+    uint64_t count      # Firings.
+    uint64_t size       # Of a firing; the first `longer` of each `parts` have a byte more.
+    Tick time           # Before its flow, if it has one.
+    Tick latency
+    double stretch      # 1 over its efficiency.
+    uint32_t parts
+    uint32_t longer
+    uint32_t lane       # The network's, + 1.
+    uint32_t acquires   # A resource, at its start.
+    uint32_t releases   # A resource, when it has left.
+    int32_t priority
+    uint32_t flags
+    uint32_t first_wait      # Both lists end where the next task's begin.
+    uint32_t first_follower
+    uint32_t claims[2]       # Rows of the claims, or 0.
+
+
+# Who uses the links of a group whose collectives are reused. It follows from the tasks' progress, so it is not state.
+cdef struct Claim:
+    Tick since       # The last change.
+    uint32_t users   # Firings that have started and not ended.
+    uint32_t reused  # Those of them that stand for a collective.
+    uint32_t first   # The task of the last such firing,
+    uint32_t second  # and that of the last other firing.
+
+
+cdef struct Wait:
+    int64_t offset
+    uint32_t on
+    uint32_t scale
+    uint32_t divisor
+    uint32_t each
+
+
+cdef struct Follower:
+    uint32_t task
+    uint32_t wait
+
+
+# A task looks at one wait at a time, so a firing costs a visit to each wait, however many there are.
+cdef struct Progress:
+    uint32_t next
+    uint32_t cursor
+    uint64_t need
+    uint64_t started
+    uint64_t ended
+    Tick since
+    uint32_t phase
+
+
+cdef struct Resource:
+    Fifo queue      # By priority, then by arrival.
+    Tick since      # Its busy time is counted up to here.
+    uint32_t held
+    uint32_t listed
+    uint32_t next
+
+
+cdef struct Entry:
+    uint32_t next
+    uint32_t task
+    Tick start
+    Tick end
+    Tick communicating  # These two are the integrals so far.
+    double computing
+
+
+cdef struct Run:
+    Fifo ready
+    uint64_t required    # Tasks that have yet to end.
+    uint64_t in_flight   # Firings that have started and not ended.
+    uint64_t foreground  # Those of them that are not background traffic. The run waits only for these.
+    uint64_t transfers
+    uint64_t gpus
+    uint64_t steps
+    Tick ended           # When the last required task did.
+    Tick integrated
+    Tick communicating   # Time in which any transfer was in flight.
+    double computing     # Ticks, summed over the GPUs.
+    uint32_t contested   # A list of the resources to hand out at the end of this tick.
+    uint32_t stopping    # No firing starts any more.
+    uint32_t closing
+    Agenda timers
+
+
+cdef struct ResourceCounters:
+    uint64_t busyTicks
+
+
+cdef struct Counters:
+    uint64_t tasksRun
+
+
+TASK = struct_dtype((<Task*>probe())[0], sizeof(Task))
+CLAIM = struct_dtype((<Claim*>probe())[0], sizeof(Claim))
+WAIT = struct_dtype((<Wait*>probe())[0], sizeof(Wait))
+FOLLOWER = struct_dtype((<Follower*>probe())[0], sizeof(Follower))
+PROGRESS = struct_dtype((<Progress*>probe())[0], sizeof(Progress))
+RESOURCE = struct_dtype((<Resource*>probe())[0], sizeof(Resource))
+ENTRY = struct_dtype((<Entry*>probe())[0], sizeof(Entry))
+RUN = struct_dtype((<Run*>probe())[0], sizeof(Run))
+RESOURCE_COUNTERS = struct_dtype((<ResourceCounters*>probe())[0], sizeof(ResourceCounters))
+COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+
+
+cdef class Engine(Sender):
+    cdef public Flows network
+    cdef public object relay  # It numbers tasks from 0.
+    cdef public object on_overlap  # Hears of a claim's row and of two tasks that held it at once, all from 0.
+    cdef list news            # Of the relay's flows, until `proceed`.
+    cdef bint has_news
+    cdef object on_end
+    cdef tuple constants
+    cdef Task* tasks
+    cdef Wait* waits
+    cdef Follower* followers
+    cdef Claim* claims
+    cdef Table claim_table
+    cdef Table progress_table
+    cdef Progress* progress
+    cdef Resource* resources
+    cdef size_t devices
+    cdef Pool log
+    cdef Run* run
+    cdef ResourceCounters* resource_count
+    cdef Counters* count
+    cdef uint32_t on_timer, on_hand_out, on_resume, on_close
+
+    def __init__(self, EventQueue queue, Table tasks, Table waits, Table followers, resources, devices, on_end):
+        """`tasks` has a last row that only ends the lists. The first `devices` resources count their busy time."""
+        Sender.__init__(self, queue)
+        self.constants, self.on_end, self.devices = (tasks, waits, followers), on_end, devices
+        self.news = []
+        self.tasks, self.waits, self.followers = <Task*>tasks.data, <Wait*>waits.data, <Follower*>followers.data
+        self.claim_table = Table(CLAIM, tasks.array["claims"].max() + 1)
+        self.claims = <Claim*>self.claim_table.data
+        self.progress = <Progress*>self.add_state("progress", PROGRESS, tasks.rows - 1)
+        self.progress_table = self.state["progress"]
+        self.resources = <Resource*>self.add_state("resources", RESOURCE, resources + 1)
+        self.log = self.add_pool("log", ENTRY)
+        self.run = <Run*>self.add_state("run", RUN, 1)
+        self.resource_count = <ResourceCounters*>self.add_counters(RESOURCE_COUNTERS, devices + 1)
+        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+        self.on_timer = self.add_handler("timer", timer, self.progress_table)
+        self.on_hand_out = self.add_handler("hand_out", hand_out, None)
+        self.on_resume = self.add_handler("resume", resume, None)
+        self.on_close = self.add_handler("close", close, None)
+
+    def start(self):
+        cdef uint32_t task
+        for task in range(1, self.progress_table.rows):
+            self.run.required += self.tasks[task].flags & REQUIRED and self.tasks[task].count != 0
+            self.progress[task].cursor = self.tasks[task].first_wait
+            wake(self, task)
+        self.resume_soon()
+
+    def restore_claims(self):
+        """Has the firings that are under way claim their links again."""
+        cdef uint32_t task
+        for task in range(1, self.progress_table.rows):
+            if self.tasks[task].flags & CLAIMS and self.progress[task].started > self.progress[task].ended:
+                claim(self, task, self.progress[task].started - self.progress[task].ended)
+
+    def resume_soon(self):
+        enqueue(self.queue, now(self), 0, self.on_resume, 0)
+
+    def send(self, uint32_t task, uint64_t size):
+        launch(self, self.tasks + task + 1, size, task + 1 | CHUNK)
+
+    def left(self, uint32_t task):
+        leave(self, task + 1)
+
+    def ended(self, uint32_t task):
+        end(self, task + 1)
+
+    def waiting(self):
+        """Each task that waits, and the one that it waits for."""
+        progress = self.progress_table.array
+        tasks = np.flatnonzero(progress["phase"][1:] == WAITING) + 1
+        return tasks, self.constants[1].array["on"][progress["cursor"][tasks]]
+
+    cdef int drained(self, uint32_t task) except -1 nogil:
+        return keep(self, task, False) if task & CHUNK else leave(self, task)
+
+    cdef int arrived(self, uint32_t task) except -1 nogil:
+        if task & CHUNK:
+            return keep(self, task, True)
+        if unlikely(self.tasks[task].flags & FOREGROUND == 0):  # The end of the run may cut a background message off.
+            count_sent(self.network, self.tasks[task].size)
+        return end(self, task)
+
+    cdef int proceed(self) except -1 nogil:
+        cdef Run* run = self.run
+        cdef uint32_t task
+        if self.has_news:
+            tell(self)
+        while run.ready.head:
+            task = run.ready.head
+            run.ready.head = self.progress[task].next
+            examine(self, task)
+            run.steps += 1
+            if run.steps % STEPS_BETWEEN_POLLS == 0:  # Tasks that take no time would otherwise keep Ctrl-C waiting.
+                self.queue.stop_at = 0
+                return enqueue(self.queue, now(self), 0, self.on_resume, 0)
+        if not run.contested:
+            run.stopping |= run.required == 0 or run.foreground == 0
+            if run.required == 0 and run.foreground == 0 and not run.closing:
+                run.closing = True
+                enqueue(self.queue, now(self), SOLVE_PRIORITY + 1, self.on_close, 0)
+        return 0
+
+    cdef void settle(self) noexcept nogil:
+        cdef uint32_t resource
+        for resource in range(1, self.devices + 1):
+            if self.resources[resource].held:
+                count_busy(self, resource)
+
+
+cdef inline void append(Engine self, Fifo* fifo, uint32_t task) noexcept nogil:
+    self.progress[task].next = 0
+    if fifo.head:
+        self.progress[fifo.tail].next = task
+    else:
+        fifo.head = task
+    fifo.tail = task
+
+
+cdef inline void wake(Engine self, uint32_t task) noexcept nogil:
+    self.progress[task].phase = ACTIVE
+    append(self, &self.run.ready, task)
+
+
+cdef inline int examine(Engine self, uint32_t task) except -1 nogil:
+    """Starts its next firing, or finds what that waits for."""
+    cdef Progress* own = self.progress + task
+    cdef Task* spec = self.tasks + task
+    cdef Wait* wait
+    cdef int64_t need
+    if own.started == spec.count or self.run.required == 0:
+        own.phase = SPENT
+        return 0
+    while own.cursor < spec[1].first_wait:
+        wait = self.waits + own.cursor
+        need = max(<int64_t>0, wait.scale * <int64_t>own.started + wait.offset)
+        if wait.divisor != 1:
+            need //= wait.divisor
+        own.need = min(<uint64_t>need * wait.each, self.tasks[wait.on].count)
+        if self.progress[wait.on].ended < own.need:
+            own.phase = WAITING
+            return 0
+        own.cursor += 1
+    return queue_for(self, task, spec.acquires) if spec.acquires else begin(self, task)
+
+
+cdef inline int begin(Engine self, uint32_t task) except -1 nogil:
+    cdef Progress* own = self.progress + task
+    cdef Task* spec = self.tasks + task
+    if self.run.stopping:
+        own.phase = SPENT
+        return 0
+    own.started += 1
+    own.since, own.cursor = now(self), spec.first_wait
+    tally(self, spec.flags, 1)
+    if spec.flags & CLAIMS:
+        claim(self, task, 1)
+    if spec.time:
+        return defer(self, &self.run.timers, self.progress_table, later(now(self), spec.time), self.on_timer, task)
+    return act(self, task)
+
+
+cdef inline int act(Engine self, uint32_t task) except -1 nogil:
+    cdef Task* spec = self.tasks + task
+    cdef uint64_t size = spec.size
+    if spec.longer:
+        size += (self.progress[task].started - 1) % spec.parts < spec.longer
+    if unlikely(spec.flags & RELAYED != 0):
+        return hand_over(self, task, size)
+    if not spec.lane:
+        leave(self, task)
+        end(self, task)
+        return 0
+    return launch(self, spec, size, task)
+
+
+cdef inline int launch(Engine self, const Task* spec, uint64_t size, uint32_t tag) except -1 nogil:
+    cdef uint64_t work = size if spec.stretch == 1 else <uint64_t>min(size * spec.stretch + 0.5, 1.8e19)
+    if spec.flags & FOREGROUND:
+        count_sent(self.network, size)
+    return self.network.start(spec.lane - 1, size, work, spec.latency, tag)
+
+
+cdef inline int leave(Engine self, uint32_t task) except -1 nogil:
+    cdef uint32_t resource = self.tasks[task].releases
+    wake(self, task)
+    if resource:
+        count_busy(self, resource)
+        self.resources[resource].held = False
+        if self.resources[resource].queue.head:
+            contest(self, resource)
+    return 0
+
+
+cdef inline int end(Engine self, uint32_t task) except -1 nogil:
+    cdef Progress* own = self.progress + task
+    cdef Task* spec = self.tasks + task
+    cdef Progress* other
+    cdef uint32_t follower, row
+    if unlikely(spec.flags & NOTED != 0):
+        note(self, task)
+    own.ended += 1
+    self.count.tasksRun += 1
+    if spec.flags & REQUIRED and own.ended == spec.count:
+        self.run.required -= 1
+        self.run.ended = now(self)
+    tally(self, spec.flags, -1)
+    if spec.flags & CLAIMS:
+        claim(self, task, -1)
+    trace(self, not spec.flags & COMPUTES, task, own.ended - 1, own.since, now(self))
+    if spec.flags & WATCHED:
+        integrate(self.run, now(self))
+        row = take(self.log)
+        (<Entry*>self.log.data)[row] = Entry(0, task, own.since, now(self), self.run.communicating, self.run.computing)
+    for follower in range(spec.first_follower, spec[1].first_follower):
+        other = self.progress + self.followers[follower].task
+        if other.cursor == self.followers[follower].wait and other.phase == WAITING and own.ended >= other.need:
+            other.cursor += 1
+            wake(self, self.followers[follower].task)
+    return 0
+
+
+cdef inline void integrate(Run* run, Tick tick) noexcept nogil:
+    if tick != run.integrated:
+        run.communicating += (tick - run.integrated) * (run.transfers != 0)
+        run.computing += <double>(tick - run.integrated) * run.gpus
+        run.integrated = tick
+
+
+cdef inline void tally(Engine self, uint32_t flags, int64_t change) noexcept nogil:
+    cdef Run* run = self.run
+    integrate(run, now(self))
+    run.in_flight += change
+    run.foreground += change * (flags & FOREGROUND != 0)
+    run.transfers += change * (flags & COMMUNICATES != 0)
+    run.gpus += change * (flags & ON_GPU != 0)
+
+
+cdef int claim(Engine self, uint32_t task, int32_t change) except -1 nogil:
+    """Counts a firing's start or end. A reused collective must be the only user of its links while time passes."""
+    cdef Task* spec = self.tasks + task
+    cdef Claim* links
+    cdef int position
+    for position in range(2):
+        if spec.claims[position] == 0:
+            continue
+        links = self.claims + spec.claims[position]
+        if links.reused and links.users > 1 and links.since < now(self):
+            with gil:
+                self.on_overlap(spec.claims[position] - 1, links.first - 1, links.second - 1)
+        if change > 0 and spec.flags & REUSED and not links.reused:
+            links.first = task
+        elif change > 0:
+            links.second = task
+        links.users += change
+        links.reused += change if spec.flags & REUSED else 0
+        links.since = now(self)
+    return 0
+
+
+cdef int timer(PyObject* self, uint32_t task) except -1 nogil:
+    cdef uint32_t following
+    while task:
+        following = (<Engine>self).progress[task].next
+        act(<Engine>self, task)
+        task = following
+    return (<Engine>self).proceed()
+
+
+cdef int resume(PyObject* self, uint32_t _) except -1 nogil:
+    return (<Engine>self).proceed()
+
+
+cdef int close(PyObject* self, uint32_t _) except -1 nogil:
+    with gil:
+        (<Engine>self).on_end()
+    return 0
+
+
+# The relay.
+
+cdef int hand_over(Engine self, uint32_t task, uint64_t size) except -1 nogil:
+    with gil:
+        self.relay.begin(task - 1, self.progress[task].started - 1, size)
+    return 0
+
+
+cdef int note(Engine self, uint32_t task) except -1 nogil:
+    with gil:
+        self.relay.note(task - 1, self.progress[task].ended)
+    return 0
+
+
+cdef int keep(Engine self, uint32_t tag, bint arrived) except -1 nogil:
+    self.has_news = True
+    with gil:
+        self.news.append((self.relay.arrived if arrived else self.relay.drained, tag - CHUNK - 1))
+    return 0
+
+
+cdef int tell(Engine self) except -1 nogil:
+    self.has_news = False
+    with gil:
+        news, self.news = self.news, []
+        for method, task in news:
+            method(task)
+    return 0
+
+
+# Devices and lanes. They are handed out once all that becomes ready in a tick has, so that priorities hold.
+
+cdef inline void count_busy(Engine self, uint32_t resource) noexcept nogil:
+    if resource <= self.devices:
+        self.resource_count[resource].busyTicks += now(self) - self.resources[resource].since
+        self.resources[resource].since = now(self)
+
+
+cdef int queue_for(Engine self, uint32_t task, uint32_t resource) except -1 nogil:
+    cdef Fifo* queue = &self.resources[resource].queue
+    cdef uint32_t* link = &queue.head
+    if queue.head == 0 or self.tasks[queue.tail].priority <= self.tasks[task].priority:
+        append(self, queue, task)
+    else:
+        while self.tasks[link[0]].priority <= self.tasks[task].priority:
+            link = &self.progress[link[0]].next
+        self.progress[task].next, link[0] = link[0], task
+    return 0 if self.resources[resource].held else contest(self, resource)
+
+
+cdef inline int contest(Engine self, uint32_t resource) except -1 nogil:
+    if self.resources[resource].listed:
+        return 0
+    self.resources[resource].listed, self.resources[resource].next = True, self.run.contested
+    self.run.contested = resource
+    return 0 if self.resources[resource].next else enqueue(self.queue, now(self), 1, self.on_hand_out, 0)
+
+
+cdef int hand_out(PyObject* self, uint32_t _) except -1 nogil:
+    return hand_out_all(<Engine>self)
+
+
+cdef inline int hand_out_all(Engine self) except -1 nogil:
+    cdef Resource* resource
+    cdef uint32_t task, number = self.run.contested
+    self.run.contested = 0
+    while number:
+        resource = self.resources + number
+        number, task = resource.next, resource.queue.head
+        resource.queue.head = self.progress[task].next
+        resource.listed, resource.held, resource.since = False, not self.run.stopping, now(self)
+        begin(self, task)
+    return self.proceed()

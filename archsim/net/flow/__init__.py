@@ -1,0 +1,1 @@
+"""The network of bulk transfers, which share links as flows."""

@@ -1,0 +1,1 @@
+"""The network of small messages, which queue hop by hop."""

@@ -1,0 +1,90 @@
+"""The network that carries thread contexts and remote updates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from archsim.config.param import Param
+from archsim.config.ports import VectorNetworkPort
+from archsim.config.simobject import SimObject
+from archsim.config.trace_point import TracePoint
+from archsim.core.simulation import Simulation
+from archsim.io.reading import digest
+from archsim.net.message.fabric import Fabric
+from archsim.net.topology.base import GroupedTopology, Topology
+from archsim.net.topology.routes import find_routes
+from archsim.stats.invariants import AtMost, Share, sent_so_far
+from archsim.stats.kinds import Distribution, Scalar, Utilization, Vector, Window, ratio
+
+
+def _link_names(network: MessageNetwork) -> list[str]:
+    return [link.name for link in network._routes.links]
+
+
+def _utilization(window: Window, of_ports: bool) -> dict[str, float]:
+    routes = window.owner._routes
+    return {
+        link.name: ratio(busy, window.ticks)
+        for link, busy in zip(routes.links, window.counters["linkBusyTicks"].tolist(), strict=True)
+        if (min(link.source, link.target) < routes.endpoints) == of_ports
+    }
+
+
+class MessageNetwork(SimObject):
+    """Stores and forwards messages. Each direction of a link sends one at a time, and the rest queue for it."""
+
+    topology = Param.Object(Topology)(GroupedTopology(), "A Topology, or a networkx graph")
+
+    endpoints = VectorNetworkPort("The nth wire is node n of the graph")
+
+    statistics = (
+        Scalar("messagesSent", "Messages that entered the network", "Count"),
+        Scalar("bytesSent", "Bytes that entered the network", "Byte"),
+        Scalar("bytesReceived", "Bytes that left the network", "Byte"),
+        Distribution("latency", "Time from sending a message to its arrival", "Tick"),
+        Vector("linkBytes", "Bytes sent from one node of the graph to the next", "Byte", _link_names),
+        Vector("linkBusyTicks", "Time for which a link was sending", "Tick", _link_names),
+        Utilization(
+            "portUtilization",
+            "Share of the time for which a link from or to an endpoint was sending",
+            "Ratio",
+            lambda window: _utilization(window, of_ports=True),
+            "network ports",
+        ),
+        Utilization(
+            "linkUtilization",
+            "Share of the time for which a link between switches was sending",
+            "Ratio",
+            lambda window: _utilization(window, of_ports=False),
+            "links between switches",
+        ),
+    )
+
+    invariants = (
+        Share("portUtilization"),
+        Share("linkUtilization"),
+        AtMost("bytesReceived", "the bytes sent", sent_so_far),
+    )
+
+    trace_points = (
+        TracePoint(
+            "Network",
+            "Each message as it reaches a link, and when it will be sent",
+            lambda self, link, size, start, end: (
+                f"link {self._routes.links[link].name} sends {size} bytes from {start} to {end}"
+            ),
+            lambda self, link, size, start, end: (self._routes.links[link].name, f"{size} bytes", start, end),
+        ),
+    )
+
+    def derived_structure(self) -> Mapping[str, str]:
+        return {"routing table": digest(self._routes.next_link, [link.name for link in self._routes.links])}
+
+    def create(self, simulation: Simulation) -> Fabric:
+        endpoints = len(self.endpoints.connections)
+        self._routes = find_routes(self.topology.build(endpoints), endpoints, self.topology.path())
+        links = [
+            (simulation.rate(1 / link.bandwidth), simulation.ticks(link.latency), link.target)
+            for link in self._routes.links
+        ]
+        return Fabric(simulation.queue, links, self._routes.next_link)

@@ -1,0 +1,1 @@
+"""The shapes of networks, and the routes through them."""

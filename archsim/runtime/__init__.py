@@ -1,0 +1,1 @@
+"""Runs a tree of SimObjects: instantiating it, tracing it, models in Python, and checkpoints."""

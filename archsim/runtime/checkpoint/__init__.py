@@ -1,0 +1,1 @@
+"""Checkpoints: saving a simulation, upgrading an older file, and restoring."""

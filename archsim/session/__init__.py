@@ -1,0 +1,1 @@
+"""What surrounds a config script: its flags, its progress, its summary, its results and its reruns."""

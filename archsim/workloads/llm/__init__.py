@@ -1,1 +1,0 @@
-"""Large language models: their training in three dimensions, and their checkpoints."""

@@ -1,0 +1,1 @@
+"""The order in which the GPUs of a pipeline take their passes."""

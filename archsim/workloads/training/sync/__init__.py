@@ -1,0 +1,1 @@
+"""How the replicas of a model keep their weights alike."""
