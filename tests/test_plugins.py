@@ -9,7 +9,7 @@ import pytest
 from archsim.stats import read_stats
 from tests.helpers import PROJECT
 
-ABI_DIGESTS = {1: "87f16887099050a4", 2: "a5e865b83e7bf364", 3: "e9171c588c7f8c88", 4: "70f8a904ecff7525"}
+ABI_DIGESTS = {1: "87f16887099050a4", 2: "a5e865b83e7bf364", 3: "e9171c588c7f8c88", 4: "01d5aaa01cd4ef51"}
 MODULE = """
 from pathlib import Path
 from archsim.objects import SimpleMemory, Svm

@@ -13,7 +13,7 @@ from archsim.objects import ProgramTrace
 from archsim.program import Array, barrier, kernel, lock, remote_add, spawn_at, sync, unlock
 from archsim.program.trace import container
 from archsim.stats import read_stats
-from tests.config.test_checkpoint import assert_restores
+from tests.runtime.test_checkpoint import assert_restores
 from tests.helpers import PROJECT, Program, build, command, run, simulated
 from tests.nodelet.test_against_simpy import crowd
 

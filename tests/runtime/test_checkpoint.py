@@ -261,9 +261,9 @@ def test_a_cut_or_a_flipped_bit_anywhere_is_refused(saved, share, cut):
 
 
 def test_a_checkpoint_has_a_version_and_no_pickles(saved, tmp_path):
-    with zipfile.ZipFile(saved) as archive:
-        assert json.loads(archive.read("manifest.json"))["version"] == 1
-        arrays = [np.load(archive.open(n), allow_pickle=False) for n in archive.namelist() if n != "manifest.json"]
+    with zipfile.ZipFile(saved) as file:
+        assert json.loads(file.read("manifest.json"))["version"] == 1
+        arrays = [np.load(file.open(n), allow_pickle=False) for n in file.namelist() if n != "manifest.json"]
     assert len(arrays) > 50
     archive.write(tmp_path, {"version": 2}, {})
     with pytest.raises(InputError, match="reads version 1, not 2"):

@@ -44,7 +44,7 @@ class Loss(Enum):
 class _Task(NamedTuple):
     """The columns of TASK that an export needs."""
 
-    job: int
+    kind: int
     size: int
     seconds: float
     flops: float
@@ -109,7 +109,9 @@ class Unrolled:
 
     def _add_firing(self, number: int, start: int, end: int) -> None:
         task, earlier = self._tasks[number], self._completions[number]
-        moves_bytes = task.job == TaskKind.COLLECTIVE or (task.job == TaskKind.TRANSFER and task.source != task.target)
+        moves_bytes = task.kind == TaskKind.COLLECTIVE or (
+            task.kind == TaskKind.TRANSFER and task.source != task.target
+        )
         only_waits = start == end and not moves_bytes
         needs = self._needs(number, since_last_firing=not only_waits)
         resource = self._resource(task, only_waits)
@@ -122,7 +124,7 @@ class Unrolled:
         if not only_waits:
             share, longer = divmod(task.size, task.parts)
             size = share + 1 if len(earlier) % task.parts < longer else share
-            ready = start if task.job < TaskKind.TRANSFER else max((each.tick for each in before), default=0)
+            ready = start if task.kind < TaskKind.TRANSFER else max((each.tick for each in before), default=0)
             firing = _Firing(number, task, self._graph.labels[task.label], size, needs, turns, ready, end)
             events = self._add_nodes(firing, resource)
         if events:
@@ -145,7 +147,7 @@ class Unrolled:
     def _resource(self, task: _Task, only_waits: bool) -> Hashable:
         if task.lane:
             return "lane", task.lane
-        if only_waits or not TaskKind.COMPUTE <= task.job <= TaskKind.UPDATE:
+        if only_waits or not TaskKind.COMPUTE <= task.kind <= TaskKind.UPDATE:
             return None
         if task.source < SPAN:
             return "gpu", task.source
@@ -153,11 +155,11 @@ class Unrolled:
 
     def _add_nodes(self, firing: _Firing, resource: Hashable) -> list[Event]:
         task = firing.task
-        if task.job == TaskKind.TRANSFER:
+        if task.kind == TaskKind.TRANSFER:
             return self._add_transfer(firing)
-        if task.job == TaskKind.COLLECTIVE:
+        if task.kind == TaskKind.COLLECTIVE:
             return self._add_collective(firing, self._graph.collectives[task.source])
-        if task.job == TaskKind.DELAY:
+        if task.kind == TaskKind.DELAY:
             return [self._add_delay(firing)]
         if task.source < SPAN:
             return [self._add_kernel(firing, resource)]
