@@ -13,9 +13,9 @@ from archsim.objects import ProgramTrace
 from archsim.program import Array, barrier, kernel, lock, remote_add, spawn_at, sync, unlock
 from archsim.program.trace import container
 from archsim.stats import read_stats
-from tests.runtime.test_checkpoint import assert_restores
 from tests.helpers import PROJECT, Program, build, command, run, simulated
 from tests.nodelet.test_against_simpy import crowd
+from tests.runtime.test_checkpoint import assert_restores
 
 SVM = "se.py", "--samples", 120, "--features", 300, "--epochs", 2
 OLD = PROJECT / "tests" / "versions" / "1" / "program.trace"
