@@ -1,50 +1,183 @@
-"""The System that is a cluster."""
+"""The System that is a cluster. It owns the engine, to which workloads hand their jobs."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
+
 from archsim.cluster.collectives.library import CollectiveLibrary
+from archsim.cluster.graph.devices import DeviceKind
 from archsim.cluster.hardware.host import AnyHost, Host
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.transport import Transport
-from archsim.cluster.nodelet_host.host import NodeletHost
+from archsim.cluster.run.carrying import pack_graph, unpack_graph
+from archsim.cluster.run.execution import Execution
+from archsim.cluster.run.executor import DetailedHost
+from archsim.cluster.run.job import Job, task_ranges
+from archsim.cluster.run.loaded_job import LoadedJob, watched_tasks
+from archsim.cluster.run.runner import Runner
+from archsim.cluster.run.steady_state import SteadyState
+from archsim.cluster.run.tables import FIRST, EngineTables, PreparedGraph
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import System
+from archsim.config.trace_point import TracePoint
+from archsim.core.arrays import AnyArray
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.net.flow.network import FlowNetwork
+from archsim.runtime.checkpoint.carried import Carrier, Parts
+
+GRAPH_DIGEST = "task graph, algorithm or routes"  # Checkpoints hold the graph's digest under this name.
 
 
-class Cluster(System):
-    """Hosts on a flow network. Their NICs are its endpoints, in order."""
+def _describe_end(cluster: Cluster, row: int, firing: int, start: int, end: int) -> str:
+    """Returns the line of debug output for a firing that has ended. `row` is the engine's number of its task."""
+    return f"{cluster.execution.graph.name(row - FIRST)} ends piece {firing}, which began at {start}"
 
-    hosts = VectorParam.Object(AnyHost)([Host()], "The kinds of host")
-    network = Param.Object(FlowNetwork)(FlowNetwork(), "The network")
-    transport = Param.Object(Transport)(Transport(), "How hosts send")
+
+def _timeline_span(cluster: Cluster, row: int, firing: int, start: int, end: int) -> tuple[str, str, int, int]:
+    """Returns the track, the name, the start and the end that a timeline shows for a computation."""
+    graph = cluster.execution.graph
+    task = graph.tasks[row - FIRST]
+    place = cluster.layout.locate([task["source"]])
+    on_gpu = place.kind[0] == DeviceKind.GPU
+    track = f"gpu{task['source']}" if on_gpu else f"{cluster.layout.names[place.host[0]]} CPU"
+    iteration = firing // task["parts"]
+    return track, f"{graph.original.labels[task['label']]} #{iteration}", start, end
+
+
+class Cluster(System, Carrier):
+    """Hosts on a flow network, which run task graphs. The hosts' NICs are the network's endpoints, in order."""
+
+    hosts = VectorParam.Object(AnyHost)([Host()], "The kinds of host, each with its number of nodes")
+    network = Param.Object(FlowNetwork)(FlowNetwork(), "The network between the hosts")
+    transport = Param.Object(Transport)(Transport(), "How the hosts send messages, and what a message costs them")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
+
+    state: ClassVar[tuple[str, ...]] = ("_executor_state",)
+
+    trace_points = (
+        TracePoint("Compute", "Each computation as it ends", _describe_end, _timeline_span),
+        TracePoint("Task", "Each task that is not a computation, as it ends", _describe_end),
+    )
+
+    _execution: Execution | None = None
+
+    @property
+    def layout(self) -> Layout:
+        """Where the devices are, and the links between them."""
+        return self._layout
+
+    @property
+    def detailed_hosts(self) -> dict[int, DetailedHost]:
+        """The hosts that carry out their tasks themselves, by their numbers in the layout."""
+        hosts = (self.hosts[kind] for kind in self._layout.kinds.tolist())
+        return {number: host for number, host in enumerate(hosts) if isinstance(host, DetailedHost)}
+
+    nodelet_hosts = detailed_hosts  # The name in scripts written for the first release.
+
+    @property
+    def execution(self) -> Execution:
+        """The engine, once it has been given its jobs."""
+        if self._execution is None:
+            raise ConfigError(f"{self} has no task graph to run")
+        return self._execution
+
+    def load_jobs(self, jobs: Sequence[Job], on_end: Callable[[], object]) -> list[LoadedJob]:
+        """Puts all jobs of the run on the engine, and returns a view of each.
+
+        A workload calls this once, from its `create`. `on_end` runs when the last required task of any job has ended.
+        """
+        runner = Runner(jobs, self._layout, self.collectives, self.simulation)
+        tables = self._make_tables(runner, runner.prepare())
+        watched = list(map(watched_tasks, jobs, task_ranges(jobs)))
+
+        offer = self._offer
+        if offer and offer.same_timing and offer.differs_from({GRAPH_DIGEST: tables.digest()}):
+            carried = unpack_graph(offer.read(), jobs, self._layout)
+            if carried:
+                offer.take("task graph")
+                tables = self._make_tables(runner, carried.graph)
+                watched = carried.watched
+
+        self._jobs = list(jobs)
+        self._watched = watched
+        self._execution = Execution(tables, self.simulation, on_end)
+        self._component = self._execution.engine  # `create` cannot return it, since the jobs come later.
+        return [LoadedJob(job, tasks, self._execution) for job, tasks in zip(jobs, watched, strict=True)]
+
+    def dry_run(self, jobs: Sequence[Job]) -> SteadyState:
+        """Simulates some jobs on a clock of their own, and returns the first job's steady state.
+
+        A detailed host runs there as its outline, at its peak rates.
+        """
+        apart = Simulation(self.simulation.seed, self.simulation.tick)  # Its warnings are not this run's.
+        runner = Runner(jobs, self._layout, self.collectives, apart)
+        execution = runner.dry_run(runner.tables(runner.prepare()))
+        first = LoadedJob(jobs[0], watched_tasks(jobs[0], task_ranges(jobs)[0]), execution)
+        return first.steady_state(first.graph.measure)
+
+    # The stages of `instantiate`.
 
     def validate(self) -> None:
         if not self.hosts:
             raise ConfigError(f"{self}.hosts is empty")
 
     def create(self, simulation: Simulation) -> None:
-        rails, outlines = self.network.topology.rail_count(), [host.outline() for host in self.hosts]
+        outlines = [host.outline() for host in self.hosts]
+        rails = self.network.topology.rail_count()
         for host, outline in zip(self.hosts, outlines, strict=True):
             if outline.nics % rails:
                 raise ConfigError(f"{host}.nics is {outline.nics}, which the topology's {rails} rails do not divide")
-        if (self.transport.stripes or 1) > max(host.nics for host in outlines):
+        if (self.transport.stripes or 1) > max(outline.nics for outline in outlines):
             raise ConfigError(f"{self.transport}.stripes is {self.transport.stripes}, and no host has so many NICs")
-        self._layout = layout = Layout(outlines, self.network, self.transport)
-        kinds = (self.hosts[kind] for kind in layout.kinds.tolist())
-        self._detailed = {number: host for number, host in enumerate(kinds) if isinstance(host, NodeletHost)}
-        self.network.carry(layout.links)
-        for text in layout.capped_links():
+        self._execution = None
+        self._layout = Layout(outlines, self.network, self.transport)
+        self.network.carry(self._layout.links)
+        for text in self._layout.capped_links():
             simulation.warn(text)
 
-    @property
-    def nodelet_hosts(self) -> dict[int, NodeletHost]:
-        """By their numbers in the layout."""
-        return self._detailed
+    def init(self) -> None:
+        if self._execution:
+            self._execution.connect(self.network.flows)
+            self.network.before_counting(self._execution.credit)
+
+    def startup(self) -> None:
+        if self._execution:
+            self._execution.engine.start()
+
+    # Checkpoints.
+
+    def restored(self) -> None:
+        if self._execution:
+            self._execution.restored()
+
+    def state_arrays(self) -> Mapping[str, AnyArray]:
+        return self._execution.state_arrays() if self._execution else {}
+
+    def derived_structure(self) -> Mapping[str, str]:
+        return {GRAPH_DIGEST: self._execution.tables.digest()} if self._execution else {}
+
+    def parts_to_carry(self) -> Parts | None:
+        if self._execution is None:
+            return None
+        return pack_graph(self._execution.tables.graph, self._jobs, self._watched, self._layout)
 
     @property
-    def layout(self) -> Layout:
-        return self._layout
+    def _executor_state(self) -> object:
+        if self._execution and self._execution.executor:
+            return self._execution.executor.save()
+        return None
+
+    @_executor_state.setter
+    def _executor_state(self, state: object) -> None:
+        if self._execution and self._execution.executor:
+            self._execution.executor.restore(state)
+
+    def _make_tables(self, runner: Runner, graph: PreparedGraph) -> EngineTables:
+        """Returns the engine's tables, with an executor for the detailed hosts if there are any."""
+        hosts = self.detailed_hosts
+        if not hosts:
+            return runner.tables(graph)
+        any_host = next(iter(hosts.values()))
+        return runner.tables(graph, any_host.make_executor(hosts, graph.lowered, self._layout, self.simulation))

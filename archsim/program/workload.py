@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,13 +13,16 @@ from archsim.config.param import Param
 from archsim.config.proxy import Parent
 from archsim.config.simobject import SimObject
 from archsim.config.system import Workload
+from archsim.core.arrays import AnyArray
 from archsim.core.errors import ConfigError, excerpt
 from archsim.core.simulation import Simulation
 from archsim.io.reading import digest
 from archsim.program.accounts import Accounts
 from archsim.program.bytecode import Op
+from archsim.program.carrying import pack_program, program_digest, unpack_program
 from archsim.program.compiler import Target, compile_program
 from archsim.program.compiler.ir import Type
+from archsim.program.compiler.link import Program
 from archsim.program.compiler.source import source_of
 from archsim.program.interpreter import Interpreter
 from archsim.program.launch import Launch, bind
@@ -28,15 +31,19 @@ from archsim.program.process import Process
 from archsim.program.profile import migrations_by_line, thread_life, thread_time
 from archsim.program.trace.recording import Recording
 from archsim.program.waiting import describe_waits
+from archsim.runtime.checkpoint.carried import Carrier, Parts
 from archsim.stats.invariants import Invariant, Reading, SumOf
 from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
 
 MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach a word", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
+PROGRAM_DIGEST = "program"  # Checkpoints hold the program's digest under this name.
 
 
 def _by_phase(name: str, description: str, unit: str, counter: str, needs_cache: bool = False) -> Formula:
+    """Returns a statistic that sums one of the accounts' counters by phase, on a machine that charges it."""
+
     def compute(window: Window) -> dict[str, float] | None:
         if not (window.owner.has_caches if needs_cache else window.owner.knows_transfers):
             return None
@@ -47,12 +54,13 @@ def _by_phase(name: str, description: str, unit: str, counter: str, needs_cache:
 
 
 def _operations_of_the_machine(reading: Reading) -> list[float]:
+    """Returns the counts of loads, stores, atomics and updates that the workload's places have made themselves."""
     counting = {place.counts_in() for place in reading.window.owner._places}
     names = (f"{owner.path()}.{kind}" for owner in counting for kind in ("loads", "stores", "atomics", "updates"))
     return [reading.values.get(name, 0) for name in names]
 
 
-class ProgramWorkload(Workload):
+class ProgramWorkload(Workload, Carrier):
     """A workload that is a program of kernels. A subclass defines `load`."""
 
     abstract = True
@@ -60,28 +68,36 @@ class ProgramWorkload(Workload):
     state: ClassVar[tuple[str, ...]] = ("_result", "_main_threads_left")
 
     max_threads = Param.Int(
-        2**20, "Threads alive at once beyond which a spawn is a fault", minimum=1, maximum=2**28, timing=True
+        2**20,
+        "Most threads that may be alive at once; a further spawn is a fault",
+        minimum=1,
+        maximum=2**28,
+        timing=True,
     )
 
-    trace_out = Param.String(None, "Record every thread's operations in this file, for replay.py", timing=True)
+    trace_out = Param.String(None, "File in which to record every thread's operations, for replay.py", timing=True)
 
     statistics: ClassVar[Sequence[Statistic]] = (
         Vector("phaseMemOps", "Memory operations in each phase", "Count", lambda self: self._phases),
         Vector("phaseMigrations", "Migrations in each phase", "Count", lambda self: self._phases),
-        _by_phase("phaseTransfers", "Transfers in each phase", "Count", "accountTransfers"),
+        _by_phase("phaseTransfers", "Transfers of the memory in each phase", "Count", "accountTransfers"),
         _by_phase(
             "phaseCacheMisses", "Cache misses in each phase, if there are caches", "Count", "accountMisses", True
         ),
-        Formula("threadTime", "Threads' time, by what they did; it sums to threadLife", "Second", thread_time),
-        Formula("threadLife", "Threads' lives, less their waits for their children", "Second", thread_life),
+        Formula("threadTime", "Time that the threads spent on each kind of work or wait", "Second", thread_time),
+        Formula("threadLife", "Sum of the threads' lives, less their waits for children", "Second", thread_life),
         Formula("lineMigrations", "Migrations by the file and line of a kernel", "Count", migrations_by_line),
         Formula("result", "What the main kernel returned", "Count", lambda window: window.owner.result),
     )
 
     invariants: ClassVar[Sequence[Invariant]] = (
         # The times are differences of products of the tick, so a short window late in a run has few exact digits.
-        SumOf("threadLife", "the parts of threadTime", lambda r: [r["threadTime::total"]], tolerance=1e-4),
-        SumOf("phaseMigrations::total", "those by line", lambda r: [line.value for line in r.lines["lineMigrations"]]),
+        SumOf("threadLife", "the parts of threadTime", lambda reading: [reading["threadTime::total"]], tolerance=1e-4),
+        SumOf(
+            "phaseMigrations::total",
+            "those by line",
+            lambda reading: [line.value for line in reading.lines["lineMigrations"]],
+        ),
         SumOf("phaseMemOps::total", "the machine's operations", _operations_of_the_machine),
     )
 
@@ -102,18 +118,22 @@ class ProgramWorkload(Workload):
 
     @property
     def phase_names(self) -> Sequence[str]:
+        """The names of the program's phases, by their numbers."""
         return self._phases
 
     @property
     def knows_transfers(self) -> bool:
+        """Whether the machine says which operation each of its memory's transfers was for."""
         return all(place.charges_transfers() for place in self._places)
 
     @property
     def has_caches(self) -> bool:
+        """Whether any of the workload's places has a cache."""
         return any(place.has_cache() for place in self._places)
 
     @property
     def process(self) -> Process:
+        """The compiled model that holds the threads."""
         assert isinstance(self._component, Process)
         return self._component
 
@@ -127,7 +147,10 @@ class ProgramWorkload(Workload):
         return Process(simulation.queue, interpreter, self, self.max_threads)
 
     def make_interpreter(self, memory: Memory) -> Interpreter:
-        """Also sets `_main_threads`, the place and the arguments of each main thread, and `_returns`."""
+        """Loads and compiles the program, and returns its interpreter.
+
+        It also sets `_main_threads`, the place and the arguments of each main thread, and the type `_returns`.
+        """
         loaded = self.load(memory)
         launches = list(loaded) if isinstance(loaded, (list, tuple)) and loaded else [loaded]
         if not all(isinstance(launch, Launch) for launch in launches):
@@ -139,6 +162,7 @@ class ProgramWorkload(Workload):
         self._main_threads = [(each.place, each.words) for each in bound]
         self._returns = source_of(entry.kernel).returns
         program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics))
+        program = self._carried_in_place_of(program) or program
         if self.trace_out is None:
             return Interpreter(program, memory.arrays)
         self._trace_recording = Recording(
@@ -157,6 +181,7 @@ class ProgramWorkload(Workload):
             raise ConfigError(f"{self}.trace_out needs a run from tick 0, and cannot follow a restore")
 
     def main_ended(self, bits: int) -> None:
+        """Hears that a main thread has ended, with the bits of its result."""
         if self._returns:
             self._result = np.int64(bits).view(np.float64).item() if self._returns is Type.FLOAT else bits
         self._main_threads_left -= 1
@@ -174,30 +199,53 @@ class ProgramWorkload(Workload):
         if self._trace_recording:
             self._trace_recording.finish(whole=not self._main_threads_left)
 
-    def state_arrays(self) -> Mapping[str, Any]:
-        return {f"array{number}": array.values for number, array in enumerate(self.process.interpreter.arrays)}
+    # Checkpoints.
+
+    def state_arrays(self) -> Mapping[str, AnyArray]:
+        arrays: dict[str, AnyArray] = {}
+        for number, array in enumerate(self.process.interpreter.arrays):
+            name = f"array {array.name}"
+            arrays[f"{name} {number}" if name in arrays else name] = array.values
+        return arrays
 
     def derived_structure(self) -> Mapping[str, str]:
         interpreter = self.process.interpreter
-        program, layouts = (
-            interpreter.program,
-            [(a.values.shape, a.places, a.block, a.base) for a in interpreter.arrays],
-        )
-        code = program.code.tolist(), [tuple(function) for function in program.functions], program.arguments
-        return {"program": digest(code, program.phases), "layout of arrays": digest(layouts)}
+        layouts = [(array.values.shape, array.places, array.block, array.base) for array in interpreter.arrays]
+        return {
+            PROGRAM_DIGEST: program_digest(interpreter.program),
+            "layout of arrays": digest(layouts),
+            "order of arrays": digest(list(self.state_arrays())),  # Threads' registers hold the arrays' numbers.
+        }
+
+    def parts_to_carry(self) -> Parts | None:
+        return pack_program(self.process.interpreter.program)
+
+    def _carried_in_place_of(self, program: Program) -> Program | None:
+        """Returns the program of the checkpoint that is being restored, if that differs and can still run."""
+        if not self._offer or not self._offer.differs_from({PROGRAM_DIGEST: program_digest(program)}):
+            return None
+        carried = unpack_program(self._offer.read(), program)
+        if carried:
+            self._offer.take("program")
+        return carried
 
     # For debug output. `row` is a thread's row in the interpreter.
 
     def thread_name(self, row: int) -> str:
+        """Returns the thread's name, which has its number in the order of spawning."""
         return f"thread {self.process.state['families'].array[row]['serial']}"
 
     def phase(self, row: int) -> str:
+        """Returns the name of the phase that the thread is in."""
         return self._phases[int(self.process.interpreter.threads.array[row]["phase"])]
 
     def operation(self, row: int) -> str:
+        """Returns the thread's current operation, with its word and its source line."""
         interpreter = self.process.interpreter
         thread = interpreter.threads.array[row]
-        op, where = Op(thread["op"]), interpreter.program.source[int(thread["pc"]) - (thread["op"] != Op.COMPUTE)]
+        op = Op(thread["op"])
+        pc = int(thread["pc"]) if op == Op.COMPUTE else int(thread["pc"]) - 1  # An operation's pc has moved on.
+        where = interpreter.program.source[pc]
         word = f" {interpreter.arrays[thread['array']].name}[{thread['index']}]" if op <= Op.SPAWN_AT else ""
         return f"{op.name}{word} at {Path(where.file).name}:{where.line}"
 
@@ -205,8 +253,9 @@ class ProgramWorkload(Workload):
         return describe_waits(self.process)
 
     def _find_places(self) -> list[Place]:
+        """Returns the places that run this workload, in the order of their numbers."""
         *_, root = self.ancestors()
-        found = [o for o in root.descendants() if isinstance(o, Place) and o.workload is self]
+        found = [member for member in root.descendants() if isinstance(member, Place) and member.workload is self]
         if not found:
             raise ConfigError(f"{self.path()} has nowhere to run: its system has no nodelet or core")
         for place in found:
@@ -222,43 +271,44 @@ class Place(SimObject):
     abstract = True
     migrates: ClassVar[bool] = True  # Whether threads move to their data.
 
-    workload = Param.Object(ProgramWorkload)(Parent.any, "The program whose threads it runs")
-    float_atomics = Param.Bool(True, "Whether its memory has floating-point atomics, or compare-and-swap loops")
+    workload = Param.Object(ProgramWorkload)(Parent.any, "The program whose threads run here")
+    float_atomics = Param.Bool(True, "Whether the memory has floating-point atomics; if not, they are loops")
 
     def number(self) -> int:
-        """From 0, and different for each of a workload's places."""
+        """Returns the number, from 0, by which kernels and layouts know this place."""
         raise NotImplementedError
 
     def check_neighbours(self, places: list[Place]) -> None:
         """Raises ConfigError unless threads can move between this place and the workload's others."""
 
     def capacity(self) -> int:
-        """Bytes of memory."""
+        """Returns the bytes of this place's memory."""
         raise NotImplementedError
 
     def counts_in(self) -> SimObject:
-        """The object whose statistics count this place's loads, stores, atomics and updates."""
+        """Returns the object whose statistics count this place's loads, stores, atomics and updates."""
         return self
 
     def slots(self) -> int:
-        """Threads that it runs at once."""
+        """Returns how many threads run here at once."""
         return 1
 
     def charges_transfers(self) -> bool:
-        """Whether its memory says which operation each transfer was for."""
+        """Returns whether this place's memory says which operation each transfer was for."""
         return False
 
     def has_cache(self) -> bool:
+        """Returns whether a cache stands before this place's memory."""
         return False
 
     def peak_bandwidth(self) -> float:
-        """The most bytes a second that its threads can read and write, or infinity if that is not known."""
+        """Returns the most bytes per second that threads can read and write here, or infinity if that is unknown."""
         return math.inf
 
     def shared_cache_bytes(self) -> int:
-        """Of a cache that a benchmark's data must exceed, if it is to measure the memory."""
+        """Returns the size of the cache that a benchmark's data must exceed, if it is to measure the memory."""
         return 0
 
     def launch(self, thread: int) -> None:
-        """Starts the main thread here."""
+        """Starts a main thread here, given its row in the interpreter."""
         raise NotImplementedError

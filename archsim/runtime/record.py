@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from archsim.config.simobject import SimObject
 from archsim.core.version import VERSION
@@ -15,6 +14,8 @@ from archsim.runtime.run_files import guard_files, input_files
 
 
 class RunRecord:
+    """A run's inputs, the sources of its classes, and its dumps and resets. Making one also guards those inputs."""
+
     def __init__(self, objects: Sequence[SimObject], checkpoint: Path | None) -> None:
         self.steps: list[tuple[object, ...]] = []  # Each dump, reset and change of period: tick, name, arguments.
         self.inputs: dict[str, str] = {}  # Each file as it was named, with its SHA-256.
@@ -44,7 +45,8 @@ class RunRecord:
                     self._add_input(file)
         guard_files(objects, self.inputs, checkpoint)
 
-    def describe(self, seed: int, stop: int | None) -> dict[str, Any]:
+    def describe(self, seed: int, stop: int | None) -> dict[str, object]:
+        """Returns the record as JSON. `stop` is the tick at which the run stopped."""
         return {
             "archsim": VERSION,
             "seed": seed,

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from archsim.cluster import workload
 from archsim.core import host
 from archsim.core.errors import ConfigError, SimulationError
 from archsim.stats import read_stats
@@ -55,7 +54,7 @@ def test_a_promise_that_is_kept_to_the_tick_keeps_the_shortcut(capsys):
 
 
 def test_a_promise_that_is_broken_after_the_dry_run_stops_the_run(monkeypatch):
-    monkeypatch.setattr(workload, "DRY_RUN_EVENTS", 0)
+    monkeypatch.setattr(runner, "DRY_RUN_EVENTS", 0)
 
     def fill(graph):
         late = graph.delay(after=graph.delay("1us", parts=100_000))

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from archsim.cluster.hardware.gpus import Gpu
-from archsim.cluster.hardware.host import AnyHost, Host
-from archsim.cluster.nodelet_host.kernels import FLOPS_A_TURN
+from archsim.cluster.hardware.host import Host
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.nodelet_host.executor import NodeletExecutor
+from archsim.cluster.nodelet_host.kernels import FLOPS_PER_TURN
 from archsim.cluster.nodelet_host.program import HostProgram
+from archsim.cluster.nodelet_host.work import HostParts
+from archsim.cluster.run.executor import DetailedHost
+from archsim.cluster.run.lowered import LoweredGraph
 from archsim.config.param import Param
+from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
+from archsim.core.simulation import Simulation
 from archsim.mem.base import MemoryObject, behind
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.base import Crossbar
@@ -15,26 +24,30 @@ from archsim.nodelet.dma import Dma
 from archsim.nodelet.nodelet import Nodelet
 from archsim.program.memory import WORD_BYTES
 
-# For a word that is summed: the NIC writes it, a thread loads and adds it, and the NIC reads the sum.
-TRANSFERS_A_SUM, TRANSFERS_A_CACHED_SUM = 6, 4
+# The memory's transfers for one word that is summed: the NIC writes it, a thread loads and adds it, and the NIC reads
+# the sum. A cache saves some of them.
+TRANSFERS_PER_SUM = 6
+TRANSFERS_PER_CACHED_SUM = 4
 
 
-class NodeletHost(AnyHost):
-    """One node of nodelets. Its transfers go through its memory, and its tasks are kernels."""
+class NodeletHost(DetailedHost):
+    """One node of nodelets as a cluster's host. Its transfers go through its memory, and its tasks are kernels."""
 
-    worker = Param.Bool(True, "Whether it counts as a GPU, or else as a CPU machine")
-    nic_bandwidth = Param.Bandwidth(None, "Bandwidth of its NIC, in place of that of the topology's link")
-    sum_rate = Param.Bandwidth(None, "The rate of summation that servers' shares assume; none for an estimate")
-    chunk = Param.MemorySize("4KiB", "Piece in which a transfer is read, sent and written", minimum="64B")
+    worker = Param.Bool(True, "Whether the host counts as a GPU, or else as a CPU machine")
+    nic_bandwidth = Param.Bandwidth(None, "Bandwidth of the host's NIC, in place of that of the topology's link")
+    sum_rate = Param.Bandwidth(None, "Rate of summation from which servers' shares are planned; none for an estimate")
+    chunk = Param.MemorySize("4KiB", "Size of the pieces in which a transfer is read, sent and written", minimum="64B")
     buffers = Param.Int(
-        8, "Chunks of a transfer, or parts of a sum, that it has in hand at once", minimum=1, timing=True
+        8, "Chunks of a transfer, or parts of a sum, that the host has in hand at once", minimum=1, timing=True
     )
-    crossbar = Param.Object(MessageNetwork)(MessageNetwork(topology=Crossbar()), "Joins its nodelets and its NIC")
-    dma = Param.Object(Dma)(Dma(), "The NIC's way to the memory")
-    program = Param.Object(HostProgram)(HostProgram(), "Its kernels")
+    crossbar = Param.Object(MessageNetwork)(
+        MessageNetwork(topology=Crossbar()), "The network that joins the host's nodelets and its NIC"
+    )
+    dma = Param.Object(Dma)(Dma(), "The engine through which the NIC reads and writes the nodelets' memory")
+    program = Param.Object(HostProgram)(HostProgram(), "The program that runs the host's tasks as kernels")
 
     def plug_in(self, nodelets: list[Nodelet]) -> None:
-        """Wires them, and then the NIC, to the crossbar. Each must have a place in the tree."""
+        """Wires these nodelets, and then the NIC, to the crossbar. Each nodelet must have a place in the tree."""
         for nodelet in nodelets:
             nodelet.net_port = self.crossbar.endpoints
             nodelet.workload = self.program
@@ -42,12 +55,11 @@ class NodeletHost(AnyHost):
 
     @property
     def nodelets(self) -> list[Nodelet]:
-        owners = (connection.port.owner for connection in self.crossbar.endpoints.connections)
-        return [owner for owner in owners if isinstance(owner, Nodelet)]
+        """The nodelets that have been plugged in."""
+        return [member for member in self._on_crossbar() if isinstance(member, Nodelet)]
 
     def validate(self) -> None:
-        owners = [connection.port.owner for connection in self.crossbar.endpoints.connections]
-        if not self.nodelets or owners != [*self.nodelets, self.dma]:
+        if not self.nodelets or self._on_crossbar() != [*self.nodelets, self.dma]:
             raise ConfigError(f"{self}.crossbar must connect its nodelets and then its dma; call plug_in(nodelets)")
         for nodelet in self.nodelets:
             if len(nodelet.mem_side.connections) > 1 and nodelet.interleave % self.dma.burst:
@@ -57,17 +69,39 @@ class NodeletHost(AnyHost):
         return self.nodelets[0].has_cache()
 
     def outline(self) -> Host:
-        """Its peak rates. They only serve to plan stages and shares."""
-        nodelets, costs = self.nodelets, self.nodelets[0].costs
-        issue = float(sum(nodelet.cores * nodelet.clock for nodelet in nodelets))
-        memories = (m for nodelet in nodelets for m in behind(nodelet.mem_side) if isinstance(m, MemoryObject))
-        channels, loop = sum(memory.peak_bandwidth() for memory in memories), costs.integer + costs.branch
-        flops = issue / (costs.floating + loop / FLOPS_A_TURN)
-        sums = min(
-            issue * WORD_BYTES / (loop + costs.integer + 2 * costs.memory),
-            channels / (TRANSFERS_A_CACHED_SUM if nodelets[0].has_cache() else TRANSFERS_A_SUM),
+        """Returns an ordinary host with this one's peak rates. They only serve to plan stages and shares."""
+        nodelets = self.nodelets
+        instruction_rate = float(sum(nodelet.cores * nodelet.clock for nodelet in nodelets))
+        memories = [part for nodelet in nodelets for part in behind(nodelet.mem_side) if isinstance(part, MemoryObject)]
+        memory_bandwidth = sum(memory.peak_bandwidth() for memory in memories)
+
+        costs = nodelets[0].costs
+        loop_instructions = costs.integer + costs.branch
+        flop_rate = instruction_rate / (costs.floating + loop_instructions / FLOPS_PER_TURN)
+        read_rate = min(memory_bandwidth, instruction_rate * WORD_BYTES / (loop_instructions + costs.memory))
+        sum_rate = min(
+            instruction_rate * WORD_BYTES / (loop_instructions + costs.integer + 2 * costs.memory),
+            memory_bandwidth / (TRANSFERS_PER_CACHED_SUM if self.has_cache() else TRANSFERS_PER_SUM),
         )
+
         host = Host(nodes=1, gpus_per_node=int(self.worker), pcie_switches=0, nic_bandwidth=self.nic_bandwidth)
-        host.sum_rate = self.sum_rate or f"{max(1, round(sums))}B/s"
+        host.sum_rate = self.sum_rate or f"{max(1, round(sum_rate))}B/s"
         capacity = sum(nodelet.capacity() for nodelet in nodelets)
-        return host.computing_as(Gpu(flops, flops, capacity, min(channels, issue * WORD_BYTES / (loop + costs.memory))))
+        return host.computing_as(Gpu(flop_rate, flop_rate, capacity, read_rate))
+
+    @classmethod
+    def make_executor(
+        cls, hosts: Mapping[int, DetailedHost], graph: LoweredGraph, layout: Layout, simulation: Simulation
+    ) -> NodeletExecutor:
+        parts = {}
+        for number, host in hosts.items():
+            if not isinstance(host, NodeletHost):
+                raise ConfigError(f"{host} cannot share a cluster with hosts of nodelets")
+            nodelets = host.nodelets
+            parts[number] = HostParts(
+                host.program, host.dma, len(nodelets), nodelets[0].slots(), host.chunk, host.buffers
+            )
+        return NodeletExecutor(parts, graph, layout, simulation)
+
+    def _on_crossbar(self) -> list[SimObject]:
+        return [connection.port.owner for connection in self.crossbar.endpoints.connections]

@@ -2,34 +2,42 @@
 
 from archsim.program import Array, kernel, phase, places, remote_add, spawn, sync
 
-ADD, CLEAR, READ, WRITE, SPEND = range(5)
-FLOPS_A_TURN = 8
+# The actions on each word i.
+ADD = 0  # Adds it to word i + operand.
+CLEAR = 1  # Sets it to 0.
+READ = 2  # Reads it.
+WRITE = 3  # Sets it to i + operand.
+SPEND = 4  # Touches no word, and does FLOPS_PER_TURN flops in its place.
+FLOPS_PER_TURN = 8
 
 
 @kernel
-def share(data: Array[float], what: int, first: int, count: int, other: int, grain: int) -> None:
-    """Takes `count` of this nodelet's words, and leaves all but `grain` of them to a tree of new threads."""
+def share(data: Array[float], action: int, first: int, count: int, operand: int, grain: int) -> None:
+    """Applies an action to `count` words of this nodelet, from `first` on.
+
+    The thread keeps at most `grain` of the words, and leaves the rest to a tree of new threads.
+    """
     while count > grain:
         half = count >> 1
-        spawn(share, data, what, first + half * places(), count - half, other, grain)
+        spawn(share, data, action, first + half * places(), count - half, operand, grain)
         count = half
     end, total = first + count * places(), 0.0
-    if what == ADD:
+    if action == ADD:
         phase("sum")
         for i in range(first, end, places()):
-            remote_add(data, i + other, data[i])
-    elif what == CLEAR:
+            remote_add(data, i + operand, data[i])
+    elif action == CLEAR:
         phase("clear")
         for i in range(first, end, places()):
             data[i] = 0.0
-    elif what == READ:
+    elif action == READ:
         phase("read")
         for i in range(first, end, places()):
             total = data[i]
-    elif what == WRITE:
+    elif action == WRITE:
         phase("write")
         for i in range(first, end, places()):
-            data[i] = float(i + other)
+            data[i] = float(i + operand)
     else:
         phase("arithmetic")
         for _ in range(count):
@@ -37,7 +45,8 @@ def share(data: Array[float], what: int, first: int, count: int, other: int, gra
 
 
 @kernel
-def serve(data: Array[float], what: int, first: int, count: int, other: int, grain: int, ticket: int) -> int:
-    share(data, what, first, count, other, grain)
+def serve(data: Array[float], action: int, first: int, count: int, operand: int, grain: int, ticket: int) -> int:
+    """Does one nodelet's share of an action, and returns the ticket once all of its threads have ended."""
+    share(data, action, first, count, operand, grain)
     sync()
     return ticket

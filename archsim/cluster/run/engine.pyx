@@ -1,4 +1,16 @@
-"""Runs a lowered task graph. A task fires again and again, so the tables do not grow with a run's length."""
+"""Runs a lowered task graph.
+
+A task fires again and again, once for each part of each iteration, so the tables do not grow with a run's length.
+A firing goes through these steps:
+
+1. `examine`: its waits are met, one after the other, and it gets its resource, which is a device or a lane.
+2. `begin`: its time passes, which is a computation or a message's overhead.
+3. `act`: its flow starts, if it has one.
+4. `leave`: the flow has drained. The resource is free, and the task's next firing may be examined.
+5. `end`: the flow has arrived. The tasks that wait for this firing wake up.
+
+The engine reaches the network only through `Flows.start`, and hears from it through the three methods of `Sender`.
+"""
 
 import numpy as np
 
@@ -15,26 +27,35 @@ from archsim.net.flow.flows cimport SOLVE_PRIORITY, Flows, Sender, count_sent
 
 
 cpdef enum Flag:
-    REQUIRED = 1
-    FOREGROUND = 2
-    COMMUNICATES = 4
-    ON_GPU = 8
-    COMPUTES = 16
-    WATCHED = 32
-    RELAYED = 64  # The relay carries it out, and says when it has left and ended.
-    NOTED = 128   # The relay hears of its end.
-    CLAIMS = 256  # It uses the links of a group whose collectives are reused.
-    REUSED = 512  # It stands for a whole run of such a collective.
+    REQUIRED = 1      # The run lasts until all of the task's firings have ended.
+    FOREGROUND = 2    # The task is not background traffic.
+    COMMUNICATES = 4  # Its firings count as time in which a transfer is in flight.
+    ON_GPU = 8        # Its firings count as time in which a GPU is at work.
+    COMPUTES = 16     # It is traced as a computation.
+    WATCHED = 32      # Its firings are logged.
+    DELEGATED = 64    # The executor carries it out, and says when a firing has left and ended.
+    OBSERVED = 128    # The executor hears when a firing ends.
+    CLAIMS = 256      # It uses the links of a group whose collectives are reused.
+    REUSED = 512      # It stands for a whole run of such a collective.
 
 
+# The phases of a task.
 cdef enum:
     WAITING   # For the wait at its cursor.
     ACTIVE    # It is ready, or queues for its resource, or runs.
-    SPENT
+    SPENT     # It will not fire again.
 
 cdef enum:
     STEPS_BETWEEN_POLLS = 1 << 18
-    CHUNK = 1 << 30  # In a flow's tag: it is the relay's.
+    CHUNK = 1 << 30  # This bit of a flow's tag says that the executor sent the flow.
+    HAND_OUT_PRIORITY = 1  # After the events that make tasks ready, and before the network works out its shares.
+
+# The engine's trace points, in the order in which Cluster declares them.
+cdef enum:
+    TRACE_COMPUTE
+    TRACE_TASK
+
+cdef double MOST_WORK = 1.8e19  # Just below 2^64.
 
 
 # Row 0 of the tasks, and of the resources, means none.
@@ -44,12 +65,12 @@ cdef struct Task:
     Tick time           # Before its flow, if it has one.
     Tick latency
     double stretch      # 1 over its efficiency.
-    uint32_t parts
+    uint32_t parts      # Firings per iteration.
     uint32_t longer
-    uint32_t lane       # The network's, + 1.
+    uint32_t lane       # The network's lane, counted from 1; or 0 if the task has no flow.
     uint32_t acquires   # A resource, at its start.
     uint32_t releases   # A resource, when it has left.
-    int32_t priority
+    int32_t priority    # The lowest gets a resource first.
     uint32_t flags
     uint32_t first_wait      # Both lists end where the next task's begin.
     uint32_t first_follower
@@ -65,6 +86,7 @@ cdef struct Claim:
     uint32_t second  # and that of the last other firing.
 
 
+# Firing j of a task needs (scale * j + offset) // divisor * each firings of the task `on` to have ended.
 cdef struct Wait:
     int64_t offset
     uint32_t on
@@ -73,6 +95,7 @@ cdef struct Wait:
     uint32_t each
 
 
+# A task that waits for another, and its row of the waits.
 cdef struct Follower:
     uint32_t task
     uint32_t wait
@@ -80,12 +103,12 @@ cdef struct Follower:
 
 # A task looks at one wait at a time, so a firing costs a visit to each wait, however many there are.
 cdef struct Progress:
-    uint32_t next
-    uint32_t cursor
-    uint64_t need
-    uint64_t started
+    uint32_t next     # In the list that the task is on: the ready tasks, a resource's queue, or a timer's.
+    uint32_t cursor   # The wait that it looks at.
+    uint64_t need     # The firings that this wait needs.
+    uint64_t started  # Firings.
     uint64_t ended
-    Tick since
+    Tick since        # When its last firing started.
     uint32_t phase
 
 
@@ -93,16 +116,17 @@ cdef struct Resource:
     Fifo queue      # By priority, then by arrival.
     Tick since      # Its busy time is counted up to here.
     uint32_t held
-    uint32_t listed
-    uint32_t next
+    uint32_t listed  # Whether it is on the list of contested resources,
+    uint32_t next    # and the next one there.
 
 
+# An entry of the log: one firing of a watched task.
 cdef struct Entry:
     uint32_t next
     uint32_t task
     Tick start
     Tick end
-    Tick communicating  # These two are the integrals so far.
+    Tick communicating  # These two are the Run's integrals at the firing's end.
     double computing
 
 
@@ -111,16 +135,16 @@ cdef struct Run:
     uint64_t required    # Tasks that have yet to end.
     uint64_t in_flight   # Firings that have started and not ended.
     uint64_t foreground  # Those of them that are not background traffic. The run waits only for these.
-    uint64_t transfers
-    uint64_t gpus
-    uint64_t steps
+    uint64_t transfers   # Those of them that communicate.
+    uint64_t gpus        # Those of them that occupy a GPU.
+    uint64_t steps       # Tasks examined.
     Tick ended           # When the last required task did.
-    Tick integrated
+    Tick integrated      # The next two fields count the time up to this tick.
     Tick communicating   # Time in which any transfer was in flight.
     double computing     # Ticks, summed over the GPUs.
     uint32_t contested   # A list of the resources to hand out at the end of this tick.
     uint32_t stopping    # No firing starts any more.
-    uint32_t closing
+    uint32_t closing     # The event that ends the run is scheduled.
     Agenda timers
 
 
@@ -145,13 +169,15 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Engine(Sender):
+    """Fires tasks as their waits are met. tables.py makes its tables, in which the tasks are numbered from 1."""
+
     cdef public Flows network
-    cdef public object relay  # It numbers tasks from 0.
+    cdef public object executor  # See executor.py. Calls to it and from it number tasks from 0.
     cdef public object on_overlap  # Hears of a claim's row and of two tasks that held it at once, all from 0.
-    cdef list news            # Of the relay's flows, until `proceed`.
+    cdef list news            # The executor's flows that have drained or arrived, until `proceed` tells it.
     cdef bint has_news
     cdef object on_end
-    cdef tuple constants
+    cdef Table task_table, wait_table, follower_table  # They own the memory behind the next three pointers.
     cdef Task* tasks
     cdef Wait* waits
     cdef Follower* followers
@@ -170,9 +196,15 @@ cdef class Engine(Sender):
     def __init__(self, EventQueue queue, Table tasks, Table waits, Table followers, resources, devices, on_end):
         """`tasks` has a last row that only ends the lists. The first `devices` resources count their busy time."""
         Sender.__init__(self, queue)
-        self.constants, self.on_end, self.devices = (tasks, waits, followers), on_end, devices
+        self.on_end = on_end
+        self.devices = devices
         self.news = []
-        self.tasks, self.waits, self.followers = <Task*>tasks.data, <Wait*>waits.data, <Follower*>followers.data
+        self.task_table = tasks
+        self.wait_table = waits
+        self.follower_table = followers
+        self.tasks = <Task*>tasks.data
+        self.waits = <Wait*>waits.data
+        self.followers = <Follower*>followers.data
         self.claim_table = Table(CLAIM, tasks.array["claims"].max() + 1)
         self.claims = <Claim*>self.claim_table.data
         self.progress = <Progress*>self.add_state("progress", PROGRESS, tasks.rows - 1)
@@ -188,9 +220,11 @@ cdef class Engine(Sender):
         self.on_close = self.add_handler("close", close, None)
 
     def start(self):
+        """Has every task examined for its first firing."""
         cdef uint32_t task
         for task in range(1, self.progress_table.rows):
-            self.run.required += self.tasks[task].flags & REQUIRED and self.tasks[task].count != 0
+            if self.tasks[task].flags & REQUIRED and self.tasks[task].count != 0:
+                self.run.required += 1
             self.progress[task].cursor = self.tasks[task].first_wait
             wake(self, task)
         self.resume_soon()
@@ -203,38 +237,43 @@ cdef class Engine(Sender):
                 claim(self, task, self.progress[task].started - self.progress[task].ended)
 
     def resume_soon(self):
+        """Schedules a look at the ready tasks, later in this tick."""
         enqueue(self.queue, now(self), 0, self.on_resume, 0)
 
     def send(self, uint32_t task, uint64_t size):
-        launch(self, self.tasks + task + 1, size, task + 1 | CHUNK)
+        """Starts a flow of the executor's on a delegated task's path."""
+        launch(self, self.tasks + task + 1, size, (task + 1) | CHUNK)
 
     def left(self, uint32_t task):
+        """Learns that a delegated task may start its next firing."""
         leave(self, task + 1)
 
     def ended(self, uint32_t task):
+        """Learns that the oldest open firing of a delegated task has ended."""
         end(self, task + 1)
 
     def waiting(self):
-        """Each task that waits, and the one that it waits for."""
+        """Returns the tasks that wait, and the task that each waits for."""
         progress = self.progress_table.array
         tasks = np.flatnonzero(progress["phase"][1:] == WAITING) + 1
-        return tasks, self.constants[1].array["on"][progress["cursor"][tasks]]
+        return tasks, self.wait_table.array["on"][progress["cursor"][tasks]]
 
     cdef int drained(self, uint32_t task) except -1 nogil:
-        return keep(self, task, False) if task & CHUNK else leave(self, task)
+        return keep_news(self, task, False) if task & CHUNK else leave(self, task)
 
     cdef int arrived(self, uint32_t task) except -1 nogil:
         if task & CHUNK:
-            return keep(self, task, True)
+            return keep_news(self, task, True)
         if unlikely(self.tasks[task].flags & FOREGROUND == 0):  # The end of the run may cut a background message off.
             count_sent(self.network, self.tasks[task].size)
         return end(self, task)
 
     cdef int proceed(self) except -1 nogil:
+        """Examines the ready tasks, and ends the run once nothing required or in the foreground is left."""
         cdef Run* run = self.run
         cdef uint32_t task
         if self.has_news:
-            tell(self)
+            tell_news(self)
         while run.ready.head:
             task = run.ready.head
             run.ready.head = self.progress[task].next
@@ -258,6 +297,7 @@ cdef class Engine(Sender):
 
 
 cdef inline void append(Engine self, Fifo* fifo, uint32_t task) noexcept nogil:
+    """Puts a task at the end of a list."""
     self.progress[task].next = 0
     if fifo.head:
         self.progress[fifo.tail].next = task
@@ -267,12 +307,13 @@ cdef inline void append(Engine self, Fifo* fifo, uint32_t task) noexcept nogil:
 
 
 cdef inline void wake(Engine self, uint32_t task) noexcept nogil:
+    """Puts a task among the ready ones."""
     self.progress[task].phase = ACTIVE
     append(self, &self.run.ready, task)
 
 
 cdef inline int examine(Engine self, uint32_t task) except -1 nogil:
-    """Starts its next firing, or finds what that waits for."""
+    """Starts a task's next firing, or finds the first wait that the firing still has."""
     cdef Progress* own = self.progress + task
     cdef Task* spec = self.tasks + task
     cdef Wait* wait
@@ -294,13 +335,15 @@ cdef inline int examine(Engine self, uint32_t task) except -1 nogil:
 
 
 cdef inline int begin(Engine self, uint32_t task) except -1 nogil:
+    """Starts a firing whose waits are met, and which has its resource."""
     cdef Progress* own = self.progress + task
     cdef Task* spec = self.tasks + task
     if self.run.stopping:
         own.phase = SPENT
         return 0
     own.started += 1
-    own.since, own.cursor = now(self), spec.first_wait
+    own.since = now(self)
+    own.cursor = spec.first_wait
     tally(self, spec.flags, 1)
     if spec.flags & CLAIMS:
         claim(self, task, 1)
@@ -310,12 +353,13 @@ cdef inline int begin(Engine self, uint32_t task) except -1 nogil:
 
 
 cdef inline int act(Engine self, uint32_t task) except -1 nogil:
+    """Goes on with a firing whose time has passed: delegates it, starts its flow, or ends it."""
     cdef Task* spec = self.tasks + task
     cdef uint64_t size = spec.size
-    if spec.longer:
-        size += (self.progress[task].started - 1) % spec.parts < spec.longer
-    if unlikely(spec.flags & RELAYED != 0):
-        return hand_over(self, task, size)
+    if spec.longer and (self.progress[task].started - 1) % spec.parts < spec.longer:
+        size += 1
+    if unlikely(spec.flags & DELEGATED != 0):
+        return delegate(self, task, size)
     if not spec.lane:
         leave(self, task)
         end(self, task)
@@ -324,13 +368,15 @@ cdef inline int act(Engine self, uint32_t task) except -1 nogil:
 
 
 cdef inline int launch(Engine self, const Task* spec, uint64_t size, uint32_t tag) except -1 nogil:
-    cdef uint64_t work = size if spec.stretch == 1 else <uint64_t>min(size * spec.stretch + 0.5, 1.8e19)
+    """Starts a flow. An inefficient protocol occupies the links for more bytes than it carries."""
+    cdef uint64_t work = size if spec.stretch == 1 else <uint64_t>min(size * spec.stretch + 0.5, MOST_WORK)
     if spec.flags & FOREGROUND:
         count_sent(self.network, size)
     return self.network.start(spec.lane - 1, size, work, spec.latency, tag)
 
 
 cdef inline int leave(Engine self, uint32_t task) except -1 nogil:
+    """Frees a firing's resource, and lets the task's next firing be examined."""
     cdef uint32_t resource = self.tasks[task].releases
     wake(self, task)
     if resource:
@@ -342,12 +388,13 @@ cdef inline int leave(Engine self, uint32_t task) except -1 nogil:
 
 
 cdef inline int end(Engine self, uint32_t task) except -1 nogil:
+    """Counts and logs the end of a firing, and wakes the tasks whose current wait it meets."""
     cdef Progress* own = self.progress + task
     cdef Task* spec = self.tasks + task
     cdef Progress* other
     cdef uint32_t follower, row
-    if unlikely(spec.flags & NOTED != 0):
-        note(self, task)
+    if unlikely(spec.flags & OBSERVED != 0):
+        report_end(self, task)
     own.ended += 1
     self.count.tasksRun += 1
     if spec.flags & REQUIRED and own.ended == spec.count:
@@ -356,7 +403,7 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
     tally(self, spec.flags, -1)
     if spec.flags & CLAIMS:
         claim(self, task, -1)
-    trace(self, not spec.flags & COMPUTES, task, own.ended - 1, own.since, now(self))
+    trace(self, TRACE_COMPUTE if spec.flags & COMPUTES else TRACE_TASK, task, own.ended - 1, own.since, now(self))
     if spec.flags & WATCHED:
         integrate(self.run, now(self))
         row = take(self.log)
@@ -370,19 +417,21 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
 
 
 cdef inline void integrate(Run* run, Tick tick) noexcept nogil:
+    """Brings the time spent communicating and computing up to this tick."""
     if tick != run.integrated:
-        run.communicating += (tick - run.integrated) * (run.transfers != 0)
+        run.communicating += tick - run.integrated if run.transfers else 0
         run.computing += <double>(tick - run.integrated) * run.gpus
         run.integrated = tick
 
 
 cdef inline void tally(Engine self, uint32_t flags, int64_t change) noexcept nogil:
+    """Counts a firing's start, if `change` is 1, or its end, if it is -1."""
     cdef Run* run = self.run
     integrate(run, now(self))
     run.in_flight += change
-    run.foreground += change * (flags & FOREGROUND != 0)
-    run.transfers += change * (flags & COMMUNICATES != 0)
-    run.gpus += change * (flags & ON_GPU != 0)
+    run.foreground += change if flags & FOREGROUND else 0
+    run.transfers += change if flags & COMMUNICATES else 0
+    run.gpus += change if flags & ON_GPU else 0
 
 
 cdef int claim(Engine self, uint32_t task, int32_t change) except -1 nogil:
@@ -408,6 +457,7 @@ cdef int claim(Engine self, uint32_t task, int32_t change) except -1 nogil:
 
 
 cdef int timer(PyObject* self, uint32_t task) except -1 nogil:
+    """Handles the event at which the times of a list of tasks have passed."""
     cdef uint32_t following
     while task:
         following = (<Engine>self).progress[task].next
@@ -426,31 +476,34 @@ cdef int close(PyObject* self, uint32_t _) except -1 nogil:
     return 0
 
 
-# The relay.
+# The executor.
 
-cdef int hand_over(Engine self, uint32_t task, uint64_t size) except -1 nogil:
+cdef int delegate(Engine self, uint32_t task, uint64_t size) except -1 nogil:
     with gil:
-        self.relay.begin(task - 1, self.progress[task].started - 1, size)
+        self.executor.begin(task - 1, self.progress[task].started - 1, size)
     return 0
 
 
-cdef int note(Engine self, uint32_t task) except -1 nogil:
+cdef int report_end(Engine self, uint32_t task) except -1 nogil:
     with gil:
-        self.relay.note(task - 1, self.progress[task].ended)
+        self.executor.observe(task - 1, self.progress[task].ended)
     return 0
 
 
-cdef int keep(Engine self, uint32_t tag, bint arrived) except -1 nogil:
+cdef int keep_news(Engine self, uint32_t tag, bint arrived) except -1 nogil:
+    """Notes that a flow of the executor's has drained or arrived. No flow may start during the network's call."""
     self.has_news = True
     with gil:
-        self.news.append((self.relay.arrived if arrived else self.relay.drained, tag - CHUNK - 1))
+        self.news.append((self.executor.arrived if arrived else self.executor.drained, tag - CHUNK - 1))
     return 0
 
 
-cdef int tell(Engine self) except -1 nogil:
+cdef int tell_news(Engine self) except -1 nogil:
+    """Makes the calls to the executor that `keep_news` has put off."""
     self.has_news = False
     with gil:
-        news, self.news = self.news, []
+        news = self.news
+        self.news = []
         for method, task in news:
             method(task)
     return 0
@@ -459,12 +512,14 @@ cdef int tell(Engine self) except -1 nogil:
 # Devices and lanes. They are handed out once all that becomes ready in a tick has, so that priorities hold.
 
 cdef inline void count_busy(Engine self, uint32_t resource) noexcept nogil:
+    """Counts the time for which a device has been held, up to now. A lane has no counter."""
     if resource <= self.devices:
         self.resource_count[resource].busyTicks += now(self) - self.resources[resource].since
         self.resources[resource].since = now(self)
 
 
 cdef int queue_for(Engine self, uint32_t task, uint32_t resource) except -1 nogil:
+    """Puts a task in a resource's queue, behind those whose priority is as good."""
     cdef Fifo* queue = &self.resources[resource].queue
     cdef uint32_t* link = &queue.head
     if queue.head == 0 or self.tasks[queue.tail].priority <= self.tasks[task].priority:
@@ -472,16 +527,21 @@ cdef int queue_for(Engine self, uint32_t task, uint32_t resource) except -1 nogi
     else:
         while self.tasks[link[0]].priority <= self.tasks[task].priority:
             link = &self.progress[link[0]].next
-        self.progress[task].next, link[0] = link[0], task
+        self.progress[task].next = link[0]
+        link[0] = task
     return 0 if self.resources[resource].held else contest(self, resource)
 
 
 cdef inline int contest(Engine self, uint32_t resource) except -1 nogil:
+    """Lists a free resource for which tasks queue. The first to be listed in a tick schedules the hand-out."""
     if self.resources[resource].listed:
         return 0
-    self.resources[resource].listed, self.resources[resource].next = True, self.run.contested
+    self.resources[resource].listed = True
+    self.resources[resource].next = self.run.contested
     self.run.contested = resource
-    return 0 if self.resources[resource].next else enqueue(self.queue, now(self), 1, self.on_hand_out, 0)
+    if self.resources[resource].next:
+        return 0
+    return enqueue(self.queue, now(self), HAND_OUT_PRIORITY, self.on_hand_out, 0)
 
 
 cdef int hand_out(PyObject* self, uint32_t _) except -1 nogil:
@@ -489,13 +549,17 @@ cdef int hand_out(PyObject* self, uint32_t _) except -1 nogil:
 
 
 cdef inline int hand_out_all(Engine self) except -1 nogil:
+    """Gives each listed resource to the first task in its queue."""
     cdef Resource* resource
     cdef uint32_t task, number = self.run.contested
     self.run.contested = 0
     while number:
         resource = self.resources + number
-        number, task = resource.next, resource.queue.head
+        number = resource.next
+        task = resource.queue.head
         resource.queue.head = self.progress[task].next
-        resource.listed, resource.held, resource.since = False, not self.run.stopping, now(self)
+        resource.listed = False
+        resource.held = not self.run.stopping
+        resource.since = now(self)
         begin(self, task)
     return self.proceed()

@@ -4,69 +4,97 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from archsim.cluster.graph.tasks import TaskTables
-from archsim.cluster.run.execution import Execution
+from archsim.cluster.run.loaded_job import LoadedJob
+from archsim.core.arrays import Rows
+from archsim.core.events import LAST_TICK
 
 VERSION = 1
 MOST_GPUS = 16
 MOST_PIECES = 150_000  # Logged in a whole run, so this bounds the memory and the file.
 
 
-class Gantt:
-    """Has the engine log the computations of as many of `tracks`, evenly spread, as fit. They are names by GPU."""
+class _Span(NamedTuple):
+    """One bar of the chart."""
 
-    def __init__(self, execution: Execution, tasks: TaskTables, tracks: Mapping[int, str], iterations: int) -> None:
-        self._execution, self._tasks, self._iterations = execution, tasks, iterations
+    kind: str  # The first word of its tasks' labels, such as "forward".
+    start: int
+    end: int
+
+
+class Gantt:
+    """Records a chart of some of a job's GPUs, over its first steady `iterations`.
+
+    `tracks` has a name for each GPU that may be shown. The chart takes as many of them as fit, evenly spread.
+    """
+
+    def __init__(self, job: LoadedJob, tracks: Mapping[int, str], iterations: int) -> None:
+        self._job = job
+        self._execution = execution = job.execution
+        self._iterations = iterations
         self._tracks: dict[int, str] = {}
-        numbers, gpus, pieces = execution.gpu_computations()
+        computations = execution.gpu_computations()
         for count in range(min(len(tracks), MOST_GPUS), 0, -1):
-            chosen = np.array(list(tracks))[np.linspace(0, len(tracks) - 1, count).round().astype(int)]
-            if pieces[own := np.isin(gpus, chosen)].sum() <= MOST_PIECES:
-                self._tracks, self._numbers = {gpu: tracks[gpu] for gpu in chosen.tolist()}, numbers[own]
-                execution.watch(self._numbers)
+            positions = np.linspace(0, len(tracks) - 1, count).round().astype(int)
+            gpus = np.array(list(tracks))[positions]
+            self._tasks = computations[np.isin(execution.graph.tasks["source"][computations], gpus)]
+            if execution.tables.rows["count"][self._tasks].sum() <= MOST_PIECES:
+                self._tracks = {gpu: tracks[gpu] for gpu in gpus.tolist()}
+                execution.watch(self._tasks)
                 break
 
     def text(self, tick: float, gpus: int) -> str | None:
-        """None if the run stopped before a steady iteration had ended, or the log lacks some of the pieces."""
-        if not self._tracks:
+        """Returns the file's text, given the seconds of a tick and the cluster's number of GPUs.
+
+        It returns None if no steady iteration has ended, or if a restored log lacks some of the computations.
+        """
+        if not self._tracks or not (window := self._window()):
             return None
         log = self._execution.log()
-        window, log = self._window(log), log[np.isin(log["task"], self._numbers)]
-        if window is None or len(log) != self._execution.ended()[self._numbers].sum():
+        log = log[np.isin(log["task"], self._tasks)]
+        if len(log) != self._execution.task_progress()["ended"][self._tasks].sum():
             return None
         start, end = window
         log = log[(log["end"] > start) & (log["start"] < end)]
-        sources = self._execution.graph.tasks["source"][log["task"]]
-        tracks = [{"name": name, "spans": self._spans(log[sources == gpu])} for gpu, name in self._tracks.items()]
+        gpu_of_entry = self._execution.graph.tasks["source"][log["task"]]
+        tracks = [{"name": name, "spans": self._spans(log[gpu_of_entry == gpu])} for gpu, name in self._tracks.items()]
         about = {"format": "archsim-gantt", "version": VERSION, "tick": tick, "start": start, "end": end, "gpus": gpus}
         return json.dumps({**about, "tracks": tracks}, separators=(",", ":")) + "\n"
 
-    def _window(self, log: NDArray[Any]) -> tuple[int, int] | None:
-        """The first iterations after the warm-up. In a run that was stopped, none in which a piece is still open."""
-        measure = self._tasks.measure
-        mark = measure.marks[0]
-        ends = [0, *log["end"][log["task"] == mark].tolist()]
-        steady = ends[measure.warmup : int(self._tasks.tasks["repeat"][mark]) + 1 - measure.cooldown]
-        known_until = self._execution.first_open_start(self._numbers)
-        steady = [tick for tick in steady[: self._iterations + 1] if tick <= known_until]
-        return (steady[0], steady[-1]) if steady and steady[0] < steady[-1] else None
+    def _window(self) -> tuple[int, int] | None:
+        """Returns the first and the last tick of the chart: the first iterations after the warm-up.
 
-    def _spans(self, log: NDArray[Any]) -> list[list[Any]]:
-        """Kind, start and end. The blocks of one pass become one span where nothing came between them."""
-        spans: list[list[Any]] = []
-        joined: set[int] = set()
-        labels = self._execution.graph.tasks["label"][log["task"]].tolist()
+        In a run that was stopped, it leaves out the iterations in which a computation has not ended.
+        """
+        measure = self._job.graph.measure
+        mark = measure.marks[0]
+        log = self._job.log()
+        boundaries = [0, *log["end"][log["task"] == mark].tolist()]
+        iterations = int(self._job.graph.tasks["repeat"][mark])
+        steady = boundaries[measure.warmup : iterations + 1 - measure.cooldown]
+
+        progress = self._execution.task_progress()[self._tasks]
+        first_open_start = int(progress["since"][progress["started"] > progress["ended"]].min(initial=LAST_TICK))
+        shown = [tick for tick in steady[: self._iterations + 1] if tick <= first_open_start]
+        if not shown or shown[0] == shown[-1]:
+            return None
+        return shown[0], shown[-1]
+
+    def _spans(self, log: Rows) -> list[_Span]:
+        """Returns one GPU's bars. The blocks of one pass become one bar where nothing came between them."""
+        graph = self._execution.graph
+        labels = graph.tasks["label"][log["task"]].tolist()
+        spans: list[_Span] = []
+        labels_in_span: set[int] = set()  # A label that comes again begins the next pass.
         for label, start, end in zip(labels, log["start"].tolist(), log["end"].tolist(), strict=True):
-            kind = self._tasks.labels[label].partition(" ")[0]
-            if spans and spans[-1][::2] == [kind, start] and label not in joined:
-                spans[-1][2] = end
+            kind = graph.original.labels[label].partition(" ")[0]
+            if spans and spans[-1].kind == kind and spans[-1].end == start and label not in labels_in_span:
+                spans[-1] = spans[-1]._replace(end=end)
             else:
-                spans.append([kind, start, end])
-                joined.clear()
-            joined.add(label)
+                spans.append(_Span(kind, start, end))
+                labels_in_span.clear()
+            labels_in_span.add(label)
         return spans

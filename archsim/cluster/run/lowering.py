@@ -5,160 +5,200 @@ The result's size does not depend on the number of steps or iterations. A ring o
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from archsim.cluster.collectives.choice import ALGORITHMS, choose
-from archsim.cluster.collectives.communicator import communicator_of
+from archsim.cluster.collectives.communicator import Communicator, communicator_of
 from archsim.cluster.collectives.library import CollectiveLibrary
 from archsim.cluster.collectives.plan import CollectivePlan
 from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
 from archsim.cluster.graph.devices import SPAN, DeviceKind
 from archsim.cluster.graph.tasks import MAX_FIRINGS, TaskKind, TaskRole, TaskTables, require_room
 from archsim.cluster.hardware.layout import Layout
-from archsim.core.arrays import Ints
+from archsim.cluster.run.job import first_free_buffer
+from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
+from archsim.cluster.run.striping import stripe_transfers
+from archsim.core.arrays import Ints, Rows
 from archsim.core.errors import ConfigError
 
+# The last two tasks of a collective's template.
+_LAUNCH = -2
+_END = -1
 
-class Lowered:
-    """The original tasks keep their numbers. That of a collective only ends it, and frees its lane."""
+
+def lower(graph: TaskTables, layout: Layout, library: CollectiveLibrary) -> LoweredGraph:
+    """Returns the graph as the engine runs it on this cluster. Raises ConfigError if it names a missing device."""
+    users, devices = graph.devices()
+    if missing := layout.lacks(devices):
+        position, cause = missing
+        raise ConfigError(f"{graph.name(users[position])} cannot run: {cause}")
+    return stripe_transfers(_Unfolding(graph, layout, library).unfold(), layout)
+
+
+class _Shape(NamedTuple):
+    """All that decides a collective's transfers. Collectives of one shape are copies of one template."""
+
+    op: str
+    algorithm: str
+    size: int  # Bytes of one part.
+    words: int  # The words that it works on.
+    communicator: Communicator
+    unique_task: int | None  # An alltoall of unequal sizes is like no other, so this holds its task.
+
+
+class _Unfolding:
+    """Replaces each collective of a graph with the transfers of its algorithm."""
 
     def __init__(self, graph: TaskTables, layout: Layout, library: CollectiveLibrary) -> None:
-        self.original, self._layout = graph, layout
-        self.choices: dict[str, int] = {}  # How often each algorithm and protocol was taken.
-        self._check_devices()
-        self.tasks, self.waits = graph.tasks.copy(), graph.waits.copy()
-        self._detailed = bool(layout.in_detail.any())
-        self.uses = graph.uses[: len(graph.uses) * self._detailed]
-        self.follows_values = True  # Whether each collective that works in place says what goes where.
-        self._unfold_collectives(library)
-        self.ways = np.ones(len(self.tasks), np.int64)
-        self.stripe = np.zeros(len(self.tasks), np.int64)
-        self._stripe()
+        self._graph = graph
+        self._layout = layout
+        self._library = library
+        self._needs_words = bool(layout.in_detail.any())  # Only a host that is simulated in detail has a memory.
 
-    def graph(self) -> TaskTables:
-        """For names and messages."""
-        return replace(self.original, tasks=self.tasks, waits=self.waits)
+        uses = graph.uses if self._needs_words else graph.uses[:0]
+        holds = uses["how"] == Use.HOLDS
+        self._held = {int(use["task"]): use for use in uses[holds]}  # Where each collective works in place.
+        self._next_buffer = first_free_buffer(uses)
 
-    def _check_devices(self) -> None:
-        owners, devices = self.original.devices()
-        if fault := self._layout.lacks(devices):
-            raise ConfigError(f"{self.original.name(owners[fault[0]])} cannot run: {fault[1]}")
+        # The pieces of the result's tables.
+        self._tasks = [graph.tasks]
+        self._uses = [uses[~holds]]
+        self._inner_waits: list[Rows] = []
+        self._collective_of = [np.full(len(graph.tasks), NO_COLLECTIVE)]
+        self._task_count = len(graph.tasks)
+        self._launch_of = np.arange(len(graph.tasks))
+        self._choices: dict[str, int] = {}
+        self._follows_values = True
 
-    def _unfold_collectives(self, library: CollectiveLibrary) -> None:
-        alike: dict[tuple[Any, ...], list[int]] = {}
-        holds = self.uses["how"] == Use.HOLDS
-        self._held = {use["task"].item(): use for use in self.uses[holds]}
-        self._uses, self._next_buffer = [self.uses[~holds]], (int(self.uses["buffer"].max(initial=0)) | 1) + 1
-        communicator = cache(partial(communicator_of, self._layout))
-        for row in np.flatnonzero(self.tasks["kind"] == TaskKind.COLLECTIVE).tolist():
-            task = self.tasks[row]
-            op, algorithm, group, sizes, _ = self.original.collectives[task["source"]]
-            size = -(-int(task["size"]) // int(task["parts"]))
-            words = int(self._held[row]["words"]) if row in self._held else words_in(size)
-            alike.setdefault(
-                (op, algorithm, size, words, communicator(group), None if sizes is None else row), []
-            ).append(row)
-        tasks, waits, owners = [self.tasks], [self.waits], [np.full(len(self.tasks), -1)]
-        start, count = np.arange(len(self.tasks)), len(self.tasks)
-        for (op, algorithm, size, words, members, _), rows in alike.items():
-            sizes = self.original.collectives[self.tasks["source"][rows[0]]].sizes
+    def unfold(self) -> LoweredGraph:
+        for shape, collectives in self._collectives_by_shape().items():
             try:
-                name, plan = choose(op, algorithm, size, sizes, members, library, self._layout.transport)
-                plan.words = words if self._detailed else None
-                if members.size > 1:
-                    ALGORITHMS[name].build(plan)
-                template = _enclosed(plan)
-                require_room(count + len(rows) * len(template.tasks), "the graph")
-                start[rows] = count + np.arange(1, len(rows) + 1) * len(template.tasks) - 2
-                self._copy(template, np.array(rows), count, tasks, waits)
+                self._unfold_alike(shape, collectives)
             except ConfigError as error:
-                raise ConfigError(f"{self.original.name(rows[0])}: {error}") from None
-            self.follows_values &= plan.places_all or not self._held.keys() & set(rows)
-            label = f"{name}, {plan.protocol.name} protocol"
-            self.choices[label] = self.choices.get(label, 0) + len(rows)
-            count += len(tasks[-1])
-            owners.append(np.repeat(rows, len(template.tasks)))
-        self.waits["task"] = start[self.waits["task"]]
-        self.tasks, self.waits = np.concatenate(tasks), np.concatenate(waits)
-        self.uses = np.concatenate(self._uses)
-        self.owner, self.launch = np.concatenate(owners), start  # A task's collective, or -1; and its launch.
-        self.launches = start[start != np.arange(len(start))]
+                raise ConfigError(f"{self._graph.name(collectives[0])}: {error}") from None
 
-    def _copy(self, template: TaskTables, rows: Ints, base: int, tasks: list[Any], waits: list[Any]) -> None:
-        """One for each of these collectives."""
-        owners, length = self.tasks[rows], len(template.tasks)
-        groups = np.array([self.original.collectives[number].group for number in owners["source"].tolist()])
-        copies = np.tile(template.tasks, (len(rows), 1))
-        for end in ("source", "target"):
-            kind, rank = np.divmod(template.tasks[end], SPAN)
-            copies[end] = kind * SPAN + groups[:, rank] * (kind != DeviceKind.SWITCH)
-        runs = owners["repeat"] * owners["parts"]
-        if int(runs.max()) * int(template.tasks["parts"].max()) > MAX_FIRINGS:
+        waits = self._graph.waits.copy()
+        waits["task"] = self._launch_of[waits["task"]]  # What a collective waited for, its launch now does.
+        collective_of = np.concatenate(self._collective_of)
+        return LoweredGraph(
+            original=self._graph,
+            tasks=np.concatenate(self._tasks),
+            waits=np.concatenate([waits, *self._inner_waits]),
+            uses=np.concatenate(self._uses),
+            origin=np.where(collective_of == NO_COLLECTIVE, np.arange(self._task_count), collective_of),
+            collective_of=collective_of,
+            launch_of=self._launch_of,
+            stripe=np.zeros(self._task_count, np.int64),
+            stripe_count=np.ones(self._task_count, np.int64),
+            choices=self._choices,
+            follows_values=self._follows_values,
+        )
+
+    def _collectives_by_shape(self) -> dict[_Shape, list[int]]:
+        """Returns the numbers of the collectives' tasks, grouped by their shape."""
+        communicator = cache(partial(communicator_of, self._layout))
+        by_shape: dict[_Shape, list[int]] = {}
+        for number in np.flatnonzero(self._graph.tasks["kind"] == TaskKind.COLLECTIVE).tolist():
+            task = self._graph.tasks[number]
+            collective = self._graph.collectives[task["source"]]
+            size = bytes_per_part(task)
+            words = int(self._held[number]["words"]) if number in self._held else words_in(size)
+            unique_task = None if collective.sizes is None else number
+            shape = _Shape(
+                collective.op, collective.algorithm, size, words, communicator(collective.group), unique_task
+            )
+            by_shape.setdefault(shape, []).append(number)
+        return by_shape
+
+    def _unfold_alike(self, shape: _Shape, collectives: list[int]) -> None:
+        """Builds the template of one shape, and adds a copy of it for each of these collectives."""
+        sizes = self._graph.collectives[self._graph.tasks["source"][collectives[0]]].sizes
+        algorithm, plan = choose(
+            shape.op, shape.algorithm, shape.size, sizes, shape.communicator, self._library, self._layout.transport
+        )
+        plan.words = shape.words if self._needs_words else None
+        if shape.communicator.size > 1:
+            ALGORITHMS[algorithm].build(plan)
+        template = _template_of(plan)
+
+        length = len(template.tasks)
+        require_room(self._task_count + len(collectives) * length, "the graph")
+        numbers = np.array(collectives)
+        first_tasks = self._task_count + length * np.arange(len(collectives))  # Where each copy begins.
+        self._tasks.append(self._copy_tasks(template.tasks, numbers))
+        self._inner_waits.append(_copy_waits(template, numbers, first_tasks))
+        if len(template.uses):
+            self._uses += map(partial(self._copy_uses, template.uses), collectives, first_tasks.tolist())
+        self._collective_of.append(np.repeat(numbers, length))
+        self._launch_of[numbers] = first_tasks + length + _LAUNCH
+        self._task_count += len(collectives) * length
+
+        if not plan.places_all and not self._held.keys().isdisjoint(collectives):
+            self._follows_values = False
+        choice = f"{algorithm}, {plan.protocol.name} protocol"
+        self._choices[choice] = self._choices.get(choice, 0) + len(collectives)
+
+    def _copy_tasks(self, template: Rows, numbers: Ints) -> Rows:
+        """Returns the template's tasks once for each collective, with its devices in place of the ranks."""
+        collectives = self._graph.tasks[numbers]
+        runs = collectives["repeat"] * collectives["parts"]
+        if int(runs.max()) * int(template["parts"].max()) > MAX_FIRINGS:
             raise ConfigError(f"it has more than {MAX_FIRINGS:g} steps")
-        copies["repeat"], copies["label"] = runs[:, None], owners["label"][:, None]
-        copies["role"] = np.maximum(owners["role"], TaskRole.OPTIONAL)[:, None]
-        copies["lane"][:, -2], copies["priority"][:, -2] = owners["lane"], owners["priority"]
-        inner = np.tile(template.waits, (len(rows), 1))
-        for end in ("task", "on"):  # The template's last task stands for the collective's own.
-            own = base + length * np.arange(len(rows))[:, None] + template.waits[end]
-            inner[end] = np.where(template.waits[end] == length - 1, rows[:, None], own)
-        copies["repeat"][:, -1] = 0
-        tasks.append(copies.ravel())
-        waits.append(inner.ravel())
-        for number, row in enumerate(rows.tolist() if len(template.uses) else ()):
-            uses, held = template.uses.copy(), self._held.get(row)
-            uses["task"] += base + length * number
-            uses["start"] += 0 if held is None else held["start"]
-            uses["buffer"][uses["buffer"] != PRIVATE] = self._next_buffer if held is None else held["buffer"]
-            self._next_buffer += 2
-            self._uses.append(uses)
+        groups = np.array([self._graph.collectives[position].group for position in collectives["source"].tolist()])
 
-    def _stripe(self) -> None:
-        """A striped transfer is several, each with all of its waits and followers."""
-        layout, tasks = self._layout, self.tasks
-        moves = np.flatnonzero(tasks["kind"] == TaskKind.TRANSFER)
-        if layout.nics.max() == 1 or layout.transport.stripes == 1 or not moves.size:
-            return
-        source, target = (layout.locate(tasks[end][moves]) for end in ("source", "target"))
-        most = np.maximum(layout.nics[source.host], layout.nics[target.host])
-        usable = (np.where(end.kind == DeviceKind.GPU, layout.own_nics[end.host], most) for end in (source, target))
-        wanted = layout.transport.stripes or np.minimum(*usable)
-        crosses = (source.host != target.host) & (np.minimum(source.host, target.host) >= 0)
-        extra = np.zeros(len(tasks), np.int64)
-        extra[moves] = (np.minimum(wanted, most) - 1) * crosses
-        require_room(len(tasks) + int(extra.sum()), "the graph, striped over the NICs,")
-        owners, stripes = _spread(extra)
-        first = len(tasks) + np.cumsum(extra) - extra
-        self.owner = np.append(self.owner, self.owner[owners])
-        self.stripe = np.append(self.stripe, stripes + 1)
-        self.tasks = tasks = np.append(tasks, tasks[owners])
-        self.ways = ways = 1 + np.append(extra, extra[owners])
-        tasks["size"] = tasks["size"] // ways + (self.stripe < tasks["size"] % ways)
-        rows, copies = _spread(extra[self.uses["task"]])
-        uses = self.uses[rows]
-        uses["task"] = first[uses["task"]] + copies
-        self.uses = np.append(self.uses, uses)
-        for end in ("task", "on"):
-            rows, copies = _spread(np.append(extra, 0 * owners)[self.waits[end]])
-            more = self.waits[rows]
-            more[end] = first[more[end]] + copies
-            self.waits = np.append(self.waits, more)
+        copies = np.tile(template, (len(numbers), 1))  # A row for each collective.
+        for end in ("source", "target"):
+            kind, rank = np.divmod(template[end], SPAN)
+            number = np.where(kind == DeviceKind.SWITCH, 0, groups[:, rank])  # One switch reduces for all ranks.
+            copies[end] = kind * SPAN + number
+        copies["repeat"] = runs[:, None]
+        copies["label"] = collectives["label"][:, None]
+        copies["role"] = np.maximum(collectives["role"], TaskRole.OPTIONAL)[:, None]  # Only the end is required.
+        copies["lane"][:, _LAUNCH] = collectives["lane"]
+        copies["priority"][:, _LAUNCH] = collectives["priority"]
+        copies["repeat"][:, _END] = 0  # The collective's original task takes its place.
+        return copies.ravel()
+
+    def _copy_uses(self, template: Rows, collective: int, first_task: int) -> Rows:
+        """Returns the template's uses for one collective: in the words that it holds, or in a buffer of its own."""
+        uses = template.copy()
+        uses["task"] += first_task
+        shared = uses["buffer"] != PRIVATE
+        if collective in self._held:
+            uses["start"] += self._held[collective]["start"]
+            uses["buffer"][shared] = self._held[collective]["buffer"]
+        else:
+            uses["buffer"][shared] = self._next_buffer
+        self._next_buffer += 2  # It stays even.
+        return uses
 
 
-def _enclosed(plan: CollectivePlan) -> TaskTables:
-    """With two more tasks: the launch, which follows the last run's end, and the end."""
+def bytes_per_part(task: np.void) -> int:
+    """Returns the size of a task's largest part."""
+    return -(-int(task["size"]) // int(task["parts"]))
+
+
+def _template_of(plan: CollectivePlan) -> TaskTables:
+    """Returns the plan's transfers, then a launch that they all wait for, and then an end that waits for them all.
+
+    The launch also waits for the end of the collective's previous run.
+    """
     graph = plan.graph
-    inner = np.arange(launch := graph.delay(plan.launch_time))
-    graph.wait(inner, launch)
-    graph.wait(launch, graph.delay(after=[launch, inner]), lag=1)
+    launch = graph.delay(plan.launch_time)
+    transfers = np.arange(launch)
+    graph.wait(transfers, launch)
+    end = graph.delay(after=[launch, transfers])
+    graph.wait(launch, end, lag=1)
     return graph.finish(DeviceKind.SWITCH)
 
 
-def _spread(counts: Ints) -> tuple[Ints, Ints]:
-    """Each position as often as it counts, and which of its copies that is."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+def _copy_waits(template: TaskTables, collectives: Ints, first_tasks: Ints) -> Rows:
+    """Returns the template's waits once for each collective. Its original task stands for the template's end."""
+    copies = np.tile(template.waits, (len(collectives), 1))  # A row for each collective.
+    for side in ("task", "on"):
+        is_end = template.waits[side] == len(template.tasks) + _END
+        copies[side] = np.where(is_end, collectives[:, None], first_tasks[:, None] + template.waits[side])
+    return copies.ravel()

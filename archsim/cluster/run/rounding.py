@@ -5,17 +5,16 @@ from __future__ import annotations
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsim.config.units import show_time
+from archsim.core.arrays import Floats
 from archsim.core.errors import ConfigError
 
 MOST_ERROR = 0.01  # Of the time of all computations, and of the time of all transfers.
-Floats = NDArray[np.float64]
 
 
 def rounding_error(seconds: Floats, tick: Fraction) -> Floats:
-    """The seconds by which each time moves when it is rounded to the nearest tick."""
+    """Returns the seconds by which each time moves when it is rounded to the nearest tick."""
     error: Floats = np.abs(np.rint(seconds / float(tick)) * float(tick) - seconds)
     return error
 

@@ -3,44 +3,63 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsim.cluster.graph.tasks import Measure
+from archsim.core.arrays import Rows
 
 
 class SteadyState(NamedTuple):
-    iteration: float = math.nan  # Ticks.
+    """The mean iteration of a run, after its warm-up. The values are NaN until an iteration has been measured."""
+
+    iteration: float = math.nan  # Its length in ticks.
     communicating: float = math.nan  # The share of the time in which a transfer was in flight.
     computing: float = math.nan  # The mean number of GPUs at work.
-    measured: int = 0  # Iterations.
+    measured: int = 0  # How many iterations these means are of.
 
 
-def measure_steady_state(log: NDArray[Any], measure: Measure, counts: list[int], since: int = 0) -> SteadyState:
-    """`counts` are the marks' firings in a whole run. Only the time in which all marks are warm and running counts.
+def measure_steady_state(log: Rows, measure: Measure, firings: Sequence[int], since: int = 0) -> SteadyState:
+    """Returns the steady state, from the engine's log of the measure's marks.
 
-    Iterations that began before the tick `since` are left out.
+    `firings` says how often each mark fires in a whole run. Only the time in which all marks are warm and still
+    running counts, and only from the tick `since` on.
     """
-    series = []
+    series = _warm_series(log, measure, firings)
+    if min(map(len, series)) < 2:
+        return SteadyState()
+    start = max(since, *(entries["end"][0] for entries in series))
+    end = min(entries["end"][-1] for entries in series)
+    series = [entries[(entries["end"] >= start) & (entries["end"] <= end)] for entries in series]
+    if min(map(len, series)) < 2:
+        return SteadyState()
+
+    periods = [len(entries) - 1 for entries in series]
+    ticks = [int(entries["end"][-1] - entries["end"][0]) for entries in series]
+    measured = sum(periods) // measure.firings
+    if not all(ticks):
+        return SteadyState(0, 0, 0, measured)
+    firings_per_tick = sum(count / length for count, length in zip(periods, ticks, strict=True))
+
+    def mean_of(integral: str) -> float:
+        """Returns the mean over time of one of the engine's integrals, during the first mark's series."""
+        values = series[0][integral]
+        return float(values[-1] - values[0]) / ticks[0]
+
+    return SteadyState(measure.firings / firings_per_tick, mean_of("communicating"), mean_of("computing"), measured)
+
+
+def _warm_series(log: Rows, measure: Measure, firings: Sequence[int]) -> list[Rows]:
+    """Returns, for each mark, the log's entries that begin or end a period outside the warm-up and the cool-down."""
     log = log[np.isin(log["task"], measure.marks)]
     log = log[np.argsort(log["task"], kind="stable")]
-    bounds = (np.searchsorted(log["task"], measure.marks, side).tolist() for side in ("left", "right"))
-    for start, end, count in zip(*bounds, counts, strict=True):
-        ends = np.append(np.zeros(1, log.dtype), log[start:end])
-        series.append(ends[measure.warmup : count + 1 - measure.cooldown])
-    if min(map(len, series)) < 2:
-        return SteadyState()
-    first = max(since, *(ends["end"][0] for ends in series))
-    last = min(ends["end"][-1] for ends in series)
-    series = [ends[(ends["end"] >= first) & (ends["end"] <= last)] for ends in series]
-    if min(map(len, series)) < 2:
-        return SteadyState()
-    spans = [int(ends["end"][-1] - ends["end"][0]) for ends in series]
-    measured = sum(len(ends) - 1 for ends in series) // measure.firings
-    if not all(spans):
-        return SteadyState(0, 0, 0, measured)
-    rate = sum((len(ends) - 1) / span for ends, span in zip(series, spans, strict=True))
-    shares = (float(series[0][name][-1] - series[0][name][0]) / spans[0] for name in ("communicating", "computing"))
-    return SteadyState(measure.firings / rate, next(shares), next(shares), measured)
+    starts = np.searchsorted(log["task"], measure.marks, "left").tolist()
+    ends = np.searchsorted(log["task"], measure.marks, "right").tolist()
+    tick_zero = np.zeros(1, log.dtype)  # It begins each mark's first period.
+    series = []
+    for start, end, count in zip(starts, ends, firings, strict=True):
+        entries = np.append(tick_zero, log[start:end])
+        series.append(entries[measure.warmup : count + 1 - measure.cooldown])
+    return series

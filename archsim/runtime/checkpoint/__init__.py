@@ -1,1 +1,1 @@
-"""Checkpoints: saving a simulation, upgrading an older file, and restoring."""
+"""Checkpoints. save.py writes one, archive.py is its file, upgrades/ opens older versions, and restore.py goes on."""

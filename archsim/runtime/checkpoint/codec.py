@@ -1,32 +1,37 @@
-"""A Python model's state as JSON. What JSON lacks is an object whose first key names the type."""
+"""Python values as JSON. A value that JSON lacks becomes an object with one key, which names its type.
+
+For example, (1, {2}) becomes {"tuple": [1, {"set": [2]}]}. An array is stored beside the JSON, which has its key.
+"""
 
 import random
 from collections import deque
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsim.core.errors import excerpt
 from archsim.core.packet import Packet
+from archsim.runtime.checkpoint.manifest import Arrays, Json
 from archsim.runtime.python_model import Wire
 
-Arrays = dict[str, NDArray[Any]]
 MAX_DEPTH = 32
-_SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "deque": deque, "set": set, "Packet": Packet, "Wire": Wire}
+_CONTAINERS = {"list": list, "tuple": tuple, "deque": deque, "set": set}
+_RECORDS = {"Packet": Packet, "Wire": Wire}  # These are saved field by field.
 
 
 class Encoder:
-    """An object that is reached twice, such as a request in a table and in an event, stays one object."""
+    """Encodes values one after the other, and puts their arrays into `arrays`.
 
-    def __init__(self) -> None:
-        self.arrays: Arrays = {}
-        self._numbers: dict[int, int] = {}
-        self._seen: list[Any] = []  # Keeps their ids from being reused.
+    An object that is reached twice, such as a request in a table and in an event, stays one object.
+    """
 
-    def encode(self, value: Any, depth: int = 0) -> Any:
-        """Raises TypeError."""
+    def __init__(self, arrays: Arrays | None = None) -> None:
+        self.arrays: Arrays = {} if arrays is None else arrays
+        self._numbers: dict[int, int] = {}  # Of the objects so far, by their ids.
+        self._seen: list[object] = []  # This keeps those ids from being reused.
+
+    def encode(self, value: object, name: str = "value", depth: int = 0) -> Json:
+        """Returns a value as JSON, or raises TypeError. The keys of its arrays begin with `name`."""
         if depth > MAX_DEPTH:
             raise TypeError(f"it nests more than {MAX_DEPTH} deep, or holds itself")
         if isinstance(value, np.generic):
@@ -35,56 +40,69 @@ class Encoder:
             return value
         if id(value) in self._numbers:
             return {"same": self._numbers[id(value)]}
-        encoded = self._content(value, depth + 1)
+        encoded = self._encode_object(value, name, depth + 1)
         self._numbers[id(value)] = len(self._seen)
         self._seen.append(value)
         return encoded
 
-    def _content(self, value: Any, depth: int) -> dict[str, Any]:
+    def _encode_object(self, value: object, name: str, depth: int) -> dict[str, Json]:
+        def encode_part(part: object) -> Json:
+            return self.encode(part, name, depth)
+
+        kind = type(value)
         if isinstance(value, Fraction):
             return {"Fraction": str(value)}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            self.arrays[key := f"a{len(self.arrays)}"] = value
+            key = f"{name}/{len(self._seen)}"
+            self.arrays[key] = value
             return {"array": key}
         if type(value) is random.Random:
-            return {"Random": self.encode(value.getstate(), depth)}
+            return {"Random": encode_part(value.getstate())}
         if type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
-            return {"Generator": self.encode(value.bit_generator.state, depth)}
+            return {"Generator": encode_part(value.bit_generator.state)}
         if type(value) is dict:
-            return {"dict": [[self.encode(part, depth) for part in item] for item in value.items()]}
-        if type(value) in _SEQUENCES.values() and getattr(value, "maxlen", None) is None:
-            return {type(value).__name__: [self.encode(item, depth) for item in value]}
+            return {"dict": [[encode_part(key), encode_part(item)] for key, item in value.items()]}
+        if isinstance(value, (Packet, Wire)) and kind in _RECORDS.values():
+            return {kind.__name__: {field: encode_part(item) for field, item in value._asdict().items()}}
+        is_bounded = getattr(value, "maxlen", None) is not None  # A deque's bound would be lost.
+        if isinstance(value, (list, tuple, deque, set)) and kind in _CONTAINERS.values() and not is_bounded:
+            return {kind.__name__: [encode_part(item) for item in value]}
         raise TypeError(f"{excerpt(value)} is not a number, text, array, Packet, generator or plain container")
 
 
 class Decoder:
-    """It must be given the values in the order in which they were encoded."""
+    """Decodes what one Encoder has encoded. It must be given the values in the same order."""
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = arrays
-        self._seen: list[Any] = []
+        self._seen: list[object] = []
 
-    def decode(self, value: Any) -> Any:
+    def decode(self, value: Json) -> Json:
+        """Returns the Python value that some JSON stands for."""
         if not isinstance(value, dict):
             return value
         ((kind, content),) = value.items()
         if kind == "same":
             return self._seen[content]
-        decoded = self._content(kind, content)
+        decoded = self._decode_object(kind, content)
         self._seen.append(decoded)
         return decoded
 
-    def _content(self, kind: str, content: Any) -> Any:
+    def _decode_object(self, kind: str, content: Json) -> object:
         if kind == "Fraction":
             return Fraction(content)
         if kind == "array":
             return self._arrays[content]
         if kind == "Random":
-            (stream := random.Random()).setstate(self.decode(content))
+            stream = random.Random()
+            stream.setstate(self.decode(content))
             return stream
         if kind == "Generator":
-            (bits := np.random.PCG64()).state = self.decode(content)
+            bits = np.random.PCG64()
+            bits.state = self.decode(content)
             return np.random.Generator(bits)
         if kind == "dict":
             return {self.decode(key): self.decode(item) for key, item in content}
-        return getattr(_SEQUENCES[kind], "_make", _SEQUENCES[kind])(map(self.decode, content))
+        if kind in _RECORDS:
+            return _RECORDS[kind](**{field: self.decode(item) for field, item in content.items()})
+        return _CONTAINERS[kind](map(self.decode, content))

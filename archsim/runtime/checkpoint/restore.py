@@ -1,57 +1,31 @@
-"""Saves a simulation, and restores it into one that is built alike but may be timed differently."""
+"""Goes on from a checkpoint, in a simulation that is built alike but may be timed differently.
+
+The saved state fits only the programs, graphs and tables that it was saved with. If the same software now builds
+others, the user has changed them, and the restore is refused. If other software does, the objects are offered what the
+checkpoint carries. Where even that does not fit, the run is simulated again up to the checkpoint's tick.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import cast
 
 import numpy as np
 
-from archsim.config.parameter import Parameter
-from archsim.config.ports import Connection
 from archsim.config.simobject import SimObject
-from archsim.core.errors import ConfigError, InputError, excerpt
+from archsim.core.arrays import Rows
+from archsim.core.errors import InputError
 from archsim.core.simulation import Simulation
-from archsim.core.version import VERSION
+from archsim.runtime.assembly import Assembly
 from archsim.runtime.checkpoint import archive, state
-from archsim.runtime.checkpoint.codec import Decoder, Encoder
-
-if TYPE_CHECKING:
-    from archsim.runtime.instance import Instance
+from archsim.runtime.checkpoint.carried import Carrier, Offer, software_digest
+from archsim.runtime.checkpoint.codec import Decoder
+from archsim.runtime.checkpoint.manifest import DERIVED, EVENTS, SavedObject
+from archsim.runtime.checkpoint.structure import compare, describe_timing
 
 MAX_LISTED = 10
-# It rises with each correction that makes the same configuration build another program, task graph or layout.
-# A checkpoint without it is of revision 1.
-MODEL_REVISION = 2
-WITHOUT_EFFECT_ON_TIME = ("trace_out", "max_threads")
-Structure = dict[str, dict[str, Any]]
-
-
-def save(instance: Instance, folder: str | Path) -> None:
-    encoder = Encoder()
-    arrays = encoder.arrays
-    for member in instance.objects:
-        before, now = instance.fingerprints[member], state.undeclared(member)
-        for name in (name for name in now if now[name] != before.get(name)):
-            raise ConfigError(f"{member.path()}.{name} has changed, so list it in {type(member).__name__}.state")
-    handlers = _handlers(instance)
-    arrays["events"] = instance.queue.pending()
-    manifest = {
-        "archsim": VERSION,
-        "revision": MODEL_REVISION,
-        "tick": instance.now,
-        "finished": instance.finished,
-        "period": instance.period,
-        "activities": [member.path() for member in instance.objects if member in instance.activities],
-        "structure": _structure(instance),
-        "timing": _timing(instance),
-        "retimed_at": instance.retimed_at,
-        "handlers": {number: name for name, number in handlers.items()},
-        "objects": {member.path(): state.capture(member, encoder) for member in instance.objects},
-        "statistics": instance.recorder.capture(),
-    }
-    archive.write(folder, manifest, arrays)
 
 
 class Restoration:
@@ -60,170 +34,168 @@ class Restoration:
     def __init__(self, folder: str | Path) -> None:
         self.path = archive.file_in(folder)
         self._manifest, self._arrays = archive.read(folder)
-        self._outdated: list[str] = []  # What the models now build otherwise, from the same configuration.
+        self._events = cast(Rows, self._arrays[EVENTS])
 
-    def check(self, instance: Instance, built: bool) -> None:
-        """Before the objects are `built`, it compares the configuration; after, what they made of it too."""
-        old = self._manifest["structure"]
-        flexible = [member for member in instance.objects if member.cold_state is not None]
-        added = [member for member in flexible if member.path() not in old]
-        new = _structure(instance, built, added)
-        self._cold = [
-            m for m in flexible if m in added or any(_changes(_below(m, old), _below(m, new), m.descendants()))
-        ]
-        for member in self._cold:
-            old, new = (_as_wires(member, structure, member in added) for structure in (old, new))
-        changes = list(_changes(old, new, instance.objects))
-        if built and self._manifest.get("revision", 1) < MODEL_REVISION:
-            self._outdated = changes  # The configuration itself has passed the first check.
-        elif changes:
-            more = [f"and {len(changes) - MAX_LISTED} more"] if len(changes) > MAX_LISTED else []
-            heading = "only timing may differ from the checkpoint's configuration, but"
-            raise InputError(self.path, None, "\n  ".join([heading, *changes[:MAX_LISTED], *more]))
+    def restore(self, assembly: Assembly) -> list[str]:
+        """Builds the simulation, and brings it to the checkpoint's tick. Returns what the user should know."""
+        if changes := compare(self._manifest["structure"], assembly, built=False).changes:
+            raise self._refusal(changes)
+        same_software = self._manifest["software"] == software_digest()
+        carried = self._build(assembly, offer_carried=not same_software)
+        changes, cold = compare(self._manifest["structure"], assembly, built=True)
+        if changes and same_software:
+            raise self._refusal(changes)
 
-    def apply(self, instance: Instance) -> list[str]:
-        """Takes the place of `startup`. Returns what the user should know."""
-        if self._outdated:
-            return [self._simulate_again(instance)]
-        manifest, events, handlers = self._manifest, self._arrays["events"], _handlers(instance)
-        decoder = Decoder(self._arrays)
+        misfit = changes[0] if changes else next(self._misfits(assembly, cold), None)
+        if misfit and same_software:
+            raise InputError(self.path, None, f"the checkpoint does not fit these models: {misfit}")
+        if misfit:
+            if carried:  # A run from tick 0 is the present release's in every part.
+                self._build(assembly, offer_carried=False)
+            self._simulate_again(assembly)
+            return [
+                f"the checkpoint is from another release of archsim, and {misfit} now; "
+                f"so the run was simulated again up to tick {assembly.now}, with the timing that it has now"
+            ]
+
+        notes = []
+        if carried:
+            assembly.carried_from = self._manifest["software"]
+            owners = _some_of(list(carried))
+            what = " and ".join(dict.fromkeys(carried.values()))
+            notes.append(f"{owners} goes on with the checkpoint's {what}, since this release of archsim builds another")
+        self._put_back(assembly, cold)
+        return notes + self._resume_objects(assembly, cold)
+
+    def _refusal(self, changes: list[str]) -> InputError:
+        lines = ["only timing may differ from the checkpoint's configuration, but", *changes[:MAX_LISTED]]
+        if len(changes) > MAX_LISTED:
+            lines.append(f"and {len(changes) - MAX_LISTED} more")
+        return InputError(self.path, None, "\n  ".join(lines))
+
+    def _build(self, assembly: Assembly, offer_carried: bool) -> dict[str, str]:
+        """Builds the objects. Returns the path of each that has taken what the checkpoint carries, and what that is."""
+        carriers = {member.path(): member for member in assembly.objects if isinstance(member, Carrier)}
+        offers = self._offers(same_timing=not self._retimed_parameters(assembly)) if offer_carried else {}
         try:
-            for saved in manifest["objects"].values():
-                saved["attributes"] = {name: decoder.decode(value) for name, value in saved["attributes"].items()}
-            cold = {part for member in self._cold for part in member.descendants()}
-            for member in (member for member in instance.objects if member not in cold):
-                state.put_back(member, manifest["objects"][member.path()], self._arrays)
-                if member.path() in manifest["activities"]:
-                    instance.begin(member)
-            for member in (member for member in self._cold if member.path() in manifest["objects"]):
-                saved = manifest["objects"][member.path()]["arrays"]
-                kept = {name: saved[name] for name in member.cold_state or ()}
-                state.put_back(member, {"arrays": kept, "attributes": {}}, self._arrays)
-            used, positions = np.unique(events["handler"], return_inverse=True)
-            events["handler"] = np.array([handlers[manifest["handlers"][str(n)]] for n in used], "u4")[positions]
-        except (KeyError, ValueError) as error:
-            raise InputError(self.path, None, f"the checkpoint does not fit these models: {error}") from None
-        instance.queue.resume(manifest["tick"], events)
-        instance.finished = manifest["finished"]
-        instance.recorder.put_back(manifest["statistics"])
-        instance.periodic_dump(manifest["period"])
-        timing = _timing(instance)
-        retimed = [name for name, value in manifest.get("timing", {}).items() if timing.get(name, value) != value]
-        instance.retimed_at = instance.now if retimed else manifest.get("retimed_at")
-        told: dict[str, list[SimObject]] = {}
-        for member in self._cold:
-            added = member.path() not in manifest["objects"]
+            for path, carrier in carriers.items():
+                carrier._offer = offers.get(path)
+            assembly.build()
+        finally:
+            for carrier in carriers.values():
+                carrier._offer = None
+        return {path: offer.taken for path, offer in offers.items() if offer.taken}
+
+    def _offers(self, same_timing: bool) -> dict[str, Offer]:
+        """Returns an offer for each object for which the checkpoint carries something, by its path."""
+        offers = {}
+        for path, saved in self._manifest["objects"].items():
+            if "carried" in saved:
+                entry = self._manifest["structure"][path]
+                digests = {name.removeprefix(DERIVED): entry[name] for name in entry if name.startswith(DERIVED)}
+                offers[path] = Offer(digests, same_timing, partial(Decoder(self._arrays).decode, saved["carried"]))
+        return offers
+
+    def _retimed_parameters(self, assembly: Assembly) -> list[str]:
+        """Returns the paths of the timing parameters that have other values than in the checkpoint."""
+        timing = describe_timing(assembly.objects)
+        return [path for path, value in self._manifest["timing"].items() if timing.get(path, value) != value]
+
+    def _saved_states(self, assembly: Assembly, cold: Sequence[SimObject]) -> dict[SimObject, SavedObject | None]:
+        """Returns the state that each object is to get back, or None for an object that is newer than the checkpoint.
+
+        An object that starts cold gets only the tables of its `cold_state`, and the objects below it get nothing.
+        """
+        saved = self._manifest["objects"]
+        starting_cold = {part for member in cold for part in member.descendants()}
+        states = {member: saved.get(member.path()) for member in assembly.objects if member not in starting_cold}
+        for member in cold:
+            if member.path() in saved:
+                states[member] = state.only_tables(saved[member.path()], member.cold_state or ())
+        return states
+
+    def _misfits(self, assembly: Assembly, cold: Sequence[SimObject]) -> Iterator[str]:
+        """Yields a sentence for each part of the saved state that has no place in the built objects."""
+        for member, saved in self._saved_states(assembly, cold).items():
+            if saved is not None:
+                yield from state.misfits(member, saved, self._arrays)
+            elif state.has_state(member):
+                yield f"{member} is part of the machine"
+        handlers = assembly.handlers()
+        for name in self._handlers_in_use():
+            if name not in handlers:
+                yield f"there is no event handler {name}"
+
+    def _handlers_in_use(self) -> list[str]:
+        """Returns the names of the pending events' handlers, in the order of their numbers in the checkpoint."""
+        return [self._manifest["handlers"][str(number)] for number in np.unique(self._events["handler"])]
+
+    def _put_back(self, assembly: Assembly, cold: Sequence[SimObject]) -> None:
+        """Gives the objects, the event queue and the statistics their saved state."""
+        manifest = self._manifest
+        decoder = Decoder(self._arrays)
+        for saved in manifest["objects"].values():
+            saved["attributes"] = {name: decoder.decode(value) for name, value in saved["attributes"].items()}
+        for member, saved_state in self._saved_states(assembly, cold).items():
+            if saved_state is not None:
+                state.put_back(member, saved_state, self._arrays)
+            if member.path() in manifest["activities"]:
+                assembly.begin(member)
+
+        events = self._events.copy()
+        handlers = assembly.handlers()
+        present_numbers = np.array([handlers[name] for name in self._handlers_in_use()], np.uint32)
+        events["handler"] = present_numbers[np.unique(events["handler"], return_inverse=True)[1]]
+        assembly.queue.resume(manifest["tick"], events)
+
+        assembly.finished = manifest["finished"]
+        assembly.recorder.put_back(manifest["statistics"])
+        assembly.periodic_dump(manifest["period"])
+
+    def _resume_objects(self, assembly: Assembly, cold: Sequence[SimObject]) -> list[str]:
+        """Lets each object rebuild what a checkpoint does not hold. Returns what the user should know."""
+        retimed = self._retimed_parameters(assembly)
+        assembly.retimed_at = assembly.now if retimed else self._manifest["retimed_at"]
+
+        members_by_note: dict[str, list[SimObject]] = {}
+        for member in cold:
+            added = member.path() not in self._manifest["objects"]
             if member.start_cold(added):
                 change = "was added" if added else "has changed"
-                text = f"{change} since the checkpoint, so it starts cold, and all statistics start here"
-                told.setdefault(text, []).append(member)
-        started_anew = bool(told)
-        if started_anew:  # Otherwise a ratio could have counters from two windows.
-            instance.recorder.reset()
-        for member in instance.objects:
-            if note := member.restored():
-                told.setdefault(note, []).append(member)
-        notes = [f"{_some_of(members)} {text}" for text, members in told.items()]
-        if instance.retimed_at == instance.now and not started_anew:
+                note = f"{change} since the checkpoint, so it starts cold, and all statistics start here"
+                members_by_note.setdefault(note, []).append(member)
+        statistics_restart = bool(members_by_note)
+        if statistics_restart:  # Otherwise a ratio could have counters from two windows.
+            assembly.recorder.reset()
+        for member in assembly.objects:
+            if own_note := member.restored():
+                members_by_note.setdefault(own_note, []).append(member)
+
+        notes = [f"{_some_of(members)} {note}" for note, members in members_by_note.items()]
+        if assembly.retimed_at == assembly.now and not statistics_restart:
             cause = _some_of(retimed) if retimed else "the network's bandwidth"
             notes.append(
-                f"{cause} has changed since the checkpoint, so times and rates that span tick {instance.now} "
+                f"{cause} has changed since the checkpoint, so times and rates that span tick {assembly.now} "
                 "mix the old timing and the new"
             )
         return notes
 
-    def _simulate_again(self, instance: Instance) -> str:
-        """Reaches the checkpoint's tick from tick 0, with the same windows. The saved dumps stay as they are."""
-        manifest, statistics = self._manifest, self._manifest["statistics"]
-        for member in instance.objects:
-            member.startup()
+    def _simulate_again(self, assembly: Assembly) -> None:
+        """Reaches the checkpoint's tick from tick 0, with the same last reset. The saved dumps stay as they are."""
+        manifest = self._manifest
+        statistics = manifest["statistics"]
+        assembly.start()
+        # Simulation's own method is called, since this is no step of the script's run.
         if statistics["reset"]:
-            Simulation.simulate(instance, statistics["reset"])
-            instance.recorder.reset()
-        Simulation.simulate(instance, None if manifest["finished"] else manifest["tick"] - instance.now)
-        instance.started, instance.last_exit = False, None
-        instance.recorder.put_back_dumps(statistics)
-        instance.periodic_dump(manifest["period"])
-        return (
-            f"the checkpoint is from before a correction, and {self._outdated[0]} now; "
-            f"so the run was simulated again up to tick {instance.now}, with the timing that it has now"
-        )
+            Simulation.simulate(assembly, statistics["reset"])
+            assembly.recorder.reset()
+        Simulation.simulate(assembly, None if manifest["finished"] else manifest["tick"] - assembly.now)
+        assembly.started = False
+        assembly.last_exit = None
+        assembly.recorder.put_back_dumps(statistics)
+        assembly.periodic_dump(manifest["period"])
 
 
 def _some_of(things: Sequence[object]) -> str:
+    """Names the first of some things, and counts the others."""
     return f"{things[0]} (and {len(things) - 1} more)" if len(things) > 1 else str(things[0])
-
-
-def _timing(instance: Instance) -> dict[str, Any]:
-    """The parameters that a restore may change and that bear on times, by their paths."""
-    return {
-        f"{member.path()}.{name}": parameter.show(getattr(member, name))
-        for member in instance.objects
-        for name, parameter in member._parameters.items()
-        if parameter.is_timing and name not in WITHOUT_EFFECT_ON_TIME
-    }
-
-
-def _handlers(instance: Instance) -> dict[str, int]:
-    return {
-        f"{member.path()}:{name}": number
-        for member in instance.objects
-        for name, number in (member._component.handlers.items() if member._component else ())
-    }
-
-
-def _structure(instance: Instance, built: bool = True, added: Sequence[SimObject] = ()) -> Structure:
-    """For each object, all that a restore must find unchanged. Wires pass through the objects that were `added`."""
-    return {
-        member.path(): {
-            "type": type(member).__name__,
-            **{n: _value(instance, member, p) for n, p in member._parameters.items() if not p.is_timing},
-            **{port.declaration.name: [str(_beyond(c, added)) for c in port.connections] for port in member.ports()},
-            **({f"_{name}": digest for name, digest in member.derived_structure().items()} if built else {}),
-        }
-        for member in instance.objects
-    }
-
-
-def _beyond(connection: Connection, added: Sequence[SimObject]) -> Connection:
-    for _ in added:  # Which bounds a circle.
-        if connection.port.owner in added:
-            (other,) = (port for port in connection.port.owner.ports() if port != connection.port)
-            connection = other.connections[0]
-    return connection
-
-
-def _below(member: SimObject, structure: Structure) -> Structure:
-    return {path: entry for path, entry in structure.items() if f"{path}.".startswith(f"{member.path()}.")}
-
-
-def _as_wires(member: SimObject, structure: Structure, added: bool) -> Structure:
-    """Without an object that starts cold, but for its type and its ports if it was there before."""
-    below = _below(member, structure)
-    rest = {path: entry for path, entry in structure.items() if path not in below}
-    if not added:
-        rest[member.path()] = {name: below[member.path()].get(name) for name in ("type", *member._ports)}
-    return rest
-
-
-def _value(instance: Instance, member: SimObject, parameter: Parameter[Any]) -> Any:
-    value = getattr(member, parameter.name)
-    if parameter.type.is_path and value in instance.inputs:
-        return f"a file with the SHA-256 {instance.inputs[value]}"  # It may have moved.
-    return parameter.type.structure(value) if parameter.type.structure else parameter.show(value)
-
-
-def _changes(old: Structure, new: Structure, members: Iterable[SimObject]) -> Iterator[str]:
-    yield from (f"{path} was removed" for path in old if path not in new and path.rpartition(".")[0] in ("", *new))
-    yield from (f"{path} was added" for path in new if path not in old and path.rpartition(".")[0] in ("", *old))
-    for member in (member for member in members if member.path() in old):
-        before, after = old[member.path()], new[member.path()]
-        for name in ["type"] if before["type"] != after["type"] else after:
-            # A parameter that is newer than the checkpoint had its default then.
-            parameter = member._parameters.get(name)
-            if name not in before and parameter and member._values[name] == parameter.default:
-                continue
-            if name[0] == "_" and before.get(name) != after[name]:
-                yield f"{member.path()} has another {name[1:]}"
-            elif before.get(name) != after[name]:
-                yield f"{member.path()}.{name} was {excerpt(before.get(name))} and is {excerpt(after[name])}"

@@ -1,0 +1,170 @@
+"""Finds the collectives that need to be simulated only once, because all of their runs are alike.
+
+The premise is that each run has its links to itself. Every run then starts on idle links with all ranks ready, so a
+straggler only moves the runs' starts. The premise is checked in two parts:
+
+- Before the run, a group loses the shortcut if a transfer between other devices is routed over its links.
+- The members' own transfers may use those links, but not while a collective runs. That is what `alone` promises.
+  Each such transfer claims the group's links in the engine, which reports two claims that overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from archsim.cluster.graph.builder import TaskGraph
+from archsim.cluster.graph.tasks import TaskKind, TaskTables
+from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
+from archsim.cluster.run.lowering import bytes_per_part
+from archsim.cluster.run.routes import Routes
+from archsim.core.arrays import Bools, Ints, Rows, Ticks
+
+Group = tuple[int, ...]  # The devices of a collective.
+NO_GROUP = -1
+LogAlone = Callable[[TaskTables], Rows]  # Simulates a graph on an idle cluster, and returns the engine's log.
+
+
+@dataclass(frozen=True)
+class ReusableCollectives:
+    """The collectives of a lowered graph for which one simulated run stands for all."""
+
+    groups: list[Group]  # The groups that promise to run alone.
+    collectives: Ints  # The original tasks of the collectives that are reused, in rising order.
+    launches: Ints  # Their launches, each of which now lasts for a whole run.
+    ticks: Ticks  # How long a run of each takes.
+    skipped: Bools  # For each task, whether it is inside such a collective, and so does not run.
+    claims: Ints  # For each task, up to two positions in `groups`, whose links it claims; or NO_GROUP.
+    skipped_flows: Ints  # The skipped transfers that would have crossed a link.
+    hop_tasks: Ints  # For each hop of those transfers, the task,
+    hop_links: Ints  # and the link.
+
+
+class _Hops(NamedTuple):
+    """An entry for each hop of each transfer."""
+
+    task: Ints
+    link: Ints
+    source_group: Ints  # The group that the transfer's source belongs to, or NO_GROUP.
+    target_group: Ints
+
+
+def find_reusable(
+    graph: LoweredGraph, routes: Routes, excluded: Collection[Group], log_alone: LogAlone
+) -> ReusableCollectives:
+    """Returns the collectives that keep their links to themselves. The `excluded` groups are known not to."""
+    groups, group_of_task = _promising_groups(graph, excluded)
+    group_of_device, overlapping = _assign_devices(groups)
+    hops = _list_hops(graph, routes, group_of_device)
+    link_holder, disturbed = _find_link_holders(graph, hops, group_of_task)
+    group_of_task[np.isin(group_of_task, list(overlapping | disturbed))] = NO_GROUP
+
+    collectives = np.flatnonzero(group_of_task != NO_GROUP)
+    launches = graph.launch_of[collectives]
+    skipped = np.isin(graph.collective_of, collectives)
+    skipped[launches] = False
+
+    claims = np.full((len(graph.tasks), 2), NO_GROUP)
+    claims[launches, 0] = group_of_task[collectives]
+    on_held_link = np.isin(link_holder, group_of_task[collectives]) & ~skipped[hops.task]
+    for column, group in enumerate((hops.source_group, hops.target_group)):
+        claiming = on_held_link & (link_holder == group)
+        claims[hops.task[claiming], column] = group[claiming]
+    claims[claims[:, 0] == claims[:, 1], 1] = NO_GROUP  # A transfer within a group claims its links only once.
+
+    skipped_hops = skipped[hops.task]
+    return ReusableCollectives(
+        groups=groups,
+        collectives=collectives,
+        launches=launches,
+        ticks=_time_one_run(graph.original, collectives, log_alone),
+        skipped=skipped,
+        claims=claims,
+        skipped_flows=np.unique(hops.task[skipped_hops]),
+        hop_tasks=hops.task[skipped_hops],
+        hop_links=hops.link[skipped_hops],
+    )
+
+
+def _promising_groups(graph: LoweredGraph, excluded: Collection[Group]) -> tuple[list[Group], Ints]:
+    """Returns the groups whose collectives are marked `alone`, and for each original task its group's position."""
+    original = graph.original
+    positions: dict[Group, int] = {}
+    group_of_task = np.full(len(original.tasks), NO_GROUP)
+    for task in np.flatnonzero(original.tasks["kind"] == TaskKind.COLLECTIVE).tolist():
+        collective = original.collectives[original.tasks["source"][task]]
+        if collective.alone and collective.sizes is None and collective.group not in excluded:
+            group_of_task[task] = positions.setdefault(collective.group, len(positions))
+    return list(positions), group_of_task
+
+
+def _assign_devices(groups: list[Group]) -> tuple[dict[int, int], set[int]]:
+    """Returns the first group that each device belongs to, and the groups that share a device with another."""
+    group_of_device: dict[int, int] = {}
+    overlapping: set[int] = set()
+    for position, group in enumerate(groups):
+        for device in group:
+            first = group_of_device.setdefault(device, position)
+            if first != position:
+                overlapping |= {first, position}
+    return group_of_device, overlapping
+
+
+def _list_hops(graph: LoweredGraph, routes: Routes, group_of_device: dict[int, int]) -> _Hops:
+    """Returns every hop of every transfer, with the groups of the transfer's two ends."""
+    offsets = routes.paths.offsets
+    lengths = np.diff(offsets)[routes.path_of]
+    first_entry = np.cumsum(lengths) - lengths  # Where each transfer's hops begin in the result.
+    positions = np.arange(lengths.sum()) + np.repeat(offsets[routes.path_of] - first_entry, lengths)
+
+    def groups_at(end: str) -> Ints:
+        devices = graph.tasks[end][routes.transfers].tolist()
+        return np.repeat(np.array([group_of_device.get(device, NO_GROUP) for device in devices], np.int64), lengths)
+
+    tasks = np.repeat(routes.transfers, lengths)
+    return _Hops(tasks, routes.paths.hops[positions].astype(np.int64), groups_at("source"), groups_at("target"))
+
+
+def _find_link_holders(graph: LoweredGraph, hops: _Hops, group_of_task: Ints) -> tuple[Ints, set[int]]:
+    """Returns, for each hop, the group whose collectives use its link; and the groups that share a link.
+
+    A group does not count as sharing with a transfer to or from one of its own members, which claims its links.
+    """
+    collective = graph.collective_of[hops.task]
+    own_group = np.where(collective == NO_COLLECTIVE, NO_GROUP, group_of_task[collective])
+    promised = own_group != NO_GROUP
+    holder_of_link = np.full(hops.link.max(initial=0) + 1, NO_GROUP)
+    holder_of_link[hops.link[promised]] = own_group[promised]
+    holder = holder_of_link[hops.link]
+
+    belongs_to_holder = (holder == own_group) | (holder == hops.source_group) | (holder == hops.target_group)
+    foreign = (holder != NO_GROUP) & ~belongs_to_holder
+    return holder, {*holder[foreign].tolist(), *own_group[foreign].tolist()}
+
+
+def _time_one_run(original: TaskTables, collectives: Ints, log_alone: LogAlone) -> Ticks:
+    """Returns the ticks of one run of each of these collectives, from one simulation.
+
+    In that simulation each group runs its different collectives one after the other. The groups share no link.
+    """
+    graph = TaskGraph()
+    start = graph.delay()
+    last_of_group: dict[Group, int] = {}
+    runs: dict[tuple[str, str, Group, int], tuple[int, int]] = {}  # The task before each run, and the run's own.
+    wanted = []
+    for task in original.tasks[collectives]:
+        collective = original.collectives[task["source"]]
+        size = bytes_per_part(task)
+        key = (collective.op, collective.algorithm, collective.group, size)
+        if key not in runs:
+            before = last_of_group.get(collective.group, start)
+            run = graph.collective(collective.op, collective.group, size, algorithm=collective.algorithm, after=before)
+            last_of_group[collective.group] = run
+            runs[key] = (before, run)
+        wanted.append(runs[key])
+    graph.watch([start, *(run for _, run in runs.values())])
+    end_of = dict(log_alone(graph.finish())[["task", "end"]].tolist())
+    return np.array([end_of[run] - end_of[before] for before, run in wanted], np.uint64)

@@ -1,0 +1,77 @@
+"""Gives each transfer of a lowered graph its path through the network."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from archsim.cluster.graph.tasks import TaskKind, require_room
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.hardware.routing import Paths, route
+from archsim.cluster.run.lowered import LoweredGraph
+from archsim.core.arrays import Floats, Ints, Rows
+from archsim.core.random import words
+
+NO_LANE = 0
+STRIPE_BITS = 8  # A transfer has fewer stripes than fit in these bits.
+SAMPLED_PATHS = 256
+FEW_PATHS = 8 * SAMPLED_PATHS  # So few paths fit in memory, however long they are.
+
+
+@dataclass(frozen=True)
+class Routes:
+    """The paths of a graph's transfers. The network carries at most one flow at a time on each path.
+
+    Transfers that take turns on a lane of the graph, with the same ends and weight, therefore share a path.
+    """
+
+    transfers: Ints  # The tasks that are transfers.
+    path_of: Ints  # For each transfer, the number of its path.
+    paths: Paths
+    weights: Floats  # For each path, the weight of its flows.
+
+
+def number_lanes(graph: LoweredGraph) -> Ints:
+    """Returns each task's lane, numbered from 1 without gaps, or NO_LANE. Each stripe has lanes of its own."""
+    on_lane = graph.tasks["lane"] != NO_LANE
+    lane_and_stripe = graph.tasks["lane"][on_lane].astype(np.int64) << STRIPE_BITS | graph.stripe[on_lane]
+    lanes = np.full(len(graph.tasks), NO_LANE, np.int64)
+    lanes[on_lane] = 1 + np.unique(lane_and_stripe, return_inverse=True)[1]
+    return lanes
+
+
+def route_transfers(graph: LoweredGraph, layout: Layout, seed: int) -> Routes:
+    """Returns the routes of all transfers. `seed` decides among paths of equal length."""
+    transfers = np.flatnonzero(graph.tasks["kind"] == TaskKind.TRANSFER)
+    path_of, first_users = _share_paths(graph, transfers)
+    tasks = graph.tasks[first_users]
+    if len(tasks) > FEW_PATHS:
+        _require_room_for_paths(graph, tasks, layout)
+    paths = route(layout, tasks["source"], tasks["target"], graph.stripe[first_users], seed)
+    return Routes(transfers, path_of, paths, tasks["weight"].copy())
+
+
+def _share_paths(graph: LoweredGraph, transfers: Ints) -> tuple[Ints, Ints]:
+    """Returns the number of each transfer's path, and for each path the first task that uses it."""
+    lanes = number_lanes(graph)
+    if not lanes.any():
+        return np.arange(len(transfers)), transfers
+    # A transfer without a lane takes turns with no other, so it gets a negative lane that is all its own.
+    lanes = np.where(lanes[transfers] == NO_LANE, -transfers - 1, lanes[transfers])
+    keys = [lanes, *(graph.tasks[column][transfers] for column in ("source", "target", "weight"))]
+    order = np.lexsort(keys)
+
+    starts_path = np.ones(len(order), bool)  # In that order, whether a transfer differs from the one before it.
+    starts_path[1:] = np.any([key[order][1:] != key[order][:-1] for key in keys], axis=0)
+    path_of = np.empty(len(order), np.int64)
+    path_of[order] = np.cumsum(starts_path) - 1
+    return path_of, transfers[order[starts_path]]
+
+
+def _require_room_for_paths(graph: LoweredGraph, transfers: Rows, layout: Layout) -> None:
+    """Refuses paths that would not fit in memory. A sample gives their mean length, which is large on a torus."""
+    sample = transfers[words(0, SAMPLED_PATHS) % np.uint64(len(transfers))]
+    sampled_hops = len(route(layout, sample["source"], sample["target"]).hops)
+    hops = sampled_hops * len(transfers) // SAMPLED_PATHS
+    require_room(len(graph.tasks), "the graph", len(graph.waits), hops, len(layout.links.names))

@@ -1,0 +1,106 @@
+"""Prepares jobs for a cluster's engine, and makes the dry runs that this takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from archsim.cluster.collectives.library import CollectiveLibrary
+from archsim.cluster.graph.tasks import TaskTables
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.run.execution import Execution
+from archsim.cluster.run.executor import Executor
+from archsim.cluster.run.job import Job, merge_graphs
+from archsim.cluster.run.lowered import LoweredGraph
+from archsim.cluster.run.lowering import lower
+from archsim.cluster.run.reusable import Group, find_reusable
+from archsim.cluster.run.routes import Routes, route_transfers
+from archsim.cluster.run.tables import EngineTables, PreparedGraph
+from archsim.core.arrays import Rows
+from archsim.core.events import LAST_TICK
+from archsim.core.simulation import EVENTS_BETWEEN_POLLS, Simulation
+from archsim.net.flow.flows import Flows
+
+DRY_RUN_EVENTS = 2**22  # About a second. A promise to run alone that is broken later stops the run itself.
+
+
+class Runner:
+    """Takes some jobs from their graphs to the engine's tables. `simulation` gives the seed and the tick.
+
+    A dry run simulates a graph on a clock and a network of its own, so that it leaves no trace in the statistics.
+    """
+
+    def __init__(self, jobs: Sequence[Job], layout: Layout, library: CollectiveLibrary, simulation: Simulation) -> None:
+        self._jobs = jobs
+        self._layout = layout
+        self._library = library
+        self._simulation = simulation
+        self._slowdown = np.ones(layout.gpus)
+        for job in jobs:
+            for gpu, factor in job.slowdown.items():
+                self._slowdown[gpu] *= factor
+
+    def prepare(self) -> PreparedGraph:
+        """Merges, lowers and routes the jobs' graphs, and finds the collectives that can be reused."""
+        lowered, routes = self._lower_and_route(merge_graphs(self._jobs))
+        promising = [job for job in self._jobs if any(collective.alone for collective in job.graph.collectives)]
+        if not promising or self._layout.in_detail.any():  # A detailed host must see every transfer.
+            return PreparedGraph(lowered, routes)
+        if all(job.keeps_collectives_alone for job in promising):
+            return PreparedGraph(lowered, routes, find_reusable(lowered, routes, (), self._log_alone))
+        return self._without_broken_promises(lowered, routes)
+
+    def tables(self, graph: PreparedGraph, executor: Executor | None = None) -> EngineTables:
+        """Returns the engine's tables for a prepared graph, with the jobs' stragglers."""
+        return EngineTables(graph, self._layout, self._slowdown, self._simulation.tick, executor)
+
+    def dry_run(
+        self,
+        tables: EngineTables,
+        on_overlap: Callable[[Group, str], None] | None = None,
+        most_events: float = math.inf,
+    ) -> Execution:
+        """Runs the tables apart from the simulation, to their end or for `most_events`, and returns that run."""
+        apart = Simulation(self._simulation.seed, self._simulation.tick)
+        execution = Execution(tables, apart, on_overlap=on_overlap)
+        execution.connect(Flows(apart.queue, len(self._layout.links.names)))
+        execution.engine.start()
+        while True:
+            no_event_is_left = apart.queue.run(LAST_TICK, EVENTS_BETWEEN_POLLS)
+            if no_event_is_left or apart.queue.executed >= most_events:
+                return execution
+
+    def _lower_and_route(self, graph: TaskTables) -> tuple[LoweredGraph, Routes]:
+        lowered = lower(graph, self._layout, self._library)
+        return lowered, route_transfers(lowered, self._layout, self._simulation.stream("routes"))
+
+    def _log_alone(self, graph: TaskTables) -> Rows:
+        """Returns the engine's log of a dry run of one graph, on a cluster with no other job and no straggler."""
+        prepared = PreparedGraph(*self._lower_and_route(graph))
+        tables = EngineTables(prepared, self._layout, np.ones(self._layout.gpus), self._simulation.tick)
+        return self.dry_run(tables).log()
+
+    def _without_broken_promises(self, lowered: LoweredGraph, routes: Routes) -> PreparedGraph:
+        """Reuses only the groups whose collectives do run alone in a dry run, and warns of the others.
+
+        To simulate one group in full moves the other groups' times, so the dry run repeats until it finds no more.
+        """
+        broken: dict[Group, str] = {}  # With the first overlap of each.
+
+        def note_overlap(group: Group, cause: str) -> None:
+            broken.setdefault(group, cause)
+
+        while True:
+            excluded = set(broken)
+            reused = find_reusable(lowered, routes, excluded, self._log_alone)
+            prepared = PreparedGraph(lowered, routes, reused)
+            if len(reused.collectives):
+                self.dry_run(self.tables(prepared), note_overlap, DRY_RUN_EVENTS)
+            if len(broken) == len(excluded):
+                break
+        if broken:
+            first_cause = next(iter(broken.values()))
+            self._simulation.warn(f"{first_cause}; such collectives are simulated in full")
+        return prepared

@@ -1,0 +1,250 @@
+"""Turns a prepared graph into the engine's tables, with every time in ticks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from archsim.cluster.graph.devices import DeviceKind
+from archsim.cluster.graph.tasks import TaskKind, TaskRole
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.run import engine
+from archsim.cluster.run.engine import Flag
+from archsim.cluster.run.executor import Executor
+from archsim.cluster.run.lowered import LoweredGraph
+from archsim.cluster.run.reusable import ReusableCollectives
+from archsim.cluster.run.rounding import require_fine_tick, rounding_error
+from archsim.cluster.run.routes import NO_LANE, Routes, number_lanes
+from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Ticks
+from archsim.core.errors import ConfigError
+from archsim.core.events import LAST_TICK
+from archsim.core.simulation import FINEST_TICK
+from archsim.core.table import Table
+from archsim.io.reading import digest
+
+# The engine numbers its tasks, resources, claims and network lanes from 1, so that 0 can mean none.
+NONE = 0
+FIRST = 1
+
+
+@dataclass(frozen=True)
+class PreparedGraph:
+    """All that has been decided about a run's merged graph before tick 0."""
+
+    lowered: LoweredGraph
+    routes: Routes
+    reused: ReusableCollectives | None = None  # None if the shortcut is not in use.
+
+
+class NetworkLanes(NamedTuple):
+    """The paths that have links, as the network takes them. Lane n is links[offsets[n]:offsets[n + 1]]."""
+
+    offsets: Ints
+    links: AnyArray
+    weights: Floats
+
+
+class EngineTables:
+    """The constant tables that the engine runs: `tasks`, `waits` and `followers`. engine.pyx explains their columns.
+
+    A resource serves one task at a time. The resources are the GPUs, then the hosts' CPUs, and then the graph's lanes.
+    `slowdown` says for each GPU how many times longer its computations take.
+    """
+
+    def __init__(
+        self, graph: PreparedGraph, layout: Layout, slowdown: Floats, tick: Fraction, executor: Executor | None = None
+    ) -> None:
+        self.graph = graph
+        self.layout = layout
+        self.executor = executor
+        self._tick = tick
+        self._lowered = graph.lowered.tasks
+
+        self.tasks = Table(engine.TASK, len(self._lowered) + 2)  # The first row is NONE, and the last ends the lists.
+        self.waits = Table(engine.WAIT, len(graph.lowered.waits))
+        self.followers = Table(engine.FOLLOWER, len(graph.lowered.waits))
+        self.rows = self.tasks.array[FIRST:-1]  # By the tasks' numbers in the lowered graph.
+        self.device_count = layout.gpus + len(layout.kinds)
+
+        # The time that a firing takes before its flow, if it has one.
+        self._seconds = self._lowered["seconds"] / self._lowered["parts"]
+        self._seconds[self._lowered["kind"] == TaskKind.COLLECTIVE] = 0
+
+        self._copy_counts_and_roles()
+        self.resource_count = self.device_count + self._assign_lanes()
+        self._time_computations(slowdown)
+        if executor:
+            self._delegate(executor)
+        self.network_lanes = self._time_transfers()
+        if tick > FINEST_TICK:
+            self._check_rounding_of_computations()
+            self._check_rounding_of_transfers()
+        self.rows["time"] = self._ticks(self._seconds)
+        if graph.reused:
+            self._skip_reused(graph.reused)
+        self._list_waits()
+
+    def digest(self) -> str:
+        """Returns a digest of the tasks, waits and routes, leaving out their times. Checkpoints hold it."""
+        columns = (np.ascontiguousarray(self.rows[name]) for name in ("count", "size", "lane", "first_wait"))
+        return digest(*columns, self.graph.lowered.waits, *self.network_lanes)
+
+    def set_flag(self, tasks: Ints | Bools, flag: Flag) -> None:
+        """Sets a flag of some tasks, which are given by their numbers or by a mask."""
+        self.rows["flags"][tasks] |= np.uint32(flag)
+
+    def _copy_counts_and_roles(self) -> None:
+        tasks = self._lowered
+        self.rows["count"] = tasks["parts"] * tasks["repeat"]
+        self.rows["parts"] = tasks["parts"]
+        self.rows["priority"] = tasks["priority"]
+        self.set_flag(tasks["role"] == TaskRole.REQUIRED, Flag.REQUIRED)
+        self.set_flag(tasks["role"] != TaskRole.BACKGROUND, Flag.FOREGROUND)
+        self.set_flag(tasks["watched"] != 0, Flag.WATCHED)
+
+    def _assign_lanes(self) -> int:
+        """Makes each lane of the graph a resource, and returns their number.
+
+        A collective holds its lane throughout: its launch acquires the lane, and its original task releases it.
+        """
+        launches = self.graph.lowered.launches
+        lanes = number_lanes(self.graph.lowered)
+        resources = np.where(lanes == NO_LANE, NONE, self.device_count + lanes)
+        self.rows["acquires"] = np.where(self._lowered["kind"] == TaskKind.COLLECTIVE, NONE, resources)
+        self.rows["releases"] = resources
+        self.rows["releases"][launches] = NONE
+        self.set_flag(launches, Flag.COMMUNICATES)
+        return int(lanes.max(initial=0))
+
+    def _time_computations(self, slowdown: Floats) -> None:
+        """Gives each computation, sum and update its device, and its time by the roofline of that device."""
+        layout = self.layout
+        numbers = np.flatnonzero(np.isin(self._lowered["kind"], (TaskKind.COMPUTE, TaskKind.SUM, TaskKind.UPDATE)))
+        tasks = self._lowered[numbers]
+        if (on_lane := numbers[tasks["lane"] != NO_LANE]).size:
+            raise ConfigError(f"{self.graph.lowered.name(on_lane[0])} has a device, so it takes no lane")
+        place = layout.locate(tasks["source"])
+        on_gpu = place.kind == DeviceKind.GPU
+
+        models = [topology.host.model for topology in layout.host_topologies]
+        host_kind = layout.kinds[place.host]
+        flop_rate = np.array([model.half_flops for model in models], float)[host_kind]
+        byte_rate = np.select(
+            [tasks["kind"] == TaskKind.SUM, tasks["kind"] == TaskKind.UPDATE],
+            [layout.of_hosts("sum_rate")[place.host], layout.of_hosts("update_rate")[place.host]],
+            default=np.array([model.memory_bandwidth for model in models], float)[host_kind],
+        )
+        self._seconds[numbers] += np.maximum(tasks["flops"] / flop_rate, tasks["size"] / byte_rate) / tasks["parts"]
+        self._seconds[numbers[on_gpu]] *= slowdown[tasks["source"][on_gpu]]
+
+        takes_time = self._seconds[numbers] > 0  # A task that takes none need not queue for its device.
+        device = FIRST + np.where(on_gpu, tasks["source"], layout.gpus + place.host)
+        self._occupy(numbers, np.where(takes_time, device, NONE))
+        self.set_flag(numbers[takes_time], Flag.COMPUTES)
+        self.set_flag(numbers[takes_time & on_gpu], Flag.ON_GPU)
+
+    def _delegate(self, executor: Executor) -> None:
+        """Marks the executor's tasks. Its own work takes the place of their time by the roofline.
+
+        A worker runs one computation at a time. Sums and updates are atomic, so they all run at once.
+        """
+        self.set_flag(executor.delegated, Flag.DELEGATED)
+        self.set_flag(executor.observed, Flag.OBSERVED)
+        numbers = np.flatnonzero(executor.delegated & (self._lowered["kind"] != TaskKind.TRANSFER))
+        tasks = self._lowered[numbers]
+        has_work = tasks["size"] + tasks["flops"] > 0
+        self._seconds[numbers] = np.where(has_work, tasks["seconds"] / tasks["parts"], 0)
+
+        on_gpu = (tasks["kind"] == TaskKind.COMPUTE) & (tasks["source"] < self.layout.gpus)
+        self._occupy(numbers, np.where(on_gpu, FIRST + tasks["source"], NONE))
+        self.rows["flags"][numbers] &= ~np.uint32(Flag.COMPUTES)
+        self.set_flag(numbers[on_gpu], Flag.COMPUTES)
+        self.set_flag(numbers[on_gpu], Flag.ON_GPU)
+
+    def _occupy(self, tasks: Ints, resources: Ints) -> None:
+        """Has each of these tasks hold a resource for the length of each firing."""
+        self.rows["acquires"][tasks] = resources
+        self.rows["releases"][tasks] = resources
+
+    def _time_transfers(self) -> NetworkLanes:
+        """Gives each transfer its size, overhead, latency and lane of the network, and returns those lanes."""
+        routes = self.graph.routes
+        paths = routes.paths
+        numbers = routes.transfers
+        tasks = self._lowered[numbers]
+        has_links = np.diff(paths.offsets) > 0
+        lane_of_path = np.where(has_links, np.cumsum(has_links), NONE)
+
+        self.rows["lane"][numbers] = lane_of_path[routes.path_of]
+        self.rows["size"][numbers], self.rows["longer"][numbers] = np.divmod(tasks["size"], tasks["parts"])
+        self.rows["stretch"][numbers] = 1 / tasks["efficiency"]
+        self.rows["latency"][numbers] = self._ticks(paths.latency[routes.path_of] + tasks["seconds"])
+        self.set_flag(numbers[tasks["role"] != TaskRole.BACKGROUND], Flag.COMMUNICATES)
+
+        overhead = self.layout.transport.overhead(tasks["size"] / tasks["parts"])
+        overhead = np.where(paths.remote[routes.path_of], overhead, 0)
+        # A transfer that crosses no link has no flow to take its own latency, so it waits that out beforehand.
+        own_latency = np.where(has_links[routes.path_of], 0, tasks["seconds"])
+        self._seconds[numbers] = overhead + own_latency
+        return NetworkLanes(np.append(0, paths.offsets[1:][has_links]), paths.hops, routes.weights[has_links])
+
+    def _check_rounding_of_computations(self) -> None:
+        """Refuses a tick that is too coarse for the computations and delays."""
+        timed = (self._lowered["kind"] != TaskKind.TRANSFER) & (self._lowered["role"] != TaskRole.BACKGROUND)
+        counts = self.rows["count"][timed].astype(float)
+        seconds = self._seconds[timed]
+        require_fine_tick(self._tick, "computations", counts, seconds, rounding_error(seconds, self._tick))
+
+    def _check_rounding_of_transfers(self) -> None:
+        """Refuses a tick that is too coarse for the transfers.
+
+        A flow's time depends on the other flows, so it counts with its time alone, and as wrong by half a tick.
+        """
+        routes = self.graph.routes
+        tasks = self._lowered[routes.transfers]
+        overhead = self._seconds[routes.transfers]
+        latency = routes.paths.latency[routes.path_of] + tasks["seconds"]
+        bandwidth = routes.paths.bandwidth(self.layout)[routes.path_of]
+        flowing = tasks["size"] / tasks["parts"] / tasks["efficiency"] / bandwidth
+        errors = rounding_error(overhead, self._tick) + rounding_error(latency, self._tick)
+        errors += np.minimum(flowing, float(self._tick) / 2)
+        counts = np.where(tasks["role"] == TaskRole.BACKGROUND, 0.0, self.rows["count"][routes.transfers])
+        require_fine_tick(self._tick, "transfers", counts, overhead + latency + flowing, errors)
+
+    def _ticks(self, seconds: Floats) -> Ticks:
+        ticks = np.rint(seconds / float(self._tick))
+        if not ticks.max(initial=0) < LAST_TICK:
+            raise ConfigError("a task's time does not fit in 64 bits of ticks; choose a coarser Root.tick")
+        return np.array(ticks, np.uint64)
+
+    def _skip_reused(self, reused: ReusableCollectives) -> None:
+        """Lets the launch of each reused collective last for a whole run, in place of the transfers inside it."""
+        self.rows["count"][reused.skipped] = 0
+        self.rows["time"][reused.launches] = reused.ticks
+        self.rows["claims"] = reused.claims + FIRST  # This turns NO_GROUP into NONE.
+        self.set_flag(np.flatnonzero(self.rows["claims"].any(axis=1)), Flag.CLAIMS)
+        self.set_flag(reused.launches, Flag.REUSED)
+
+    def _list_waits(self) -> None:
+        """Lists, for each task, what it waits for and who waits for it. Each list ends where the next task's begins."""
+        waits = self.graph.lowered.waits
+        if reused := self.graph.reused:
+            waits = waits[~reused.skipped[waits["task"]] & ~reused.skipped[waits["on"]]]
+
+        waits = waits[np.argsort(waits["task"], kind="stable")]
+        wait_rows = self.waits.array[: len(waits)]
+        for column in ("offset", "scale", "divisor", "each"):
+            wait_rows[column] = waits[column]
+        wait_rows["on"] = waits["on"] + FIRST
+
+        by_awaited_task = np.argsort(waits["on"], kind="stable")
+        follower_rows = self.followers.array[: len(waits)]
+        follower_rows["task"] = waits["task"][by_awaited_task] + FIRST
+        follower_rows["wait"] = by_awaited_task
+
+        after_first_task = self.tasks.array[FIRST + 1 :]
+        after_first_task["first_wait"] = np.cumsum(np.bincount(waits["task"], minlength=len(self.rows)))
+        after_first_task["first_follower"] = np.cumsum(np.bincount(waits["on"], minlength=len(self.rows)))

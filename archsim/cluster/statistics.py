@@ -1,0 +1,137 @@
+"""The statistics that every task graph has, and the rows that they give a run's summary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from archsim.cluster.run.executor import Executor
+from archsim.cluster.run.steady_state import SteadyState
+from archsim.cluster.run.tables import FIRST
+from archsim.cluster.system import Cluster
+from archsim.config.units import brief_bytes, brief_seconds
+from archsim.stats.invariants import AtMost, Invariant, Share
+from archsim.stats.kinds import Formula, Scalar, Statistic, Utilization, Window, ratio
+
+BUSIEST_LINKS = 3  # How many the summary names.
+FULL_LINK = 0.8  # A link that is busier than this may have set the pace.
+
+
+def _communication_time(window: Window) -> float:
+    return float(window.owner.iteration_time * window.owner.steady_state.communicating)
+
+
+def _throughput(window: Window) -> float | None:
+    samples = window.owner.tasks.measure.samples
+    return ratio(samples, window.owner.iteration_time) if samples else None
+
+
+def _reused_collectives(window: Window) -> float | None:
+    reused = window.owner.cluster.execution.reused
+    return len(reused.collectives) if reused else None
+
+
+def _from_executor(read: Callable[[Executor], float | None]) -> Callable[[Window], float | None]:
+    """Returns a statistic's formula that asks the detailed hosts' executor, and has no value without such hosts."""
+
+    def formula(window: Window) -> float | None:
+        executor = window.owner.cluster.execution.executor
+        return read(executor) if executor else None
+
+    return formula
+
+
+def _gpu_utilization(window: Window) -> dict[str, float]:
+    layout = window.owner.layout
+    busy_ticks = window.counters["busyTicks"][FIRST:].tolist()
+    gpus = np.flatnonzero(~layout.in_detail[layout.gpu_hosts]).tolist()  # A detailed host reports its own cores.
+    return _shares_of_window({f"gpu{gpu}": busy_ticks[gpu] for gpu in gpus}, window)
+
+
+def _cpu_utilization(window: Window) -> dict[str, float]:
+    layout = window.owner.layout
+    busy_ticks = window.counters["busyTicks"][FIRST + layout.gpus :].tolist()
+    return _shares_of_window(dict(zip(layout.names, busy_ticks, strict=True)), window)
+
+
+def _shares_of_window(busy_ticks: Mapping[str, int], window: Window) -> dict[str, float]:
+    """Returns each device's ticks as a share of the window, or nothing if no device was busy."""
+    if not any(busy_ticks.values()):
+        return {}
+    return {name: ratio(ticks, window.ticks) for name, ticks in busy_ticks.items()}
+
+
+STATISTICS: Sequence[Statistic] = (
+    Formula(
+        "iterationTime",
+        "Time of an iteration in the steady state",
+        "Second",
+        lambda window: window.owner.iteration_time,
+    ),
+    Formula("commTime", "Time per iteration in which any transfer was in flight", "Second", _communication_time),
+    Formula("throughput", "Samples per second in the steady state", "(Count/Second)", _throughput),
+    Formula(
+        "measuredIterations",
+        "Iterations over which the steady state was measured",
+        "Count",
+        lambda window: window.owner.steady_state.measured,
+    ),
+    Formula(
+        "sumRate",
+        "Bytes that a detailed host sums as a server, per second of that work",
+        "(Byte/Second)",
+        _from_executor(lambda executor: executor.sum_rate()),
+    ),
+    Formula(
+        "updateRate",
+        "Bytes of parameters that a detailed host updates as a server, per second of that work",
+        "(Byte/Second)",
+        _from_executor(lambda executor: executor.update_rate()),
+    ),
+    Formula(
+        "wordsChecked",
+        "Words that workers got back and found exactly summed",
+        "Count",
+        _from_executor(lambda executor: executor.words_checked()),
+    ),
+    Formula(
+        "reusedCollectives", "Collectives for which one simulated run stands for all", "Count", _reused_collectives
+    ),
+    Scalar("tasksRun", "Pieces of tasks that ended, counting those inside collectives", "Count"),
+    Utilization("gpuUtilization", "Share of the time for which a GPU computed", "Ratio", _gpu_utilization, "GPUs"),
+    Utilization("cpuUtilization", "Share of the time for which a CPU computed", "Ratio", _cpu_utilization, "CPUs"),
+)
+
+INVARIANTS: Sequence[Invariant] = (
+    Share("gpuUtilization"),
+    Share("cpuUtilization"),
+    AtMost("commTime", "the iteration's time", lambda reading: reading["iterationTime"]),
+)
+
+
+def describe_iteration(steady_state: SteadyState, seconds: float) -> str:
+    """Returns the summary's text for an iteration that takes so many seconds."""
+    communicating = brief_seconds(seconds * steady_state.communicating)
+    text = f"{brief_seconds(seconds)}, {communicating} of it with transfers in flight"
+    if steady_state.measured > 1:
+        text += f" (mean of {steady_state.measured})"
+    return text
+
+
+def summarize_cluster(cluster: Cluster, values: Mapping[str, float]) -> list[tuple[str, str]]:
+    """Returns the summary's rows on the collectives' algorithms, the traffic, the detailed hosts and the links."""
+    rows = []
+    if choices := cluster.execution.graph.choices:
+        rows.append(("algorithm", "; ".join(sorted(choices, key=lambda name: -choices[name]))))
+    network = cluster.network.path()
+    rows.append(("traffic", f"{brief_bytes(values[f'{network}.bytesSent'])} in {values[f'{network}.flows']:,} flows"))
+
+    prefixes = (f"{network}.linkUtilization::", f"{network}.insideUtilization::")
+    links = {name.partition("::")[2]: use for name, use in values.items() if name.startswith(prefixes) and use > 0}
+    if executor := cluster.execution.executor:
+        rows += executor.summary(links_are_full=any(use > FULL_LINK for use in links.values()))
+    # Links that differ only by rounding keep their order.
+    if busiest := sorted(links, key=lambda name: -round(links[name], 6))[:BUSIEST_LINKS]:
+        rows.append(("busiest links", ", ".join(f"{name} {links[name]:.0%}" for name in busiest)))
+    return rows
