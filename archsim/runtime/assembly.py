@@ -35,6 +35,7 @@ class Assembly(Simulation):
         self._period_changes = 0
         # If it runs a program or a graph that a checkpoint has carried, the digest of the software that built that.
         self.carried_from: str | None = None
+        self.caveats: list[str] = []  # Those of the checkpoint that it goes on from. Its own checkpoints keep them.
 
     def build(self) -> None:
         """Creates every object's model on a new event queue, binds the ports, and initializes the objects."""

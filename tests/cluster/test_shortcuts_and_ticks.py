@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from archsim.cluster.run import runner
 from archsim.core import host
 from archsim.core.errors import ConfigError, SimulationError
 from archsim.stats import read_stats

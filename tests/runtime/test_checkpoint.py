@@ -25,6 +25,7 @@ from archsim.objects import GraphTopology, MemCtrl, MemSideCache, Root, Svm, Tra
 from archsim.plugin import Packet
 from archsim.runtime.checkpoint import archive
 from archsim.runtime.checkpoint.codec import Decoder, Encoder
+from archsim.runtime.checkpoint.manifest import Checkpoint
 from archsim.stats import read_stats
 from archsim.workloads.catalog import WORKLOADS
 from tests.helpers import PROJECT, Program, build, fitting_pairs, simulated
@@ -262,11 +263,11 @@ def test_a_cut_or_a_flipped_bit_anywhere_is_refused(saved, share, cut):
 
 def test_a_checkpoint_has_a_version_and_no_pickles(saved, tmp_path):
     with zipfile.ZipFile(saved) as file:
-        assert json.loads(file.read("manifest.json"))["version"] == 1
+        assert json.loads(file.read("manifest.json"))["version"] == 2
         arrays = [np.load(file.open(n), allow_pickle=False) for n in file.namelist() if n != "manifest.json"]
     assert len(arrays) > 50
-    archive.write(tmp_path, {"version": 2}, {})
-    with pytest.raises(InputError, match="reads version 1, not 2"):
+    archive.write(tmp_path, Checkpoint({"version": 3}, {}))
+    with pytest.raises(InputError, match="reads versions 1 to 2 of checkpoints, not 3"):
         archive.read(tmp_path)
 
 
@@ -274,9 +275,9 @@ def test_a_kill_while_writing_leaves_the_older_checkpoint_whole(saved, tmp_path)
     shutil.copy(saved, tmp_path)
     dies_writing = (
         "import os, sys, numpy; from archsim.runtime.checkpoint import archive as c\n"
-        "manifest, arrays = c.read(sys.argv[1]); save = numpy.save\n"
+        "checkpoint = c.read(sys.argv[1]); save = numpy.save\n"
         "numpy.save = lambda *a, **k: (save(*a, **k), os.kill(os.getpid(), 9))\n"
-        "c.write(sys.argv[1], manifest, arrays)"
+        "c.write(sys.argv[1], checkpoint)"
     )
     assert subprocess.run([sys.executable, "-c", dies_writing, tmp_path], check=False).returncode == -signal.SIGKILL
     assert (tmp_path / "checkpoint.zip").read_bytes() == saved.read_bytes()

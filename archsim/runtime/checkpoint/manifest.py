@@ -44,6 +44,7 @@ class Manifest(TypedDict):
     retimed_at: int | None  # The tick of the last restore under other timing.
     handlers: dict[str, str]  # For each handler's number in the events, "path:name".
     objects: dict[str, SavedObject]  # By path.
+    caveats: list[str]  # What every run that goes on from this state must say.
     statistics: Json  # What the Recorder has captured.
 
 

@@ -58,7 +58,8 @@ class Restoration:
                 f"so the run was simulated again up to tick {assembly.now}, with the timing that it has now"
             ]
 
-        notes = []
+        assembly.caveats = self._manifest["caveats"]
+        notes = list(assembly.caveats)
         if carried:
             assembly.carried_from = self._manifest["software"]
             owners = _some_of(list(carried))

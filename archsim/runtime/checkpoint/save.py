@@ -38,6 +38,7 @@ def save_checkpoint(assembly: Assembly, folder: str | Path) -> None:
         retimed_at=assembly.retimed_at,
         handlers={str(number): name for name, number in assembly.handlers().items()},
         objects=objects,
+        caveats=assembly.caveats,
         statistics=assembly.recorder.capture(),
     )
     archive.write(folder, Checkpoint(manifest, arrays))

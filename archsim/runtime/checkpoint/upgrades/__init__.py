@@ -10,6 +10,7 @@ from typing import NamedTuple
 from archsim.runtime.checkpoint.manifest import VERSION, Arrays, Json
 from archsim.runtime.checkpoint.upgrades.engine_owner import move_engine_to_cluster
 from archsim.runtime.checkpoint.upgrades.names import key_by_name
+from archsim.runtime.checkpoint.upgrades.thread_time import warn_of_parents_waits
 
 
 class Upgrader(NamedTuple):
@@ -22,6 +23,7 @@ class Upgrader(NamedTuple):
 UPGRADERS = (
     Upgrader(1, key_by_name),
     Upgrader(1, move_engine_to_cluster),
+    Upgrader(1, warn_of_parents_waits),
 )
 
 

@@ -1,0 +1,58 @@
+"""The checkpoints of every released version, of each kind of machine, go on to the released result."""
+
+import shlex
+from fnmatch import fnmatch
+
+import pytest
+import yaml
+
+from archsim.stats import read_stats
+from tests.helpers import PROJECT, simulated
+
+VERSIONS = PROJECT / "tests" / "versions"
+CASES = {
+    f"{listing.parent.parent.name}/runs/{name}": shlex.split(arguments)
+    for listing in sorted(VERSIONS.glob("*/runs/cases.yaml"))
+    for name, arguments in yaml.safe_load(listing.read_text()).items()
+}
+
+# Version 1 counted a parent's wait for its children, and a restore says that its counters still do.
+PARENTS_WAITS = ("*.threadTime::synchronizing", "*.threadTime::total", "*.threadLife")
+# A replay now lasts until the DRAM has written what it has queued, which moves the times and what depends on them.
+QUEUED_WRITES = ("sim[ST]*", "finalTick", "system.dramBytes", "system.mem_ctrl.*", "*BW", "*Utilization")
+# Coverage now leaves out the demands that merge with an earlier miss.
+COVERAGE = ("*.prefetcher.coverage",)
+CORRECTED = {
+    "1/runs/hogwild-cached": COVERAGE,
+    "1/runs/dram": QUEUED_WRITES,
+    "1/runs/dram-cached": QUEUED_WRITES + COVERAGE,
+    # The senders now start at a random point of their period.
+    "1/runs/background": ("sim[ST]*", "finalTick", "system.network.*", "system.workload.*"),
+}
+
+
+def last_dump(path, without):
+    values = simulated(read_stats(path)[-1])
+    return {name: value for name, value in values.items() if not any(fnmatch(name, glob) for glob in without)}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_released_checkpoint_goes_on_to_the_released_result_and_to_that_of_a_whole_run(
+    cli, monkeypatch, tmp_path, case
+):
+    monkeypatch.chdir(VERSIONS / case)
+    status, _, said = cli("-d", tmp_path / "restored", *CASES[case], "--restore", ".")
+    assert status == cli("-d", tmp_path / "whole", *CASES[case]).status == 0, said
+    assert ("simulated again" in said) == (case == "1/runs/background")
+
+    mixed = PARENTS_WAITS if "include the waits of parents" in said else ()
+    assert last_dump(tmp_path / "restored/stats.txt", mixed) == last_dump(tmp_path / "whole/stats.txt", mixed)
+    corrected = mixed + CORRECTED.get(case, ())
+    released, restored = last_dump("stats.txt", corrected), last_dump(tmp_path / "restored/stats.txt", corrected)
+    assert {name: restored[name] for name in released} == released
+
+
+def test_a_caveat_stays_with_the_checkpoints_that_follow(cli):
+    job = CASES["1/runs/hogwild"]
+    assert cli(*job, "--restore", VERSIONS / "1/runs/hogwild", "--checkpoint-at", "700us").status == 0
+    assert "began before tick 499094397" in cli("-d", "end", *job, "--restore", "m5out/checkpoint").err
