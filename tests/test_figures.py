@@ -61,7 +61,7 @@ def test_a_plot_of_other_values_is_a_fault(tmp_path):
     assert faults(True, 2.6) == ["a.png shows other values than were measured"]
 
 
-def test_an_absent_file_of_other_peoples_is_named(tmp_path):
+def test_an_absent_file_of_other_peoples_data_is_named(tmp_path):
     with pytest.raises(MissingData, match=r"libsvm/a9a is not in"):
         Manual(tmp_path, tmp_path, check=True).data_file("libsvm/a9a")
 

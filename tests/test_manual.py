@@ -13,8 +13,19 @@ from tests.helpers import PROJECT
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
 
 
+def name_of(page):
+    return str(page.relative_to(PROJECT))
+
+
 def examples(page, language):
+    """Returns the page's code blocks in that language. `page` is a name under docs/, or an absolute path."""
     return re.findall(rf"```{language}\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    """Returns the arguments of each `archsim` command in the page's shell blocks."""
+    lines = "".join(examples(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("archsim")]
 
 
 def test_the_config_script_runs_with_the_declared_object(cli):
@@ -54,8 +65,8 @@ def test_the_model_in_python_delays_each_access(cli):
 
 
 def test_the_script_for_traces_runs_with_the_parts_in_python(cli):
-    for line in examples("traces.md", "sh")[0].splitlines()[:3]:  # They make its trace.
-        assert cli(*shlex.split(line, comments=True)[1:]).status == 0
+    for words in commands("traces.md")[:3]:  # These commands make the script's trace.
+        assert cli(*words).status == 0
     script = examples("traces.md", "python")[0]
     Path("a.py").write_text(script)
     parts = 'prefetcher="two-ahead", replacement_policy="most-recent"'
@@ -67,20 +78,23 @@ def test_the_script_for_traces_runs_with_the_parts_in_python(cli):
         assert read_stats(f"{name}/stats.txt")[0]["system.cache.prefetcher.pfIssued"] > 0
 
 
-LONG_RUNS = ("README.md", "memory.md", "running.md", "checkpoints.md", "nodelet-hosts.md")  # They are cut short.
+CUT_SHORT = ("README.md", "memory.md", "running.md", "checkpoints.md", "nodelet-hosts.md")  # Their runs are long.
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text()], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if "```sh" in page.read_text()], ids=name_of)
 def test_every_command_runs(cli, page):
     for name in ("train.svm", "test.svm"):
         Path(name).write_text("1 1:1\n-1 2:1\n")
     Path("app.trc").write_text("r,128,64,4000\n")
-    for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
-        for words in (shlex.split(line, comments=True) for line in block.splitlines() if line.startswith("archsim")):
-            if "banked-chick" in words or "--help" in words:  # tools/check_install has the plugin.
-                continue
-            cut = ["--max-tick", "200us"] * (page.name in LONG_RUNS and "se.py" in words and "sweep" not in words)
-            assert cli(*words[1:], *cut).status in ((0, 1) if words[1] == "diff" else (0,)), words
+    for name, content in re.findall(r"Save\s+this\s+as\s+`(\S+)`:\s+```\w+\n(.*?)```", page.read_text(), re.DOTALL):
+        Path(name).write_text(content)
+    for words in commands(page):
+        if "banked-chick" in words or "--help" in words:  # tools/check_install has the plugin.
+            continue
+        if page.name in CUT_SHORT and "se.py" in words and "sweep" not in words:
+            words += ["--max-tick", "200us"]
+        allowed = (0, 1) if words[0] == "diff" else (0,)
+        assert cli(*words).status in allowed, words
 
 
 def test_the_clusters_topology_script_and_task_graph_run(cli):
@@ -105,9 +119,20 @@ def test_every_intrinsic_is_in_the_manual():
     assert [name for name in program.__all__ if name.islower() and not re.search(rf"`@?{name}\b", page)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_resolve(page):
     for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
         text = (page.parent / (target or page.name)).read_text(errors="replace")
         headings = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
         assert not anchor or anchor in headings
+
+
+def test_the_readme_lists_every_page():
+    index = (PROJECT / "README.md").read_text().partition("## Manual")[2]
+    assert [name_of(page) for page in PAGES[1:] if f"]({name_of(page)})" not in index] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_files_that_a_page_names_exist(page):
+    paths = re.findall(r"`((?:archsim|configs|tests|tools)/[\w./-]+)[` ]", page.read_text())
+    assert [path for path in paths if not (PROJECT / path).exists()] == []

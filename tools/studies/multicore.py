@@ -1,164 +1,243 @@
-"""docs/studies/multicore.md"""
+"""Measures docs/studies/multicore.md: nodelets against a multicore, and the multicore against published results."""
 
+import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from archsim.report.charts import Axis, Chart, Lines, Series
 from tools.manual import Manual
-from tools.measuring import measure
+from tools.measuring import Values, measure
+from tools.studies.common import Flags, epochs_trained
+from tools.units import BYTES_PER_GB, BYTES_PER_KB, MS_PER_SECOND, PERCENT
+
+
+class Training(NamedTuple):
+    """One run to the target objective."""
+
+    shape: str
+    machine: str
+    algorithm: str
+    sockets: int  # For nodelets, the number of sockets that have the same memory bandwidth.
+
+
+class Published(NamedTuple):
+    """HogWild++'s published speed-up on 40 cores, with the clusters and the samples that the study gives that run."""
+
+    speed_up: float
+    clusters: int
+    samples: int
+
 
 PAGE = "docs/studies/multicore.md"
-SOCKET = 51.2e9  # As much as 24 nodelets of emu-design.
-SIZES = (1, 2, 4)
-SHAPES = {"rcv1": 4000, "webspam": 8000}
-BLOCKS = {1: 0.09, 4: 0.16, 16: 0.27, 64: 0.39, 256: 0.6, 1024: 0.6, 16_384: 0.25, 2**20: 0.1}  # Published shares.
+SOCKET_BANDWIDTH = 51.2e9  # Bytes per second.
+CORES_PER_SOCKET = 10
+NODELETS_PER_SOCKET = 24  # This many nodelets of emu-design have one socket's memory bandwidth.
+SOCKETS = (1, 2, 4)
+MACHINES = ("xeon", "emu-design")
+ALGORITHMS = ("hogwild", "hogwild++")
+SAMPLES = {"rcv1": 4000, "webspam": 8000}
+TARGET_FACTOR = 1.1  # The target, relative to the objective that one core reaches in one epoch.
 PUBLISHED = {
-    "news20": (9.5, 10, 2400),
-    "covtype": (30, 40, 80_000),
-    "webspam": (40, 40, 16_000),
-    "rcv1": (38, 40, 16_000),
+    "news20": Published(9.5, clusters=10, samples=2400),
+    "covtype": Published(30, clusters=40, samples=80_000),
+    "webspam": Published(40, clusters=40, samples=16_000),
+    "rcv1": Published(38, clusters=40, samples=16_000),
 }
+LONGEST_BLOCK = 2**20  # For this block, the published share is only an upper bound.
+LONGEST_NODELET_BLOCK = 16_384
+# By elements per block, the share of its memory's bandwidth that a real Xeon reaches in pointer chasing.
+REAL_SHARES = {1: 0.09, 4: 0.16, 16: 0.27, 64: 0.39, 256: 0.6, 1024: 0.6, 16_384: 0.25, LONGEST_BLOCK: 0.1}
 
 
-def _machine(name: str, sockets: int) -> dict[str, Any]:
-    return {"machine": name} | ({"cores": 10 * sockets} if name == "xeon" else {"nodelets": 24 * sockets})
+def _machine(name: str, sockets: int) -> Flags:
+    """Returns the flags of the machine that has the memory bandwidth of that many sockets."""
+    if name == "xeon":
+        return {"machine": name, "cores": CORES_PER_SOCKET * sockets}
+    return {"machine": name, "nodelets": NODELETS_PER_SOCKET * sockets}
+
+
+def _ms_to_target(values: Values) -> float:
+    return values["timeToTarget"] * MS_PER_SECOND
+
+
+def _kb_per_sample(values: Values) -> float:
+    moved = values["dramBytes"] + values["network.bytesSent"] + values.get("coherenceBytesWithin", 0)
+    return moved / values["samplesTrained"] / BYTES_PER_KB
+
+
+def _gb_per_second(sockets: int) -> str:
+    return f"{sockets * SOCKET_BANDWIDTH / BYTES_PER_GB:.0f}"
 
 
 def training(manual: Manual) -> None:
-    jobs = {shape: {"dataset": shape, "samples": samples} for shape, samples in SHAPES.items()}
+    """Measures the section "Time to a target"."""
+    jobs: dict[str, Flags] = {shape: {"dataset": shape, "samples": samples} for shape, samples in SAMPLES.items()}
     serial = measure({shape: job | {"machine": "xeon", "cores": 1, "epochs": 1} for shape, job in jobs.items()})
-    series = [(machine, algorithm) for machine in ("xeon", "emu-design") for algorithm in ("hogwild", "hogwild++")]
-    found = measure(
-        {
-            (shape, machine, algorithm, size): job
-            | _machine(machine, size)
-            | {"algorithm": algorithm, "epochs": 12, "target_objective": 1.1 * serial[shape]["objective"]}
-            | ({"clusters": 4} if algorithm == "hogwild++" else {})
-            for shape, job in jobs.items()
-            for machine, algorithm in series
-            for size in SIZES
-        }
-    )
+    points = {}
+    for shape, machine, algorithm, sockets in itertools.product(SAMPLES, MACHINES, ALGORITHMS, SOCKETS):
+        target = TARGET_FACTOR * serial[shape]["objective"]
+        flags = jobs[shape] | _machine(machine, sockets)
+        flags |= {"algorithm": algorithm, "epochs": 12, "target_objective": target}
+        if algorithm == "hogwild++":
+            flags["clusters"] = 4
+        points[Training(shape, machine, algorithm, sockets)] = flags
+    found = measure(points)
+    _plot_training(manual, found)
+    _tabulate_training(manual, found)
+    _quote_training(manual, found)
 
-    def moved(values: dict[str, float]) -> float:
-        total = values["dramBytes"] + values["network.bytesSent"] + values.get("coherenceBytesWithin", 0)
-        return total / values["samplesTrained"]
 
-    quantities: dict[str, Callable[[dict[str, float]], float]] = {
-        "ms to the target": lambda v: v["timeToTarget"] * 1e3,
-        "kB moved a sample": lambda v: moved(v) / 1e3,
+def _plot_training(manual: Manual, found: Mapping[Training, Values]) -> None:
+    quantities: dict[str, Callable[[Values], float]] = {
+        "ms to the target": _ms_to_target,
+        "kB moved per sample": _kb_per_sample,
     }
-    rates = [f"{size * SOCKET / 1e9:.0f}" for size in SIZES]
-    panels = [
-        Lines(
-            [Series(", ".join(each), rates, [value(found[(shape, *each, n)]) for n in SIZES]) for each in series],
-            Axis("GB/s of memory"),
-            Axis(label, log=True),
-            f"{shape} shape",
-        )
-        for label, value in quantities.items()
-        for shape in SHAPES
-    ]
+    bandwidths = [_gb_per_second(sockets) for sockets in SOCKETS]
+    panels = []
+    for (label, quantity), shape in itertools.product(quantities.items(), SAMPLES):
+        curves = []
+        for machine, algorithm in itertools.product(MACHINES, ALGORITHMS):
+            runs = [found[Training(shape, machine, algorithm, sockets)] for sockets in SOCKETS]
+            curves.append(Series(f"{machine}, {algorithm}", bandwidths, [quantity(values) for values in runs]))
+        panels.append(Lines(curves, Axis("GB/s of memory"), Axis(label, log=True), f"{shape} shape"))
     manual.plot("docs/studies/multicore.png", Chart(panels, (9, 5.6), columns=2))
 
-    def cell(values: dict[str, float]) -> str:
-        epochs, time = values["samplesTrained"] / values["samples"], values["timeToTarget"] * 1e3
-        return "not reached" if math.isnan(time) else f"{time:.2f} ({epochs:.1f})"
 
-    rows = [
-        (
-            f"`{shape}`",
-            *each,
-            *(cell(found[(shape, *each, size)]) for size in SIZES),
-            f"{moved(found[(shape, *each, 4)]) / 1e3:.1f}",
-        )
-        for shape in SHAPES
-        for each in series
-    ]
-    manual.table(PAGE, "training", ("ms (epochs)", "", "", "51 GB/s", "102", "205", "kB a sample"), rows)
+def _tabulate_training(manual: Manual, found: Mapping[Training, Values]) -> None:
+    def cell(values: Values) -> str:
+        time = _ms_to_target(values)
+        return "not reached" if math.isnan(time) else f"{time:.2f} ({epochs_trained(values):.1f})"
 
-    def time(*key: Any) -> float:
-        return found[key]["timeToTarget"]
+    rows = []
+    for shape, machine, algorithm in itertools.product(SAMPLES, MACHINES, ALGORITHMS):
+        runs = [found[Training(shape, machine, algorithm, sockets)] for sockets in SOCKETS]
+        rows.append((f"`{shape}`", machine, algorithm, *map(cell, runs), f"{_kb_per_sample(runs[-1]):.1f}"))
+    bandwidths = [f"{_gb_per_second(sockets)} GB/s" for sockets in SOCKETS]
+    columns = "Shape", "Machine", "Algorithm", *bandwidths, f"kB moved per sample, at {bandwidths[-1]}"
+    manual.table(PAGE, "training", columns, rows)
 
-    def scaling(shape: str, machine: str) -> float:
-        return time(shape, machine, "hogwild", 1) / time(shape, machine, "hogwild", 4)
 
-    growth = [moved(found[s, "xeon", "hogwild", 4]) / moved(found[s, "xeon", "hogwild", 1]) for s in SHAPES]
+def _quote_training(manual: Manual, found: Mapping[Training, Values]) -> None:
+    def growth(quantity: Callable[[Values], float], shape: str, machine: str) -> float:
+        """Returns the quantity for HogWild! on four sockets, divided by the quantity on one."""
+        small = found[Training(shape, machine, "hogwild", sockets=1)]
+        large = found[Training(shape, machine, "hogwild", sockets=4)]
+        return quantity(large) / quantity(small)
+
+    def speed_up(shape: str, machine: str) -> float:
+        return 1 / growth(_ms_to_target, shape, machine)
+
+    traffic = [growth(_kb_per_sample, shape, "xeon") for shape in SAMPLES]
     manual.phrase(
         PAGE,
         "four sockets are at most {:.2f} times as fast as one, and move {:.1f} to {:.1f} times the bytes",
-        max(scaling(shape, "xeon") for shape in SHAPES),
-        min(growth),
-        max(growth),
+        max(speed_up(shape, "xeon") for shape in SAMPLES),
+        min(traffic),
+        max(traffic),
     )
-    manual.phrase(PAGE, "Nodelets gain {:.1f} times from four times the machine", scaling("rcv1", "emu-design"))
-    manual.claim(PAGE, "and lose on `webspam`", scaling("webspam", "emu-design") < 1)
-    pairs = [(key, (key[0], "emu-design", *key[2:])) for key in found if key[1] == "xeon"]
-    leads = [time(*nodelets) / time(*xeon) for xeon, nodelets in pairs]
+    manual.phrase(PAGE, "HogWild! is only {:.1f} times as fast on `rcv1`", speed_up("rcv1", "emu-design"))
+    manual.claim(PAGE, "and is slower on `webspam`", speed_up("webspam", "emu-design") < 1)
+    pairs = [(found[key], found[key._replace(machine="emu-design")]) for key in found if key.machine == "xeon"]
+    leads = [nodelets["timeToTarget"] / xeon["timeToTarget"] for xeon, nodelets in pairs]
     manual.claim(PAGE, "The multicore wins every case", all(lead > 1 for lead in leads))
     manual.phrase(PAGE, "by {:.0f} to {:.0f} times, and", min(leads), max(leads))
-    manual.claim(PAGE, "and moves fewer bytes", all(moved(found[xeon]) < moved(found[other]) for xeon, other in pairs))
+    moves_less = all(_kb_per_sample(xeon) < _kb_per_sample(nodelets) for xeon, nodelets in pairs)
+    manual.claim(PAGE, "and moves fewer bytes", moves_less)
 
 
 def speed_ups(manual: Manual) -> None:
-    """By the second epoch, which has warm caches and no last lap of the token."""
-    jobs = {shape: {"machine": "xeon", "dataset": shape, "samples": n} for shape, (_, _, n) in PUBLISHED.items()}
-    plain = measure({(shape, n): job | {"cores": n, "epochs": 2} for shape, job in jobs.items() for n in (1, 10, 40)})
+    """Measures the section "The published speed-ups".
+
+    It compares the times at which the second epoch ends, since those include warm caches and no last lap of the token.
+    """
+    jobs: dict[str, Flags] = {
+        shape: {"machine": "xeon", "dataset": shape, "samples": each.samples} for shape, each in PUBLISHED.items()
+    }
+    hogwild = measure(
+        {(shape, cores): job | {"cores": cores, "epochs": 2} for shape, job in jobs.items() for cores in (1, 10, 40)}
+    )
     ring = measure(
         {
             shape: job
-            | {"algorithm": "hogwild++", "clusters": PUBLISHED[shape][1], "epochs": 3}
-            | {"max_tick": plain[shape, 1]["simTicks"] // 4}
+            | {"algorithm": "hogwild++", "clusters": PUBLISHED[shape].clusters, "epochs": 3}
+            | {"max_tick": hogwild[shape, 1]["simTicks"] // 4}
             for shape, job in jobs.items()
         }
     )
+
+    def over_one_core(shape: str, values: Values) -> float:
+        return hogwild[shape, 1]["epochSeconds::2"] / values["epochSeconds::2"]
+
+    on_10 = {shape: over_one_core(shape, hogwild[shape, 10]) for shape in jobs}
+    on_40 = {shape: over_one_core(shape, hogwild[shape, 40]) for shape in jobs}
+    with_ring = {shape: over_one_core(shape, ring[shape]) for shape in jobs}
     rows = [
         (
             f"`{shape}`",
-            *(f"{plain[shape, 1]['epochSeconds::2'] / run['epochSeconds::2']:.1f}" for run in runs),
-            clusters,
-            published,
+            f"{on_10[shape]:.1f}",
+            f"{on_40[shape]:.1f}",
+            f"{with_ring[shape]:.1f}",
+            published.clusters,
+            published.speed_up,
         )
-        for shape, (published, clusters, _) in PUBLISHED.items()
-        for runs in [(plain[shape, 10], plain[shape, 40], ring[shape])]
+        for shape, published in PUBLISHED.items()
     ]
-    manual.table(
-        PAGE,
-        "speed-ups",
-        ("", "HogWild!, 10 cores", "40 cores", "HogWild++, 40 cores", "Clusters", "Published"),
-        rows,
+    columns = (
+        "Shape",
+        "HogWild!, 10 cores",
+        "HogWild!, 40 cores",
+        "HogWild++, 40 cores",
+        "HogWild++'s clusters",
+        "HogWild++, published",
     )
-    second_epoch = {key: values["epochSeconds::2"] for key, values in plain.items()}
-    gains = {shape: second_epoch[shape, 1] / values["epochSeconds::2"] for shape, values in ring.items()}
-    slower = all(second_epoch[shape, 40] > second_epoch[shape, 10] for shape in ("covtype", "webspam"))
-    manual.claim(PAGE, "On the dense shapes HogWild! is slower on 40 cores than on 10", slower)
-    manual.claim(PAGE, "`news20` scales worst", gains["news20"] == min(gains.values()))
-    manual.phrase(PAGE, "but {:.1f} times as well as on the real machine", gains["news20"] / PUBLISHED["news20"][0])
+    manual.table(PAGE, "speed-ups", columns, rows)
+    slower = all(on_40[shape] < on_10[shape] for shape in ("covtype", "webspam"))
+    manual.claim(PAGE, "`covtype` and `webspam`, HogWild! is slower on 40 cores than on 10", slower)
+    manual.claim(PAGE, "`news20` scales worst", with_ring["news20"] == min(with_ring.values()))
+    over_published = with_ring["news20"] / PUBLISHED["news20"].speed_up
+    manual.phrase(PAGE, "but its speed-up is {:.1f} times that on the real machine", over_published)
 
 
 def chasing(manual: Manual) -> None:
-    machines: dict[str, dict[str, Any]] = {
+    """Measures the section "Pointer chasing"."""
+    machines = {
         "xeon": _machine("xeon", 1) | {"threads_per_core": 2},
         "emu-design": _machine("emu-design", 1) | {"threads": 1536},
     }
-    points = [(name, block) for name in machines for block in BLOCKS if name == "xeon" or block <= 16_384]
-    found = measure({(name, block): machines[name] | {"workload": "chase", "block": block} for name, block in points})
+    blocks = {
+        "xeon": list(REAL_SHARES),
+        "emu-design": [block for block in REAL_SHARES if block <= LONGEST_NODELET_BLOCK],
+    }
+    found = measure(
+        {
+            (name, block): flags | {"workload": "chase", "block": block}
+            for name, flags in machines.items()
+            for block in blocks[name]
+        }
+    )
     curves = []
+    rows = []
     for name in machines:
-        blocks = [block for own, block in points if own == name]
-        curves.append(Series(name, blocks, [100 * found[name, block]["bandwidth"] / SOCKET for block in blocks]))
-    curves.append(Series("a real Xeon", list(BLOCKS), [100 * share for share in BLOCKS.values()], "marks", "black"))
-    x, y = Axis("Elements of a block", log=True), Axis("% of the memory's bandwidth", limits=(0, None))
+        bandwidths = {block: found[name, block]["bandwidth"] for block in blocks[name]}
+        curves.append(Series(name, blocks[name], [PERCENT * each / SOCKET_BANDWIDTH for each in bandwidths.values()]))
+        cells = {block: f"{each / SOCKET_BANDWIDTH:.0%}" for block, each in bandwidths.items()}
+        rows.append([f"`{name}`", *(cells.get(block, "") for block in REAL_SHARES)])
+
+    real_percentages = [PERCENT * share for share in REAL_SHARES.values()]
+    curves.append(Series("a real Xeon", list(REAL_SHARES), real_percentages, "marks", "black"))
+    x = Axis("Elements per block", log=True)
+    y = Axis("% of the memory's bandwidth", limits=(0, None))
     manual.plot("docs/studies/chasing.png", Chart([Lines(curves, x, y)], (6, 3.4)))
-    rows = [
-        [f"`{name}`", *(f"{found[name, b]['bandwidth'] / SOCKET:.0%}" if (name, b) in found else "" for b in BLOCKS)]
-        for name in machines
-    ]
-    rows.append(["A real Xeon", *(f"{'under ' * (block == 2**20)}{share:.0%}" for block, share in BLOCKS.items())])
-    manual.table(PAGE, "chasing", ("Block", *(f"{block:,}" for block in BLOCKS)), rows)
+
+    real_cells = {block: f"{share:.0%}" for block, share in REAL_SHARES.items()}
+    real_cells[LONGEST_BLOCK] = f"under {real_cells[LONGEST_BLOCK]}"
+    rows.append(["A real Xeon", *real_cells.values()])
+    manual.table(PAGE, "chasing", ("Elements per block", *(f"{block:,}" for block in REAL_SHARES)), rows)
 
 
 def run(manual: Manual) -> None:
-    for part in (training, speed_ups, chasing):
-        part(manual)
+    """Measures the whole page."""
+    training(manual)
+    speed_ups(manual)
+    chasing(manual)

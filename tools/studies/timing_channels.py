@@ -1,30 +1,35 @@
-"""docs/studies/timing-channels.md: what a shared cache leaks, and what closes the leak."""
-
-from typing import Any
+"""Measures docs/studies/timing-channels.md: what a shared cache leaks, and what closes the leak."""
 
 from tools.manual import Manual
-from tools.measuring import measure
+from tools.measuring import Values, measure
+from tools.studies.common import Flags
 
 PAGE = "docs/studies/timing-channels.md"
 TECHNIQUES = ("prime-probe", "flush-reload", "evict-time")
-PARTITIONED = "and `--cache-partitions 2` instead"
-MACHINES: dict[str, dict[str, Any]] = {
+PARTITIONED = "`--caches --cache-partitions 2`"
+MACHINES: dict[str, Flags] = {
     "`--caches`": {"caches": True},
-    "and `--noise-threads 2`": {"caches": True, "noise_threads": 2},
+    "`--caches --noise-threads 2`": {"caches": True, "noise_threads": 2},
     PARTITIONED: {"caches": True, "cache_partitions": 2},
-    "No cache": {},
+    "None, so no cache": {},
 }
 
 
 def run(manual: Manual) -> None:
-    points = {(name, way): flags | {"technique": way} for name, flags in MACHINES.items() for way in TECHNIQUES}
+    """Measures each technique on each machine, and writes the page's table and quoted figures."""
+    points = {
+        (name, technique): flags | {"technique": technique}
+        for name, flags in MACHINES.items()
+        for technique in TECHNIQUES
+    }
     points["DRAM", "flush-reload"] = {"mem_type": "DDR4_1600_1x8", "technique": "flush-reload"}
     found = measure({key: flags | {"workload": "covert-channel"} for key, flags in points.items()})
-    rows = [
-        (name, *(f"{found[name, way]['capacity']:,.0f}; {found[name, way]['bitErrorRate']:.1%}" for way in TECHNIQUES))
-        for name in MACHINES
-    ]
-    manual.table(PAGE, "capacities", ("", *(f"`{way}`" for way in TECHNIQUES)), rows)
-    still_open = [way for way in TECHNIQUES if found[PARTITIONED, way]["capacity"] > 0]
+    rows = [(name, *(_cell(found[name, technique]) for technique in TECHNIQUES)) for name in MACHINES]
+    manual.table(PAGE, "capacities", ("Flags", *(f"`{technique}`" for technique in TECHNIQUES)), rows)
+    still_open = [technique for technique in TECHNIQUES if found[PARTITIONED, technique]["capacity"] > 0]
     manual.claim(PAGE, "Partitions close the two channels that work by eviction", still_open == ["flush-reload"])
     manual.phrase(PAGE, "`flush-reload` carries {:,.0f} bit/s", found["DRAM", "flush-reload"]["capacity"])
+
+
+def _cell(values: Values) -> str:
+    return f"{values['capacity']:,.0f}; {values['bitErrorRate']:.1%}"

@@ -1,211 +1,279 @@
-"""HogWild++ and its traffic, against the estimates of Kogge's study."""
+"""Measures docs/studies/traffic.md: HogWild++'s traffic, beside Kogge's estimates.
 
-from typing import Any
+A `period` is the number of samples that a cluster trains between two of its tokens, which the page calls n.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from archsim.report.charts import Axis, Bars, Chart, Lines, Series
 from tools.manual import Manual
-from tools.measuring import measure
+from tools.measuring import Values, measure
+from tools.studies.common import Flags, epochs_trained
+from tools.units import MS_PER_SECOND
+
+
+class Shape(NamedTuple):
+    """The size to which a synthetic shape is cut, and the periods with which it is run."""
+
+    samples: int
+    periods: tuple[int, ...]
+
 
 PAGE = "docs/studies/traffic.md"
-RING = {"algorithm": "hogwild++", "nodelets": 16, "clusters": 4, "epochs": 1}
-SPARSE = {"token": "sparse", "threshold": 1e-4}
-PERIOD = "Samples between tokens, n"
-TARGET = 1300
+CLUSTERS = 4
+RING: Flags = {"algorithm": "hogwild++", "nodelets": 16, "clusters": CLUSTERS, "epochs": 1}
+SPARSE: Flags = {"token": "sparse", "threshold": 1e-4}
+TARGET_OBJECTIVE = 1300
+SHORT_PERIOD = 17
+LONG_PERIOD = 200
+PERIOD_LABEL = "Samples between tokens, n"
+F1 = "F\N{PRIME}"
+F2 = "F\N{DOUBLE PRIME}"
+F3 = "F\N{TRIPLE PRIME}"
+MILLION = 1e6
+
+# The runs of the section "Transfers and flops".
+SHAPES = {"webspam": Shape(3200, (4, 17, 50, 200, 800)), "news20": Shape(1600, (17, 50, 200))}
+MACHINES: dict[str, Flags] = {"no cache": {}, "1 MiB caches": {"caches": True, "cache_size": "1MiB"}}
+
+
+def _every(period: int) -> Flags:
+    """Returns the flags that make a cluster train `period` samples per token, half of them as the holder."""
+    return {"tau0": period // 2, "tau1": period}
+
+
+def _whole_numbers(values: Values, *statistics: str) -> list[str]:
+    return [f"{values[name]:,.0f}" for name in statistics]
 
 
 def time_to_target(manual: Manual) -> None:
-    job = {"dataset": "news20", "samples": 2000, "epochs": 8, "target_objective": TARGET, "evaluations": 16}
-    series: dict[str, dict[str, Any]] = {"HogWild!": {}}
-    series |= {f"{m} clusters": SPARSE | {"algorithm": "hogwild++", "clusters": m} for m in (2, 4, 8)}
+    """Measures the section "Time to a target"."""
+    job: Flags = {
+        "dataset": "news20",
+        "samples": 2000,
+        "epochs": 8,
+        "target_objective": TARGET_OBJECTIVE,
+        "evaluations": 16,
+    }
+    algorithms: dict[str, Flags] = {"HogWild!": {}}
+    for clusters in (2, 4, 8):
+        algorithms[f"HogWild++, {clusters} clusters"] = SPARSE | {"algorithm": "hogwild++", "clusters": clusters}
     sizes = 8, 16, 32, 64
-    found = measure({(name, n): job | flags | {"nodelets": n} for name, flags in series.items() for n in sizes})
-    curves = [Series(name, sizes, [found[name, n]["timeToTarget"] for n in sizes]) for name in series]
-    y = Axis(f"Simulated seconds to an objective of {TARGET:,}", log=True)
-    manual.plot(
-        "docs/studies/time-to-target.png",
-        Chart([Lines(curves, Axis("Nodelets", log=True, ticks=sizes), y)], (5.2, 3.6)),
+    found = measure(
+        {(name, size): job | flags | {"nodelets": size} for name, flags in algorithms.items() for size in sizes}
     )
-    rows = [
-        (
-            name,
-            *(
-                f"{v['timeToTarget']:.3f} ({v['samplesTrained'] / v['samples']:.1f})"
-                for v in (found[name, n] for n in sizes)
-            ),
-        )
-        for name in series
-    ]
-    manual.table(PAGE, "time-to-target", ("Seconds (epochs)", *(f"{n} nodelets" for n in sizes)), rows)
-    times = [[found[name, n]["timeToTarget"] for name in series] for n in sizes]
-    manual.phrase(PAGE, "HogWild! wins by {:.1f} times or more", min(min(rings) / shared for shared, *rings in times))
-    manual.claim(PAGE, "more clusters are slower", all(each == sorted(each) for each in times))
+
+    curves = [Series(name, sizes, [found[name, size]["timeToTarget"] for size in sizes]) for name in algorithms]
+    x = Axis("Nodelets", log=True, ticks=sizes)
+    y = Axis(f"Simulated seconds to an objective of {TARGET_OBJECTIVE:,}", log=True)
+    manual.plot("docs/studies/time-to-target.png", Chart([Lines(curves, x, y)], (5.2, 3.6)))
+
+    def cell(values: Values) -> str:
+        return f"{values['timeToTarget']:.3f} ({epochs_trained(values):.1f})"
+
+    rows = [(name, *(cell(found[name, size]) for size in sizes)) for name in algorithms]
+    manual.table(PAGE, "time-to-target", ("Algorithm", *(f"{size} nodelets" for size in sizes)), rows)
+    times_by_size = [[found[name, size]["timeToTarget"] for name in algorithms] for size in sizes]
+    leads = [min(with_clusters) / shared_model for shared_model, *with_clusters in times_by_size]
+    manual.phrase(PAGE, "HogWild! wins by {:.1f} times or more", min(leads))
+    manual.claim(PAGE, "more clusters are slower", all(times == sorted(times) for times in times_by_size))
 
 
 def changed_features(manual: Manual) -> None:
-    """They do not depend on the exchange, so the token carries nothing here."""
-    files = {
-        "news20, 100 real rows": "news20-100rows.gz",
-        "sofia": "sofia.train",
-        "cocoa": "cocoa.train",
-        "a9a": "a9a.train.gz",
-    }
-    data: dict[str, dict[str, Any]] = {"news20 shape": {"dataset": "news20", "samples": 2000}}
+    """Measures how many features a cluster and its neighbour change between tokens.
+
+    Those counts do not depend on the exchange, so the token carries nothing here.
+    """
+    synthetic = "news20 shape"
+    real = "news20, 100 real rows"
+    files = {real: "news20-100rows.gz", "sofia": "sofia.train", "cocoa": "cocoa.train", "a9a": "a9a.train.gz"}
+    data: dict[str, Flags] = {synthetic: {"dataset": "news20", "samples": 2000}}
     data |= {name: {"dataset": manual.data_file(f"libsvm/{file}")} for name, file in files.items()}
-    periods = {name: (2, 10, 25, 50) if "100" in name else (2, 10, 25, 50, 100, 250) for name in data}
-    flags = RING | {"clusters": 2, "nodelets": 2, "token": "none", "tau0": 1}
-    found = measure(
-        {(name, n): flags | data[name] | {"tau0": n // 2, "tau1": n} for name in data for n in periods[name]}
-    )
-    titles = {
-        "changedFeatures": "F\u2033: changed by the holder",
-        "neighbourChangedFeatures": "F\u2034: by its neighbour alone",
-    }
+    periods = {name: [2, 10, 25, 50, 100, 250] for name in data}
+    periods[real] = [2, 10, 25, 50]  # Each of the two clusters has only 50 rows.
+    job = RING | {"clusters": 2, "nodelets": 2, "token": "none"}
+    found = measure({(name, period): job | data[name] | _every(period) for name in data for period in periods[name]})
 
     def curve(name: str, statistic: str) -> Series:
-        runs = [found[name, n] for n in periods[name]]
+        runs = [found[name, period] for period in periods[name]]
         return Series(name, [run["samplesPerToken"] for run in runs], [run[statistic] for run in runs])
 
-    x, y = Axis(PERIOD, log=True, ticks=(2, 10, 50, 250)), Axis("Features a token", log=True)
+    titles = {
+        "changedFeatures": f"{F2}: changed by the holder",
+        "neighbourChangedFeatures": f"{F3}: changed only by its neighbour",
+    }
+    x = Axis(PERIOD_LABEL, log=True, ticks=(2, 10, 50, 250))
+    y = Axis("Features per token", log=True)
     panels = [Lines([curve(name, statistic) for name in data], x, y, title) for statistic, title in titles.items()]
     manual.plot("docs/studies/changed-features.png", Chart(panels, (9, 3.5), share_y=True))
-    names = "samplesPerToken", "nonZerosPerSample", "changedFeatures", "neighbourChangedFeatures"
-    rows = [(name, *(f"{found[name, 50][each]:,.0f}" for each in names)) for name in data]
-    manual.table(PAGE, "changed-features", ("With `--tau1 50`", "n", "F\u2032", "F\u2033", "F\u2034"), rows)
-    ours, real = (found[name, 50]["changedFeatures"] for name in ("news20 shape", "news20, 100 real rows"))
-    manual.phrase(PAGE, "the synthetic shape's F\u2033 is {:.0%} of the real news20's", ours / real)
+
+    tabulated = {name: found[name, 50] for name in data}
+    statistics = "samplesPerToken", "nonZerosPerSample", "changedFeatures", "neighbourChangedFeatures"
+    rows = [(name, *_whole_numbers(values, *statistics)) for name, values in tabulated.items()]
+    manual.table(PAGE, "changed-features", ("Data", "n", F1, F2, F3), rows)
+    share = tabulated[synthetic]["changedFeatures"] / tabulated[real]["changedFeatures"]
+    manual.phrase(PAGE, f"the shape's {F2} is {{:.0%}} of the real news20's", share)
 
 
 def transfers(manual: Manual) -> None:
-    shapes = {"webspam": (3200, (4, 17, 50, 200, 800)), "news20": (1600, (17, 50, 200))}
-    machines: dict[str, dict[str, Any]] = {"no cache": {}, "1 MiB caches": {"caches": True, "cache_size": "1MiB"}}
-    found = measure(
-        {
-            (shape, machine, n): RING
-            | SPARSE
-            | flags
-            | {"loop": "study", "dataset": shape, "samples": samples, "tau0": n // 2, "tau1": n}
-            for shape, (samples, periods) in reversed(shapes.items())
-            for machine, flags in machines.items()
-            for n in periods
-        }
-    )
-    quantities = {
-        "Transfers a sample": ("transfersPerSample::total", "studyTransfersPerSample"),
-        "Flops a byte": ("flopsPerByte", "studyFlopsPerByte"),
-    }
-    panels = []
-    for label, (ours, theirs) in quantities.items():
-        for shape, (_, periods) in shapes.items():
-            curves = []
-            for number, machine in enumerate(machines):
-                runs = [found[shape, machine, n] for n in periods]
-                x = [run["samplesPerToken"] for run in runs]
-                curves.append(Series(f"measured, {machine}", x, [run[ours] for run in runs], colour=number))
-                curves.append(Series(f"estimated, {machine}", x, [run[theirs] for run in runs], "dashed", number))
-            panels.append(Lines(curves, Axis(PERIOD, log=True, ticks=periods), Axis(label, log=True), f"{shape} shape"))
-    manual.plot("docs/studies/transfers.png", Chart(panels, (9, 5.6), columns=2))
+    """Measures the section "Transfers and flops"."""
+    points = {}
+    for name, shape in reversed(SHAPES.items()):
+        job = RING | SPARSE | {"loop": "study", "dataset": name, "samples": shape.samples}
+        for machine, flags in MACHINES.items():
+            for period in shape.periods:
+                points[name, machine, period] = job | flags | _every(period)
+    found = measure(points)
+    _plot_transfers(manual, found)
+
     rows = [
         (
-            f"`{shape}`, {machine}",
-            n,
-            *(f"{v[name]:,.0f}" for name in ("transfersPerSample::training", *quantities["Transfers a sample"])),
-            *(f"{v[name]:.3f}" for name in quantities["Flops a byte"]),
+            f"`{name}`, {machine}",
+            period,
+            *_whole_numbers(
+                values, "transfersPerSample::training", "transfersPerSample::total", "studyTransfersPerSample"
+            ),
+            f"{values['flopsPerByte']:.3f}",
+            f"{values['studyFlopsPerByte']:.3f}",
         )
-        for (shape, machine, n), v in found.items()
-        if n in (17, 200)
+        for (name, machine, period), values in found.items()
+        if period in (SHORT_PERIOD, LONG_PERIOD)
     ]
-    manual.table(
-        PAGE,
-        "transfers",
-        ("", "n", "Training's transfers", "All transfers", "Study", "Flops a byte", "Study"),
-        rows,
+    columns = (
+        "Shape and caches",
+        "n",
+        "Transfers of training",
+        "All transfers",
+        "Estimated transfers",
+        "Flops per byte",
+        "Estimated flops per byte",
     )
+    manual.table(PAGE, "transfers", columns, rows)
 
-    def over_the_estimate(shape: str, machine: str) -> list[float]:
-        runs = (found[shape, machine, n] for n in (17, 200))
-        return sorted(run["transfersPerSample::total"] / run["studyTransfersPerSample"] for run in runs)
+    def measured_over_estimate(name: str, machine: str) -> list[float]:
+        runs = (found[name, machine, period] for period in (SHORT_PERIOD, LONG_PERIOD))
+        return [run["transfersPerSample::total"] / run["studyTransfersPerSample"] for run in runs]
 
-    plain = [ratio for shape in ("webspam", "news20") for ratio in over_the_estimate(shape, "no cache")]
-    cached = [1 / ratio for shape in ("news20", "webspam") for ratio in over_the_estimate(shape, "1 MiB caches")[::-1]]
-    manual.phrase(PAGE, "too low by {:.1f} to {:.1f} times on `webspam`, and by {:.1f} to {:.1f} on `news20`", *plain)
-    manual.phrase(
-        PAGE, "too high: by {:.0f} to {:.0f} times on `news20`, and by {:.0f} to {:.0f} on `webspam`", *cached
-    )
+    too_low = {name: sorted(measured_over_estimate(name, "no cache")) for name in SHAPES}
+    too_high = {name: sorted(1 / ratio for ratio in measured_over_estimate(name, "1 MiB caches")) for name in SHAPES}
+    template = "too low by {:.1f} to {:.1f} times on `webspam`, and by {:.1f} to {:.1f} times on `news20`"
+    manual.phrase(PAGE, template, *too_low["webspam"], *too_low["news20"])
+    template = "too high by {:.0f} to {:.0f} times on `news20`, and by {:.0f} to {:.0f} times on `webspam`"
+    manual.phrase(PAGE, template, *too_high["news20"], *too_high["webspam"])
+
+
+def _plot_transfers(manual: Manual, found: Mapping[tuple[str, str, int], Values]) -> None:
+    quantities = {  # The measured statistic, and Kogge's estimate of it.
+        "Transfers per sample": ("transfersPerSample::total", "studyTransfersPerSample"),
+        "Flops per byte": ("flopsPerByte", "studyFlopsPerByte"),
+    }
+    panels = []
+    for label, (measured, estimated) in quantities.items():
+        for name, shape in SHAPES.items():
+            curves = []
+            for colour, machine in enumerate(MACHINES):
+                runs = [found[name, machine, period] for period in shape.periods]
+                periods = [run["samplesPerToken"] for run in runs]
+                curves.append(Series(f"measured, {machine}", periods, [run[measured] for run in runs], colour=colour))
+                curves.append(
+                    Series(f"estimated, {machine}", periods, [run[estimated] for run in runs], "dashed", colour)
+                )
+            x = Axis(PERIOD_LABEL, log=True, ticks=shape.periods)
+            panels.append(Lines(curves, x, Axis(label, log=True), f"{name} shape"))
+    manual.plot("docs/studies/transfers.png", Chart(panels, (9, 5.6), columns=2))
+
+
+def _exchange_seconds(values: Values) -> float:
+    """Returns the mean time of one exchange, from the share of the clusters' time that the exchanges took."""
+    return values["stallFraction::exchange"] * CLUSTERS * values["simSeconds"] / values["tokens"]
 
 
 def tokens(manual: Manual) -> None:
-    ways: dict[str, dict[str, Any]] = {"exact, tree": {"token": "sparse"}}
-    ways |= {f"threshold, {way}": SPARSE | {"changes": way} for way in ("tree", "bits", "list")}
+    """Measures the first table of the section "Sparse against full"."""
+
+    def first_tokens(count: int, period: int) -> Flags:
+        return RING | {"dataset": "news20", "tau0": period, "tau1": period, "samples": count * period}
+
+    kinds: dict[str, Flags] = {"exact, tree": {"token": "sparse"}}
+    kinds |= {f"threshold, {marks}": SPARSE | {"changes": marks} for marks in ("tree", "bits", "list")}
+    periods = LONG_PERIOD, SHORT_PERIOD
     points = {
-        (name, n): RING | flags | {"tau0": n, "tau1": n, "samples": 16 * n}
-        for n in (200, 17)
-        for name, flags in ways.items()
+        f"{kind}, n = {period}": first_tokens(16, period) | flags for period in periods for kind, flags in kinds.items()
     }
-    points["full", 17] = RING | {"tau0": 17, "tau1": 17, "samples": 4 * 17}  # It costs the same for any n.
-    found = measure({key: flags | {"dataset": "news20"} for key, flags in points.items()})
-    labels = ["full" if name == "full" else f"{name}, n = {n}" for name, n in found]
+    points["full"] = first_tokens(4, SHORT_PERIOD)  # Every full token costs the same, whatever the period.
+    found = measure(points)
+
     words = {
-        part: [v[f"tokenWords::{part}"] / 1e6 for v in found.values()] for part in ("memory", "contexts", "posted")
+        part: [values[f"tokenWords::{part}"] / MILLION for values in found.values()]
+        for part in ("memory", "contexts", "posted")
     }
-    manual.plot(
-        "docs/studies/tokens.png",
-        Chart([Bars(labels, words, Axis("Millions of words a token"), stacked=True)], (7.5, 3.4)),
-    )
-    exchange = {key: v["stallFraction::exchange"] * 4 * v["simSeconds"] / v["tokens"] for key, v in found.items()}
+    bars = Bars(list(found), words, Axis("Millions of words per token"), stacked=True)
+    manual.plot("docs/studies/tokens.png", Chart([bars], (7.5, 3.4)))
     rows = [
         (
             label,
-            *(f"{v[name]:,.0f}" for name in ("visitedFeatures::total", "tokenWords::memory", "tokenWords::total")),
-            f"{1e3 * seconds:,.0f}",
+            *_whole_numbers(values, "visitedFeatures::total", "tokenWords::memory", "tokenWords::total"),
+            f"{MS_PER_SECOND * _exchange_seconds(values):,.0f}",
         )
-        for label, v, seconds in zip(labels, found.values(), exchange.values(), strict=True)
+        for label, values in found.items()
     ]
-    manual.table(
-        PAGE, "tokens", ("Token", "Features visited", "Words of memory", "With contexts and posts", "ms"), rows
-    )
-    gains = sorted(exchange["threshold, tree", n] / exchange["threshold, list", n] for n in (17, 200))
-    manual.phrase(PAGE, "{:.1f} to {:.1f} times as fast", *gains)
-    memory = {key: values["tokenWords::memory"] for key, values in found.items()}
-    fewer = all(memory["threshold, bits", n] < memory["threshold, tree", n] for n in (17, 200))
+    manual.table(PAGE, "tokens", ("Token", "Features visited", "Words of memory", "All words", "ms per exchange"), rows)
+
+    def tree_against(marks: str) -> list[tuple[Values, Values]]:
+        return [
+            (found[f"threshold, tree, n = {period}"], found[f"threshold, {marks}, n = {period}"]) for period in periods
+        ]
+
+    gains = sorted(_exchange_seconds(tree) / _exchange_seconds(listed) for tree, listed in tree_against("list"))
+    manual.phrase(PAGE, "the list is {:.1f} to {:.1f} times as fast", *gains)
+    fewer = all(bits["tokenWords::memory"] < tree["tokenWords::memory"] for tree, bits in tree_against("bits"))
     manual.claim(PAGE, "the flat bits move fewer words", fewer)
-    others = [values["tokenWords::total"] / values["tokenWords::memory"] - 1 for values in found.values()]
-    manual.phrase(PAGE, "contexts and posts are {:.0f} to {:.0f} times the memory's", min(others), max(others))
+    ratios = [values["tokenWords::total"] / values["tokenWords::memory"] - 1 for values in found.values()]
+    manual.phrase(PAGE, "posted operations move {:.0f} to {:.0f} times as many words", min(ratios), max(ratios))
 
 
 def hogwild(manual: Manual) -> None:
-    """The study's own loop, with one shared model."""
-    job = {"loop": "study", "samples": 400, "epochs": 1}
-    found = measure({shape: job | {"dataset": shape} for shape in ("covtype", "webspam", "rcv1", "news20")})
-    excess = (v["transfersPerSample::training"] / (8 * v["nonZerosPerSample"] + 9) - 1 for v in found.values())
-    manual.claim(PAGE, "Holds: exactly that", max(map(abs, excess)) < 1e-9)
-    shares, flops = ([values[name] for values in found.values()] for name in ("atomicShare", "flopsPerByte"))
-    manual.phrase(PAGE, "and {:.0%} to {:.0%} on four shapes", min(shares), max(shares))
-    manual.phrase(PAGE, "It does {:.3f} to {:.3f}. The study counts", min(flops), max(flops))
+    """Checks Kogge's estimates for HogWild!, by running the loop that they describe on one shared model."""
+    job: Flags = {"loop": "study", "samples": 400, "epochs": 1}
+    runs = measure({shape: job | {"dataset": shape} for shape in ("covtype", "webspam", "rcv1", "news20")}).values()
+    errors = [run["transfersPerSample::training"] / (8 * run["nonZerosPerSample"] + 9) - 1 for run in runs]
+    manual.claim(PAGE, "Holds | The count is exact", max(map(abs, errors)) < 1e-9)
+    shares = [run["atomicShare"] for run in runs]
+    manual.phrase(PAGE, "atomics make {:.0%} to {:.0%} of the transfers on four shapes", min(shares), max(shares))
+    flops = [run["flopsPerByte"] for run in runs]
+    manual.phrase(PAGE, "It does {:.3f} to {:.3f} flops per byte", min(flops), max(flops))
 
 
 def whole_epoch(manual: Manual) -> None:
-    """Tokens over all of the news20 shape. A full token's cost is constant, so its run is shorter."""
-    job = {"nodelets": 64, "dataset": "news20", "algorithm": "hogwild++", "clusters": 8, "epochs": 1}
-    ways: dict[str, dict[str, Any]] = {
+    """Measures the section "A whole epoch", in which each sparse run takes some ten minutes."""
+    job: Flags = {"nodelets": 64, "dataset": "news20", "algorithm": "hogwild++", "clusters": 8, "epochs": 1}
+    kinds: dict[str, Flags] = {
         "--token sparse --tau1 17 --threshold 1e-4": SPARSE | {"tau1": 17},
         "--token sparse": {"token": "sparse"},
-        "--token full --samples 1600": {"token": "full", "samples": 1600},
+        "--token full --samples 1600": {"token": "full", "samples": 1600},  # Every full token costs the same.
     }
-    found = measure({typed: job | flags for typed, flags in ways.items()})
-    names = "tokens", "changedFeatures", "visitedFeatures::total", "tokenWords::memory", "tokenWords::total"
-    columns = "Further flags", "Tokens", "F\u2033", "Features visited", "Words of memory", "With contexts and posts"
-    rows = [(f"`{typed}`", *(f"{values[name]:,.0f}" for name in names)) for typed, values in found.items()]
-    manual.table(PAGE, "whole epoch", columns, rows)
-    frequent, usual, full = found.values()
+    found = measure({typed: job | flags for typed, flags in kinds.items()})
     words = "tokenWords::memory", "tokenWords::total"
-    savings = (full[name] / frequent[name] for name in words)
+    statistics = "tokens", "changedFeatures", "visitedFeatures::total", *words
+    columns = "Further flags", "Tokens in the run", F2, "Features visited", "Words of memory", "All words"
+    rows = [(f"`{typed}`", *_whole_numbers(values, *statistics)) for typed, values in found.items()]
+    manual.table(PAGE, "whole epoch", columns, rows)
+
+    frequent, default, full = found.values()
+    savings = [full[name] / frequent[name] for name in words]
     manual.phrase(PAGE, "moves {:.1f} times fewer words of memory than a full one, and {:.1f} times fewer", *savings)
-    manual.claim(PAGE, "At the defaults, the full token wins", all(usual[name] > full[name] for name in words))
-    manual.phrase(PAGE, "a sparse one moves {:.0%} to {:.0%} more", *sorted(usual[n] / full[n] - 1 for n in words))
-    visits = usual["visitedFeatures::total"] / usual["changedFeatures"]
-    manual.phrase(PAGE, "a token visits {:.0f} times F\u2033", visits)
+    manual.claim(PAGE, "At the defaults, the full token wins", all(default[name] > full[name] for name in words))
+    excesses = sorted(default[name] / full[name] - 1 for name in words)
+    manual.phrase(PAGE, "a sparse one moves {:.0%} to {:.0%} more", *excesses)
+    visits = default["visitedFeatures::total"] / default["changedFeatures"]
+    manual.phrase(PAGE, f"a token visits {{:.0f}} times {F2}", visits)
 
 
 def run(manual: Manual) -> None:
-    for part in (hogwild, tokens, transfers, time_to_target, changed_features):
-        part(manual)
+    """Measures the page, except for its last table."""
+    hogwild(manual)
+    tokens(manual)
+    transfers(manual)
+    time_to_target(manual)
+    changed_features(manual)  # It goes last, because it ends the study if other people's data is absent.

@@ -1,4 +1,4 @@
-"""emu-chick against the hardware and against its vendor's simulator."""
+"""Compares emu-chick with the real Emu Chick, and with its vendor's simulator."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,134 +10,206 @@ from tools.measuring import measure
 from tools.validation.common import MEASUREMENTS, errors_of, fitted_values, print_table
 
 PAGE = "docs/validation.md"
-MEAN_BOUND, WORST_BOUND, RATIO_BOUND = 0.10, 0.25, 0.30
-CURVES = [  # A title, what its points have in common, and the flag along it with its values.
-    ("STREAM, 1 nodelet", {"workload": "stream", "nodelets": "1"}, "threads", (1, 2, 4, 8, 12, 16, 20, 24, 32, 48, 64)),
-    ("STREAM, 8 nodelets", {"workload": "stream", "nodelets": "8"}, "threads", (8, 16, 32, 64, 128, 192, 256, 512)),
-    ("Ping-pong", {"workload": "pingpong"}, "threads", (1, 2, 4, 8, 12, 16, 24, 32, 64)),
-    ("Pointer chasing, 256 threads", {"workload": "chase", "threads": "256"}, "block", (1, 2, 4, 16, 64, 256)),
-    ("Pointer chasing, blocks of 64", {"workload": "chase", "block": "64"}, "threads", (8, 32, 64, 128, 256, 512)),
+MEAN_BOUND = 0.10  # The validation fails if the fitted points' errors exceed these two,
+WORST_BOUND = 0.25
+RATIO_BOUND = 0.30  # or if the error of a ratio between SpMV's layouts exceeds this.
+
+
+class Curve(NamedTuple):
+    """One panel of the plot: the points that have the `common` flags, drawn over the `values` of one more `flag`."""
+
+    title: str
+    common: dict[str, str]
+    flag: str
+    values: tuple[int, ...]
+
+
+class FittedParameter(NamedTuple):
+    """How the manual's table describes a fitted parameter."""
+
+    decided_by: str  # The measurements that decide the value.
+    note: str = ""  # What follows the parameter's name.
+
+
+CURVES = [
+    Curve(
+        "STREAM, 1 nodelet",
+        {"workload": "stream", "nodelets": "1"},
+        "threads",
+        (1, 2, 4, 8, 12, 16, 20, 24, 32, 48, 64),
+    ),
+    Curve(
+        "STREAM, 8 nodelets", {"workload": "stream", "nodelets": "8"}, "threads", (8, 16, 32, 64, 128, 192, 256, 512)
+    ),
+    Curve("Ping-pong", {"workload": "pingpong"}, "threads", (1, 2, 4, 8, 12, 16, 24, 32, 64)),
+    Curve("Pointer chasing, 256 threads", {"workload": "chase", "threads": "256"}, "block", (1, 2, 4, 16, 64, 256)),
+    Curve("Pointer chasing, blocks of 64", {"workload": "chase", "block": "64"}, "threads", (8, 32, 64, 128, 256, 512)),
 ]
-SET_BY = {  # For each fitted value, the measurements that decide it.
-    "latency": "The memory's; lightly loaded pointer chasing",
-    "write_latency": "STREAM with few threads",
-    "read_interval": "Saturated pointer chasing",
-    "write_interval": "Saturated STREAM",
-    "context_interval": "In cycles, as is the next; saturated ping-pong, with 4 live registers",
-    "register_interval": "That, and pointer chasing in blocks of 1, with 5 live registers",
-    "port_latency": "Ping-pong with few threads",
+FITTED_PARAMETERS = {
+    "latency": FittedParameter("Lightly loaded pointer chasing", " of the memory"),
+    "write_latency": FittedParameter("STREAM with few threads"),
+    "read_interval": FittedParameter("Saturated pointer chasing"),
+    "write_interval": FittedParameter("Saturated STREAM"),
+    "context_interval": FittedParameter("Saturated ping-pong, which has 4 live registers", " (cycles)"),
+    "register_interval": FittedParameter(
+        "Saturated ping-pong, and pointer chasing in blocks of 1, which has 5 live registers", " (cycles)"
+    ),
+    "port_latency": FittedParameter("Ping-pong with few threads"),
 }
 
 
 class Point(NamedTuple):
+    """A measurement of the hardware, with archsim's result for the same benchmark."""
+
     measured: Measurement
     simulated: float  # In the measurement's unit.
 
     @property
     def error(self) -> float:
+        """The relative error of the simulated value."""
         return self.simulated / self.measured.value - 1
 
     def has(self, **wanted: str) -> bool:
+        """Returns whether the benchmark has all these flags. `workload` counts as a flag."""
         return wanted.items() <= {"workload": self.measured.workload, **self.measured.flags}.items()
 
 
 def simulate(measurements: Sequence[Measurement]) -> list[Point]:
-    found = measure({n: {"workload": each.workload, **each.flags} for n, each in enumerate(measurements)})
-    return [Point(each, found[n][UNITS[each.unit][0]] / UNITS[each.unit][1]) for n, each in enumerate(measurements)]
+    """Runs the benchmark of each measurement on emu-chick."""
+    found = measure({number: {"workload": each.workload, **each.flags} for number, each in enumerate(measurements)})
+    points = []
+    for measurement, values in zip(measurements, found.values(), strict=True):
+        statistic, scale = UNITS[measurement.unit]
+        points.append(Point(measurement, values[statistic] / scale))
+    return points
 
 
 def run(manual: Manual) -> None:
-    first, more = (simulate(read_measurements(MEASUREMENTS / name)) for name in ("emu_chick.csv", "emu_chick_more.csv"))
+    """Prints every point, and writes the Chick's errors, fitted values and plot into the README and the manual."""
+    first = simulate(read_measurements(MEASUREMENTS / "emu_chick.csv"))
+    more = simulate(read_measurements(MEASUREMENTS / "emu_chick_more.csv"))
     fitted = [point for point in first if not point.has(workload="spmv")]
-    spmv = [point for point in first if point.has(workload="spmv")]
-    left_out = [*spmv, *more]
+    layouts = [point for point in first if point.has(workload="spmv")]
+    left_out = [*layouts, *more]
     print_table(
         ("Workload", "Flags", "Unit", "Hardware", "Simulated", "Error", "Fitted"),
-        (
-            (m.workload, _flags(m), m.unit, f"{m.value:g}", f"{point.simulated:.4g}", f"{point.error:+.1%}", answer)
-            for points, answer in ((fitted, "yes"), (left_out, "no"))
-            for point in points
-            for m in [point.measured]
-        ),
+        [*((*_cells(point), "yes") for point in fitted), *((*_cells(point), "no") for point in left_out)],
     )
-    own, others = (errors_of(point.error for point in points) for points in (fitted, left_out))
-    print(f"Fitted: {own}\nLeft out of the fit: {others}")
-    manual.require(own.mean <= MEAN_BOUND and own.worst <= WORST_BOUND, f"the Chick's errors are too large: {own}")
-    manual.phrase("README.md", "(docs/validation.md) | {} | {:.1%} | {:.1%} | {} | {:.1%} | {:.1%} |", *own, *others)
+    _write_errors(manual, fitted, left_out)
+    _write_vendors_errors(manual, fitted)
+    _write_layout_ratios(manual, layouts)
+    _write_spawning_ratios(manual, [*first, *more])
+    _write_fitted_values(manual)
+    panels = [*(_curve_panel(curve, fitted) for curve in CURVES), _layout_panel(layouts)]
+    manual.plot("docs/chick.png", Chart(panels, (10, 5.6), columns=3))
 
-    groups = {
-        "STREAM, ping-pong and pointer chasing": ("yes", fitted),
-        "STREAM on one nodelet, with recursive spawning": ("no", [p for p in more if p.has(spawn="recursive")]),
-        "STREAM on eight, with all threads spawned on one": ("no", [p for p in more if p.has(spawn="serial")]),
-        "SpMV, on grids of 10 to 100": ("no", [p for p in left_out if p.has(workload="spmv")]),
+
+def _cells(point: Point) -> tuple[str, ...]:
+    measured = point.measured
+    flags = ", ".join(f"{name} {text}" for name, text in sorted(measured.flags.items()))
+    return (
+        measured.workload,
+        flags,
+        measured.unit,
+        f"{measured.value:g}",
+        f"{point.simulated:.4g}",
+        f"{point.error:+.1%}",
+    )
+
+
+def _write_errors(manual: Manual, fitted: Sequence[Point], left_out: Sequence[Point]) -> None:
+    in_fit = errors_of(point.error for point in fitted)
+    outside = errors_of(point.error for point in left_out)
+    print(f"Fitted: {in_fit}\nLeft out of the fit: {outside}")
+    within_bounds = in_fit.mean <= MEAN_BOUND and in_fit.worst <= WORST_BOUND
+    manual.require(within_bounds, f"the Chick's errors are too large: {in_fit}")
+    manual.phrase(
+        "README.md", "(docs/validation.md) | {} | {:.1%} | {:.1%} | {} | {:.1%} | {:.1%} |", *in_fit, *outside
+    )
+
+    unfitted_groups = {
+        "STREAM on one nodelet, with recursive spawning": {"spawn": "recursive"},
+        "STREAM on eight nodelets, with all threads spawned on one": {"spawn": "serial"},
+        "SpMV, on grids of 10 to 100 points per side": {"workload": "spmv"},
     }
-    manual.table(
-        PAGE,
-        "chick",
-        ("Rows", "Fitted", "Points", "Mean error", "Worst"),
-        ((name, answer, *errors_of(p.error for p in points).cells()) for name, (answer, points) in groups.items()),
-    )
-    manual.claim(PAGE, "archsim is too fast on every point that was left out", all(p.error > 0 for p in left_out))
-    vendor = [float(m.remarks["vendor_simulator"]) / m.value - 1 for m, _ in fitted if m.remarks]
+    rows = [("STREAM, ping-pong and pointer chasing", "yes", *in_fit.cells())]
+    for name, flags in unfitted_groups.items():
+        errors = errors_of(point.error for point in left_out if point.has(**flags))
+        rows.append((name, "no", *errors.cells()))
+    manual.table(PAGE, "chick", ("Benchmarks", "Fitted", "Points", "Mean error", "Worst error"), rows)
+    all_too_fast = all(point.error > 0 for point in left_out)
+    manual.claim(PAGE, "archsim is too fast on every point that was left out", all_too_fast)
+
+
+def _vendors_value(measurement: Measurement) -> float:
+    return float(measurement.remarks["vendor_simulator"])
+
+
+def _write_vendors_errors(manual: Manual, fitted: Sequence[Point]) -> None:
+    errors = [_vendors_value(measured) / measured.value - 1 for measured, _ in fitted if measured.remarks]
+    template = "for {} of the fitted points, and that simulator is off by {:.0%} to {:.0%}"
+    manual.phrase(PAGE, template, len(errors), min(errors), max(errors))
+
+
+def _write_layout_ratios(manual: Manual, layouts: Sequence[Point]) -> None:
+    """Writes the speed of each of SpMV's layouts relative to `local`, which is the first."""
+    local, *others = layouts
+    for point in others:
+        simulated = point.simulated / local.simulated
+        real = point.measured.value / local.measured.value
+        layout = point.measured.flags["layout"]
+        template = f"`{layout}` is {{:.2f}} times as fast as `local` in archsim, and {{:.2f}} times on"
+        manual.phrase(PAGE, template, simulated, real)
+        fault = f"SpMV's {layout} gains {simulated:.2f} times, not {real:.2f}"
+        manual.require(abs(simulated / real - 1) <= RATIO_BOUND, fault)
+
+
+def _write_spawning_ratios(manual: Manual, points: Sequence[Point]) -> None:
+    """Writes how much slower STREAM is when all its threads are spawned on one nodelet."""
+    stream = [point for point in points if point.has(nodelets="8", threads="64")]
+    serial = next(point for point in stream if point.has(spawn="serial"))
+    remote = next(point for point in stream if point.has(spawn="serial-remote"))
     manual.phrase(
         PAGE,
-        "On {} of the fitted points the vendor's simulator is off by {:.0%} to {:.0%}",
-        len(vendor),
-        min(vendor),
-        max(vendor),
-    )
-    _layouts(manual, spmv)
-    serial, remote = (
-        next(p for p in (*first, *more) if p.has(nodelets="8", threads="64", spawn=way))
-        for way in ("serial", "serial-remote")
-    )
-    manual.phrase(
-        PAGE,
-        "is {:.1f} times slower than spawning remotely on the hardware, and {:.2f} times here",
+        "is {:.1f} times slower than spawning remotely on the hardware, but only {:.2f} times slower in archsim",
         remote.measured.value / serial.measured.value,
         remote.simulated / serial.simulated,
     )
-    rows = ((f"`{key}`", value, SET_BY[key]) for key, value in fitted_values("emu-chick").items())
-    manual.table(PAGE, "fitted values", ("Fitted parameter", "Value", "What sets it"), rows)
-    manual.plot("docs/chick.png", _chart(fitted, spmv))
 
 
-def _flags(measurement: Measurement) -> str:
-    return ", ".join(f"{name} {text}" for name, text in sorted(measurement.flags.items()))
+def _write_fitted_values(manual: Manual) -> None:
+    rows = []
+    for name, value in fitted_values("emu-chick").items():
+        parameter = FITTED_PARAMETERS[name]
+        rows.append((f"`{name}`{parameter.note}", value, parameter.decided_by))
+    manual.table(PAGE, "fitted values", ("Fitted parameter", "Value", "Measurements that decide it"), rows)
 
 
-def _layouts(manual: Manual, spmv: Sequence[Point]) -> None:
-    local, *others = spmv
-    for point in others:
-        ours, real = point.simulated / local.simulated, point.measured.value / local.measured.value
-        layout = point.measured.flags["layout"]
-        manual.phrase(PAGE, f"`{layout}` is {{:.2f}} times as fast as `local` here, and {{:.2f}} times on", ours, real)
-        manual.require(abs(ours / real - 1) <= RATIO_BOUND, f"SpMV's {layout} gains {ours:.2f} times, not {real:.2f}")
+def _curve_panel(curve: Curve, fitted: Sequence[Point]) -> Lines:
+    """Simulates all of the curve's values, and plots them beside the hardware's and the vendor's points."""
+    hardware = [point.measured for point in fitted if point.has(**curve.common)]
+    vendor = [measured for measured in hardware if measured.remarks]
+    first = hardware[0]
+    simulated = simulate([first._replace(flags=first.flags | {curve.flag: str(value)}) for value in curve.values])
 
+    def positions(measurements: Sequence[Measurement]) -> list[int]:
+        return [int(measured.flags[curve.flag]) for measured in measurements]
 
-def _chart(fitted: Sequence[Point], spmv: Sequence[Point]) -> Chart:
-    panels = []
-    for title, common, flag, values in CURVES:
-        own = [point.measured for point in fitted if point.has(**common)]
-        dense = simulate([own[0]._replace(flags=own[0].flags | {flag: str(value)}) for value in values])
-        vendor = [each for each in own if each.remarks]
-        curves = [
-            Series("archsim", values, [point.simulated for point in dense], "line"),
-            Series("hardware", [int(m.flags[flag]) for m in own], [m.value for m in own], "marks", "black"),
-            Series(
-                "vendor's simulator",
-                [int(m.flags[flag]) for m in vendor],
-                [float(m.remarks["vendor_simulator"]) for m in vendor],
-                "marks",
-                1,
-            ),
-        ]
-        x = Axis(flag, log=True, ticks=[value for value in values if value.bit_count() == 1])
-        panels.append(Lines(curves, x, Axis(own[0].unit, limits=(0, None)), f"{title} (fitted)"))
-    layouts = [point.measured.flags["layout"] for point in spmv]
-    speeds = [
-        Series(None, layouts, [point.simulated / spmv[0].simulated for point in spmv], "bars"),
-        Series(None, layouts, [point.measured.value / spmv[0].measured.value for point in spmv], "marks", "black"),
+    series = [
+        Series("archsim", curve.values, [point.simulated for point in simulated], "line"),
+        Series("hardware", positions(hardware), [measured.value for measured in hardware], "marks", "black"),
+        Series("vendor's simulator", positions(vendor), [_vendors_value(each) for each in vendor], "marks", colour=1),
     ]
-    panels.append(Lines(speeds, Axis("layout"), Axis("speed over local"), "SpMV (not fitted)"))
-    return Chart(panels, (10, 5.6), columns=3)
+    powers_of_two = [value for value in curve.values if value.bit_count() == 1]
+    x = Axis(curve.flag, log=True, ticks=powers_of_two)
+    return Lines(series, x, Axis(first.unit, limits=(0, None)), f"{curve.title} (fitted)")
+
+
+def _layout_panel(layouts: Sequence[Point]) -> Lines:
+    local = layouts[0]
+    names = [point.measured.flags["layout"] for point in layouts]
+    speeds = [
+        Series(None, names, [point.simulated / local.simulated for point in layouts], "bars"),
+        Series(None, names, [point.measured.value / local.measured.value for point in layouts], "marks", "black"),
+    ]
+    return Lines(speeds, Axis("layout"), Axis("speed over local"), "SpMV (not fitted)")

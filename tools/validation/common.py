@@ -15,13 +15,14 @@ FITTED = re.compile(r"^( +(\w+): )([\d.]+)([\w/]*) *(?=# fitted$)", re.MULTILINE
 
 
 class Errors(NamedTuple):
-    """The sizes of some relative errors."""
+    """The number, the mean and the largest of some relative errors, ignoring their signs."""
 
     points: int
     mean: float
     worst: float
 
     def cells(self) -> tuple[int, str, str]:
+        """Returns the three figures as a table of the manual shows them."""
         return self.points, f"{self.mean:.1%}", f"{self.worst:.1%}"
 
     def __str__(self) -> str:
@@ -29,19 +30,22 @@ class Errors(NamedTuple):
 
 
 def errors_of(errors: Iterable[float]) -> Errors:
+    """Summarises relative errors, each of which is simulated / measured - 1."""
     sizes = [abs(error) for error in errors]
     return Errors(len(sizes), sum(sizes) / len(sizes), max(sizes))
 
 
 def read_rows(name: str) -> list[dict[str, str]]:
+    """Returns the rows of a CSV file in the folder of measurements."""
     return list(csv.DictReader((MEASUREMENTS / name).read_text().splitlines()))
 
 
 def fitted_values(preset: str) -> dict[str, str]:
-    """The values that the preset's file marks as fitted, by their keys."""
+    """Returns the values that the preset's file marks as fitted, by their keys."""
     text = (MACHINES.library / f"{preset}.yaml").read_text()
     return {key: number + unit for _, key, number, unit in FITTED.findall(text)}
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints a table in Markdown."""
     print("\n".join(table_lines(columns, rows)), flush=True)

@@ -1,4 +1,4 @@
-"""MemCtrl against DRAMsim3, on generated traces."""
+"""Compares the DRAM controller with DRAMsim3, on generated traces."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,14 +12,25 @@ from archsim.machines.channel import ChannelMachine
 from archsim.objects import Root, TracePlayer
 from archsim.runtime.instance import instantiate
 from tools.manual import Manual
+from tools.units import BYTES_PER_GB, PS_PER_NS
 from tools.validation.common import errors_of, print_table, read_rows
 
 PAGE = "docs/memory.md"
-REQUESTS, LINE_BYTES = 50_000, 64
-MEAN_BOUND, WORST_BOUND = 0.1, 0.2
+REQUESTS = 50_000
+LINE_BYTES = 64
+MEAN_BOUND = 0.1  # The validation fails if the errors exceed these two.
+WORST_BOUND = 0.2
+
+RANDOM_SPAN = 2**30  # Bytes that the patterns random and mixed cover.
+HOT_SPAN = 192 * 2**10  # Bytes that four in five of hot_set's requests cover,
+COLD_SPAN = 64 * 2**20  # and bytes that the others cover.
+ROW_STRIDE = 2**18  # Bytes from one row of a bank to the bank's next row.
+ONE_BANK_ROWS = 4096
 
 
 class Point(NamedTuple):
+    """One run's bandwidth and mean read latency, beside DRAMsim3's."""
+
     pattern: str
     outstanding: int
     bandwidth: float  # GB/s
@@ -29,22 +40,25 @@ class Point(NamedTuple):
 
     @property
     def error(self) -> float:
+        """The relative error of the bandwidth."""
         return self.bandwidth / self.reference_bandwidth - 1
 
 
 def make_trace(pattern: str, path: Path, requests: int = REQUESTS) -> Path:
     """Writes the requests that DRAMsim3 was given, in gem5's text format. `hot_set` is only for tools/bench."""
     number = np.arange(requests, dtype=np.uint64)
-    draw = words(0, requests)
+    draw = words(0, requests)  # Different bits of a draw pick a request's line and its command.
+    line_draw = draw >> np.uint64(16)
     never = np.zeros(requests, bool)
-    anywhere = (draw >> np.uint64(16)) % np.uint64(2**30 // LINE_BYTES)
-    hot_span = np.where(draw % np.uint64(5), 192 * 2**10, 64 * 2**20).astype(np.uint64) // np.uint64(LINE_BYTES)
+    anywhere = line_draw % np.uint64(RANDOM_SPAN // LINE_BYTES)
+    is_hot = draw % np.uint64(5) != 0
+    span_lines = np.where(is_hot, HOT_SPAN // LINE_BYTES, COLD_SPAN // LINE_BYTES).astype(np.uint64)
     lines, writes = {
         "linear": (number, never),
         "random": (anywhere, never),
         "mixed": (anywhere, draw % np.uint64(3) == 0),
-        "one_bank": (number % np.uint64(4096) * np.uint64(2**18 // LINE_BYTES), never),
-        "hot_set": ((draw >> np.uint64(16)) % hot_span, (draw >> np.uint64(8)) % np.uint64(4) == 0),
+        "one_bank": (number % np.uint64(ONE_BANK_ROWS) * np.uint64(ROW_STRIDE // LINE_BYTES), never),
+        "hot_set": (line_draw % span_lines, (draw >> np.uint64(8)) % np.uint64(4) == 0),
     }[pattern]
     with path.open("w") as file:
         for line, is_write in zip(lines.tolist(), writes.tolist(), strict=True):
@@ -53,9 +67,11 @@ def make_trace(pattern: str, path: Path, requests: int = REQUESTS) -> Path:
 
 
 def points() -> Iterator[Point]:
+    """Simulates each row of dram.csv."""
     with tempfile.TemporaryDirectory() as folder:
         for row in read_rows("dram.csv"):
-            trace, outstanding = Path(folder) / row["pattern"], int(row["outstanding"])
+            trace = Path(folder) / row["pattern"]
+            outstanding = int(row["outstanding"])
             if not trace.exists():
                 make_trace(row["pattern"], trace)
             system = ChannelMachine().build(TracePlayer(trace=trace, outstanding=outstanding))
@@ -64,20 +80,28 @@ def points() -> Iterator[Point]:
             instance = instantiate(root=Root(system=system))
             instance.simulate()
             values = instance.stats()
-            bandwidth, latency = values["system.player.bandwidth"] / 1e9, values["system.player.avgReadLatency"] / 1e3
             yield Point(
-                row["pattern"],
-                outstanding,
-                bandwidth,
-                float(row["bandwidth_gb_s"]),
-                latency,
-                float(row["read_latency_ns"]),
+                pattern=row["pattern"],
+                outstanding=outstanding,
+                bandwidth=values["system.player.bandwidth"] / BYTES_PER_GB,
+                reference_bandwidth=float(row["bandwidth_gb_s"]),
+                latency=values["system.player.avgReadLatency"] / PS_PER_NS,
+                reference_latency=float(row["read_latency_ns"]),
             )
 
 
 def run(manual: Manual) -> None:
+    """Writes the comparison's table and errors into the page on memory."""
     found = list(points())
-    columns = "Pattern", "Outstanding", "GB/s", "DRAMsim3", "Error", "Read latency, ns", "DRAMsim3"
+    columns = (
+        "Pattern",
+        "Requests outstanding",
+        "archsim, GB/s",
+        "DRAMsim3, GB/s",
+        "Error",
+        "archsim's read latency, ns",
+        "DRAMsim3's read latency, ns",
+    )
     rows = [
         (
             f"`{point.pattern}`",
@@ -95,5 +119,8 @@ def run(manual: Manual) -> None:
     print(f"Error of the bandwidth, with nothing fitted: {errors}")
     manual.require(errors.mean <= MEAN_BOUND and errors.worst <= WORST_BOUND, f"DRAM's errors are too large: {errors}")
     manual.table(PAGE, "dramsim3", columns, rows)
-    manual.phrase(PAGE, "Error of the bandwidth: mean {:.1%}, worst {:.1%}", errors.mean, errors.worst)
-    manual.claim(PAGE, "It is furthest off on `mixed`", max(found, key=lambda p: abs(p.error)).pattern == "mixed")
+    manual.phrase(
+        PAGE, "The bandwidth's mean error is {:.1%}, and its worst error is {:.1%}", errors.mean, errors.worst
+    )
+    worst = max(found, key=lambda point: abs(point.error))
+    manual.claim(PAGE, "The error is largest on `mixed`", worst.pattern == "mixed")

@@ -1,41 +1,67 @@
-"""The planner against PipeDream's own optimiser."""
+"""Compares the pipeline planner with PipeDream's own optimiser."""
+
+from collections.abc import Mapping
 
 from tools.manual import Manual
-from tools.measuring import measure
+from tools.measuring import Values, measure
+from tools.units import BYTES_PER_GB, MS_PER_SECOND
 from tools.validation.common import print_table, read_rows
 
-EQUAL, BOUND = 1e-6, 0.01
+TOLERANCE = 1e-6  # The relative difference up to which two plans count as equally fast.
+MAX_GAIN = 0.01  # A plan that beats PipeDream's by more than this suggests that the two formulas differ.
+COLUMNS = (
+    "Model",
+    "GPUs",
+    "GB/s",
+    "Planned, ms",
+    "PipeDream's plan, ms",
+    "Error",
+    "Replicas",
+    "PipeDream's replicas",
+    "Simulated, ms",
+)
 
 
 def run(manual: Manual) -> None:
-    rows = read_rows("pipedream_optimizer.csv")
+    """Plans each job of pipedream_optimizer.csv, and writes into the manual how many plans equal PipeDream's."""
+    jobs = read_rows("pipedream_optimizer.csv")
     found = measure(
         {
             number: {
                 "machine": "star",
                 "workload": "pipeline",
-                "nodes": row["machines"],
-                "bandwidth": f"{row['bytes_per_second']}B/s",
-                "profile": manual.data_file(f"pipedream/{row['model']}.txt"),
+                "nodes": job["machines"],
+                "bandwidth": f"{job['bytes_per_second']}B/s",
+                "profile": manual.data_file(f"pipedream/{job['model']}.txt"),
             }
-            for number, row in enumerate(rows)
+            for number, job in enumerate(jobs)
         }
     )
-    errors, lines = [], []
-    for row, values in zip(rows, found.values(), strict=True):
-        planned, theirs = values["plannedBottleneck"], float(row["bottleneck_s"])
-        errors.append(planned / theirs - 1)
-        replicas = "-".join(str(count) for name, count in values.items() if name.startswith("stageReplicas"))
-        job = row["model"], row["machines"], int(row["bytes_per_second"]) / 1e9
-        times = f"{planned * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{errors[-1]:+.2%}"
-        lines.append((*job, *times, replicas, row["replicas"], f"{values['iterationTime'] * 1e3:.2f}"))
-    plans = "Planned, ms", "PipeDream's", "Error", "Replicas", "PipeDream's"
-    print_table(("Model", "GPUs", "GB/s", *plans, "Simulated, ms"), lines)
-    manual.require(max(errors) <= EQUAL and min(errors) >= -BOUND, "a plan is worse than PipeDream's, or 1% better")
-    manual.phrase(
-        "docs/training.md",
-        "With nothing fitted, it equals {} of {} results of PipeDream's own optimiser, and is up to {:.1%} better",
-        sum(abs(error) <= EQUAL for error in errors),
-        len(errors),
-        -min(errors),
+    results = list(zip(jobs, found.values(), strict=True))
+    print_table(COLUMNS, [_cells(job, values) for job, values in results])
+    errors = [_error(job, values) for job, values in results]
+    manual.require(
+        max(errors) <= TOLERANCE and min(errors) >= -MAX_GAIN, "a plan is worse than PipeDream's, or 1% better"
+    )
+    equal = [error for error in errors if abs(error) <= TOLERANCE]
+    template = "With nothing fitted, the planner equals {} of that optimiser's {} results, and is up to {:.1%} better"
+    manual.phrase("docs/training.md", template, len(equal), len(errors), -min(errors))
+
+
+def _error(job: Mapping[str, str], values: Values) -> float:
+    """Returns the relative difference between the planned time of the slowest stage and PipeDream's."""
+    return values["plannedBottleneck"] / float(job["bottleneck_s"]) - 1
+
+
+def _cells(job: Mapping[str, str], values: Values) -> tuple[object, ...]:
+    return (
+        job["model"],
+        job["machines"],
+        int(job["bytes_per_second"]) / BYTES_PER_GB,
+        f"{values['plannedBottleneck'] * MS_PER_SECOND:.2f}",
+        f"{float(job['bottleneck_s']) * MS_PER_SECOND:.2f}",
+        f"{_error(job, values):+.2%}",
+        "-".join(str(count) for name, count in values.items() if name.startswith("stageReplicas")),
+        job["replicas"],
+        f"{values['iterationTime'] * MS_PER_SECOND:.2f}",
     )
