@@ -149,7 +149,8 @@ def _quote_training(manual: Manual, found: Mapping[Training, Values]) -> None:
 def speed_ups(manual: Manual) -> None:
     """Measures the section "The published speed-ups".
 
-    It compares the times at which the second epoch ends, since those include warm caches and no last lap of the token.
+    It compares the times at which the second epoch ends. HogWild++ runs on past that, so its time does not include
+    the token's last lap.
     """
     jobs: dict[str, Flags] = {
         shape: {"machine": "xeon", "dataset": shape, "samples": each.samples} for shape, each in PUBLISHED.items()
