@@ -7,40 +7,47 @@ from hypothesis import strategies as st
 
 from archsim.program import Array, kernel, phase
 from archsim.workloads.svm.ring import layout
-from archsim.workloads.svm.ring.exchange import ByList, ByTree, Exchange, Full, Pair
-from archsim.workloads.svm.ring.marks import List, Marks, Tree
+from archsim.workloads.svm.ring.exchange import NO_THRESHOLD, Exchange, FullExchange, ModelPair
+from archsim.workloads.svm.ring.marks import MarkList, Marks, MarkTree
+from archsim.workloads.svm.ring.sparse import ListExchange, TreeExchange
 from tests.helpers import Program, build
 
-MIX, RATE = 0.8025, 0.61
+MIX = 0.8025
+BETA_GAMMA = 0.61
 WAYS = ["full", "tree", "list", "bits"]
 EDGES = [0, 1, 62, 63, 64, 65, 127, 128, 4095, 4096, 4097, 8191, 8192, 262_143, 262_144, 262_145]
 
 
 @kernel
-def once(exchange: Exchange, changed: Marks, theirs: Marks, own: Array[int], others: Array[int], threads: int) -> None:
+def mark_and_exchange(
+    exchange: Exchange, changed: Marks, theirs: Marks, own: Array[int], others: Array[int], threads: int
+) -> None:
     for k in range(len(own)):
         changed.mark(own[k])
     for k in range(len(others)):
         theirs.mark(others[k])
     phase("token")
-    exchange.exchange(RATE, threads)
+    exchange.exchange(BETA_GAMMA, threads)
 
 
 def marked(marks):
-    """What a record of change holds. A tree's levels must agree."""
-    if isinstance(marks, List):
+    """Returns the features that a set of marks holds, and checks that a tree's levels agree."""
+    if isinstance(marks, MarkList):
         entries = marks.entries.values[: marks.length[0]].tolist()
         assert sorted(entries) == np.flatnonzero(marks.seen.values).tolist()
         return set(entries)
     bits = np.unpackbits(marks.words.values.view(np.uint8), bitorder="little")
-    assert np.flatnonzero(bits[: 64 * marks.leaves]).tolist() == (np.flatnonzero(marks.words.values[1:])).tolist() * (
-        marks.leaves > 0
-    )
-    return set(np.flatnonzero(bits[64 * marks.leaves :]).tolist())
+    upper_bits, leaf_bits = np.split(bits, [64 * marks.leaf_level])
+    if marks.leaf_level:  # Bit b of the upper levels stands for the word b + 1.
+        assert np.flatnonzero(upper_bits).tolist() == np.flatnonzero(marks.words.values[1:]).tolist()
+    return set(np.flatnonzero(leaf_bits).tolist())
 
 
-def check(way, features, own, others, threads=3, threshold=-1.0):
-    own, others, draw = sorted(own), sorted(others), np.random.default_rng(0)
+def check(way, features, own, others, threads=3, threshold=NO_THRESHOLD):
+    """Runs one exchange after the holder has changed `own` and the next cluster `others`, and checks the outcome."""
+    own = sorted(own)
+    others = sorted(others)
+    draw = np.random.default_rng(0)
     s = draw.normal(size=features)
     w, v = s.copy(), s.copy()
     w[own] += draw.normal(size=len(own))
@@ -49,21 +56,24 @@ def check(way, features, own, others, threads=3, threshold=-1.0):
 
     def arguments(memory):
         here, there = range(2), range(2, 5)
-        pair = Pair(memory.striped(w, here), memory.striped(s, here), memory.striped(v, there), MIX, threshold)
+        pair = ModelPair(memory.striped(w, here), memory.striped(s, here), memory.striped(v, there), MIX, threshold)
         changed, fresh, theirs = (
-            layout.new_marks(memory, way, features, places, lambda values, p=places: memory.striped(values, p))
+            layout.allocate_marks(memory, way, features, places, lambda values, p=places: memory.striped(values, p))
             for places in (here, here, there)
         )
-        cuts = memory.local(layout.cuts(np.ones(features), threads))
+        cuts = memory.local(layout.balanced_cuts(np.ones(features), threads))
         marks = changed, theirs, fresh
-        exchange = (
-            Full(pair) if way == "full" else ByList(pair, *marks) if way == "list" else ByTree(pair, *marks, cuts)
-        )
+        if way == "full":
+            exchange = FullExchange(pair)
+        elif way == "list":
+            exchange = ListExchange(pair, *marks)
+        else:
+            exchange = TreeExchange(pair, *marks, cuts)
         made.update(pair=pair, marks=marks)
         return exchange, changed, theirs, memory.local(np.array(own, int)), memory.local(np.array(others, int)), threads
 
-    build(Program(once, arguments), 5, machine="emu-chick").simulate()
-    dx = RATE * (w - s)
+    build(Program(mark_and_exchange, arguments), 5, machine="emu-chick").simulate()
+    dx = BETA_GAMMA * (w - s)
     expected = MIX * v + (1 - MIX) * s + dx
     for array, values in zip(made["pair"][:3], (expected, expected, v + dx), strict=True):
         assert np.abs(array.values - values).max() <= 1e-12
@@ -91,14 +101,14 @@ def test_features_at_the_edges_of_words_and_levels(way, threads):
 @given(
     *[st.sets(st.sampled_from(EDGES[:-3]) | st.integers(0, 8192))] * 2,
     st.integers(1, 200),
-    st.sampled_from([-1.0, 0.5]),
+    st.sampled_from([NO_THRESHOLD, 0.5]),
 )
 def test_any_changes_with_and_without_a_threshold(way, own, others, threads, threshold):
     check(way, 8193, own, others, threads, threshold)
 
 
 def test_the_tree_finds_every_next_mark_in_plain_python_too():
-    tree = Tree([0] * (4161 + 4097), 4161)
+    tree = MarkTree([0] * (4161 + 4097), 4161)
     for i in EDGES:
         tree.mark(i)
     assert [tree.next_marked(i + 1, 262_200) for i in [-1, *EDGES]] == [*EDGES, 262_200]

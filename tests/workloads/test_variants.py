@@ -14,8 +14,10 @@ from archsim.machines.catalog import MACHINES
 from archsim.objects import Root, Svm
 from archsim.stats import read_stats
 from archsim.stats.kinds import Window
-from archsim.workloads.svm.ring import cluster, layout
-from archsim.workloads.svm.traffic import SIDES, Traffic
+from archsim.workloads.svm import study
+from archsim.workloads.svm.ring import cluster, events, layout
+from archsim.workloads.svm.traffic import Traffic
+from archsim.workloads.svm.traffic_table import COLUMNS
 from tests.helpers import build, shared_data
 
 RING = {"algorithm": "hogwild++"}
@@ -111,7 +113,7 @@ def test_minibatch_equals_numpy_on_the_same_batches(threads, batch):
                 entries = slice(*arrays["data.start"][sample : sample + 2])
                 y, i, z = arrays["data.label"][sample], arrays["data.feature"][entries], arrays["data.value"][entries]
                 gradient = (y * (before[i] @ z) < 1) * y * z - before[i] * arrays["model.model.shrink"][i]
-                w[i] += svm._settings.step * 0.8**epoch * gradient
+                w[i] += svm.settings_used.step * 0.8**epoch * gradient
     assert svm.weights() == pytest.approx(w, abs=1e-12)
 
 
@@ -151,8 +153,9 @@ class Logged(Svm):
     def notified(self, value):
         super().notified(value)
         self._running_most = max(self._running_most, *self._ring["running"])
-        if value % cluster.NEWS == cluster.EXCHANGE_STARTED:
-            number = value // cluster.NEWS
+        event = events.unpack_event(value)
+        if event.kind == events.EXCHANGE_STARTED:
+            number = event.cluster
             self._log.append((number, self._ring["exchanged_at"][number], self._ring["running"][number]))
 
 
@@ -166,7 +169,7 @@ def test_the_token_goes_round_within_its_bounds(tau0, tau1, threads):
     for number in range(3):
         drawn = [0, *(tickets for own, tickets, _ in svm._log if own == number)]
         turns = [n for n in np.diff(drawn) if n]
-        assert drawn[-1] == 2 * len(svm._setup.witness._shards[number])
+        assert drawn[-1] == 2 * len(svm._training_program.observer._shards[number])
         assert min(turns[:-1]) >= tau0
         assert max(turns) <= (tau1 or 400)
     values = instance.stats()
@@ -180,31 +183,32 @@ def test_a_ring_whose_clusters_train_only_as_holder_equals_numpy(flags):
     svm = Svm(**SMALL | flags | {"clusters": 3, "threads": 3, "tau0": 9, "tau1": 9, "samples": 60})
     instance = build(svm, 4)
     instance.simulate()
-    data, shards, controls = svm._training, svm._setup.witness._shards, svm._setup.witness._controls
-    degree, (beta, mix) = np.bincount(data.index, minlength=data.features), layout.beta_and_lambda(3)
-    w, s, drawn, changed, rested, holder = (
-        np.zeros((3, data.features)),
-        np.zeros((3, data.features)),
-        [0] * 3,
-        [],
-        0,
-        -1,
-    )
-    while rested < 3:
+    data = svm.training_set
+    shards = svm._training_program.observer._shards
+    controls = svm._training_program.observer._controls
+    degree = np.bincount(data.index, minlength=data.features)
+    beta, mix = layout.beta_and_lambda(3)
+    w = np.zeros((3, data.features))
+    s = np.zeros((3, data.features))
+    drawn = [0] * 3
+    changed = []
+    finished = 0
+    holder = -1
+    while finished < 3:
         holder = (holder + 1) % 3
         size, touched = len(shards[holder]), set()
         for ticket in range(drawn[holder], min(drawn[holder] + 9, 2 * size)):
             epoch, drawn[holder] = ticket // size, ticket + 1
             row = shards[holder][(ticket + 1) * controls[holder][cluster.STRIDES + epoch] % size]
             i, z = (a[data.start[row] : data.start[row + 1]] for a in (data.index, data.value))
-            pull = (data.label[row] * (w[holder, i] @ z) < 1) * data.label[row]
-            w[holder, i] += svm._settings.step * 0.8 ** (epoch / 3) * (pull * z - w[holder, i] / degree[i])
+            coefficient = (data.label[row] * (w[holder, i] @ z) < 1) * data.label[row]
+            w[holder, i] += svm.settings_used.step * 0.8 ** (epoch / 3) * (coefficient * z - w[holder, i] / degree[i])
             touched |= set(i.tolist())
         dx, v = beta * 0.8 ** (min(drawn[holder] // size, 1) / 3) * (w[holder] - s[holder]), w[(holder + 1) % 3]
         w[holder] = s[holder] = mix * v + (1 - mix) * s[holder] + dx
         v += dx
         changed.append(len(touched))
-        rested = rested + 1 if drawn[holder] == 2 * size else 0
+        finished = finished + 1 if drawn[holder] == 2 * size else 0
     assert svm.weights() == pytest.approx(w[holder], abs=1e-12)
     assert instance.stats()["system.workload.changedFeatures"] == pytest.approx(np.mean(changed))
     assert instance.stats()["system.workload.neighbourChangedFeatures"] == 0
@@ -241,7 +245,7 @@ def test_stalls_and_periods_are_right_in_any_window():
         stalled += v["system.workload.stallFraction::total"] * v["simTicks"]
     whole = run(**SPARSE, nodelets=4, clusters=3, tau1=17)
     assert stalled == pytest.approx(whole["stallFraction::total"] * whole["simTicks"])
-    assert [len(shard) for shard in instance.workloads[0]._setup.witness._shards] == [66, 67, 67]
+    assert [len(shard) for shard in instance.workloads[0]._training_program.observer._shards] == [66, 67, 67]
 
 
 def test_a_threshold_shrinks_the_token_and_more_threads_shorten_the_stall():
@@ -286,10 +290,9 @@ def test_the_tables_cells_sum_to_the_machines_totals(flags, machine):
         parts = [n for name, n in v.items() if f".{cells}::" in name]
         assert sum(parts[:-1]) == parts[-1] == v[f"system.{total}"]
     traffic = Traffic(Window(svm, svm.read_counters(), 0, 0))
-    assert (
-        sum(traffic._transfers(row, side) for row in traffic._rows() for side in SIDES.values())
-        == v["system.transfers"]
-    )
+    rows = study.memory_rows(traffic)
+    measured = [study.measured_transfers(traffic, row, phases) for row in rows for phases in COLUMNS.values()]
+    assert sum(measured) == v["system.transfers"]
     assert traffic.accounts.total("phaseSpawns") == v["system.spawns"]
     rounding = 1e-3 if flags.get("algorithm") == "buckwild" else 1e-12  # It sees the samples in fixed point.
     if flags.get("algorithm") != "hogwild++":  # There, other clusters move the model meanwhile.

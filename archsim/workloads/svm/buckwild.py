@@ -1,64 +1,104 @@
-"""BuckWild! (De Sa et al., 2015): HogWild! with weights and values in fixed point, packed into words."""
+"""BuckWild! (De Sa et al., 2015): HogWild! with weights and values in fixed point, packed into words.
+
+A word holds 64 / bits signed numbers, each in a lane of its own. With 16 bits, word 0 is:
+    bits      63..48   47..32   31..16   15..0
+    number      3        2        1        0
+"""
 
 import math
 from typing import NamedTuple
 
 from archsim.program import Array, compare_and_swap, kernel, random
-from archsim.workloads.svm.sgd import Data, each_in_turn, sharing
+from archsim.workloads.svm.interfaces import Data, with_methods
+from archsim.workloads.svm.sgd import train_each_sample
+
+MAX_CHANGE = 1e6  # In weight units. Any larger change saturates a weight just the same, and might not fit an int.
 
 
-@kernel
-def lane(word: int, n: int, bits: int) -> int:
-    """The signed number that an array's nth lane is, given its word."""
-    half = 1 << bits - 1
-    return ((word >> (n * bits & 63) & 2 * half - 1) ^ half) - half
-
-
-@sharing(train=each_in_turn)
+@with_methods(train=train_each_sample)
 class FixedPoint(NamedTuple):
-    w: Array[int]
-    shrink: Array[float]
-    value: Array[int]  # In place of Data's.
-    bits: int
-    weight_unit: float
-    value_unit: float
+    """A shared model in fixed point, with the samples' values in fixed point too."""
+
+    w: Array[int]  # The weights, packed.
+    shrink: Array[float]  # mu / deg(i), where deg(i) samples hold feature i.
+    value: Array[int]  # The samples' values, packed. They take the place of `Data.value`.
+    bits: int  # Bits per lane.
+    weight_unit: float  # The real number that a 1 in a weight's lane stands for,
+    value_unit: float  # and that a 1 in a value's lane stands for.
 
     @kernel
-    def weight(self, i: int) -> float:
-        return self.weight_unit * lane(self.w[i * self.bits >> 6], i, self.bits)
-
-    @kernel
-    def margin(self, data: Data, start: int, end: int) -> float:
-        total = values = 0
+    def score(self, data: Data, start: int, end: int) -> float:
+        """Returns a sample's score, w . z, which it sums in integers. It reads each word of values only once."""
+        total = values = 0  # `values` is the word that holds the value of non-zero k.
         for k in range(start, end):
-            if k == start or k * self.bits & 63 == 0:
-                values = self.value[k * self.bits >> 6]
+            if k == start or lane_shift(k, self.bits) == 0:
+                values = self.value[word_index(k, self.bits)]
             i = data.feature[k]
-            total += lane(values, k, self.bits) * lane(self.w[i * self.bits >> 6], i, self.bits)
+            total += unpack(values, k, self.bits) * unpack(self.w[word_index(i, self.bits)], i, self.bits)
         return total * self.weight_unit * self.value_unit
 
     @kernel
-    def update(self, data: Data, start: int, end: int, pull: float, step: float) -> None:
-        pull *= self.value_unit / self.weight_unit
-        values = 0
+    def descend(self, data: Data, start: int, end: int, coefficient: float, step: float) -> None:
+        """Steps a sample's weights, rounding at random. `coefficient` is in weight units per value unit."""
+        values = 0  # The word that holds the value of non-zero k.
         for k in range(start, end):
-            if k == start or k * self.bits & 63 == 0:
-                values = self.value[k * self.bits >> 6]
+            if k == start or lane_shift(k, self.bits) == 0:
+                values = self.value[word_index(k, self.bits)]
             i = data.feature[k]
-            word = self.w[i * self.bits >> 6]
-            units = step * (pull * lane(values, k, self.bits) - lane(word, i, self.bits) * self.shrink[i])
-            change = math.floor(max(-1e6, min(units, 1e6)) + random())  # Rounds up as often as its fraction says.
+            word = self.w[word_index(i, self.bits)]
+            loss_term = coefficient * unpack(values, k, self.bits)
+            exact = step * (loss_term - unpack(word, i, self.bits) * self.shrink[i])
+            bounded = max(-MAX_CHANGE, min(exact, MAX_CHANGE))
+            change = math.floor(bounded + random())  # 2.3 becomes 3 with the probability 0.3, and otherwise 2.
             if change:
                 self.add_saturating(i, word, change)
 
     @kernel
+    def update(self, data: Data, start: int, end: int, coefficient: float, step: float) -> None:
+        """Takes one step of gradient descent on a sample's features, in the units of the fixed-point numbers."""
+        coefficient *= self.value_unit / self.weight_unit
+        self.descend(data, start, end, coefficient, step)
+
+    @kernel
     def add_saturating(self, i: int, word: int, change: int) -> None:
-        """An atomic add would carry into the next lane."""
-        half, at, shift = 1 << self.bits - 1, i * self.bits >> 6, i * self.bits & 63
-        mask = 2 * half - 1
+        """Adds `change` to w[i] atomically, stopping at the limits of its lane. `word` is its word as last read.
+
+        An atomic add would carry into the next lane, so this retries a compare-and-swap until no other thread has
+        changed the word in between.
+        """
+        sign_bit, index, shift = 1 << (self.bits - 1), (i * self.bits) >> 6, (i * self.bits) & 63
+        mask = 2 * sign_bit - 1
         while True:
-            old = (word >> shift ^ half) & mask  # From 0, so that saturating needs no sign.
-            found = compare_and_swap(self.w, at, word, word ^ (old ^ max(0, min(old + change, mask))) << shift)
+            old = ((word >> shift) ^ sign_bit) & mask  # With its sign bit flipped, a weight runs from 0 to `mask`.
+            new = max(0, min(old + change, mask))
+            flipped_bits = (old ^ new) << shift
+            found = compare_and_swap(self.w, index, word, word ^ flipped_bits)
             if found == word:
                 break
             word = found
+
+    @kernel
+    def weight(self, i: int) -> float:
+        """Returns w[i] as a real number."""
+        return self.weight_unit * unpack(self.w[word_index(i, self.bits)], i, self.bits)
+
+
+@kernel
+def word_index(n: int, bits: int) -> int:
+    """Returns the index of the word that holds number n of a packed array."""
+    return (n * bits) >> 6
+
+
+@kernel
+def lane_shift(n: int, bits: int) -> int:
+    """Returns the bit of its word at which number n of a packed array starts."""
+    return (n * bits) & 63
+
+
+@kernel
+def unpack(word: int, n: int, bits: int) -> int:
+    """Returns number n of a packed array, given the word that holds it."""
+    sign_bit = 1 << (bits - 1)
+    shifted = word >> lane_shift(n, bits)
+    lane = shifted & (2 * sign_bit - 1)
+    return (lane ^ sign_bit) - sign_bit  # Extends the sign.

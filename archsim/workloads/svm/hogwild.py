@@ -1,44 +1,53 @@
 """HogWild! (Niu et al., 2011): every thread updates one shared model, with no locks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from archsim.program import Array, kernel, phase, remote_add
-from archsim.workloads.svm.sgd import Data, Loss, descend, dot, draw, each_in_turn, learn, sharing
+from archsim.workloads.svm.interfaces import AnyModel, Data, Loss, with_methods
+from archsim.workloads.svm.sgd import descend, dot, draw, train_each_sample, train_on_sample
 
 
-@sharing(margin=dot, update=descend, train=each_in_turn)
+@with_methods(score=dot, update=descend, train=train_each_sample)
 class Model(NamedTuple):
-    w: Array[float]
-    shrink: Array[float]  # mu / deg(i), where deg(i) samples hold feature i. It lives beside w[i].
+    """The shared model: a float for each weight, and an L2 regulariser. Its two arrays follow the methods."""
 
     @kernel
     def weight(self, i: int) -> float:
         return self.w[i]
 
     @kernel
-    def gradient(self, i: int, pulled: float) -> float:
-        return pulled - self.w[i] * self.shrink[i]
+    def negative_gradient(self, i: int, loss_term: float) -> float:
+        return loss_term - self.w[i] * self.shrink[i]  # One sample's share of the regulariser pulls w[i] towards 0.
 
     @kernel
     def add(self, i: int, change: float) -> None:
+        """Adds `change` to w[i] atomically, while the thread stays where it is."""
         remote_add(self.w, i, change)
 
+    w: Array[float]
+    shrink: Array[float]  # mu / deg(i), where deg(i) samples hold feature i. It is at the same place as w[i].
 
-@sharing(weight=Model.weight, add=Model.add, margin=dot, update=descend)
+
+@with_methods(weight=Model.weight, add=Model.add, score=dot, update=descend)
 class StudyModel(NamedTuple):
-    """The loop whose traffic Kogge's study estimates. It has no regulariser, so its update reads no weight."""
+    """The model of the loop whose traffic Kogge's study estimates. It has no regulariser."""
 
     w: Array[float]
-    visits: Array[int]  # Beside `label`. The study charges a draw six transfers, and the shuffle's are four.
+    visits: Array[int]  # How often each sample has been drawn. It is laid out as `Data.label` is.
 
     @kernel
-    def gradient(self, i: int, pulled: float) -> float:
-        return pulled
+    def negative_gradient(self, i: int, loss_term: float) -> float:
+        """Returns the loss's term alone, so an update reads no weight."""
+        return loss_term
 
     @kernel
-    def train(self: Any, data: Data, loss: Loss, first: int, last: int, step: float) -> None:
+    def train(self: AnyModel, data: Data, loss: Loss, first: int, last: int, step: float) -> None:
+        """Trains on each sample of a shard once, in a new random order, and counts each visit.
+
+        The count only adds traffic: the study charges a draw six transfers, and the shuffle makes four.
+        """
         for position in range(first, last):
             phase("draw")
             sample = draw(data.order, position, last)
             self.visits[sample] += 1
-            learn(self, data, loss, sample, step)
+            train_on_sample(self, data, loss, sample, step)

@@ -3,23 +3,27 @@
 from typing import NamedTuple
 
 from archsim.program import Array, kernel, lock, phase, unlock
-from archsim.workloads.svm.sgd import Data, Loss, Weights, dot, draw, learn, sharing
+from archsim.workloads.svm.interfaces import Data, Loss, Weights, with_methods
+from archsim.workloads.svm.sgd import dot, draw, train_on_sample
 
 
-@sharing(margin=dot)
+@with_methods(score=dot)
 class Locked(NamedTuple):
-    model: Weights
-    mutex: Array[int]
+    """A model behind one lock, held for each sample's score and update. Its two fields follow the methods."""
 
     @kernel
     def train(self, data: Data, loss: Loss, first: int, last: int, step: float) -> None:
         for position in range(first, last):
             phase("draw")
-            sample = draw(data.order, position, last)
+            sample = draw(data.order, position, last)  # The shard is this thread's own, so drawing needs no lock.
             lock(self.mutex, 0)
-            learn(self.model, data, loss, sample, step)
+            train_on_sample(self.model, data, loss, sample, step)
             unlock(self.mutex, 0)
 
     @kernel
     def weight(self, i: int) -> float:
+        """Returns w[i] without taking the lock. Only the tracker calls it, between epochs."""
         return self.model.weight(i)
+
+    model: Weights
+    mutex: Array[int]  # One word, which is the lock.

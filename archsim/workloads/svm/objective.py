@@ -1,36 +1,38 @@
 """Judges a model on the host, at no simulated cost. No BLAS: its sums differ from one processor to the next."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from archsim.core.arrays import Floats
 from archsim.formats.samples import Samples
 
-MU = 1.0
-_ENTRIES_AT_ONCE = 2**20
+MU = 1.0  # The regulariser's weight.
+_NON_ZEROS_AT_ONCE = 2**20  # It bounds the host memory of the temporary arrays.
 
 
-def scores(samples: Samples, weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """w . z for each sample. A feature beyond the model's width has no weight."""
-    padded = np.append(weights, 0.0)
+def scores(samples: Samples, weights: Floats) -> Floats:
+    """Returns each sample's score, w . z. A feature beyond the model's width has no weight."""
+    padded = np.append(weights, 0.0)  # Indices that are too large are clipped to this 0.
     result = np.zeros(len(samples))
-    rows_at_once = max(1, _ENTRIES_AT_ONCE * len(samples) // max(1, samples.non_zeros))
+    rows_at_once = max(1, _NON_ZEROS_AT_ONCE * len(samples) // max(1, samples.non_zeros))
     for first in range(0, len(samples), rows_at_once):
-        start = samples.start[first : first + rows_at_once + 1]
-        entries, count = slice(start[0], start[-1]), len(start) - 1
-        with np.errstate(all="ignore"):
+        bounds = samples.start[first : first + rows_at_once + 1]
+        rows = len(bounds) - 1
+        entries = slice(bounds[0], bounds[-1])
+        with np.errstate(all="ignore"):  # Training may have diverged.
             products = padded.take(samples.index[entries], mode="clip") * samples.value[entries]
-        result[first : first + count] = np.bincount(np.repeat(np.arange(count), np.diff(start)), products, count)
+        row_of_entry = np.repeat(np.arange(rows), np.diff(bounds))
+        result[first : first + rows] = np.bincount(row_of_entry, weights=products, minlength=rows)
     return result
 
 
-def objective(samples: Samples, weights: NDArray[np.float64], loss: str = "hinge") -> float:
-    """mu/2 |w|^2 + the sum of the losses."""
+def objective(samples: Samples, weights: Floats, loss: str = "hinge") -> float:
+    """Returns what training minimises: mu / 2 * |w|^2, plus the "hinge" or "logistic" loss of every sample."""
     with np.errstate(all="ignore"):
         margins = samples.label * scores(samples, weights)
         losses = np.maximum(0.0, 1.0 - margins) if loss == "hinge" else np.logaddexp(0.0, -margins)
         return float(MU / 2 * np.sum(weights * weights) + np.sum(losses))
 
 
-def accuracy(samples: Samples, weights: NDArray[np.float64]) -> float:
-    """The share of samples predicted rightly, where a score above 0 predicts +1."""
+def accuracy(samples: Samples, weights: Floats) -> float:
+    """Returns the share of the samples that are predicted rightly, where a score above 0 predicts +1."""
     return float(np.mean((scores(samples, weights) > 0) == (samples.label > 0)))

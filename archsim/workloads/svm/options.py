@@ -16,32 +16,45 @@ from archsim.io.reading import is_file
 from archsim.program import ProgramWorkload
 from archsim.program.memory import WORD_BYTES
 from archsim.workloads.svm.placement import MODEL_PLACEMENTS, SAMPLE_PLACEMENTS
-from archsim.workloads.svm.ring.cluster import MAX_CLUSTERS
+from archsim.workloads.svm.ring.events import MAX_CLUSTERS
 from archsim.workloads.svm.synthetic import SHAPES, Shape, synthesize
 
-THREADS_PER_PLACE = 32
 SYNTHETIC = "synthetic:"  # Before a shape's name, to tell it from a file's.
-_SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
+
+# What holds where a parameter is not given.
+THREADS_PER_NODELET = 32
+DEFAULT_EVALUATIONS = 8  # Per epoch, with a target.
+DEFAULT_CLUSTERS = 8  # On nodelets.
+DEFAULT_TAU0 = 16
+DEFAULT_TAU1 = 200  # On nodelets.
+DEFAULT_BITS = 8
+DEFAULT_BATCH = 256
+_DEFAULT_WEIGHT_LIMITS = {8: 2.0, 16: 4.0}  # By the bits of a weight.
+
 _HOST_BYTES_PER_NON_ZERO = 40
 _HOST_BYTES_PER_THREAD = 24
 _HOST_BYTES_PER_EPOCH = 90
-_OWN_PARAMETERS = {
+
+_SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
+_SPARSE_TOKEN_PARAMETERS = ("changes", "threshold")
+# For each algorithm, the parameters that apply to it alone.
+_ALGORITHM_PARAMETERS = {
     "hogwild": (),
     "buckwild": ("bits", "weight_limit"),
-    "hogwild++": ("clusters", "tau0", "tau1", "token", "token_threads", "changes", "threshold"),
+    "hogwild++": ("clusters", "tau0", "tau1", "token", "token_threads", *_SPARSE_TOKEN_PARAMETERS),
     "minibatch": ("batch",),
     "locked": (),
 }
 
 
 class Settings(NamedTuple):
-    """The parameters that were not given, filled in."""
+    """The values that a run uses for the parameters of these names, with those that were not given filled in."""
 
     threads: int
     step: float
-    clusters: int
+    clusters: int  # 1 for any algorithm but hogwild++.
     tau0: int
-    tau1: int
+    tau1: int  # 0 for no bound.
     token: str
     changes: str
     bits: int
@@ -50,67 +63,103 @@ class Settings(NamedTuple):
 
 
 class Options(ProgramWorkload):
+    """The parameters of SVM training, their checks and defaults, and the data that they name."""
+
     abstract = True
 
-    dataset = Param.Path("small", f"A LIBSVM file, or the shape of synthetic data: {', '.join(SHAPES)}")
+    dataset = Param.Path("small", f"Training set: a LIBSVM file, or the shape of synthetic data: {', '.join(SHAPES)}")
     test = Param.Path(None, "A LIBSVM file of test samples; synthetic data brings its own")
     samples = Param.Int(None, "Samples of synthetic data, in place of the shape's", minimum=1)
-    features = Param.Int(None, "Features of synthetic data", minimum=1, maximum=MAX_FEATURES)
-    non_zeros = Param.Int(None, "Non-zeros a sample of synthetic data", minimum=1)
+    features = Param.Int(None, "Features of synthetic data, in place of the shape's", minimum=1, maximum=MAX_FEATURES)
+    non_zeros = Param.Int(None, "Non-zeros per sample of synthetic data, in place of the shape's", minimum=1)
     zipf = Param.Float(
         None, "Exponent of the skew in synthetic features' popularity; 1 if not given", minimum=0, maximum=16
     )
-    algorithm = Param.Choice(list(_OWN_PARAMETERS))("hogwild", "How threads share the model")
-    loop = Param.Choice(["sgd", "study"])("sgd", "study: the loop whose traffic Kogge estimates, with no regulariser")
-    loss = Param.Choice(["hinge", "logistic"])("hinge", "An SVM's, or logistic regression's")
+    algorithm = Param.Choice(list(_ALGORITHM_PARAMETERS))("hogwild", "How threads share the model")
+    loop = Param.Choice(["sgd", "study"])(
+        "sgd", "Training loop: plain SGD, or the loop whose traffic Kogge's study estimates, which has no regulariser"
+    )
+    loss = Param.Choice(["hinge", "logistic"])("hinge", "Loss function: hinge for an SVM, or logistic regression's")
     threads = Param.Int(
-        None, f"Training threads; {THREADS_PER_PLACE} a nodelet, or one a core, if not given", minimum=1
+        None, f"Training threads; if not given, {THREADS_PER_NODELET} per nodelet, or one per core", minimum=1
     )
     epochs = Param.Int(20, "Passes over the training set", minimum=1)
-    step = Param.Float(None, "Step of the first epoch; 0.5 / the mean of |z|^2 if not given", positive=True)
-    decay = Param.Float(0.8, "Factor on the step after each epoch; hogwild++: each M epochs", positive=True, maximum=1)
-    model_placement = Param.Choice(MODEL_PLACEMENTS)("striped", "By word, by 64 bytes, a block a nodelet, or on one")
-    sample_placement = Param.Choice(SAMPLE_PLACEMENTS)("owner", "With their threads, by word, or on nodelet 0")
+    step = Param.Float(
+        None, "Step size of the first epoch; 0.5 / the samples' mean squared length if not given", positive=True
+    )
+    decay = Param.Float(
+        0.8,
+        "Factor on the step size after each epoch, or for hogwild++ over as many epochs as there are clusters",
+        positive=True,
+        maximum=1,
+    )
+    model_placement = Param.Choice(MODEL_PLACEMENTS)(
+        "striped", "Where the weights are: striped by word, striped by 64-byte line, a block per nodelet, or on one"
+    )
+    sample_placement = Param.Choice(SAMPLE_PLACEMENTS)(
+        "owner", "Where the samples are: on their thread's nodelet, striped by word, or all on nodelet 0"
+    )
     target_objective = Param.Float(None, "Stop once the host finds the objective at or below this", positive=True)
     evaluations = Param.Int(
-        None, "Times an epoch that the host evaluates it; 8 with a target if not given", minimum=1, maximum=10_000
+        None,
+        f"Times per epoch that the host evaluates the objective; if not given, {DEFAULT_EVALUATIONS} with a target",
+        minimum=1,
+        maximum=10_000,
     )
     track_objective = Param.Bool(
-        False, "Whether the simulated machine evaluates it too, after each epoch, or at the next token"
+        False, "Whether the simulated machine also evaluates the objective after each epoch, at a simulated cost"
     )
 
     clusters = Param.Int(
-        None, "hogwild++: clusters M; if not given, 8 on nodelets, or else one a core", minimum=1, maximum=MAX_CLUSTERS
+        None,
+        f"hogwild++: clusters in the ring, M; if not given, {DEFAULT_CLUSTERS} on nodelets, or else one per core",
+        minimum=1,
+        maximum=MAX_CLUSTERS,
     )
     tau0 = Param.Int(
-        None, "hogwild++: samples that the token's holder trains; 16 if not given", minimum=1, maximum=2**40
+        None,
+        f"hogwild++: samples that a cluster trains on while it holds the token; {DEFAULT_TAU0} if not given",
+        minimum=1,
+        maximum=2**40,
     )
     tau1 = Param.Int(
         None,
-        "hogwild++: most from one token to the next; 0 for no bound; if not given, 200 on nodelets and else 0",
+        "hogwild++: most samples that a cluster trains on from one token to the next, or 0 for no bound; "
+        f"if not given, {DEFAULT_TAU1} on nodelets and else 0",
         minimum=0,
         maximum=2**40,
     )
-    token = Param.Choice(["full", "sparse", "none"])(None, "hogwild++: which features it exchanges; full if not given")
-    token_threads = Param.Int(None, "hogwild++: threads of an exchange; a cluster's trainers if not given", minimum=1)
-    changes = Param.Choice(["tree", "list", "bits"])(None, "A sparse token's record of change; tree if not given")
-    threshold = Param.Float(
-        None, "A sparse token passes on no smaller change; 0, which is exact, if not given", minimum=0
+    token = Param.Choice(["full", "sparse", "none"])(
+        None, "hogwild++: which features the token exchanges: all, the changed ones, or none; full if not given"
     )
-    bits = Param.Int(None, "buckwild: bits of a weight and a value, 8 or 16; 8 if not given")
+    token_threads = Param.Int(
+        None, "hogwild++: threads that share an exchange; as many as a cluster's trainers if not given", minimum=1
+    )
+    changes = Param.Choice(["tree", "list", "bits"])(
+        None, "hogwild++: how a sparse token records which features have changed; tree if not given"
+    )
+    threshold = Param.Float(
+        None,
+        "hogwild++: a sparse token passes on only the changes above this size; 0, which is exact, if not given",
+        minimum=0,
+    )
+    bits = Param.Int(None, f"buckwild: bits per weight and per value, 8 or 16; {DEFAULT_BITS} if not given")
     weight_limit = Param.Float(
-        None, "buckwild: where weights saturate; 2 in 8 bits and 4 in 16 if not given", minimum=1e-9, maximum=1e9
+        None,
+        "buckwild: magnitude at which a weight saturates; if not given, 2 with 8 bits and 4 with 16",
+        minimum=1e-9,
+        maximum=1e9,
     )
     batch = Param.Int(
-        None, "minibatch: samples of a batch, over all threads; 256 if not given", minimum=1, maximum=2**40
+        None, f"minibatch: samples per batch, over all threads; {DEFAULT_BATCH} if not given", minimum=1, maximum=2**40
     )
 
     def validate(self) -> None:
         self._validate_data()
-        for algorithm, names in _OWN_PARAMETERS.items():
-            for name in (name for name in names if algorithm != self.algorithm and getattr(self, name) is not None):
+        for algorithm, names in _ALGORITHM_PARAMETERS.items():
+            if algorithm != self.algorithm and (name := self._first_given(names)):
                 raise ConfigError(f"{self}.{name} applies to the algorithm {algorithm}, and this is {self.algorithm}")
-        for name in (n for n in ("changes", "threshold") if self.token != "sparse" and getattr(self, n) is not None):
+        if self.token != "sparse" and (name := self._first_given(_SPARSE_TOKEN_PARAMETERS)):
             raise ConfigError(f"{self}.{name} applies to a sparse token; add --token sparse")
         if self.token == "none" and self.token_threads:
             raise ConfigError(f"{self}.token_threads does not apply, since the token exchanges nothing")
@@ -120,75 +169,132 @@ class Options(ProgramWorkload):
             raise ConfigError(f"{self}.bits is {self.bits}, and must be 8 or 16")
 
     def settings(self, places: int, training: Samples) -> Settings:
-        migrates = self._places[0].migrates  # If not, the defaults are the multicore's, as Zhang et al. ran it.
-        each, most_clusters = (THREADS_PER_PLACE, 8) if migrates else (self._places[0].slots(), MAX_CLUSTERS)
-        threads = self.threads or max(min(each * places, len(training)), self.clusters or 1)
-        clusters = (
-            self.clusters or min(most_clusters, places, threads, len(training)) if self.algorithm == "hogwild++" else 1
-        )
-        for what, number in (("samples", len(training)), ("threads", threads)):
-            if clusters > number:
-                raise ConfigError(f"{self}.clusters is {clusters}, and each needs one of the {number:,} {what}")
-        needed = threads + min(threads, places) + 1
-        if needed > self.max_threads:
-            raise ConfigError(f"{self}.threads = {threads} needs a max_threads of {needed:,} or more")
-        require_memory(threads * _HOST_BYTES_PER_THREAD, f"{self}, with {threads:,} threads,")
-        if self.algorithm == "hogwild++":  # Each cluster holds a step and a stride for every epoch.
-            size = self.epochs * (_HOST_BYTES_PER_EPOCH + 2 * WORD_BYTES * clusters)
-            require_memory(size, f"{self}, with {self.epochs:,} epochs of hogwild++,")
-        tau1 = 200 * migrates if self.tau1 is None else self.tau1
-        tau0, bits = self.tau0 or min(16, tau1 or 16), self.bits or 8
-        if 0 < tau1 < tau0:
-            raise ConfigError(f"{self}.tau0 is {tau0}, which is more than tau1, {tau1}, of which it is a part")
-        step, token, changes = self.step or self._default_step(training), self.token or "full", self.changes or "tree"
+        """Returns the values for a run on so many places and this training set, or raises ConfigError.
+
+        On a multicore, the defaults are those with which Zhang et al. ran HogWild++.
+        """
+        threads = self.threads or self._default_threads(places, len(training))
+        clusters = self._count_clusters(places, threads, len(training))
+        self._require_room(places, threads, clusters)
+        tau0, tau1 = self._taus()
+        bits = self.bits or DEFAULT_BITS
         return Settings(
-            threads, step, clusters, tau0, tau1, token, changes, bits, self.weight_limit or bits / 4, self.batch or 256
+            threads=threads,
+            step=self.step or self._default_step(training),
+            clusters=clusters,
+            tau0=tau0,
+            tau1=tau1,
+            token=self.token or "full",
+            changes=self.changes or "tree",
+            bits=bits,
+            weight_limit=self.weight_limit or _DEFAULT_WEIGHT_LIMITS[bits],
+            batch=self.batch or DEFAULT_BATCH,
         )
 
     def read_data(self) -> tuple[Samples, Samples | None]:
-        """The training set and the test set."""
-        return self._synthesize() if self._shape() else self._read()
+        """Reads or synthesises the data, and returns the training set and the test set, if there is one."""
+        if self.shape_name:
+            return self._synthesize(SHAPES[self.shape_name])
+        return self._read_files()
+
+    @property
+    def shape_name(self) -> str | None:
+        """The name of the synthetic shape that `dataset` stands for, or None if `dataset` is a file."""
+        name = self.dataset.removeprefix(SYNTHETIC)
+        return name if name in SHAPES else None
+
+    @property
+    def _on_nodelets(self) -> bool:
+        return self._places[0].migrates
+
+    def _first_given(self, names: tuple[str, ...]) -> str | None:
+        """Returns the name of the first of these parameters that the user has given, if any."""
+        return next((name for name in names if getattr(self, name) is not None), None)
 
     def _validate_data(self) -> None:
+        """Refuses a dataset that is ambiguous or missing, and parameters that do not apply to its kind."""
         if self.dataset in SHAPES and is_file(self.dataset):
             raise ConfigError(
                 f"{self}.dataset: '{self.dataset}' is both a file here and a synthetic shape; "
                 f"write ./{self.dataset} or {SYNTHETIC}{self.dataset}"
             )
-        if self._shape():
+        if self.shape_name:
             if self.test is not None:
                 raise ConfigError(f"{self}.test does not apply to the synthetic dataset '{self.dataset}'")
             return
         if not is_file(self.dataset):
             hint = suggestion(self.dataset, SHAPES) if self.dataset.isalnum() else ""
             raise ConfigError(f"{self}.dataset: there is no file or shape {excerpt(self.dataset, 200)}{hint}")
-        for name in _SHAPE_PARAMETERS:
-            if getattr(self, name) is not None:
-                raise ConfigError(f"{self}.{name} shapes synthetic data, and does not apply to a file")
+        if name := self._first_given(_SHAPE_PARAMETERS):
+            raise ConfigError(f"{self}.{name} shapes synthetic data, and does not apply to a file")
 
-    def _shape(self) -> str:
-        """Empty if the dataset is a file."""
-        name = self.dataset.removeprefix(SYNTHETIC)
-        return name if name in SHAPES else ""
-
-    def _read(self) -> tuple[Samples, Samples | None]:
+    def _read_files(self) -> tuple[Samples, Samples | None]:
+        """Reads the LIBSVM files of the training set and, if one is given, of the test set."""
         training = read_libsvm(self.dataset)
         if not training.samples.non_zeros:
             raise InputError(self.dataset, None, "no sample has a non-zero feature")
-        return training.samples, None if self.test is None else read_libsvm(self.test, training.labels).samples
+        if self.test is None:
+            return training.samples, None
+        return training.samples, read_libsvm(self.test, training.labels).samples
 
-    def _synthesize(self) -> tuple[Samples, Samples | None]:
-        shape = Shape(*(getattr(self, name) or size for name, size in SHAPES[self._shape()]._asdict().items()))
+    def _synthesize(self, named: Shape) -> tuple[Samples, Samples]:
+        """Makes a training set and a test set in a named shape, as far as the parameters leave it unchanged."""
+        shape = Shape(
+            samples=self.samples or named.samples,
+            features=self.features or named.features,
+            non_zeros=self.non_zeros or named.non_zeros,
+        )
         if shape.non_zeros > shape.features:
             raise ConfigError(f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features")
+        entries = shape.samples * (shape.non_zeros + 2)  # A sample's label and start count as two more non-zeros.
         require_memory(
-            shape.samples * (shape.non_zeros + 2) * _HOST_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,
+            entries * _HOST_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,
             f"{self}: a dataset of {shape.samples:,} samples and {shape.features:,} features",
         )
         zipf = 1.0 if self.zipf is None else self.zipf
         return synthesize(shape, zipf, self.simulation.stream(f"{self.path()}.dataset"))
 
+    def _default_threads(self, places: int, samples: int) -> int:
+        """Returns enough threads to fill the machine, but at most one per sample, and at least one per cluster."""
+        per_place = THREADS_PER_NODELET if self._on_nodelets else self._places[0].slots()
+        return max(min(per_place * places, samples), self.clusters or 1)
+
+    def _count_clusters(self, places: int, threads: int, samples: int) -> int:
+        """Returns how many clusters the run has, and refuses more than there are samples or threads."""
+        if self.algorithm != "hogwild++":
+            return 1
+        most = DEFAULT_CLUSTERS if self._on_nodelets else MAX_CLUSTERS
+        clusters = self.clusters or min(most, places, threads, samples)
+        for what, available in (("samples", samples), ("threads", threads)):
+            if clusters > available:
+                raise ConfigError(f"{self}.clusters is {clusters}, and each needs one of the {available:,} {what}")
+        return clusters
+
+    def _require_room(self, places: int, threads: int, clusters: int) -> None:
+        """Refuses a run whose threads or epochs would not fit within `max_threads` or the host's memory."""
+        teams = min(threads, places)
+        alive = threads + teams + 1  # The trainers, a thread that starts each team, and the main thread.
+        if alive > self.max_threads:
+            raise ConfigError(f"{self}.threads = {threads} needs a max_threads of {alive:,} or more")
+        require_memory(threads * _HOST_BYTES_PER_THREAD, f"{self}, with {threads:,} threads,")
+        if self.algorithm == "hogwild++":  # Each cluster holds a step and a stride for every epoch.
+            size = self.epochs * (_HOST_BYTES_PER_EPOCH + 2 * WORD_BYTES * clusters)
+            require_memory(size, f"{self}, with {self.epochs:,} epochs of hogwild++,")
+
+    def _taus(self) -> tuple[int, int]:
+        """Returns tau0 and tau1 with their defaults filled in, and refuses a tau0 above a bounded tau1."""
+        tau1 = self.tau1
+        if tau1 is None:
+            tau1 = DEFAULT_TAU1 if self._on_nodelets else 0
+        if not tau1:
+            return self.tau0 or DEFAULT_TAU0, tau1
+        tau0 = self.tau0 or min(DEFAULT_TAU0, tau1)
+        if tau0 > tau1:
+            raise ConfigError(f"{self}.tau0 is {tau0}, which is more than tau1, {tau1}, of which it is a part")
+        return tau0, tau1
+
     def _default_step(self, training: Samples) -> float:
+        """Returns 0.5 / the mean of |z|^2 over the training set."""
         with np.errstate(all="ignore"):
             step = float(0.5 * len(training) / np.sum(np.square(training.value)))
         if not 0 < step < math.inf:

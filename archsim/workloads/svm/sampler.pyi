@@ -1,7 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def gaussians(stream: int, count: int) -> NDArray[np.float64]: ...
+from archsim.core.arrays import Floats
+
+def gaussians(stream: int, count: int) -> Floats:
+    """Returns `count` numbers that are close to standard normal, from the random stream with this seed."""
+
 def draw_samples(
-    stream: int, count: int, width: int, zipf: float, separator: NDArray[np.float64], noise: float
-) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.float64]]: ...
+    stream: int, count: int, non_zeros: int, zipf: float, separator: Floats, noise: float
+) -> tuple[Floats, NDArray[np.int32], Floats]:
+    """Returns the labels, feature indices and values of `count` random samples with `non_zeros` features each."""

@@ -10,13 +10,18 @@ from archsim.core.random cimport random_bits, random_fraction
 
 
 cdef inline double gaussian(uint64_t* stream) noexcept:
-    """Close to normal, and never 0: a sum of four uniform numbers. It needs no libm, whose last bits vary."""
+    """Returns a number that is close to standard normal, and never 0. It needs no libm, whose last bits vary.
+
+    It sums four uniform 16-bit numbers. The sum has the mean 131070 and the deviation 65536 / sqrt(3), and the
+    half that is left of the mean keeps the result from being 0.
+    """
     cdef uint64_t bits = random_bits(stream)
     cdef double total = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48)
     return (total - 131069.5) / 65536 * sqrt(3)
 
 
 def gaussians(uint64_t stream, Py_ssize_t count):
+    """Returns `count` numbers that are close to standard normal, from the random stream with this seed."""
     result = np.empty(count)
     cdef double[::1] values = result
     cdef Py_ssize_t k
@@ -26,77 +31,103 @@ def gaussians(uint64_t stream, Py_ssize_t count):
 
 
 cdef class Urn:
-    """Draws features without replacement, in proportion to their popularity, from a tree of partial sums."""
+    """Draws features without replacement, in proportion to their popularity, from a binary tree of partial sums."""
 
-    cdef double[::1] sums  # Node n has the children 2n and 2n + 1. Feature i is the leaf `leaves + i`.
+    # Node 1 is the root, and node n is the sum of its children 2n and 2n + 1. Feature i is the leaf `leaves + i`,
+    # which holds its popularity while it is in the urn, and 0 while it is out.
+    cdef double[::1] sums
     cdef Py_ssize_t leaves
     cdef double zipf
 
     def __init__(self, Py_ssize_t features, double zipf):
-        cdef Py_ssize_t node
+        cdef Py_ssize_t feature, node
         self.zipf = zipf
         self.leaves = 1
         while self.leaves < features:
             self.leaves *= 2
         self.sums = np.zeros(2 * self.leaves)
-        for node in range(features):
-            self.sums[self.leaves + node] = self.popularity(node)
+        for feature in range(features):
+            self.sums[self.leaves + feature] = self.popularity(feature)
         for node in range(self.leaves - 1, 0, -1):
             self.sums[node] = self.sums[2 * node] + self.sums[2 * node + 1]
 
     cdef inline double popularity(self, Py_ssize_t feature) noexcept:
+        """Returns 1 / (feature + 1)^zipf. The usual exponent, 1, does without libm's pow."""
         return 1.0 / (feature + 1 if self.zipf == 1 else pow(feature + 1, self.zipf))
 
-    cdef inline void weigh(self, Py_ssize_t feature, double weight) noexcept:
+    cdef inline void set_leaf(self, Py_ssize_t feature, double weight) noexcept:
+        """Sets a feature's leaf, and recomputes the sums from there up to the root."""
         cdef Py_ssize_t node = self.leaves + feature
         self.sums[node] = weight
         while node > 1:
-            weight += self.sums[node ^ 1]
+            weight += self.sums[node ^ 1]  # The node's sibling.
             node >>= 1
             self.sums[node] = weight
 
-    cdef inline int32_t remove(self, uint64_t* stream) noexcept:
-        cdef double left, mark = random_fraction(stream) * self.sums[1]
+    cdef inline int32_t draw(self, uint64_t* stream) noexcept:
+        """Takes a random feature out of the urn, and returns it."""
+        cdef double point = random_fraction(stream) * self.sums[1]  # It falls in the share of one leaf.
+        cdef double left_sum
         cdef Py_ssize_t node = 1
-        cdef bint right
+        cdef bint go_right
         while node < self.leaves:
-            left = self.sums[2 * node]
-            right = (mark >= left) & (self.sums[2 * node + 1] > 0)  # Rounding must not reach an empty branch.
-            mark -= left * right
-            node = 2 * node + right
-        self.weigh(node - self.leaves, 0)
+            # Arithmetic takes the place of an `if`, whose direction would be random and so often mispredicted.
+            left_sum = self.sums[2 * node]
+            go_right = (point >= left_sum) & (self.sums[2 * node + 1] > 0)  # Rounding must not reach an empty subtree.
+            point -= left_sum * go_right
+            node = 2 * node + go_right
+        self.set_leaf(node - self.leaves, 0)
         return <int32_t>(node - self.leaves)
 
+    cdef inline void put_back(self, Py_ssize_t feature) noexcept:
+        """Returns a drawn feature to the urn."""
+        self.set_leaf(feature, self.popularity(feature))
 
-def draw_samples(uint64_t stream, Py_ssize_t count, Py_ssize_t width, double zipf, separator, double noise):
-    """The labels, indices and values of `count` rows with `width` non-zeros each."""
-    arrays = np.empty(count), np.empty((count, width), np.int32), np.empty((count, width))
-    cdef double[::1] label = arrays[0]
-    cdef int32_t[:, ::1] index = arrays[1]
-    cdef double[:, ::1] value = arrays[2]
-    cdef const double[::1] planted = separator
-    cdef Urn urn = Urn(len(separator), zipf)
+
+cdef draw_features(uint64_t* stream, Py_ssize_t count, Py_ssize_t non_zeros, Py_ssize_t features, double zipf):
+    """Returns a matrix with a row of `non_zeros` distinct features, in ascending order, for each of `count` samples."""
+    indices = np.empty((count, non_zeros), np.int32)
+    if non_zeros == features:
+        indices[:] = np.arange(features)
+        return indices
+    cdef int32_t[:, ::1] index = indices
+    cdef Urn urn = Urn(features, zipf)
     cdef Py_ssize_t row, k
-    cdef double length, score
-    if width == len(separator):
-        arrays[1][:] = np.arange(width)
-    else:
-        for row in range(count):
-            PyErr_CheckSignals()
-            for k in range(width):
-                index[row, k] = urn.remove(&stream)
-            for k in range(width):
-                urn.weigh(index[row, k], urn.popularity(index[row, k]))
-        arrays[1].sort()
     for row in range(count):
         PyErr_CheckSignals()
-        length = score = 0
-        for k in range(width):
+        for k in range(non_zeros):
+            index[row, k] = urn.draw(stream)
+        for k in range(non_zeros):
+            urn.put_back(index[row, k])
+    indices.sort()
+    return indices
+
+
+def draw_samples(uint64_t stream, Py_ssize_t count, Py_ssize_t non_zeros, double zipf, separator, double noise):
+    """Returns the labels, feature indices and values of `count` random samples with `non_zeros` features each.
+
+    A sample's values are Gaussian, and scaled to length 1. Its label is the sign of its score under the weights
+    `separator`, plus Gaussian noise of the deviation `noise`. Indices and values are flat, one sample after another.
+    """
+    indices = draw_features(&stream, count, non_zeros, len(separator), zipf)
+    labels = np.empty(count)
+    values = np.empty((count, non_zeros))
+    cdef int32_t[:, ::1] index = indices
+    cdef double[::1] label = labels
+    cdef double[:, ::1] value = values
+    cdef const double[::1] weights = separator
+    cdef Py_ssize_t row, k
+    cdef double squares, length, score
+    for row in range(count):
+        PyErr_CheckSignals()
+        squares = 0
+        for k in range(non_zeros):
             value[row, k] = gaussian(&stream)
-            length += value[row, k] * value[row, k]
-        length = sqrt(length)
-        for k in range(width):
+            squares += value[row, k] * value[row, k]
+        length = sqrt(squares)
+        score = 0
+        for k in range(non_zeros):
             value[row, k] /= length
-            score += value[row, k] * planted[index[row, k]]
+            score += value[row, k] * weights[index[row, k]]
         label[row] = 1 if score + noise * gaussian(&stream) > 0 else -1
-    return arrays[0], arrays[1].ravel(), arrays[2].ravel()
+    return labels, indices.ravel(), values.ravel()

@@ -6,16 +6,20 @@ import numpy as np
 
 from archsim.core.random import stream_seed
 from archsim.formats.samples import Samples
+from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.svm.sampler import draw_samples, gaussians
 
 LABEL_NOISE = 0.1  # The deviation of the noise on a planted score, whose own deviation is 1.
+TRAINING_SAMPLES_PER_TEST_SAMPLE = 4
 MAX_TEST_SAMPLES = 2000
 
 
 class Shape(NamedTuple):
+    """The dimensions of a training set."""
+
     samples: int
     features: int
-    non_zeros: int  # A sample.
+    non_zeros: int  # Per sample.
 
 
 SHAPES = {
@@ -29,7 +33,7 @@ SHAPES = {
 
 
 def synthesize(shape: Shape, zipf: float, seed: int) -> tuple[Samples, Samples]:
-    """A training set and a smaller test set, labelled by one planted separator.
+    """Returns a training set and a smaller test set, labelled by one planted separator.
 
     Feature i has the popularity 1 / (i + 1)^zipf, and a row draws its features without replacement. Values are
     Gaussian, scaled so that each row has length 1.
@@ -40,6 +44,8 @@ def synthesize(shape: Shape, zipf: float, seed: int) -> tuple[Samples, Samples]:
         label, index, value = draw_samples(
             stream_seed(seed, name), count, shape.non_zeros, zipf, separator, LABEL_NOISE
         )
-        return Samples(label, np.arange(count + 1, dtype=np.int64) * shape.non_zeros, index, value, shape.features)
+        start = np.arange(count + 1, dtype=np.int64) * shape.non_zeros
+        return Samples(label, start, index, value, shape.features)
 
-    return draw("training", shape.samples), draw("test", min(MAX_TEST_SAMPLES, -(-shape.samples // 4)))
+    test_samples = min(MAX_TEST_SAMPLES, ceil_div(shape.samples, TRAINING_SAMPLES_PER_TEST_SAMPLE))
+    return draw("training", shape.samples), draw("test", test_samples)

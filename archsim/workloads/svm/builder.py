@@ -1,0 +1,80 @@
+"""The steps of laying out a training run that all the algorithms share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from archsim.core.arrays import Floats, Ints
+from archsim.core.random import permutation
+from archsim.formats.samples import Samples
+from archsim.program import Launch, Memory, SimArray
+from archsim.workloads.svm.hogwild import Model, StudyModel
+from archsim.workloads.svm.interfaces import AnyModel
+from archsim.workloads.svm.losses import Hinge, Logistic
+from archsim.workloads.svm.objective import MU
+from archsim.workloads.svm.options import Options, Settings
+from archsim.workloads.svm.placement import PlacedSamples, place_model, zeros
+from archsim.workloads.svm.ring.observer import RingObserver
+from archsim.workloads.svm.tracking import Tracked, Untracked
+
+
+class TrainingProgram(NamedTuple):
+    """A run that has been laid out: its main threads, and what the host needs to follow it."""
+
+    launches: list[Launch]
+    read_weights: Callable[[int], Floats]  # Returns a cluster's model. Without a ring, the one model is cluster 0's.
+    tracked_total: SimArray | None  # With --track-objective, the word in which the machine sums the objective.
+    observer: RingObserver | None = None  # Only HogWild++ has one.
+    notes: Sequence[str] = ()  # Remarks for the summary.
+
+
+class Builder:
+    """Holds what a run is built from, and allocates the parts that do not depend on the algorithm.
+
+    Arrays get their addresses in the order of their allocation, so changing that order changes the results.
+    """
+
+    def __init__(self, options: Options, settings: Settings, memory: Memory, samples: Samples) -> None:
+        self.options = options
+        self.settings = settings
+        self.memory = memory
+        self.samples = samples
+        self.degree = np.bincount(samples.index, minlength=samples.features)  # For each feature, its samples.
+        self.loss = Hinge() if options.loss == "hinge" else Logistic()
+
+    def stream(self, purpose: str) -> int:
+        """Returns the seed of the workload's random stream for one purpose."""
+        return self.options.simulation.stream(f"{self.options}.{purpose}")
+
+    def place_samples(self, shard_bounds: Ints, teams: int, values_per_word: int | None = None) -> PlacedSamples:
+        """Shuffles the training set, cuts it into shards at these bounds, and copies it into simulated memory."""
+        order = permutation(self.stream("shards"), len(self.samples))  # Files are often grouped by label.
+        placement = self.options.sample_placement
+        return PlacedSamples(self.memory, self.samples, order, shard_bounds, teams, placement, values_per_word)
+
+    def model_array(self, values: ArrayLike, places: range, weights_per_word: int = 1) -> SimArray:
+        """Allocates the weights, or an array beside them, at these places and as --model-placement says."""
+        return place_model(self.memory, values, places, self.options.model_placement, weights_per_word)
+
+    def shrink(self) -> Floats:
+        """Returns mu / deg(i) for each feature i: the share of the regulariser that each of its samples applies."""
+        return MU / np.maximum(self.degree, 1)
+
+    def float_model(self, placed: PlacedSamples, places: range) -> AnyModel:
+        """Allocates a model of zeros at these places, and returns it as a Model or, for --loop study, a StudyModel."""
+        w = self.model_array(zeros(self.samples.features, float), places)
+        if self.options.loop != "study":
+            return Model(w, self.model_array(self.shrink(), places))
+        counts_visits = self.options.algorithm == "hogwild"  # A ring's trainers draw in another way.
+        return StudyModel(w, visits=placed.allocate(placed.sample_block if counts_visits else 1, int))
+
+    def tracker(self, placed: PlacedSamples) -> tuple[Tracked | Untracked, SimArray | None]:
+        """Returns the tracker that --track-objective asks for, and the word for its result if it needs one."""
+        if not self.options.track_objective:
+            return Untracked(), None
+        total = self.memory.local([0.0])
+        return Tracked(placed.teams, total, self.samples.features, self.settings.threads), total
