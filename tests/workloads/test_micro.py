@@ -57,7 +57,7 @@ def test_a_wrong_result_is_noticed(workload):
         {Stream: 0, PingPong: 0, Chase: 1, Spmv: -1}[type(workload)]
     ]
     if isinstance(workload, Stream):
-        instance.workloads[0]._done[1] = False
+        instance.workloads[0]._is_added[1] = False
     else:
         array.values[..., :: 2 if isinstance(workload, Chase) else 1] += 1
     with pytest.raises(SimulationError, match="result is wrong"):

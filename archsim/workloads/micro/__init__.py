@@ -1,1 +1,11 @@
-"""The microbenchmarks of Hein et al., "An Initial Characterization of the Emu Chick", IPDPSW 2018."""
+"""Small workloads that each measure one thing.
+
+`stream`, `pingpong`, `chase` and `spmv` are the microbenchmarks of Hein et al., "An Initial Characterization of the Emu
+Chick", IPDPSW 2018. `hashing` compares hash tables, `covert` measures timing channels, and `collective` times one
+collective on a cluster.
+
+The statistic `lineMigrations` is named by a kernel's file and line, so a memory access that moves to another line
+renames a statistic. That is why some constants and fields come after the kernels.
+
+In a kernel, `a, b = x, y` compiles to more instructions than two assignments do, so unfolding one changes the results.
+"""

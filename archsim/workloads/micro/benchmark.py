@@ -1,4 +1,4 @@
-"""What the microbenchmarks share. Each one's main kernel returns the ticks that it took."""
+"""What the microbenchmarks share: timing their kernel, checking its result, and reporting its bandwidth."""
 
 from __future__ import annotations
 
@@ -7,54 +7,82 @@ from collections.abc import Mapping
 
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes
-from archsim.core.errors import SimulationError
+from archsim.core.errors import ConfigError, SimulationError
 from archsim.program import ProgramWorkload
 from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, ratio
 
+_CACHE_MULTIPLE = 4  # Data this many times a cache's size mostly misses it.
+_MILLION = 1e6
 
-def _peak_of_the_machine(reading: Reading) -> float:
+
+def _peak_bandwidth(reading: Reading) -> float:
+    """Returns the bytes per second that all of the machine's places can read and write together."""
     return float(sum(place.peak_bandwidth() for place in reading.window.owner._places))
 
 
 class Microbenchmark(ProgramWorkload):
-    """A kernel that is timed from its first spawn to its last thread's end, and then checked."""
+    """A kernel that is timed from its first spawn to its last thread's end, and then checked.
+
+    A subclass's main kernel returns the ticks that it took. Its `load` calls `count_threads`, and sets
+    `_counted_bytes` and `_description`. It also defines `is_right`.
+    """
 
     abstract = True
 
-    threads = Param.Int(None, "Threads in all; none for as many as the machine runs at once", minimum=1, maximum=2**18)
+    threads = Param.Int(
+        None, "Threads on the whole machine; as many as it runs at once if not given", minimum=1, maximum=2**18
+    )
 
     statistics = (
-        Formula("kernelTime", "Time of the kernel, once it has ended", "Second", lambda w: w.owner.seconds),
-        Formula("bandwidth", "The bytes that it counts, over that time", "(Byte/Second)", lambda w: w.owner.bandwidth),
         Formula(
-            "migrationRate", "Migrations a second", "(Count/Second)", lambda w: ratio(w["phaseMigrations"], w.seconds)
+            "kernelTime",
+            "Time from the kernel's first spawn to its last thread's end; nan until then",
+            "Second",
+            lambda window: window.owner.seconds,
+        ),
+        Formula(
+            "bandwidth",
+            "Bytes of data that the benchmark counts, per second of kernelTime",
+            "(Byte/Second)",
+            lambda window: window.owner.bandwidth,
+        ),
+        Formula(
+            "migrationRate",
+            "Migrations per second",
+            "(Count/Second)",
+            lambda window: ratio(window["phaseMigrations"], window.seconds),
         ),
     )
 
-    invariants = (BelowPeak("bandwidth", "the memory's peak", _peak_of_the_machine),)
+    invariants = (BelowPeak("bandwidth", "the memory's peak", _peak_bandwidth),)
 
-    _bytes = _threads = 0
-    _about = ""
+    _counted_bytes = 0  # The bytes that count towards the bandwidth, by the benchmark's own definition.
+    _description = ""  # The benchmark and its size, for the summary.
+    _thread_count = 0
 
     @property
     def seconds(self) -> float:
+        """The simulated time that the kernel took, or nan if it has not ended."""
         return math.nan if self.result is None else self.result * float(self.simulation.tick)
 
     @property
     def bandwidth(self) -> float:
-        return ratio(self._bytes, self.seconds)
+        """The counted bytes per second of the kernel's time, or nan if it has not ended."""
+        return ratio(self._counted_bytes, self.seconds)
 
     @property
     def beyond_caches(self) -> int:
-        """Bytes of which a cache holds little."""
-        return 4 * self._places[0].shared_cache_bytes()
+        """The size in bytes of data that is too large for the machine's shared cache to help much."""
+        return _CACHE_MULTIPLE * self._places[0].shared_cache_bytes()
 
     def count_threads(self) -> int:
-        self._threads = self.threads or sum(place.slots() for place in self._places)
-        return self._threads
+        """Returns how many threads the run has, and notes that for the summary."""
+        self._thread_count = self.threads or sum(place.slots() for place in self._places)
+        return self._thread_count
 
     def is_right(self) -> bool:
+        """Returns whether the finished kernel has left the right values in simulated memory."""
         raise NotImplementedError
 
     def finished(self) -> None:
@@ -62,9 +90,16 @@ class Microbenchmark(ProgramWorkload):
             raise SimulationError(f"{self}: the kernel's result is wrong")
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        rows = [("benchmark", f"{self._about}, {self._threads:,} threads")]
+        rows = [("benchmark", f"{self._description}, {self._thread_count:,} threads")]
         if self.result is not None:
-            rate = values[f"{self}.migrationRate"] / 1e6
-            moves = f"; {rate:,.3g} million migrations/s" * (rate > 0)
-            rows.append(("bandwidth", f"{brief_bytes(self.bandwidth)}/s{moves}; the result is right"))
+            text = f"{brief_bytes(self.bandwidth)}/s"
+            migration_rate = values[f"{self}.migrationRate"]
+            if migration_rate > 0:
+                text += f"; {migration_rate / _MILLION:,.3g} million migrations/s"
+            rows.append(("bandwidth", f"{text}; the result is right"))
         return rows
+
+    def _require_two_nodelets(self) -> None:
+        """Refuses a machine on which threads have nowhere to migrate to."""
+        if len(self._places) < 2:
+            raise ConfigError(f"{self} needs two nodelets")

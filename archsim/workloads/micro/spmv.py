@@ -1,25 +1,23 @@
 """A sparse matrix times a vector, in three layouts."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsim.config.param import Param
+from archsim.core.arrays import Ints
 from archsim.core.host import require_memory
 from archsim.program import Array, Launch, Memory, clock, kernel, spawn, sync
+from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.micro.benchmark import Microbenchmark
-
-STENCIL = 5
-BYTES_A_NON_ZERO = 16  # Its column and its value.
 
 
 class Product(NamedTuple):
-    """Row r has the entries from starts[r] to ends[r + shift]. In plain CSR those are one array."""
+    """The operands of y = A x, where the matrix A is in compressed sparse rows (CSR)."""
 
-    starts: Array[int]
+    starts: Array[int]  # Row r has the entries from starts[r] up to ends[r + ends_shift].
     ends: Array[int]
-    shift: int
+    ends_shift: int  # 1 in plain CSR, where `ends` is `starts`; 0 where rows are padded, and `ends` is its own array.
     columns: Array[int]
     values: Array[int]
     x: Array[int]
@@ -28,60 +26,106 @@ class Product(NamedTuple):
 
 @kernel
 def multiply(p: Product, first: int, end: int, grain: int) -> None:
-    """Halves its rows until a thread has at most `grain`, as Cilk's parallel loop does."""
+    """Computes the rows of y from `first` up to `end`, with a thread for each `grain` rows or fewer."""
+    # As Cilk's parallel loop does, it hands the upper half of its rows to a child until few enough are left.
     while end - first > grain:
         middle = (first + end) >> 1
         spawn(multiply, p, middle, end, grain)
         end = middle
+
     for row in range(first, end):
         total = 0
-        for k in range(p.starts[row], p.ends[row + p.shift]):
+        for k in range(p.starts[row], p.ends[row + p.ends_shift]):
             total += p.values[k] * p.x[p.columns[k]]
         p.y[row] = total
 
 
 @kernel
 def main(p: Product, grain: int) -> int:
+    """Computes all of y, and returns the ticks that it took."""
     start = clock()
     multiply(p, 0, len(p.y), grain)
     sync()
     return clock() - start
 
 
-def laplacian(side: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """A row of five columns and values for each point of a grid. Where it has no neighbour, the value is 0."""
-    down, across = np.divmod(np.arange(side * side)[:, None], side)
-    down, across = down + np.array([-1, 0, 0, 0, 1]), across + np.array([0, -1, 0, 1, 0])
-    inside = (np.minimum(down, across) >= 0) & (np.maximum(down, across) < side)
-    return (down * side + across) * inside, np.array([-1, -1, 4, -1, -1]) * inside
+# The stencil's points are: above, left, centre, right, below.
+_STEPS_DOWN = (-1, 0, 0, 0, 1)
+_STEPS_ACROSS = (0, -1, 0, 1, 0)
+_COEFFICIENTS = (-1, -1, 4, -1, -1)
+STENCIL_POINTS = len(_COEFFICIENTS)
+BYTES_PER_NON_ZERO = 16  # Its column and its value.
+_HOST_BYTES_PER_ROW = 320
+_X_MODULUS = 1009  # A prime. x holds squares modulo it, so that reading a wrong column changes the result.
+_UNWRITTEN = -1  # What y starts as.
+
+
+def laplacian(side: int) -> tuple[Ints, Ints]:
+    """Returns the columns and the values of a square grid's 5-point Laplacian, each with five entries per row.
+
+    Row r stands for the grid's point (r // side, r % side). Where it has no neighbour, column and value are 0.
+    """
+    point_down, point_across = np.divmod(np.arange(side * side)[:, None], side)
+    down = point_down + _STEPS_DOWN
+    across = point_across + _STEPS_ACROSS
+    on_grid = (np.minimum(down, across) >= 0) & (np.maximum(down, across) < side)
+    return np.where(on_grid, down * side + across, 0), np.where(on_grid, _COEFFICIENTS, 0)
 
 
 class Spmv(Microbenchmark):
-    """The product of a grid's 5-point Laplacian, in CSR, with a vector. It counts 16 bytes a non-zero."""
+    """The product of a grid's 5-point Laplacian, in CSR, with a vector. It counts 16 bytes per non-zero."""
 
-    grid = Param.Int(100, "Points on a side", minimum=1, maximum=2**14)
-    layout = Param.Choice(["local", "1d", "2d"])("2d", "All on nodelet 0; striped; or each row whole on a nodelet")
-    grain = Param.Int(16, "Elements of y for a spawn; more, if that would make over `threads`", minimum=1)
+    grid = Param.Int(100, "Points on a side of the square grid", minimum=1, maximum=2**14)
+    layout = Param.Choice(["local", "1d", "2d"])(
+        "2d", "Where the matrix is: all on nodelet 0, striped by word, or each row whole on one nodelet"
+    )
+    grain = Param.Int(16, "Most rows per thread; raised if there would be more threads than `threads`", minimum=1)
 
     def load(self, memory: Memory) -> Launch:
-        require_memory(40 * 8 * self.grid**2, f"{self}, with a grid of {self.grid:,},")
+        rows = self.grid**2
+        require_memory(_HOST_BYTES_PER_ROW * rows, f"{self}, with a grid of {self.grid:,},")
         columns, values = laplacian(self.grid)
-        x, lengths = np.arange(len(values)) ** 2 % 1009, np.count_nonzero(values, axis=1)
-        self._wanted, self._y = (values * x[columns]).sum(axis=1), memory.local(np.full(len(x), -1))
-        self._bytes, self._about = BYTES_A_NON_ZERO * int(lengths.sum()), f"SpMV, {len(x):,} rows, {self.layout}"
-        place = memory.local if self.layout == "local" else memory.striped
-        if self.layout == "2d":
-            packed, starts = np.argsort(values == 0, axis=1, kind="stable"), STENCIL * np.arange(len(x))
-            entries = [np.take_along_axis(each, packed, 1).ravel() for each in (columns, values)]
-            rows = place(starts), place(starts + lengths), 0
-            matrix = [memory.blocked(each, block=STENCIL) for each in entries]
-        else:
-            bounds = place(np.append(0, np.cumsum(lengths)))
-            rows, matrix = (bounds, bounds, 1), [place(each[values != 0]) for each in (columns, values)]
-        vector = memory.local(x) if self.layout == "local" else memory.replicated(x)
-        leaves = 1 << self.count_threads().bit_length() - 1
-        grain = max(self.grain, -(-len(x) // leaves))
-        return Launch(main, Product(*rows, matrix[0], matrix[1], vector, self._y), grain)
+        x = np.arange(rows) ** 2 % _X_MODULUS
+        self._expected_y = (values * x[columns]).sum(axis=1)
+        self._counted_bytes = BYTES_PER_NON_ZERO * int(np.count_nonzero(values))
+        self._description = f"SpMV, {rows:,} rows, {self.layout}"
+
+        self._y = memory.local(np.full(rows, _UNWRITTEN))
+        place = self._place_whole_rows if self.layout == "2d" else self._place_plain_csr
+        product = place(memory, columns, values, x)
+
+        # Halving the rows gives a power of two of threads, so take the largest that is allowed.
+        threads = 1 << (self.count_threads().bit_length() - 1)
+        return Launch(main, product, max(self.grain, ceil_div(rows, threads)))
 
     def is_right(self) -> bool:
-        return bool((self._y.values == self._wanted).all())
+        return bool((self._y.values == self._expected_y).all())
+
+    def _place_plain_csr(self, memory: Memory, columns: Ints, values: Ints, x: Ints) -> Product:
+        """Allocates the layouts "local", with everything on nodelet 0, and "1d", with the matrix striped by word."""
+        place_matrix = memory.local if self.layout == "local" else memory.striped
+        place_vector = memory.local if self.layout == "local" else memory.replicated
+        bounds = place_matrix(np.append(0, np.cumsum(np.count_nonzero(values, axis=1))))
+        return Product(
+            starts=bounds,
+            ends=bounds,
+            ends_shift=1,
+            columns=place_matrix(columns[values != 0]),
+            values=place_matrix(values[values != 0]),
+            x=place_vector(x),
+            y=self._y,
+        )
+
+    def _place_whole_rows(self, memory: Memory, columns: Ints, values: Ints, x: Ints) -> Product:
+        """Allocates the layout "2d": each row is padded to five entries, and rows are dealt round robin to nodelets."""
+        non_zeros_first = np.argsort(values == 0, axis=1, kind="stable")
+        starts = STENCIL_POINTS * np.arange(len(x))
+        return Product(
+            starts=memory.striped(starts),
+            ends=memory.striped(starts + np.count_nonzero(values, axis=1)),
+            ends_shift=0,
+            columns=memory.blocked(np.take_along_axis(columns, non_zeros_first, axis=1).ravel(), block=STENCIL_POINTS),
+            values=memory.blocked(np.take_along_axis(values, non_zeros_first, axis=1).ravel(), block=STENCIL_POINTS),
+            x=memory.replicated(x),
+            y=self._y,
+        )

@@ -9,11 +9,10 @@ from archsim.core.host import require_memory
 from archsim.program import Array, Launch, Memory, clock, kernel, places, spawn, spawn_at, sync
 from archsim.workloads.micro.benchmark import Microbenchmark
 
-ELEMENTS_A_THREAD = 2048
-BYTES_AN_ELEMENT = 24
-
 
 class Vectors(NamedTuple):
+    """The arrays of c = a + b. All are striped, so element i is at the place i modulo the number of places."""
+
     a: Array[int]
     b: Array[int]
     c: Array[int]
@@ -21,78 +20,111 @@ class Vectors(NamedTuple):
 
 @kernel
 def add(v: Vectors, first: int, count: int, stride: int) -> None:
+    """Computes c[i] = a[i] + b[i] for `count` elements: i = first, first + stride, and so on."""
     for i in range(first, first + count * stride, stride):
         v.c[i] = v.a[i] + v.b[i]
 
 
 @kernel
-def by_loop(v: Vectors, first: int, count: int, stride: int, threads: int) -> None:
-    each, longer = count // threads, count % threads
+def spawn_serially(v: Vectors, first: int, count: int, stride: int, threads: int) -> None:
+    """Spawns the threads one after another, and gives each a consecutive share of the elements that `add` names."""
+    share, remainder = count // threads, count % threads
     for thread in range(threads):
-        spawn(add, v, first + (thread * each + min(thread, longer)) * stride, each + (thread < longer), stride)
+        # The first `remainder` threads get one element more.
+        elements_before = thread * share + min(thread, remainder)
+        spawn(add, v, first + elements_before * stride, share + int(thread < remainder), stride)
 
 
 @kernel
-def by_tree(v: Vectors, first: int, count: int, stride: int, threads: int) -> None:
+def spawn_recursively(v: Vectors, first: int, count: int, stride: int, threads: int) -> None:
+    """Shares the elements that `add` names among the threads, which it spawns as a binary tree.
+
+    It hands half of its threads and their elements to a child, again and again, until it is left with one thread's
+    share. It then adds those elements itself.
+    """
     while threads > 1:
-        given = threads >> 1
-        taken = count * given // threads
-        spawn(by_tree, v, first, taken, stride, given)
-        first, count, threads = first + taken * stride, count - taken, threads - given
+        child_threads = threads >> 1
+        child_count = count * child_threads // threads
+        spawn(spawn_recursively, v, first, child_count, stride, child_threads)
+        first, count, threads = first + child_count * stride, count - child_count, threads - child_threads
     add(v, first, count, stride)
 
 
 @kernel
-def at_places(v: Vectors, low: int, high: int, threads: int, recursive: int) -> None:
-    """It runs at the place `low`. It starts the others up to `high`, and then this one's workers."""
-    while high - low > 1:
-        other = (low + high) >> 1 if recursive else high - 1
-        spawn_at(v.a, other, at_places, v, other, high, threads, recursive)
-        high = other
+def spawn_at_places(v: Vectors, place: int, end: int, threads: int, recursive: int) -> None:
+    """Starts the threads of the places from `place` up to `end`, each on only the elements at its own place.
+
+    It runs at `place`. It first hands the later places to copies of itself there: half of those left at a time if
+    `recursive`, and else one at a time. It then starts this place's share of the machine's `threads`.
+    """
+    while end - place > 1:
+        other = (place + end) >> 1 if recursive else end - 1
+        spawn_at(v.a, other, spawn_at_places, v, other, end, threads, recursive)
+        end = other
     used = min(threads, places())
-    count, own = (len(v.a) - low + places() - 1) // places(), (threads - low + used - 1) // used
+    # Elements are dealt round robin to all places, and threads to the `used` places.
+    count, own_threads = (len(v.a) - place + places() - 1) // places(), (threads - place + used - 1) // used
     if recursive:
-        by_tree(v, low, count, places(), own)
+        spawn_recursively(v, place, count, places(), own_threads)
     else:
-        by_loop(v, low, count, places(), own)
+        spawn_serially(v, place, count, places(), own_threads)
 
 
 @kernel
 def main(v: Vectors, threads: int, recursive: int, remote: int) -> int:
+    """Starts the threads in the way that --spawn names, and returns the ticks until all have ended."""
     start = clock()
     if remote:
-        at_places(v, 0, min(threads, places()), threads, recursive)
+        spawn_at_places(v, 0, min(threads, places()), threads, recursive)
     elif recursive:
-        by_tree(v, 0, len(v.a), 1, threads)
+        spawn_recursively(v, 0, len(v.a), 1, threads)
     else:
-        by_loop(v, 0, len(v.a), 1, threads)
+        spawn_serially(v, 0, len(v.a), 1, threads)
     sync()
     return clock() - start
 
 
+ELEMENTS_PER_THREAD = 2048  # By default, for a steady state.
+BYTES_PER_ELEMENT = 24  # Two words read and one written.
+_HOST_BYTES_PER_ELEMENT = 48
+
+
 class Stream(Microbenchmark):
-    """c[i] = a[i] + b[i] on striped integers, counted as 24 bytes an element."""
+    """c[i] = a[i] + b[i] on striped integers, counted as 24 bytes per element."""
 
     spawn = Param.Choice(["serial", "recursive", "serial-remote", "recursive-remote"])(
         None,
-        "By a loop or a tree. The remote ways give a thread only its own nodelet's elements, which on a multicore "
-        "is false sharing. None for serial-remote on nodelets, and serial on a multicore",
+        "How threads are spawned: by a loop or as a tree. The remote ways give a thread only its own nodelet's "
+        "elements, which on a multicore is false sharing. If not given, serial-remote on nodelets, and else serial",
     )
-    elements = Param.Int(None, f"Of each array; none for {ELEMENTS_A_THREAD:,} a thread", minimum=1, maximum=2**31 - 1)
+    elements = Param.Int(
+        None, f"Elements of each array; {ELEMENTS_PER_THREAD:,} per thread if not given", minimum=1, maximum=2**31 - 1
+    )
 
     def load(self, memory: Memory) -> Launch:
         way = self.spawn or ("serial-remote" if self._places[0].migrates else "serial")
-        threads, remote = self.count_threads(), way.endswith("remote")
-        self._used = min(threads, memory.places) if remote else memory.places  # The places whose elements count.
-        steady = max(ELEMENTS_A_THREAD * threads, self.beyond_caches // BYTES_AN_ELEMENT)
-        count = max(self.elements or steady * memory.places // self._used, memory.places * remote)
-        require_memory(6 * 8 * count, f"{self}, with {count:,} elements,")
-        self._done = np.arange(count) % memory.places < self._used
-        self._bytes = BYTES_AN_ELEMENT * int(self._done.sum())
-        self._about = f"STREAM on {self._bytes // BYTES_AN_ELEMENT:,} elements, spawned {way}"
-        self._vectors = [memory.striped(np.arange(count) * factor) for factor in (1, 2, 0)]
-        return Launch(main, Vectors(*self._vectors), threads, way.startswith("recursive"), remote)
+        remote = way.endswith("remote")
+        threads = self.count_threads()
+        # A remote way leaves out the elements of any place that gets no thread.
+        used_places = min(threads, memory.places) if remote else memory.places
+        length = self.elements or self._steady_elements(threads) * memory.places // used_places
+        if remote:  # A thread is sent to a place by an element there.
+            length = max(length, memory.places)
+        require_memory(_HOST_BYTES_PER_ELEMENT * length, f"{self}, with {length:,} elements,")
+
+        self._is_added = np.arange(length) % memory.places < used_places
+        added = int(self._is_added.sum())
+        self._counted_bytes = BYTES_PER_ELEMENT * added
+        self._description = f"STREAM on {added:,} elements, spawned {way}"
+        self._a = memory.striped(np.arange(length))
+        self._b = memory.striped(2 * np.arange(length))
+        self._c = memory.striped(np.zeros(length, int))
+        return Launch(main, Vectors(self._a, self._b, self._c), threads, way.startswith("recursive"), remote)
 
     def is_right(self) -> bool:
-        a, b, c = (vector.values for vector in self._vectors)
-        return bool((c == (a + b) * self._done).all())
+        expected = np.where(self._is_added, self._a.values + self._b.values, 0)
+        return bool((self._c.values == expected).all())
+
+    def _steady_elements(self, threads: int) -> int:
+        """Returns how many elements keep the threads busy for long enough, and are too many for any cache."""
+        return max(ELEMENTS_PER_THREAD * threads, self.beyond_caches // BYTES_PER_ELEMENT)

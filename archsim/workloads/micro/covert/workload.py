@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -12,50 +12,55 @@ from archsim.core.errors import ConfigError
 from archsim.program import Launch, Memory, ProgramWorkload
 from archsim.program.memory import WORD_BYTES
 from archsim.stats.invariants import AtMost, Share
-from archsim.stats.kinds import Formula, ratio
+from archsim.stats.kinds import Formula, Window, ratio
 from archsim.workloads.micro.covert import protocol
-from archsim.workloads.micro.covert.protocol import (
-    HIT_TIME,
-    MEASURED,
-    MISS_TIME,
-    NEWS,
-    PERIOD,
-    RECEIVED,
-    SENT,
-    WAYS,
-    Setup,
-)
+from archsim.workloads.micro.covert.protocol import HIT_TIME, MEASURED, MISS_TIME, PERIOD, RECEIVED, SENT, WAYS
 from archsim.workloads.micro.covert.timing import Lines
 
-TECHNIQUES = ("prime-probe", "flush-reload", "evict-time")  # In the order of protocol's numbers.
-NOISE_WORDS = 2**19
+TECHNIQUES = {
+    "prime-probe": protocol.PRIME_PROBE,
+    "flush-reload": protocol.FLUSH_RELOAD,
+    "evict-time": protocol.EVICT_TIME,
+}
+NOISE_WORDS = 2**19  # 4 MiB.
 SIGMAS = 3  # An error rate within this many standard deviations of a half could come from guessing.
 
 
-def _fact(name: str, description: str, unit: str, of: Callable[[CovertChannel], float], *techniques: str) -> Formula:
-    return Formula(
-        name, description, unit, lambda w: of(w.owner) if w.owner.technique in (techniques or TECHNIQUES) else None
-    )
+def _statistic(
+    name: str,
+    description: str,
+    unit: str,
+    compute: Callable[[CovertChannel], float],
+    techniques: Collection[str] = TECHNIQUES,
+) -> Formula:
+    """Declares a statistic of the run as it stands, which has a line only under these techniques."""
+
+    def compute_if_it_applies(window: Window) -> float | None:
+        return compute(window.owner) if window.owner.technique in techniques else None
+
+    return Formula(name, description, unit, compute_if_it_applies)
 
 
 class CovertChannel(ProgramWorkload):
     """Sends bits between two threads through the timing of a shared cache, and measures the leak."""
 
-    technique = Param.Choice(TECHNIQUES)("prime-probe", "How the receiver sees what the sender touched")
+    technique = Param.Choice(list(TECHNIQUES))("prime-probe", "How the receiver sees what the sender touched")
     bits = Param.Int(512, "Length of the random message, an even number", minimum=2, maximum=2**20)
-    touched_lines = Param.Int(1, "Lines that the sender uses for a 1", minimum=1, maximum=256)
+    touched_lines = Param.Int(1, "Cache lines that the sender uses for a 1", minimum=1, maximum=256)
     probe_order = Param.Choice(["forward", "reverse"])(
-        None, "Of prime-probe's probes; forward, as primed, if not given"
+        None, "Order in which prime-probe probes its lines; if not given, forward, as it primed them"
     )
-    noise_threads = Param.Int(0, "Threads that read 4 MiB at random meanwhile", minimum=0, maximum=1024)
+    noise_threads = Param.Int(0, "Threads that read 4 MiB at random while the message is sent", minimum=0, maximum=1024)
     bit_period = Param.Latency(
         None,
-        "Time for a bit; if not given, ample for the times that the receiver measures",
+        "Time per bit; if not given, ample for the read times that the receiver measures",
         minimum="1ns",
         maximum="1s",
         timing=False,
     )
-    stride = Param.MemorySize("256KiB", "Between the lines that are to share a set", minimum="16KiB", maximum="1GiB")
+    stride = Param.MemorySize(
+        "256KiB", "Distance between the lines that are to share a cache set", minimum="16KiB", maximum="1GiB"
+    )
     max_ways = Param.Int(64, "Most lines that the receiver tries, to fill a set", minimum=1, maximum=1024)
 
     state = ("_heard",)
@@ -63,39 +68,54 @@ class CovertChannel(ProgramWorkload):
     invariants = (Share("bitErrorRate"), AtMost("capacity", "the bit rate", lambda reading: reading["bitRate"]))
 
     statistics = (
-        _fact("bits", "Bits received", "Count", lambda self: len(self._heard[RECEIVED])),
-        _fact("bitRate", "Bits sent a second", "(Count/Second)", lambda self: self.bit_rate()),
-        _fact("bitErrorRate", "Share of the bits received wrongly, p", "Ratio", lambda self: self.error_rate()),
-        _fact("capacity", "Bit rate x (1 - H2(p))", "(Count/Second)", lambda self: self.capacity()),
-        _fact(
-            "hitTime", "A read of a line just read, by the receiver's clock", "Tick", lambda self: self.last(HIT_TIME)
+        _statistic("bits", "Bits received", "Count", lambda run: len(run._heard[RECEIVED])),
+        _statistic("bitRate", "Bits sent per second", "(Count/Second)", lambda run: run.bit_rate()),
+        _statistic("bitErrorRate", "Share of the bits received wrongly", "Ratio", lambda run: run.error_rate()),
+        _statistic(
+            "capacity",
+            "Information carried per second: the bit rate x (1 - the binary entropy of the error rate)",
+            "(Count/Second)",
+            lambda run: run.capacity(),
         ),
-        _fact("missTime", "A read of a line just flushed", "Tick", lambda self: self.last(MISS_TIME)),
-        _fact(
+        _statistic(
+            "hitTime",
+            "Time that the receiver measured to read a line just read",
+            "Tick",
+            lambda run: run.last(HIT_TIME),
+        ),
+        _statistic(
+            "missTime",
+            "Time that the receiver measured to read a line just flushed",
+            "Tick",
+            lambda run: run.last(MISS_TIME),
+        ),
+        _statistic(
             "waysFound",
             "Lines that the receiver found to fill a set; 0 if it found no set",
             "Count",
-            lambda self: self.last(WAYS),
-            "prime-probe",
-            "evict-time",
+            lambda run: run.last(WAYS),
+            techniques=("prime-probe", "evict-time"),
         ),
-        *(
-            _fact(
-                f"missesFor{name}",
-                f"Mean slow reads in a probe or a reload, after a {bit}",
-                "Count",
-                lambda self, bit=bit: self.measured(bit),  # type: ignore[misc]
-                "prime-probe",
-                "flush-reload",
-            )
-            for bit, name in enumerate(("Zero", "One"))
+        _statistic(
+            "missesForZero",
+            "Mean slow reads in a probe or a reload, after a 0",
+            "Count",
+            lambda run: run.measured(0),
+            techniques=("prime-probe", "flush-reload"),
         ),
-        _fact(
+        _statistic(
+            "missesForOne",
+            "Mean slow reads in a probe or a reload, after a 1",
+            "Count",
+            lambda run: run.measured(1),
+            techniques=("prime-probe", "flush-reload"),
+        ),
+        _statistic(
             "slowdown",
-            "Mean time of the sender's routine for a 1, less that for a 0",
+            "Mean time of the sender's routine for a 1, less its mean time for a 0",
             "Tick",
-            lambda self: self.measured(1) - self.measured(0),
-            "evict-time",
+            lambda run: run.measured(1) - run.measured(0),
+            techniques=("evict-time",),
         ),
     )
 
@@ -108,54 +128,74 @@ class CovertChannel(ProgramWorkload):
             raise ConfigError(f"{self}.probe_order does not apply to {self.technique}")
 
     def load(self, memory: Memory) -> Launch:
-        self._heard: list[list[int]] = [[] for _ in range(NEWS)]
-        stride, own_lines = self.stride // WORD_BYTES, self.max_ways + 2  # One more than fit, and one for their order.
-        words = memory.local(np.broadcast_to(0, (own_lines + self.touched_lines + 1) * stride))
+        """Allocates one array for the receiver's lines and then the sender's, and another for the noise."""
+        # For each kind of report, such as SENT, the values so far.
+        self._heard: list[list[int]] = [[] for _ in range(protocol.REPORT_KINDS)]
+        stride = self.stride // WORD_BYTES
+        # The receiver tries one line more than fit. Each side needs a further line, since `word_of` swaps neighbours.
+        receiver_lines = self.max_ways + 2
+        sender_lines = self.touched_lines + 1
+        words = memory.local(np.broadcast_to(0, (receiver_lines + sender_lines) * stride))
         noise = memory.local(np.broadcast_to(0, NOISE_WORDS if self.noise_threads else 1))
-        setup = Setup(
-            TECHNIQUES.index(self.technique),
-            self.bits,
-            self.touched_lines,
-            self.probe_order == "reverse",
-            self.max_ways,
-            max(3, self.simulation.ticks(self.bit_period)) if self.bit_period else 0,
-            self.noise_threads,
+        receivers = Lines(words, stride, first=0)
+        shares_lines = self.technique == "flush-reload"
+        senders = receivers if shares_lines else Lines(words, stride, first=receiver_lines * stride)
+        channel = protocol.ChannelSettings(
+            technique=TECHNIQUES[self.technique],
+            bits=self.bits,
+            touched_lines=self.touched_lines,
+            probe_in_reverse=self.probe_order == "reverse",
+            max_ways=self.max_ways,
+            period=max(protocol.SLOTS_PER_BIT, self.simulation.ticks(self.bit_period)) if self.bit_period else 0,
+            noise_threads=self.noise_threads,
         )
-        senders = Lines(words, stride, 0 if self.technique == "flush-reload" else own_lines * stride)
-        return Launch(protocol.receiver, Lines(words, stride, 0), senders, noise, setup)
+        return Launch(protocol.receiver, receivers, senders, noise, channel)
 
     def notified(self, value: int) -> None:
-        self._heard[value % NEWS].append(value // NEWS)
+        """Records a value that `protocol.report` has packed with its kind."""
+        reported, kind = divmod(value, protocol.REPORT_KINDS)
+        self._heard[kind].append(reported)
 
     def last(self, what: int) -> float:
+        """Returns the latest value that the threads have reported of one kind, such as HIT_TIME, or else nan."""
         return self._heard[what][-1] if self._heard[what] else math.nan
 
     def measured(self, bit: int) -> float:
-        values = [value for sent, value in zip(self._heard[SENT], self._heard[MEASURED], strict=False) if sent == bit]
+        """Returns the mean of what the receiver measured when this bit was sent: slow reads, or the routine's ticks."""
+        pairs = zip(self._heard[SENT], self._heard[MEASURED], strict=False)  # The sender may be ahead.
+        values = [value for sent, value in pairs if sent == bit]
         return ratio(sum(values), len(values))
 
     def bit_rate(self) -> float:
+        """Returns the bits per second that the two threads have kept up so far."""
         return 1 / (self.last(PERIOD) * float(self.simulation.tick))
 
     def error_rate(self) -> float:
+        """Returns the share of the bits received so far that differ from those sent."""
         wrong = [sent != received for sent, received in zip(self._heard[SENT], self._heard[RECEIVED], strict=False)]
         return ratio(sum(wrong), len(wrong))
 
     def capacity(self) -> float:
-        p = self.error_rate()
-        return self.bit_rate() * (1 + sum(share * math.log2(share) for share in (p, 1 - p) if share))
+        """Returns the capacity in bits per second of a binary symmetric channel with this bit rate and error rate."""
+        error_rate = self.error_rate()
+        entropy = -sum(share * math.log2(share) for share in (error_rate, 1 - error_rate) if share)
+        return self.bit_rate() * (1 - entropy)
 
     def progress(self) -> float:
         return len(self._heard[RECEIVED]) / self.bits
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        received, p = len(self._heard[RECEIVED]), self.error_rate()
+        received = len(self._heard[RECEIVED])
         if not received:
             return [("channel", f"{self.technique}, no bit received yet")]
-        guessing = abs(p - 0.5) <= SIGMAS * 0.5 / math.sqrt(received)
+        error_rate = self.error_rate()
+        capacity = f"{self.capacity():,.0f} bit/s"
+        reach_of_guessing = SIGMAS * 0.5 / math.sqrt(received)  # One guess has the deviation 0.5.
+        if abs(error_rate - 0.5) <= reach_of_guessing:
+            capacity += "; guessing could do as well"
         rows = [
-            ("channel", f"{self.technique}, {received:,} bits at {self.bit_rate():,.0f} bit/s, {p:.2%} wrong"),
-            ("capacity", f"{self.capacity():,.0f} bit/s" + "; guessing could do as well" * guessing),
+            ("channel", f"{self.technique}, {received:,} bits at {self.bit_rate():,.0f} bit/s, {error_rate:.2%} wrong"),
+            ("capacity", capacity),
         ]
         if not self.has_caches:
             rows.append(("note", "this machine has no cache; --caches adds one"))
