@@ -1,4 +1,4 @@
-"""The workloads that `--workload` can name."""
+"""The workloads that `--workload` can name: the classes below, and the files of the top-level folder `workloads/`."""
 
 from importlib import resources
 from pathlib import Path
@@ -22,9 +22,9 @@ from archsim.workloads.training.pipeline import Pipeline
 from archsim.workloads.training.recsys.workload import Recsys
 
 WORKLOADS: Catalog[Workload] = Catalog(
-    "workload",
-    Workload,
-    {
+    noun="workload",
+    base=Workload,
+    classes={
         "svm": Svm,
         "stream": Stream,
         "pingpong": PingPong,
@@ -40,6 +40,6 @@ WORKLOADS: Catalog[Workload] = Catalog(
         "megatron": Megatron,
         "llm-checkpoint": LlmCheckpoint,
     },
-    Path(str(resources.files("archsim.workload_library"))),
-    load_workload_file,
+    library=Path(str(resources.files("archsim.workload_library"))),
+    load_python=load_workload_file,
 )

@@ -1,4 +1,12 @@
-"""A user's Python file as a workload: `--workload my_kernel.py`."""
+"""A user's Python file as a workload: `--workload my_kernel.py`.
+
+The file defines either a subclass of Workload, or a kernel `main` with up to two plain functions, its hooks:
+
+    setup(memory, ...)    allocates arrays, and returns them in a dict by the names of main's arguments
+    check(result, ...)    asserts, after the run, that the arrays and main's result are right
+
+All three get their arguments by name. An argument of `main` or `setup` that has a default becomes a flag.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +16,33 @@ import traceback
 import types
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from archsim.config.param import Param
+from archsim.config.param import Declare, Param
 from archsim.config.parameter import Parameter
 from archsim.config.system import Workload
 from archsim.core.errors import InputError, KernelFault, excerpt
 from archsim.io.reading import compile_python
 from archsim.program import Kernel, Launch, Memory, ProgramWorkload, SimArray
 
-_FLAG_TYPES: dict[Any, Any] = {
-    key: declare
-    for kind, declare in ((int, Param.Int), (float, Param.Float), (bool, Param.Bool), (str, Param.String))
-    for key in (kind, kind.__name__)
+UserValue: TypeAlias = Any  # Whatever the user's file defines, takes or returns.
+Hooks: TypeAlias = Mapping[str, types.FunctionType]  # Those of `setup` and `check` that a file has.
+
+_HOOK_NAMES = ("setup", "check")
+_HOOK_ARGUMENTS = ("memory", "result")  # The workload supplies these itself.
+_HOOK_FRAME = 2  # In the traceback of a failed check, below `finished` and `_call_hook`.
+# How a flag of each type is declared. An annotation is text under `from __future__ import annotations`.
+_FLAG_TYPES: dict[type | str, Declare[UserValue]] = {
+    int: Param.Int,
+    "int": Param.Int,
+    float: Param.Float,
+    "float": Param.Float,
+    bool: Param.Bool,
+    "bool": Param.Bool,
+    str: Param.String,
+    "str": Param.String,
 }
 
 
@@ -31,111 +51,156 @@ class KernelFile(ProgramWorkload):
 
     abstract = True
 
-    _main: Kernel[..., Any]
-    _namespace: Mapping[str, Any]
+    # `load_workload_file` makes a subclass for each file, with these and a parameter for each flag.
+    _main: Kernel[..., UserValue]
+    _hooks: Hooks
     _file: Path
 
     def load(self, memory: Memory) -> Launch:
-        self._arguments = {name: getattr(self, name) for name in self._parameters}
-        made = self._call("setup", {**self._arguments, "memory": memory})
-        made = {} if made is None else made
-        if not isinstance(made, Mapping):
-            raise InputError(self._file, self._line("setup"), f"setup() must return a dict, not {excerpt(made)}")
-        self._arguments.update(made)
-        wanted = inspect.signature(self._main.function).parameters
-        checked = inspect.signature(self._namespace["check"]).parameters if "check" in self._namespace else {}
-        for name in made:
-            if name in self._parameters and made[name] != getattr(self, name):
-                raise InputError(self._file, self._line("setup"), f"setup() overrides the flag for '{name}'")
-            if name not in wanted and name not in checked:
-                raise InputError(self._file, self._line("setup"), f"setup() returns '{name}', which nothing takes")
-        return Launch(self._main, **{name: self._arguments[name] for name in wanted if name in self._arguments})
+        """Runs the file's `setup`, and launches `main` with the flags and arrays that it names."""
+        flags = {name: getattr(self, name) for name in self._parameters}
+        self._arguments = flags | self._run_setup(flags, memory)
+        names = inspect.signature(self._main.function).parameters
+        return Launch(self._main, **{name: self._arguments[name] for name in names if name in self._arguments})
 
     def finished(self) -> None:
+        """Runs the file's `check`, and raises KernelFault if an assertion fails or it returns something false."""
         arguments = {name: _on_host(argument) for name, argument in self._arguments.items()}
         try:
-            verdict = self._call("check", {**arguments, "result": self.result})
+            verdict = self._call_hook("check", {**arguments, "result": self.result})
         except AssertionError as error:
-            inside = traceback.extract_tb(error.__traceback__)[2]  # Below this method and `_call`.
+            frame = traceback.extract_tb(error.__traceback__)[_HOOK_FRAME]
             cause = f": {error}" if str(error) else ""
-            raise KernelFault(f"{inside.filename}:{inside.lineno}: check() failed{cause}") from None
+            raise KernelFault(f"{frame.filename}:{frame.lineno}: check() failed{cause}") from None
         if verdict is not None and not np.all(verdict):
-            raise KernelFault(f"{self._file}:{self._line('check')}: check() returned {excerpt(verdict)}")
+            raise KernelFault(f"{self._file}:{self._line_of('check')}: check() returned {excerpt(verdict)}")
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         return [] if self.result is None else [("result", str(self.result))]
 
-    def _call(self, name: str, available: Mapping[str, Any]) -> Any:
-        """Calls one of the file's functions, if it has it, with the arguments that it names."""
-        if name not in self._namespace:
+    def _run_setup(self, flags: Mapping[str, UserValue], memory: Memory) -> dict[str, UserValue]:
+        """Returns the arguments that the file's `setup` makes, and refuses one that changes a flag or is unused."""
+        made = self._call_hook("setup", {**flags, "memory": memory})
+        if made is None:
+            return {}
+        line = self._line_of("setup")
+        if not isinstance(made, Mapping):
+            raise InputError(self._file, line, f"setup() must return a dict, not {excerpt(made)}")
+        taken = set(inspect.signature(self._main.function).parameters)
+        if "check" in self._hooks:
+            taken.update(inspect.signature(self._hooks["check"]).parameters)
+        for name, value in made.items():
+            if name in flags and value != flags[name]:
+                raise InputError(self._file, line, f"setup() overrides the flag for '{name}'")
+            if name not in taken:
+                raise InputError(self._file, line, f"setup() returns '{name}', which nothing takes")
+        return dict(made)
+
+    def _call_hook(self, name: str, available: Mapping[str, UserValue]) -> UserValue:
+        """Calls `setup` or `check` with the available arguments that it names. Returns None if the file lacks it."""
+        if name not in self._hooks:
             return None
-        wanted = inspect.signature(self._namespace[name]).parameters
-        for parameter in wanted.values():
+        parameters = inspect.signature(self._hooks[name]).parameters
+        for parameter in parameters.values():
             if parameter.name not in available and parameter.default is parameter.empty:
                 cause = f"{name}() takes '{parameter.name}', but there is only {', '.join(available)}"
-                raise InputError(self._file, self._line(name), cause)
-        return self._namespace[name](**{key: available[key] for key in wanted if key in available})
+                raise InputError(self._file, self._line_of(name), cause)
+        return self._hooks[name](**{key: available[key] for key in parameters if key in available})
 
-    def _line(self, function: str) -> int:
-        return int(self._namespace[function].__code__.co_firstlineno)
+    def _line_of(self, hook: str) -> int:
+        """Returns the line at which the file defines `setup` or `check`."""
+        return self._hooks[hook].__code__.co_firstlineno
 
 
-def _on_host(argument: Any) -> Any:
+def _on_host(argument: UserValue) -> UserValue:
+    """Returns a kernel's argument as `check` sees it, with numpy arrays in place of simulated ones, in records too."""
     if isinstance(argument, tuple) and hasattr(argument, "_make"):
         return argument._make(map(_on_host, argument))
     return argument.values if isinstance(argument, SimArray) else argument
 
 
 def load_workload_file(path: Path) -> Workload:
-    """The Workload subclass that a file defines, or else its kernel `main`, or else its only kernel."""
-    module = types.ModuleType(f"archsim_workload_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # For annotations. A file of the same name replaces it.
-    sys.path.insert(0, str(path.parent))  # As for a script, its neighbours can be imported.
-    try:
-        exec(compile_python(path), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-    own = {name: item for name, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__}
-    classes = [item for item in own.values() if isinstance(item, type) and issubclass(item, Workload)]
-    classes = [cls for cls in classes if not any(other is not cls and issubclass(other, cls) for other in classes)]
-    if len(classes) > 1:
-        raise InputError(path, None, f"it defines the workloads {' and '.join(c.__name__ for c in classes)}; keep one")
-    if classes:
-        return _from_file(classes[0], path)
-    kernels = [item for item in own.values() if isinstance(item, Kernel)]
-    main = vars(module).get("main", kernels[0] if len(kernels) == 1 else None)
-    if not isinstance(main, Kernel):
-        raise InputError(
-            path, None, "it needs a @kernel called main, or a subclass of ProgramWorkload or GraphWorkload"
-        )
-    hooks = {name: vars(module)[name] for name in ("setup", "check") if name in vars(module)}
-    for name, hook in hooks.items():
-        if not inspect.isfunction(hook) and hook is not main:
-            raise InputError(path, None, f"'{name}' runs on the host, so it must be a plain function")
-    hooks = {name: hook for name, hook in hooks.items() if hook is not main}
-    members: dict[str, Any] = {"__doc__": module.__doc__, "_main": main, "_namespace": hooks, "_file": path}
-    for function in (main.function, *([hooks["setup"]] if "setup" in hooks else [])):
-        _add_flags(members, function)
-    return _from_file(type("KernelWorkload", (KernelFile,), members), path)
-
-
-def _from_file(cls: type[Workload], path: Path) -> Workload:
-    workload = cls()
+    """Runs a Python file, and returns its workload: its Workload subclass, or else one made of its main kernel."""
+    module = _run_as_module(path)
+    workload_class = _own_workload_class(module, path) or _class_for_kernel(module, path)
+    workload = workload_class()
     workload._source_file = str(path)  # For the run's record.
     return workload
 
 
-def _add_flags(members: dict[str, Any], function: Callable[..., Any]) -> None:
-    """Each argument that has a plain default becomes a parameter, and so a flag."""
+def _run_as_module(path: Path) -> types.ModuleType:
+    """Runs a Python file as a new module, which can import its neighbours as a script can."""
+    module = types.ModuleType(f"archsim_workload_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # For annotations. A file of the same name replaces it.
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile_python(path), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    return module
+
+
+def _defined_in(module: types.ModuleType) -> list[object]:
+    """Returns the classes and functions that a module defines itself, leaving out those that it imports."""
+    return [item for item in vars(module).values() if getattr(item, "__module__", "") == module.__name__]
+
+
+def _own_workload_class(module: types.ModuleType, path: Path) -> type[Workload] | None:
+    """Returns the Workload subclass that a file defines, if any. A base of another of its classes does not count."""
+    classes = [item for item in _defined_in(module) if isinstance(item, type) and issubclass(item, Workload)]
+    leaves = [cls for cls in classes if not any(other is not cls and issubclass(other, cls) for other in classes)]
+    if len(leaves) > 1:
+        names = " and ".join(cls.__name__ for cls in leaves)
+        raise InputError(path, None, f"it defines the workloads {names}; keep one")
+    return leaves[0] if leaves else None
+
+
+def _class_for_kernel(module: types.ModuleType, path: Path) -> type[Workload]:
+    """Returns a new subclass of KernelFile, for a file's main kernel, its hooks and its flags."""
+    main = _main_kernel(module, path)
+    hooks = _find_hooks(module, main, path)
+    flags: dict[str, Parameter[UserValue]] = {}
+    _add_flags(flags, main.function, path)
+    if "setup" in hooks:
+        _add_flags(flags, hooks["setup"], path)
+    members = {"__doc__": module.__doc__, "_main": main, "_hooks": hooks, "_file": path, **flags}
+    return type("KernelWorkload", (KernelFile,), members)
+
+
+def _main_kernel(module: types.ModuleType, path: Path) -> Kernel[..., UserValue]:
+    """Returns a file's kernel `main` or, if nothing has that name, its only kernel."""
+    kernels = [item for item in _defined_in(module) if isinstance(item, Kernel)]
+    only_kernel = kernels[0] if len(kernels) == 1 else None
+    main = vars(module).get("main", only_kernel)
+    if not isinstance(main, Kernel):
+        cause = "it needs a @kernel called main, or a subclass of ProgramWorkload or GraphWorkload"
+        raise InputError(path, None, cause)
+    return main
+
+
+def _find_hooks(module: types.ModuleType, main: Kernel[..., UserValue], path: Path) -> Hooks:
+    """Returns those of `setup` and `check` that a file has. Its only kernel may have such a name, and is no hook."""
+    hooks = {}
+    for name in _HOOK_NAMES:
+        if name not in vars(module) or vars(module)[name] is main:
+            continue
+        hook = vars(module)[name]
+        if not inspect.isfunction(hook):
+            raise InputError(path, None, f"'{name}' runs on the host, so it must be a plain function")
+        hooks[name] = hook
+    return hooks
+
+
+def _add_flags(flags: dict[str, Parameter[UserValue]], function: Callable[..., object], path: Path) -> None:
+    """Adds to `flags` a parameter for each of a function's arguments with a default int, float, bool or str."""
+    line = function.__code__.co_firstlineno
     for name, argument in inspect.signature(function).parameters.items():
         declare = _FLAG_TYPES.get(argument.annotation) or _FLAG_TYPES.get(type(argument.default))
         if declare is None or argument.default is argument.empty:
             continue
-        earlier: Parameter[Any] | None = members.get(name)
-        where = members["_file"], function.__code__.co_firstlineno
-        if hasattr(KernelFile, name) or name in ("memory", "result"):
-            raise InputError(*where, f"'{name}' has another meaning for a workload; rename that argument")
-        if earlier and earlier.default != argument.default:
-            raise InputError(*where, f"'{name}' has two different defaults")
-        members[name] = declare(argument.default, f"The argument '{name}' of {function.__name__}()")
+        if hasattr(KernelFile, name) or name in _HOOK_ARGUMENTS:
+            raise InputError(path, line, f"'{name}' has another meaning for a workload; rename that argument")
+        if name in flags and flags[name].default != argument.default:
+            raise InputError(path, line, f"'{name}' has two different defaults")
+        flags[name] = declare(argument.default, f"The argument '{name}' of {function.__name__}()")

@@ -1,4 +1,4 @@
-"""Four nodelets on a ring, wired by hand."""
+"""Trains an SVM on four nodelets that are wired by hand, on a ring network."""
 
 import networkx as nx
 
