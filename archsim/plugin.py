@@ -5,6 +5,7 @@ from archsim.core.build import extensions
 from archsim.core.component import Command, Component
 from archsim.core.errors import ConfigError
 from archsim.core.packet import Packet
+from archsim.core.responder import Responder
 from archsim.core.simulation import Simulation
 from archsim.machines.machine import Machine
 from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
@@ -26,6 +27,7 @@ __all__ = [
     "Prefetcher",
     "PythonModel",
     "ReplacementPolicy",
+    "Responder",
     "Simulation",
     "TracePoint",
     "Wire",

@@ -1,15 +1,30 @@
-"""Entry points. tools/check_install builds the compiled example, and a stale copy of it, against the wheel."""
+"""Plugins: their entry points, and the sources that were written for the release.
+
+tools/check_install builds the compiled example, and a stale copy of it, against the wheel.
+"""
 
 import hashlib
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from archsim.stats import read_stats
-from tests.helpers import PROJECT
+from tests.helpers import PROJECT, command
 
 ABI_DIGESTS = {1: "87f16887099050a4", 2: "a5e865b83e7bf364", 3: "e9171c588c7f8c88", 4: "01d5aaa01cd4ef51"}
+RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
+BUILD = """
+from setuptools import setup
+from archsim.plugin import extensions
+modules = extensions(["archsim_banked/banks.pyx", "archsim_probe/packets.pyx"])
+for module in modules:
+    module.extra_compile_args = [*module.extra_compile_args, "-O0"]  # It compiles several times faster.
+setup(packages=[], ext_modules=modules)
+"""
 MODULE = """
 from pathlib import Path
 from archsim.objects import SimpleMemory, Svm
@@ -66,3 +81,22 @@ def test_the_abi_number_changes_with_the_pxd_files():
     digest = hashlib.sha256("".join(re.sub("#.*", "", text).split()).encode()).hexdigest()[:16]
     number = int(re.search(r"cdef class Abi(\d+)", text)[1])
     assert ABI_DIGESTS.get(number) == digest, "raise the number of Abi in core/table.pxd and .pyx, and add it here"
+
+
+@pytest.fixture(scope="module")
+def released_plugins(tmp_path_factory):
+    """A copy of the plugins that were written for the release, compiled against the present .pxd files."""
+    folder = shutil.copytree(RELEASED, tmp_path_factory.mktemp("released") / "plugin")
+    subprocess.run([sys.executable, "-c", BUILD, "-q", "build_ext", "--inplace"], cwd=folder, check=True)
+    return folder
+
+
+def test_released_plugins_build_and_give_the_released_results(released_plugins):
+    for name, *flags in (["nodelet"], ["chain"], ["chain", "--restore", "chain"]):
+        outcome = command("-q", f"{name}.py", *flags, cwd=released_plugins)
+        assert (outcome.returncode, outcome.stderr) == (0, "")
+        (released,) = read_stats(RELEASED / name / "stats.txt")
+        (values,) = read_stats(released_plugins / "m5out" / "stats.txt")
+        compared = [line for line in released if re.search(r"simTicks|\.(source|front|back|relay|memory)\.", line)]
+        assert len(compared) > 8
+        assert {line: values[line] for line in compared} == {line: released[line] for line in compared}

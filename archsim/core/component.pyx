@@ -4,13 +4,17 @@ import numpy as np
 
 
 cdef int unsupported(Component component, const char* what) except -1 nogil:
+    """Raises the error for a call on a port that the component does not implement."""
     with gil:
         raise NotImplementedError(f"{type(component).__name__} takes no {what.decode()}")
 
 
 cdef class Component:
+    """A compiled model, with event handlers, state, counters and ports."""
+
     def __init__(self, EventQueue queue not None):
-        self.queue, self.wheel = queue, queue.wheel
+        self.queue = queue
+        self.wheel = queue.wheel
         self.handlers = {}
         self.state = {}
         self.counters = []
@@ -26,15 +30,17 @@ cdef class Component:
             (<Peer*>self.peers.data)[port] = Peer(<PyObject*>component, peer_port)
 
     def set_tracer(self, uint64_t traced, tracer):
+        """Turns on the trace points whose bits are set in `traced`, and sends their numbers to `tracer`."""
         self.traced = traced
         self.tracer = tracer
 
     def read_counters(self):
-        """Name -> array with an entry for each row of its table, as of the current tick."""
+        """Returns a copy of each counter by name, as of the current tick, with an entry per row of its table."""
         self.settle()
         return {name: table.array[name].copy() for table in self.counters for name in table.array.dtype.names}
 
     def reset_counters(self):
+        """Zeroes the counters, so that a new window of statistics starts at the current tick."""
         self.settle()
         for table in self.counters:
             table.array.view(np.uint8).fill(0)

@@ -1,1 +1,1 @@
-"""What sits behind a memory port."""
+"""The models on memory ports: caches, memories, and the sources and observers of their traffic."""

@@ -5,32 +5,40 @@ from __future__ import annotations
 import importlib
 import pkgutil
 import re
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from archsim.config.simobject import SimObject, simobject_class, simobject_names
 from archsim.core.errors import ConfigError, excerpt, suggestion
 
+_WORD_BOUNDARY = "(?<=[a-z])(?=[A-Z])"  # Within a class's name.
+
 
 class CachePart(SimObject):
-    """Besides its class's name it has a short one: NextLinePrefetcher is `next-line`, and TreePLRURP `tree-plru`."""
+    """The base of a cache's exchangeable parts, which a user may select by a short name.
+
+    For example, NextLinePrefetcher is `next-line`, and TreePLRURP is `tree-plru`.
+    """
 
     abstract = True
     parameter_only = True
-    suffix: ClassVar[str]
+    suffix: ClassVar[str]  # The ending of the subclasses' names, which the short names leave out.
 
     @property
-    def cache(self) -> Any:
-        """The cache whose part this is."""
+    def cache(self) -> SimObject:
+        """The cache whose part this is, which has a `line_size`, an `assoc` and `sets()`."""
+        if self._parent is None:
+            raise ConfigError(f"{self} has not been given to a cache")
         return self._parent
 
     @classmethod
     def short_names(cls, with_plugins: bool = True) -> dict[str, str]:
-        """Of this class's subclasses and the plugins that are named like them, each with the name of its class."""
+        """Returns the class's name for each short name, among its subclasses and the plugins with its suffix."""
         names = sorted(name for name in simobject_names(cls, with_plugins) if name.endswith(cls.suffix))
-        return {re.sub("(?<=[a-z])(?=[A-Z])", "-", name.removesuffix(cls.suffix)).lower(): name for name in names}
+        return {re.sub(_WORD_BOUNDARY, "-", name.removesuffix(cls.suffix)).lower(): name for name in names}
 
     @classmethod
     def coerce(cls, value: object) -> object:
+        """Turns a short name into an object, ignoring case, hyphens and underscores. Other values pass unchanged."""
         if not isinstance(value, str) or value.removesuffix("()") in simobject_names(cls):
             return value
         known = cls.short_names()
@@ -40,14 +48,17 @@ class CachePart(SimObject):
         raise ValueError(f"there is no {cls.__name__} called {excerpt(value)}{suggestion(value, known)}")
 
     def require(self, *methods: str) -> None:
-        """For a subclass in Python."""
+        """Raises ConfigError unless the class, which is written in Python, defines these methods."""
         for method in methods:
             if not hasattr(type(self), method):
                 raise ConfigError(f"{self}: {type(self).__name__} must define {method}()")
 
 
 def classes_in(package: str, base: type[CachePart]) -> dict[str, type[CachePart]]:
-    """Imports every module of a package, so that a new file needs no line anywhere else."""
+    """Imports every module of a package, and returns the subclasses of `base` in them by name.
+
+    A new prefetcher or policy is therefore one new file, and needs no line anywhere else.
+    """
     found = pkgutil.iter_modules(importlib.import_module(package).__path__)
     modules = [importlib.import_module(f"{package}.{module.name}") for module in found]
     return {

@@ -10,17 +10,17 @@ from archsim.mem.requests cimport RequestCounters, count_request
 
 
 cdef struct Counters:
-    uint64_t readReqs  # These five are a RequestCounters.
+    uint64_t readReqs  # The first five fields have the layout of a RequestCounters.
     uint64_t writeReqs
     uint64_t atomicReqs
     uint64_t flushReqs
     uint64_t transfers
     uint64_t bytesMoved
     uint64_t busyTicks
-    uint64_t bytesWritten    # Of `bytesMoved`, those of plain writes.
-    double bytesAhead        # Of `bytesMoved` and `bytesCarriedOver`, those that have yet to move.
+    uint64_t bytesWritten    # The part of `bytesMoved` that belongs to plain writes.
+    double bytesAhead        # The part of `bytesMoved` and `bytesCarriedOver` that has yet to move.
     double bytesCarriedOver  # What `bytesAhead` was at the last reset.
-    double writtenCarriedOver  # Of those, the plain writes'.
+    double writtenCarriedOver  # The part of `bytesCarriedOver` that belongs to plain writes.
 
 
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
@@ -28,16 +28,19 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Channel(Component):
+    """A bus that moves one request's bytes at a time, followed by a fixed latency."""
+
     cdef Rate byte_time
-    cdef Tick intervals[4]  # By Command.
-    cdef Tick latencies[4]
+    cdef Tick intervals[4]  # For each Command, the least time for which a request occupies the bus.
+    cdef Tick latencies[4]  # For each Command, the time from the end of the transfers to the response.
     cdef Server* bus
     cdef Counters* count
 
     def __init__(self, EventQueue queue, Rate byte_time, intervals, latencies):
         Component.__init__(self, queue)
         self.byte_time = byte_time
-        self.intervals, self.latencies = intervals, latencies
+        self.intervals = intervals
+        self.latencies = latencies
         self.bus = <Server*>self.add_state("bus", SERVER, 1)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
@@ -48,19 +51,19 @@ cdef class Channel(Component):
         self.count.writtenCarriedOver = written
 
     def bytes_waiting(self):
-        """See base.QueueingMemory."""
+        """Returns the bytes of the reads and of the writes that it has taken and has not yet moved."""
         self.settle()
         cdef double written = share_ahead(self) * (self.count.bytesWritten + self.count.writtenCarriedOver)
         return self.count.bytesAhead - written, written
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        cdef uint64_t size = count_request(self, <RequestCounters*>self.count, packet) * packet.size
-        self.count.bytesMoved += size
-        self.count.bytesWritten += size if packet.command == Command.WRITE else 0
-        cdef Tick busy = max(duration(&self.byte_time, size, &self.bus.carry), self.intervals[packet.command])
-        cdef Tick moved = book(self.bus, now(self), busy)
-        trace(self, 0, packet.command, packet.address, moved - busy, moved)
-        respond(self, port, packet, later(moved, self.latencies[packet.command]))
+        cdef uint64_t moved_bytes = count_request(self, <RequestCounters*>self.count, packet) * packet.size
+        self.count.bytesMoved += moved_bytes
+        self.count.bytesWritten += moved_bytes if packet.command == Command.WRITE else 0
+        cdef Tick busy = max(duration(&self.byte_time, moved_bytes, &self.bus.carry), self.intervals[packet.command])
+        cdef Tick transfers_end = book(self.bus, now(self), busy)
+        trace(self, 0, packet.command, packet.address, transfers_end - busy, transfers_end)
+        respond(self, port, packet, later(transfers_end, self.latencies[packet.command]))
         return True
 
     cdef void settle(self) noexcept nogil:
@@ -69,7 +72,7 @@ cdef class Channel(Component):
 
 
 cdef inline double share_ahead(Channel self) noexcept nogil:
-    """The share of the window's bookings that lies in the future, once the busy ticks have been settled.
+    """Returns the share of the window's bookings that lies in the future, once the busy ticks have been settled.
 
     A channel keeps no list of its requests, so a window's bytes are taken to move evenly over its bookings.
     """

@@ -2,7 +2,13 @@
 
 from libc.stdint cimport uint64_t
 
-from archsim.core.component cimport Charge, Component, Packet, charge, request_account
+from archsim.core.component cimport Charge, Component, Packet, as_request, charge
+
+
+# A hex digit for each Command, from the right: a read or a write makes one transfer, and a flush none. An atomic
+# makes three, as Kogge's study of SGD on migrating threads counts them.
+cdef enum:
+    TRANSFERS_BY_COMMAND = 0x0311
 
 
 cdef struct RequestCounters:
@@ -13,10 +19,10 @@ cdef struct RequestCounters:
     uint64_t transfers
 
 
-# Returns its transfers. An atomic makes three, as Kogge's study of SGD on migrating threads counts them.
+# Counts a request, charges its transfers to its account, and returns how many transfers it makes.
 cdef inline uint64_t count_request(Component memory, RequestCounters* count, const Packet* packet) noexcept nogil:
-    cdef uint64_t transfers = 0x0311 >> 4 * packet.command & 0xF  # A hex digit for each Command.
+    cdef uint64_t transfers = (TRANSFERS_BY_COMMAND >> 4 * packet.command) & 0xF
     (&count.readReqs)[packet.command] += 1
     count.transfers += transfers
-    charge(memory, 0, request_account(packet), Charge(0, transfers, transfers * packet.size))
+    charge(memory, 0, as_request(packet).account, Charge(misses=0, transfers=transfers, bytes=transfers * packet.size))
     return transfers

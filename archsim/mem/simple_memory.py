@@ -1,5 +1,7 @@
 """A memory channel with a latency and a bandwidth."""
 
+from collections.abc import Mapping
+
 from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.component import Command
@@ -13,12 +15,12 @@ from archsim.stats.kinds import Scalar, Utilization, ratio
 class SimpleMemory(MemoryObject):
     """Moves one request's bytes at a time, first come, first served, and answers a fixed time later."""
 
-    size = Param.MemorySize("8GiB", "Capacity", minimum="64B")
+    size = Param.MemorySize("8GiB", "Capacity of the memory", minimum="64B")
     latency = Param.Latency("50ns", "Time from the end of a request's transfers to its response")
-    bandwidth = Param.Bandwidth("1.6GB/s", "Rate of the transfers")
-    read_interval = Param.Latency("0s", "Least time for which a read occupies it. An atomic is a read and a write")
-    write_interval = Param.Latency("0s", "The same for a write")
-    write_latency = Param.Latency("0s", "What a write or an atomic adds to the latency")
+    bandwidth = Param.Bandwidth("1.6GB/s", "Bytes that the memory moves per second")
+    read_interval = Param.Latency("0s", "Least time for which a read, or an atomic's read, occupies the memory")
+    write_interval = Param.Latency("0s", "Least time for which a write, or an atomic's write, occupies the memory")
+    write_latency = Param.Latency("0s", "Time that a write or an atomic adds to the latency")
 
     statistics = (
         *REQUEST_STATISTICS,
@@ -51,8 +53,25 @@ class SimpleMemory(MemoryObject):
     def peak_bandwidth(self) -> float:
         return float(self.bandwidth)
 
+    def bursts_off_the_bus(self, values: Mapping[str, float]) -> float:
+        return 0
+
+    def charges_transfers(self) -> bool:
+        return True
+
+    def needs_request_origin(self) -> bool:
+        return False
+
+    def request_bandwidth_limit(self) -> float:
+        """Returns its bandwidth. A subclass may serve requests in another way, so it promises no limit."""
+        return self.peak_bandwidth() if type(self) is SimpleMemory else super().request_bandwidth_limit()
+
     def create(self, simulation: Simulation) -> Channel:
-        read, write = simulation.ticks(self.read_interval), simulation.ticks(self.write_interval)
-        latency, extra = simulation.ticks(self.latency), simulation.ticks(self.write_latency)
-        intervals, latencies = [read, write, read + write, 0], [latency, latency + extra, latency + extra, latency]
+        read_interval = simulation.ticks(self.read_interval)
+        write_interval = simulation.ticks(self.write_interval)
+        read_latency = simulation.ticks(self.latency)
+        write_latency = read_latency + simulation.ticks(self.write_latency)
+        # In the order of Command: READ, WRITE, ATOMIC and FLUSH.
+        intervals = [read_interval, write_interval, read_interval + write_interval, 0]
+        latencies = [read_latency, write_latency, write_latency, read_latency]
         return Channel(simulation.queue, simulation.rate(1 / self.bandwidth), intervals, latencies)

@@ -11,18 +11,20 @@ from archsim.core.table cimport Pool, give
 from archsim.core.timing cimport Tick
 
 
+# A request that has been taken and not yet answered.
 cdef struct Request:
     uint32_t next
-    uint32_t pieces  # Not yet done. The part that is not yet cut counts as one.
-    Tick done        # The latest of those that are.
+    uint32_t pieces  # Pieces that are not yet done. The part that is not yet cut counts as one.
+    Tick done        # The latest tick of completion among the pieces that are done.
     Packet packet
 
 
+# The state of the port at which requests arrive.
 cdef struct Intake:
     uint64_t address  # The part of `held` that is not yet cut.
     uint64_t size
-    uint32_t held     # A row of `requests`, or 0.
-    uint32_t owes_retry
+    uint32_t held     # The row of the request that has gone in only in part, or 0.
+    uint32_t owes_retry  # A request has been refused, and its sender waits for a retry.
 
 
 cdef struct Refusals:
@@ -35,10 +37,11 @@ cdef class Splitter(Component):
     cdef Intake* intake
     cdef Refusals* refusals
 
-    # A subclass defines this. It returns 0, having changed nothing, if it has no room. Otherwise it calls
-    # `piece_done`, now or later.
+    # A subclass defines this to take one block's piece of the request in `row`. It returns 0, having changed nothing,
+    # if it has no room. Otherwise it calls `piece_done`, now or later.
     cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil
-    # A subclass calls this when it has made room.
+    # Takes more of the held request, and then sends the retry if one is owed. A subclass calls this when it has made
+    # room.
     cdef int resume(self) except -1 nogil
 
 
@@ -46,6 +49,7 @@ cdef inline Request* request_at(Splitter self, uint32_t row) noexcept nogil:
     return <Request*>self.requests.data + row
 
 
+# Notes that a piece of the request in `row` completes at `tick`, and answers the request if that piece was its last.
 cdef inline int piece_done(Splitter self, uint32_t row, Tick tick) except -1 nogil:
     cdef Request* whole = request_at(self, row)
     whole.done = max(whole.done, tick)

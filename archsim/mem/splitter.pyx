@@ -11,6 +11,8 @@ REFUSALS = struct_dtype((<Refusals*>probe())[0], sizeof(Refusals))
 
 
 cdef class Splitter(Component):
+    """The base of a responder that works in aligned blocks."""
+
     def __init__(self, EventQueue queue, uint64_t block_bytes):
         Component.__init__(self, queue)
         self.block_bytes = block_bytes
@@ -23,16 +25,18 @@ cdef class Splitter(Component):
             return refuse(self)
         cdef uint32_t row = take(self.requests)
         cdef Request* whole = request_at(self, row)
-        cdef uint64_t size = first_piece(self, packet.address, packet.size)
+        cdef uint64_t size = first_piece_bytes(self, packet.address, packet.size)
         cdef uint64_t rest = packet.size - size
-        whole.pieces = 1 + (rest != 0)
+        whole.pieces = 2 if rest else 1  # The first piece, and the part that is not yet cut.
         whole.done = 0
         whole.packet = packet[0]
         if unlikely(not self.take_piece(row, packet.address, size)):
             give(self.requests, row)
             return refuse(self)
         if unlikely(rest != 0):
-            self.intake[0] = Intake(packet.address + size, rest, row, self.intake.owes_retry)
+            self.intake[0] = Intake(
+                address=packet.address + size, size=rest, held=row, owes_retry=self.intake.owes_retry
+            )
             cut_held(self)
         return True
 
@@ -49,22 +53,25 @@ cdef class Splitter(Component):
         return 0
 
 
-cdef inline uint64_t first_piece(Splitter self, uint64_t address, uint64_t size) noexcept nogil:
-    return min(size, self.block_bytes - (address & self.block_bytes - 1))
+cdef inline uint64_t first_piece_bytes(Splitter self, uint64_t address, uint64_t size) noexcept nogil:
+    """Returns how many of the bytes from `address` on lie in the first block."""
+    return min(size, self.block_bytes - (address & (self.block_bytes - 1)))
 
 
 cdef int refuse(Splitter self) noexcept nogil:
+    """Notes that a retry is owed, and returns the value with which `recv_request` refuses."""
     self.intake.owes_retry = True
     self.refusals.numRetries += 1
     return False
 
 
 cdef int cut_held(Splitter self) except -1 nogil:
+    """Passes pieces of the held request to the subclass, until the request has gone in or there is no room."""
     cdef Intake* intake = self.intake
     cdef uint32_t row = intake.held
     cdef uint64_t size
     while intake.size:
-        size = first_piece(self, intake.address, intake.size)
+        size = first_piece_bytes(self, intake.address, intake.size)
         request_at(self, row).pieces += 1
         if not self.take_piece(row, intake.address, size):
             request_at(self, row).pieces -= 1

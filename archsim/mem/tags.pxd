@@ -12,44 +12,50 @@ cdef enum:
     CLEAN = 1
     DIRTY = 2
     PREFETCHED = 3  # Clean, and no demand has used it yet.
-    KIND = 3        # The mask of those four.
+    KIND = 3        # The mask that selects one of the four kinds above.
     PENDING = 4     # Its fill is on the way, so it cannot be evicted.
     STATE_BITS = 3
+
+cdef enum:
+    NO_WAY = -1
 
 
 cdef struct Tags:
     uint64_t* words
-    uint8_t* allowed  # Scratch, for each way.
+    uint8_t* allowed  # Scratch space for `choose`, with an entry for each way.
     uint64_t sets
     uint32_t ways
 
 
+# Returns the set of a line. A mask spares the division if the number of sets is a power of two.
 cdef inline uint64_t set_of(const Tags* tags, uint64_t line) noexcept nogil:
-    return line & tags.sets - 1 if tags.sets & tags.sets - 1 == 0 else line % tags.sets
+    return line & (tags.sets - 1) if tags.sets & (tags.sets - 1) == 0 else line % tags.sets
 
 
-# The way that holds a line, or -1. An empty way's word is 0. No early exit: the host could not predict it.
+# Returns the way that holds a line, or NO_WAY. The loop has no early exit, which the host could not predict.
 cdef inline int64_t find(const Tags* tags, uint64_t set, uint64_t line) noexcept nogil:
     cdef const uint64_t* words = tags.words + set * tags.ways
-    cdef uint64_t lowest = (line << STATE_BITS) + 1
-    cdef int64_t way, found = -1
+    cdef uint64_t lowest = (line << STATE_BITS) + 1  # The line's word in state 1; state 0 is EMPTY.
+    cdef int64_t way, found = NO_WAY
     for way in range(tags.ways):
+        # One unsigned comparison tests that the word is this line's, in any state but EMPTY.
         found = way if words[way] - lowest < (1 << STATE_BITS) - 1 else found
     return found
 
 
-# The way for a new line, among `count` from `first`: an empty one, or the policy's victim. -1 if all are pending.
+# Returns the way for a new line, among the `count` ways from `first` on: an empty way, or else the policy's victim.
+# Returns NO_WAY if all of those ways are pending.
 cdef inline int64_t choose(
     const Tags* tags, Ranking ranking, uint64_t set, uint32_t first, uint32_t count
 ) except -2 nogil:
     cdef const uint64_t* words = tags.words + set * tags.ways
     cdef uint32_t way, candidates = 0
-    cdef bint ours, evictable
+    cdef bint in_range, evictable
     for way in range(tags.ways):
-        ours = way - first < count
-        if words[way] == EMPTY and ours:
+        in_range = way - first < count  # Unsigned, so a way below `first` fails too.
+        if words[way] == EMPTY and in_range:
             return way
-        evictable = ours & (words[way] & PENDING == 0)
+        evictable = in_range & (words[way] & PENDING == 0)
         tags.allowed[way] = evictable
         candidates += evictable
-    return ranking.victim(set, tags.allowed) if candidates else -1
+    return ranking.victim(set, tags.allowed) if candidates else NO_WAY

@@ -9,31 +9,32 @@ from archsim.program.interpreter cimport Interpreter, Thread
 from archsim.program.process cimport Process
 
 cdef enum:
-    LOADS = 32  # Of dependence.py.
+    LOADS = 32  # The loads whose dependences the compiler tells apart, as in dependence.py.
 
 
-# A hardware thread. Core c has those from c * `width` on.
+# A hardware thread. Core c has those from c * `threads_per_core` on.
 cdef struct Context:
     uint32_t thread   # 0 if it is free.
-    uint32_t stalled  # Until a line comes to its core.
-    uint64_t issued   # Memory operations.
+    uint32_t stalled  # It waits until a line comes to its core.
+    uint64_t issued   # The memory operations that it has issued.
     uint64_t open     # Bit n: the load n operations back has missed, and is not yet back.
     Tick drained      # When the other loads so far are back.
-    Tick ready[LOADS]       # When the last run of each load is back; the last tick of all while it is open.
+    Tick ready[LOADS]       # When the last run of each load is back; UINT64_MAX while it is open.
     uint64_t latest[LOADS]  # Which operation that was.
 
 
-cdef struct Step:  # By pc.
+# How the operation before a pc depends on loads.
+cdef struct Step:
     uint32_t needs  # A bit for each load whose value its address or its operand comes from.
-    uint32_t load
+    uint32_t load   # Which of the LOADS it is itself.
+
+# Where an array lies in the multicore's address space.
+cdef struct Mapping:
+    uint64_t base  # The address of its first word, in words.
+    uint64_t copy  # Words from one copy to the next, or 0 if it is not replicated.
 
 
-cdef struct Mapping:  # By array.
-    uint64_t base
-    uint64_t copy  # Words from one copy to the next.
-
-
-cdef struct Counters:  # By core.
+cdef struct Counters:  # A row for each core.
     uint64_t insts
     uint64_t loads
     uint64_t stores
@@ -50,17 +51,17 @@ cdef class Accesses(Protocol):
     cdef Process process
     cdef Interpreter interpreter
     cdef Context* contexts
-    cdef Step* steps
-    cdef Mapping* mappings
+    cdef Step* steps        # For each pc.
+    cdef Mapping* mappings  # For each array.
     cdef Counters* count
     cdef Pool loads
-    cdef uint32_t width, mshrs, window
+    cdef uint32_t threads_per_core, mshrs, window
     cdef Tick l1_latency, l2_latency, atomic_latency
 
     # Carries out the thread's operation on a word, or returns False if it must wait for a line. `until` is when it may
     # go on. An operation that waits for a known tick leaves that there instead, and it is otherwise now.
     cdef int access(self, uint32_t context, Thread* thread, Tick* until) except -1 nogil
-    # Has the host fetch what the thread's next operation will look at.
-    cdef void expect(self, uint32_t context, const Thread* thread) noexcept nogil
-    # For a subclass: a stalled context may try again.
+    # Has the host prefetch what the thread's next operation will look at.
+    cdef void prefetch_operation(self, uint32_t context, const Thread* thread) noexcept nogil
+    # Tells a subclass that a stalled context may try again.
     cdef int retry_context(self, uint32_t context) except -1 nogil

@@ -21,7 +21,11 @@ cdef enum:  # In place of tags.pxd's kinds. A last level has a line EXCLUSIVE or
 cdef enum:
     LINE_BITS = 6
     LINE_BYTES = 64
-    NONE = -1
+    NO_SLOT = -1
+
+cdef enum:  # The bits of `Caches.conflict`.
+    OTHER_WORD = 1  # A copy was taken from a core that had used only other words of the line.
+    SAME_WORD = 2   # A copy was taken from a core that had used the demand's own word.
 
 cdef enum:  # Multicore.trace_points.
     TRACE_ACCESS
@@ -29,50 +33,54 @@ cdef enum:  # Multicore.trace_points.
     TRACE_DROP
 
 
+# One cache: its tags and its replacement policy.
 cdef struct Level:
     Tags tags
     PyObject* ranking
-    char* ranks  # Where that keeps a word for each slot, or else the tags. It is only prefetched.
+    char* ranks  # The ranking's table with a word per slot, or else the tags. The host only prefetches from it.
 
 
-# Beside an L2's tag. The first two have a bit for each word, since the line came.
+# What a core has done with a line of its L2 since the line came. There is one for each slot.
 cdef struct Usage:
-    uint8_t touched
-    uint8_t written
-    uint8_t prefetched
-    uint8_t way  # In the last level.
+    uint8_t touched     # A bit for each word that it has read or written.
+    uint8_t written     # A bit for each word that it has written.
+    uint8_t prefetched  # A prefetch brought the line, and no demand has used it.
+    uint8_t way         # The line's way in the last level.
 
 
-# Beside a last level's tag.
+# The directory's entry for a line of a last level. There is one for each slot.
 cdef struct Entry:
-    uint64_t cores
-    uint32_t account  # Pays for the write-back.
-    uint32_t home
+    uint64_t cores    # A bit for each of the socket's cores that has a copy.
+    uint32_t account  # The account that pays for the write-back.
+    uint32_t home     # The socket whose memory holds the line.
 
 
-cdef struct Private:
+# A core's private caches.
+cdef struct CoreCaches:
     Level l1
     Level l2
-    uint32_t* below  # For each of the L1's slots, the L2's.
+    uint32_t* below  # For each of the L1's slots, the line's slot in the L2.
     Usage* usage
     PyObject* predictor  # NULL for none.
     PrefetchCounters* prefetches
     uint32_t socket
-    uint64_t bit
+    uint64_t bit  # The core's bit in an Entry's `cores`.
 
 
-cdef struct Shared:
+# A socket's last-level cache.
+cdef struct SocketCache:
     Level llc
     Entry* entries
     uint32_t first_core
 
 
+# A core's wish for a line.
 cdef struct Demand:
     uint64_t line
     int64_t account
     uint32_t core
     uint32_t home
-    uint32_t word  # A bit; 0 for a prefetch.
+    uint32_t word  # The bit of the word that it needs, or 0 for a prefetch.
     uint32_t writes
 
 
@@ -85,79 +93,90 @@ cdef struct SharingCounters:
 
 
 cdef class Caches(Component):
-    cdef Private* cores
-    cdef Shared* sockets
+    cdef CoreCaches* cores
+    cdef SocketCache* sockets
     cdef uint32_t core_count, socket_count
     cdef uint8_t* directory  # By line and socket: the way + 1, or 0.
-    cdef list kept
+    cdef list kept  # Keeps alive what the pointers here point to.
     cdef SharingCounters* sharing
-    cdef uint32_t conflict  # During `acquire`: 1 if a copy was taken, and 2 if its holder had used that very word.
+    cdef uint32_t conflict  # What the current `acquire` has taken from other cores: OTHER_WORD and SAME_WORD.
 
+    # Returns zeroed memory that lives as long as the component, and that checkpoints do not save.
     cdef void* scratch(self, size_t size) except NULL
+    # Returns an empty cache, whose tags checkpoints save under `name`.
     cdef Level new_level(self, str name, size_t sets, uint32_t ways) except *
     # Gives the core the line, with the right to write it if it `writes`. Returns the L2's slot.
     cdef int64_t acquire(self, const Demand* demand) except -1 nogil
+    # Puts a line in a core's L1. `below` is the line's slot in the L2.
     cdef int fill_l1(self, uint32_t core, uint64_t line, uint32_t below) except -1 nogil
-    # Takes it out of every cache.
+    # Takes a line out of every cache.
     cdef int flush(self, uint64_t line) except -1 nogil
     # For a subclass: a dirty line goes home, because another socket has read it if `coherent`.
     cdef int write_back(self, uint32_t socket, uint64_t line, const Entry* entry, bint coherent) except -1 nogil
 
 
+# Returns the slot that holds a line, or NO_SLOT.
 cdef inline int64_t slot_of(const Level* level, uint64_t line) noexcept nogil:
     cdef uint64_t set = set_of(&level.tags, line)
     cdef int64_t way = find(&level.tags, set, line)
-    return NONE if way < 0 else set * level.tags.ways + way
+    return NO_SLOT if way < 0 else set * level.tags.ways + way
 
 
-cdef inline int64_t shared_slot(Caches self, uint32_t socket, uint64_t line) noexcept nogil:
+# Returns a line's slot in a socket's last level, or NO_SLOT. It asks the directory, and so searches no set.
+cdef inline int64_t llc_slot(Caches self, uint32_t socket, uint64_t line) noexcept nogil:
     cdef uint32_t way = self.directory[line * self.socket_count + socket]
     cdef const Tags* tags = &self.sockets[socket].llc.tags
-    return set_of(tags, line) * tags.ways + way - 1 if way else NONE
+    return set_of(tags, line) * tags.ways + way - 1 if way else NO_SLOT
 
 
-# The tables are far larger than the host's caches, and other cores' events pass before these are needed.
-cdef inline void expect_set(const Level* level, uint64_t line) noexcept nogil:
-    cdef uint64_t way, first = set_of(&level.tags, line) * level.tags.ways
-    for way in range(0, level.tags.ways, 8):
+# Has the host prefetch a line's set. This only saves host time: the tables are far larger than the host's caches, and
+# other cores' events pass before the set is needed.
+cdef inline void prefetch_set(const Level* level, uint64_t line) noexcept nogil:
+    cdef uint64_t way
+    cdef uint64_t first = set_of(&level.tags, line) * level.tags.ways
+    for way in range(0, level.tags.ways, 8):  # Eight words fill a line of the host's cache.
         prefetch(level.tags.words + first + way)
         prefetch(level.ranks + 8 * (first + way))
 
 
-cdef inline void expect_line(Caches self, uint32_t own, uint64_t line) noexcept nogil:
+# Has the host prefetch what a miss of the socket `own` will read in each last level.
+cdef inline void prefetch_line(Caches self, uint32_t own, uint64_t line) noexcept nogil:
     cdef uint32_t socket
     cdef int64_t slot
     for socket in range(self.socket_count):
-        slot = shared_slot(self, socket, line)
-        if slot != NONE:
+        slot = llc_slot(self, socket, line)
+        if slot != NO_SLOT:
             prefetch(self.sockets[socket].llc.tags.words + slot)
             prefetch(self.sockets[socket].entries + slot)
             prefetch(self.sockets[own].llc.ranks + 8 * slot * (socket == own))
         elif socket == own:
-            expect_set(&self.sockets[own].llc, line)
+            prefetch_set(&self.sockets[own].llc, line)
             slot = set_of(&self.sockets[own].llc.tags, line) * self.sockets[own].llc.tags.ways
             prefetch(self.sockets[own].entries + slot)
 
 
-# `slot_of`, and a line that is there counts as used.
+# Returns the slot that holds a line, or NO_SLOT, and tells the replacement policy that the line was used.
 cdef inline int64_t look_up(const Level* level, uint64_t line) except -2 nogil:
     cdef uint64_t set = set_of(&level.tags, line)
     cdef int64_t way = find(&level.tags, set, line)
     if way < 0:
-        return NONE
+        return NO_SLOT
     (<Ranking>level.ranking).touch(set, way)
     return set * level.tags.ways + way
 
 
+# Returns the MESI state of a slot.
 cdef inline uint32_t state_of(const Level* level, int64_t slot) noexcept nogil:
     return level.tags.words[slot] & KIND
 
 
+# Changes the MESI state of a slot.
 cdef inline void set_state(Level* level, int64_t slot, uint32_t state) noexcept nogil:
-    level.tags.words[slot] = level.tags.words[slot] & ~<uint64_t>KIND | state
+    level.tags.words[slot] = (level.tags.words[slot] & ~<uint64_t>KIND) | state
 
 
-cdef inline void end_prefetch(Private* core, int64_t slot, bint used) noexcept nogil:
+# Counts a prefetched line of the L2 as useful or unused, at its first use or as it leaves.
+cdef inline void end_prefetch(CoreCaches* core, int64_t slot, bint used) noexcept nogil:
     if core.usage[slot].prefetched:
         core.usage[slot].prefetched = False
         core.prefetches.pfResidentUnused -= 1

@@ -35,19 +35,22 @@ cdef enum:  # A thread's `status`. Its `core` is a context while it has one, and
     PARKED
 
 cdef enum:
-    TRACE_RUN = TRACE_DROP + 1
+    TRACE_RUN = TRACE_DROP + 1  # The last of Multicore.trace_points.
+    NO_CORE = -1
 
 
+# A core's scheduler.
 cdef struct Core:
-    Server issue
-    Fifo queue
-    uint32_t running
+    Server issue      # Its issue slots.
+    Fifo queue        # The threads that wait for one of its contexts.
+    uint32_t running  # Its contexts in use.
     uint32_t urgent  # A thread that was woken waits here, so one that runs gives way.
 
 
+# The state of work stealing.
 cdef struct Balance:
-    uint64_t queued
-    uint32_t scheduled
+    uint64_t queued     # The threads in all cores' queues.
+    uint32_t scheduled  # A balance event is pending.
 
 
 CORE = struct_dtype((<Core*>probe())[0], sizeof(Core))
@@ -55,31 +58,37 @@ BALANCE = struct_dtype((<Balance*>probe())[0], sizeof(Balance))
 
 
 cdef class Engine(Accesses):
-    cdef Core* units
+    """Adds to the cores' accesses their threads: instructions, spawns, waits and scheduling."""
+
+    cdef Core* units  # For each core.
     cdef Balance* balance
     cdef Rate instruction_time
     cdef Tick time_slice, switch_time, steal_time
-    cdef uint32_t on_due, on_balance, on_launch
+    cdef uint32_t due_event, balance_event, launch_event
     cdef uint32_t costs[COST_CLASSES]
 
-    def __init__(self, *parts, instruction_time, time_slice, switch_time, steal_time, costs, **more):
-        Accesses.__init__(self, *parts, **more)
-        self.instruction_time, self.costs = instruction_time, costs
-        self.time_slice, self.switch_time, self.steal_time = time_slice, switch_time, steal_time
+    def __init__(self, *parts, instruction_time, time_slice, switch_time, steal_time, costs, **accesses):
+        Accesses.__init__(self, *parts, **accesses)
+        self.instruction_time = instruction_time
+        self.costs = costs
+        self.time_slice = time_slice
+        self.switch_time = switch_time
+        self.steal_time = steal_time
         self.units = <Core*>self.add_state("units", CORE, self.core_count)
         self.balance = <Balance*>self.add_state("balance", BALANCE, 1)
-        self.on_due = self.add_handler("due", due, self.state["contexts"])
-        self.on_balance = self.add_handler("balance", steal, None)
-        self.on_launch = self.add_handler("launch", launched, None)
+        self.due_event = self.add_handler("due", on_due, self.state["contexts"])
+        self.balance_event = self.add_handler("balance", on_balance, None)
+        self.launch_event = self.add_handler("launch", on_launch, None)
 
-    def launch(self, uint32_t id, uint32_t core):
-        thread_of(self.interpreter, id).place = thread_of(self.interpreter, id).core = core
+    def launch(self, uint32_t thread_id, uint32_t core):
+        """Starts a main thread on a core, at the current tick."""
+        thread_of(self.interpreter, thread_id).place = thread_of(self.interpreter, thread_id).core = core
         shift(self.process.doings, NOWHERE, QUEUEING, now(self))
-        schedule(self, now(self), self.on_launch, id)
+        schedule(self, now(self), self.launch_event, thread_id)
 
     cdef int retry_context(self, uint32_t context) except -1 nogil:
         self.contexts[context].stalled = False
-        return due(<PyObject*>self, context)
+        return on_due(<PyObject*>self, context)
 
     cdef void settle(self) noexcept nogil:
         cdef uint32_t core
@@ -87,193 +96,246 @@ cdef class Engine(Accesses):
             self.count[core].coreBusyTicks += settle_busy(&self.units[core].issue, now(self))
 
 
-cdef int launched(PyObject* self, uint32_t id) except -1 nogil:
-    return admit(<Engine>self, id, QUEUEING)
+cdef inline uint32_t core_of(Engine self, uint32_t context_id) noexcept nogil:
+    return context_id // self.threads_per_core
 
 
-cdef int due(PyObject* self, uint32_t number) except -1 nogil:
-    return advance(<Engine>self, number)
+cdef int on_launch(PyObject* self, uint32_t thread_id) except -1 nogil:
+    return admit(<Engine>self, thread_id, QUEUEING)
 
 
-cdef inline int advance(Engine self, uint32_t number) except -1 nogil:
-    cdef Context* context = self.contexts + number
+cdef int on_due(PyObject* self, uint32_t context_id) except -1 nogil:
+    return advance(<Engine>self, context_id)
+
+
+cdef inline int advance(Engine self, uint32_t context_id) except -1 nogil:
+    """Takes the next step of a context's thread, whose instructions have run or whose wait may be over."""
+    cdef Context* context = self.contexts + context_id
     cdef Thread* thread = thread_of(self.interpreter, context.thread)
     cdef Tick until
     if thread.status == ISSUING:
         thread.status = WAITING
         shift(self.process.doings, RUNNING, AWAITING_MEMORY, now(self))
     elif thread.status == DONE:
-        return after_operation(self, number, thread)
+        return after_operation(self, context_id, thread)
     if thread.op <= Op.BARRIER and thread.status == WAITING:
-        if not self.access(number, thread, &until):
-            return wait(self, number, until)
+        if not self.access(context_id, thread, &until):
+            return wait_until(self, context_id, until)
         if until == now(self):
-            return after_operation(self, number, thread)
+            return after_operation(self, context_id, thread)
         thread.status = DONE
-        return schedule(self, until, self.on_due, number)
+        return schedule(self, until, self.due_event, context_id)
     if thread.op == Op.COMPUTE and thread.status == WAITING:
-        return proceed(self, number, thread)
-    if context.open or context.drained > now(self):
-        return wait(self, number, now(self) if context.open else context.drained)
+        return proceed(self, context_id, thread)
+    if context.open or context.drained > now(self):  # The rest waits until the thread's loads are back.
+        return wait_until(self, context_id, now(self) if context.open else context.drained)
     if thread.status == YIELDING:
-        return give_way(self, number, thread)
-    return control(self, number, thread)
+        return give_way(self, context_id, thread)
+    return issue_control(self, context_id, thread)
 
 
-cdef inline int wait(Engine self, uint32_t number, Tick until) except -1 nogil:
-    self.contexts[number].stalled = until == now(self)
-    return 0 if until == now(self) else schedule(self, until, self.on_due, number)
+cdef inline int wait_until(Engine self, uint32_t context_id, Tick until) except -1 nogil:
+    """Has a context try again at the tick `until` or, if that is now, when a line comes to its core."""
+    self.contexts[context_id].stalled = until == now(self)
+    return 0 if until == now(self) else schedule(self, until, self.due_event, context_id)
 
 
-cdef inline int after_operation(Engine self, uint32_t number, Thread* thread) except -1 nogil:
+cdef inline int after_operation(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Lets a thread go on after an access. After a lock, an unlock or a barrier, it first wakes those that it freed."""
     if thread.op < Op.LOCK:
-        return proceed(self, number, thread)
-    cdef Fifo* wakes = &family_of(self.process, self.contexts[number].thread).wakes
-    cdef uint32_t id
+        return proceed(self, context_id, thread)
+    cdef Fifo* wakes = &family_of(self.process, self.contexts[context_id].thread).wakes
+    cdef uint32_t thread_id
     while wakes.head:
-        id = pop(self.interpreter.threads, wakes)
-        thread_of(self.interpreter, id).blocked = False
-        if thread_of(self.interpreter, id).status == PARKED:  # Otherwise its own atomic has yet to end.
-            admit(self, id, SYNCHRONIZING)
-    return park(self, number, thread) if thread.blocked else proceed(self, number, thread)
+        thread_id = pop(self.interpreter.threads, wakes)
+        thread_of(self.interpreter, thread_id).blocked = False
+        if thread_of(self.interpreter, thread_id).status == PARKED:  # Otherwise its own atomic has yet to end.
+            admit(self, thread_id, SYNCHRONIZING)
+    return park(self, context_id, thread) if thread.blocked else proceed(self, context_id, thread)
 
 
-cdef inline int proceed(Engine self, uint32_t number, Thread* thread) except -1 nogil:
-    cdef Core* core = self.units + number // self.width
+cdef inline int proceed(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Runs a thread whose operation is complete, unless it must yield to one that waits for its core."""
+    cdef Core* core = self.units + core_of(self, context_id)
     if core.queue.head and (core.urgent or now(self) - thread.since >= self.time_slice):
         thread.status = YIELDING
-        return due(<PyObject*>self, number)
+        return on_due(<PyObject*>self, context_id)
     shift(self.process.doings, AWAITING_MEMORY, RUNNING, now(self))
-    return run(self, number, thread, 0)
+    return run_instructions(self, context_id, thread, 0)
 
 
-cdef inline int run(Engine self, uint32_t number, Thread* thread, Tick delay) except -1 nogil:
-    cdef Server* issue = &self.units[number // self.width].issue
+cdef inline int run_instructions(Engine self, uint32_t context_id, Thread* thread, Tick delay) except -1 nogil:
+    """Runs a thread to its next operation, and books the core for those instructions and `delay` more ticks."""
+    cdef Server* issue = &self.units[core_of(self, context_id)].issue
     cdef uint64_t instructions = self.interpreter.step(thread, self.costs)
-    self.count[number // self.width].insts += instructions
+    self.count[core_of(self, context_id)].insts += instructions
     thread.status = ISSUING
     if thread.op <= Op.BARRIER:
-        self.expect(number, thread)
+        self.prefetch_operation(context_id, thread)
     delay = later(delay, duration(&self.instruction_time, instructions, &issue.carry))
-    return schedule(self, book(issue, now(self), delay), self.on_due, number)
+    return schedule(self, book(issue, now(self), delay), self.due_event, context_id)
 
 
-cdef int control(Engine self, uint32_t number, Thread* thread) except -1 nogil:
-    cdef uint32_t id = self.contexts[number].thread, parent
-    cdef Thread* other
+cdef int issue_control(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Carries out an operation that is not an access, once the thread's loads are back."""
+    cdef uint32_t thread_id = self.contexts[context_id].thread
     if thread.op == Op.SPAWN or thread.op == Op.SPAWN_AT:
-        parent, id = id, self.process.spawn(id)
-        thread, other = thread_of(self.interpreter, parent), thread_of(self.interpreter, id)
-        other.place, other.core = thread.place, number // self.width
-        if thread.op == Op.SPAWN_AT:
-            other.place = other.core = home_of(self.interpreter.layouts + thread.array, thread.index, thread.place)
-        self.count[number // self.width].spawns += 1
-        admit(self, id, NOWHERE)
+        spawn(self, context_id, thread_id)
+        thread = thread_of(self.interpreter, thread_id)  # The spawn may have moved the table.
     elif thread.op == Op.END:
-        parent = family_of(self.process, id).parent
-        vacate(self, number, thread, NOWHERE)
-        self.process.finish(id)
-        family_of(self.process, parent).children -= parent != 0
-        other = thread_of(self.interpreter, parent)
-        if other.status == PARKED and other.op == Op.SYNC and not family_of(self.process, parent).children:
-            end_join(self.process, parent, now(self))
-            admit(self, parent, SYNCHRONIZING)
-        return 0
-    elif thread.op == Op.SYNC and family_of(self.process, id).children:
-        park(self, number, thread)
-        begin_join(self.process, id, now(self))
+        return end_thread(self, context_id, thread)
+    elif thread.op == Op.SYNC and family_of(self.process, thread_id).children:
+        park(self, context_id, thread)
+        begin_join(self.process, thread_id, now(self))
         return 0
     elif thread.op == Op.CLOCK:
         frame_of(thread)[thread.result].i = now(self)
     elif thread.op == Op.NOTIFY:
-        self.process.notify(id)
-    return proceed(self, number, thread)
+        self.process.notify(thread_id)
+    return proceed(self, context_id, thread)
+
+
+cdef int spawn(Engine self, uint32_t context_id, uint32_t parent_id) except -1 nogil:
+    """Creates a thread's child, at the parent's core or, for a SPAWN_AT, at the core of the word that it names."""
+    cdef uint32_t child_id = self.process.spawn(parent_id)
+    cdef Thread* parent = thread_of(self.interpreter, parent_id)
+    cdef Thread* child = thread_of(self.interpreter, child_id)
+    child.place = parent.place
+    child.core = core_of(self, context_id)
+    if parent.op == Op.SPAWN_AT:
+        child.place = child.core = home_of(self.interpreter.layouts + parent.array, parent.index, parent.place)
+    self.count[core_of(self, context_id)].spawns += 1
+    return admit(self, child_id, NOWHERE)
+
+
+cdef int end_thread(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Frees a thread that has ended, and wakes its parent if that waits for this last child."""
+    cdef uint32_t thread_id = self.contexts[context_id].thread
+    cdef uint32_t parent_id = family_of(self.process, thread_id).parent
+    vacate(self, context_id, thread, NOWHERE)
+    self.process.finish(thread_id)
+    if parent_id == 0:  # It is a main thread.
+        return 0
+    family_of(self.process, parent_id).children -= 1
+    cdef Thread* parent = thread_of(self.interpreter, parent_id)
+    if parent.status == PARKED and parent.op == Op.SYNC and not family_of(self.process, parent_id).children:
+        end_join(self.process, parent_id, now(self))
+        admit(self, parent_id, SYNCHRONIZING)
+    return 0
 
 
 # The scheduler.
 
-cdef int admit(Engine self, uint32_t id, uint32_t doing) except -1 nogil:
-    cdef Thread* thread = thread_of(self.interpreter, id)
+cdef int admit(Engine self, uint32_t thread_id, uint32_t doing) except -1 nogil:
+    """Gives a thread a context of its core, or queues it there. A thread that was woken goes to the queue's front.
+
+    `doing` is the activity to which the thread's time has been counted until now.
+    """
+    cdef Thread* thread = thread_of(self.interpreter, thread_id)
     cdef Core* core = self.units + thread.core
-    if core.running < self.width:
-        return seat(self, id, thread.core, doing)
+    if core.running < self.threads_per_core:
+        return seat(self, thread_id, thread.core, doing)
     shift(self.process.doings, doing, QUEUEING, now(self))
-    thread.status, thread.since = QUEUED, now(self)
+    thread.status = QUEUED
+    thread.since = now(self)
     if doing == SYNCHRONIZING and core.queue.head:
-        next_of(self.interpreter.threads, id)[0], core.queue.head = core.queue.head, id
+        next_of(self.interpreter.threads, thread_id)[0] = core.queue.head
+        core.queue.head = thread_id
     else:
-        push(self.interpreter.threads, &core.queue, id)
+        push(self.interpreter.threads, &core.queue, thread_id)
     core.urgent |= doing == SYNCHRONIZING
     self.balance.queued += 1
     return balance_later(self)
 
 
-cdef int seat(Engine self, uint32_t id, uint32_t core, uint32_t doing) except -1 nogil:
-    cdef Thread* thread = thread_of(self.interpreter, id)
-    cdef uint32_t number = core * self.width
-    while self.contexts[number].thread:
-        number += 1
-    self.contexts[number].thread, thread.core, thread.since = id, number, now(self)
+cdef int seat(Engine self, uint32_t thread_id, uint32_t core, uint32_t doing) except -1 nogil:
+    """Starts a thread in a core's first free context. There must be one."""
+    cdef Thread* thread = thread_of(self.interpreter, thread_id)
+    cdef uint32_t context_id = core * self.threads_per_core
+    while self.contexts[context_id].thread:
+        context_id += 1
+    self.contexts[context_id].thread = thread_id
+    thread.core = context_id
+    thread.since = now(self)
     self.units[core].running += 1
     shift(self.process.doings, doing, RUNNING, now(self))
-    return run(self, number, thread, self.switch_time)
+    return run_instructions(self, context_id, thread, self.switch_time)
 
 
 cdef int seat_first(Engine self, uint32_t source, uint32_t core) except -1 nogil:
+    """Starts the first thread of the queue of the core `source` on `core`."""
     self.balance.queued -= 1
     self.units[source].urgent = False
     return seat(self, pop(self.interpreter.threads, &self.units[source].queue), core, QUEUEING)
 
 
-cdef int vacate(Engine self, uint32_t number, Thread* thread, uint32_t doing) except -1 nogil:
-    cdef uint32_t core = number // self.width
-    trace(self, TRACE_RUN, self.contexts[number].thread, number, thread.since, now(self))
+cdef int vacate(Engine self, uint32_t context_id, Thread* thread, uint32_t doing) except -1 nogil:
+    """Frees a thread's context, and gives it to the first thread of the core's queue."""
+    cdef uint32_t core = core_of(self, context_id)
+    trace(self, TRACE_RUN, self.contexts[context_id].thread, context_id, thread.since, now(self))
     shift(self.process.doings, AWAITING_MEMORY, doing, now(self))
-    self.contexts[number].thread, thread.core = 0, core
+    self.contexts[context_id].thread = 0
+    thread.core = core
     self.units[core].running -= 1
     return seat_first(self, core, core) if self.units[core].queue.head else balance_later(self)
 
 
-cdef int park(Engine self, uint32_t number, Thread* thread) except -1 nogil:
+cdef int park(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Takes its context from a thread that waits for a lock, a barrier or its children."""
     thread.status = PARKED
-    return vacate(self, number, thread, SYNCHRONIZING)
+    return vacate(self, context_id, thread, SYNCHRONIZING)
 
 
-cdef int give_way(Engine self, uint32_t number, Thread* thread) except -1 nogil:
-    cdef uint32_t id = self.contexts[number].thread
-    vacate(self, number, thread, QUEUEING)
-    return admit(self, id, QUEUEING)
+cdef int give_way(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Hands a thread's context to the first thread of the queue, and queues the thread itself."""
+    cdef uint32_t thread_id = self.contexts[context_id].thread
+    vacate(self, context_id, thread, QUEUEING)
+    return admit(self, thread_id, QUEUEING)
 
 
 cdef inline int balance_later(Engine self) except -1 nogil:
+    """Schedules a round of work stealing, unless one is pending or no thread is queued."""
     if self.balance.scheduled or not self.balance.queued:
         return 0
     self.balance.scheduled = True
-    return schedule(self, later(now(self), self.steal_time), self.on_balance, 0)
+    return schedule(self, later(now(self), self.steal_time), self.balance_event, 0)
 
 
-cdef int steal(PyObject* self, uint32_t _) except -1 nogil:
+cdef int on_balance(PyObject* self, uint32_t _) except -1 nogil:
     return steal_all(<Engine>self)
 
 
 cdef inline int steal_all(Engine self) except -1 nogil:
-    """Takes threads that have waited long enough to the emptiest core: the next in their socket, or else elsewhere."""
-    cdef uint32_t source, step, core, rank, least, best = 0
+    """Moves the queued threads that have waited long enough to cores with a free context."""
+    cdef uint32_t source
+    cdef int thief
     cdef bint too_young = False
     self.balance.scheduled = False
     for source in range(self.core_count):
         while self.units[source].queue.head:
-            least = 2 * self.width
-            for step in range(self.core_count):
-                core = (source + step) % self.core_count
-                rank = 2 * self.units[core].running + (self.cores[core].socket != self.cores[source].socket)
-                if rank < least:
-                    best, least = core, rank
-            if least == 2 * self.width:
+            thief = emptiest_core(self, source)
+            if thief == NO_CORE:
                 return 0
             if now(self) - thread_of(self.interpreter, self.units[source].queue.head).since < self.steal_time:
                 too_young = True
                 break
-            self.count[best].steals += 1
-            seat_first(self, source, best)
+            self.count[thief].steals += 1
+            seat_first(self, source, thief)
     return balance_later(self) if too_young else 0
+
+
+cdef inline int emptiest_core(Engine self, uint32_t source) noexcept nogil:
+    """Returns the core with the fewest threads, or NO_CORE if all are full.
+
+    Among equals it takes the next core after `source` in the same socket, or else the next elsewhere.
+    """
+    cdef uint32_t step, core, cost
+    cdef uint32_t least_cost = 2 * self.threads_per_core  # That of a full core.
+    cdef int best = NO_CORE
+    for step in range(self.core_count):
+        core = (source + step) % self.core_count
+        cost = 2 * self.units[core].running + (self.cores[core].socket != self.cores[source].socket)
+        if cost < least_cost:
+            best = core
+            least_cost = cost
+    return best

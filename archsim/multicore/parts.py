@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.config.units import show_capacity
@@ -14,7 +12,7 @@ from archsim.mem.replacement import POLICIES
 from archsim.mem.replacement.base import ReplacementPolicy
 from archsim.program.workload import Place
 
-HOST_BYTES_A_LINE = 48
+HOST_BYTES_PER_LINE = 48
 
 
 class CoherentCache(SimObject):
@@ -23,26 +21,27 @@ class CoherentCache(SimObject):
     parameter_only = True
     line_size = 64
 
-    size = Param.MemorySize("256KiB", "Capacity", minimum="64B")
-    assoc = Param.Int(8, "Ways of a set", minimum=1, maximum=255)
-    replacement_policy = Param.Object(ReplacementPolicy)(POLICIES["LRURP"](), "Chooses the line to evict")
-    prefetcher = Param.Object(Prefetcher)(None, "Of a second level only. It sees what misses the first")
+    size = Param.MemorySize("256KiB", "Capacity of the cache", minimum="64B")
+    assoc = Param.Int(8, "Ways per set", minimum=1, maximum=255)
+    replacement_policy = Param.Object(ReplacementPolicy)(POLICIES["LRURP"](), "Policy that chooses the line to evict")
+    prefetcher = Param.Object(Prefetcher)(None, "Prefetcher, of an l2 only; it sees the misses of the l1")
 
     def sets(self) -> int:
+        """Returns the number of sets."""
         return self.size // (self.assoc * self.line_size)
 
     def validate(self) -> None:
         if self.size % (self.assoc * self.line_size):
-            fitting = self.assoc * self.line_size << self.sets().bit_length()
+            fitting = self.assoc * self.line_size * 2 ** self.sets().bit_length()  # The next power of two of sets.
             raise ConfigError(
                 f"{self}.size is {show_capacity(self.size)}, which is no multiple of {self.assoc} lines; "
                 f"change its assoc, or take a size such as {show_capacity(fitting)}"
             )
         if self.prefetcher and self._name != "l2":
             raise ConfigError(f"{self}.prefetcher: only an l2 has one")
-        if type(self.prefetcher).__name__ == "IndirectPrefetcher":
+        if self.prefetcher and self.prefetcher.reads_values:
             raise ConfigError(f"{self}.prefetcher cannot be indirect: it sees addresses, not values")
-        require_memory(self.size // self.line_size * HOST_BYTES_A_LINE, f"{self}.size = {show_capacity(self.size)}")
+        require_memory(self.size // self.line_size * HOST_BYTES_PER_LINE, f"{self}.size = {show_capacity(self.size)}")
 
 
 class Core(Place):
@@ -52,37 +51,37 @@ class Core(Place):
     migrates = False
     float_atomics = False
 
-    socket = Param.Int(0, "Its socket's number", minimum=0, maximum=31)
-    l1 = Param.Object(CoherentCache)(CoherentCache(size="32KiB"), "Its first level")
+    socket = Param.Int(0, "Number of the core's socket", minimum=0, maximum=31)
+    l1 = Param.Object(CoherentCache)(CoherentCache(size="32KiB"), "The core's first-level cache")
     l2 = Param.Object(CoherentCache)(
-        CoherentCache(prefetcher="stream"), "Its second level, which holds all of the first"
+        CoherentCache(prefetcher="stream"), "The core's second-level cache, which includes the first"
     )
 
     @property
-    def _cpu(self) -> Any:
+    def _multicore(self) -> SimObject:
+        assert self._parent, "a Core is only ever a parameter of a Multicore"
         return self._parent
 
     def number(self) -> int:
-        return int(self._cpu.cores.index(self))
+        return int(self._multicore.cores.index(self))
 
     def capacity(self) -> int:
-        return int(self._cpu.socket_capacity())
+        return int(self._multicore.socket_capacity())
 
     def counts_in(self) -> SimObject:
-        multicore: SimObject = self._cpu
-        return multicore
+        return self._multicore
 
     def slots(self) -> int:
-        return int(self._cpu.threads_per_core)
+        return int(self._multicore.threads_per_core)
 
     def charges_transfers(self) -> bool:
-        return bool(self._cpu.charges_transfers())
+        return bool(self._multicore.charges_transfers())
 
     def has_cache(self) -> bool:
         return True
 
     def shared_cache_bytes(self) -> int:
-        return int(self._cpu.last_levels[self.socket].size)
+        return int(self._multicore.last_levels[self.socket].size)
 
     def launch(self, thread: int) -> None:
-        self._cpu.engine.launch(thread, self.number())
+        self._multicore.engine.launch(thread, self.number())

@@ -10,22 +10,24 @@ from archsim.core.timing cimport Tick
 from archsim.multicore.caches cimport Caches, Demand
 
 cdef enum:
-    BUCKETS = 4096
+    BUCKETS = 4096  # The size of the hash table of the lines in service.
 
 
+# A core's miss of a line, from its start until the core has the line.
 cdef struct Miss:
     uint32_t next
     uint32_t chain     # The next line in service with the same hash.
     uint32_t sibling   # The core's next miss.
-    uint32_t answers   # That are still to come.
-    uint32_t serving
-    uint32_t prefetch  # And no demand has joined it.
+    uint32_t answers   # The answers that are still to come.
+    uint32_t serving   # It is the line's miss in service, and so is in `in_service`.
+    uint32_t prefetch  # It is a prefetch that no demand has joined.
     Fifo followers     # The line's later misses.
-    Fifo loads         # The subclass's.
+    Fifo loads         # The loads that wait for the line, which the subclass keeps.
     Demand demand
 
 
-cdef struct Misses:  # Of a core.
+# A core's outstanding misses, as a list through their `sibling`.
+cdef struct Misses:
     uint32_t first
     uint32_t count
 
@@ -41,20 +43,21 @@ cdef struct TrafficCounters:
 cdef class Protocol(Caches):
     cdef Pool misses
     cdef Pool refused
-    cdef Misses* outstanding
-    cdef uint32_t* in_service
-    cdef Fifo* backlogs  # For each channel.
+    cdef Misses* outstanding  # For each core.
+    cdef uint32_t* in_service  # For each bucket, its first miss; the others follow through `chain`.
+    cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
     cdef TrafficCounters* traffic
-    cdef uint32_t channels  # Of a socket.
+    cdef uint32_t channels  # Per socket.
     cdef Tick llc_latency, snoop_latency
-    cdef uint32_t on_arrival, on_answer, on_read, on_snooped
+    cdef uint32_t arrival_event, answer_event, read_event, snooped_event
 
-    # Returns its row. It reaches the last level at `start` plus that one's latency.
+    # Starts a miss, and returns its row. The miss reaches the last level `llc_latency` after `start`.
     cdef uint32_t begin_miss(self, const Demand* demand, Tick start) except 0 nogil
-    # Whether a prefetch would take the line from a writer, or wait for another miss.
+    # Returns whether a prefetch would take the line from a writer, or wait for another miss.
     cdef bint is_contended(self, uint32_t core, uint64_t line) noexcept nogil
-    # For a subclass: the line is in the L2's `slot`. The row is already free.
+    # Tells a subclass that a miss has ended, with the line in the L2's `slot`. The miss's row is already free.
     cdef int filled(self, const Miss* miss, uint32_t slot) except -1 nogil
+    # Tells a subclass that a miss goes beyond its socket's last level.
     cdef void missed_socket(self, const Demand* demand) noexcept nogil
 
 
@@ -62,7 +65,7 @@ cdef inline Miss* miss_at(Protocol self, uint32_t row) noexcept nogil:
     return <Miss*>self.misses.data + row
 
 
-# The core's miss of a line, or 0.
+# Returns the core's miss of a line, or 0.
 cdef inline uint32_t miss_of(Protocol self, uint32_t core, uint64_t line) noexcept nogil:
     cdef uint32_t row = self.outstanding[core].first
     while row and miss_at(self, row).demand.line != line:

@@ -6,35 +6,48 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from archsim.core.bits cimport lowest_bit
-from archsim.core.component cimport Command, Packet, now, post, schedule
+from archsim.core.component cimport (
+    Command,
+    MessagePacket,
+    Packet,
+    RequestPacket,
+    as_message,
+    now,
+    pack_message,
+    pack_request,
+    post,
+    schedule,
+)
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport give, pop, probe, push, struct_dtype, take
 from archsim.core.timing cimport later
 from archsim.mem.backlog cimport Refused, request_again, request_or_keep
 from archsim.multicore.caches cimport (
+    EXCLUSIVE,
     LINE_BITS,
     LINE_BYTES,
     MODIFIED,
-    NONE,
+    NO_SLOT,
     SHARED,
     Entry,
-    Shared,
-    expect_line,
-    shared_slot,
+    SocketCache,
+    prefetch_line,
+    llc_slot,
     slot_of,
     state_of,
 )
 
 cdef enum:  # Messages between sockets. The tag is a miss.
-    REQUEST     # To the home.
-    FORWARD     # From there to the socket that owns the line, which sends it on.
-    INVALIDATE  # To one that shares it.
+    REQUEST     # From the requester to the line's home.
+    FORWARD     # From the home to the socket that owns the line, which sends it on.
+    INVALIDATE  # From the home to a socket that shares the line.
     ANSWER      # To the requester: the line, an acknowledgement, or the home's permission.
-    WRITE_BACK
+    WRITE_BACK  # A dirty line, to its home. The message's `address` is the line, and its `payload` the account.
 
 cdef enum:
-    HEADER = 16  # Bytes of a message, without a line.
-    SOCKET_BITS = 5
+    HEADER_BYTES = 16  # Bytes of a message, without a line.
+    SOCKET_BITS = 5    # A socket's number fits in this many bits.
+    NO_MISS = 0        # The tag of a write-back, which needs no answer.
 
 
 MISS = struct_dtype((<Miss*>probe())[0], sizeof(Miss))
@@ -44,37 +57,47 @@ TRAFFIC_COUNTERS = struct_dtype((<TrafficCounters*>probe())[0], sizeof(TrafficCo
 
 
 cdef class Protocol(Caches):
-    def __init__(self, EventQueue queue, cores, sockets, channels, llc_latency, snoop_latency):
+    """Adds to the caches the time that misses take: lookups, snoops, messages between sockets, and the memory."""
+
+    def __init__(self, EventQueue queue, cores, sockets, *, channels, llc_latency, snoop_latency):
         Caches.__init__(self, queue, cores, sockets)
-        self.channels, self.llc_latency, self.snoop_latency = channels, llc_latency, snoop_latency
-        self.misses, self.refused = self.add_pool("misses", MISS), self.add_pool("refused", REFUSED)
+        self.channels = channels
+        self.llc_latency = llc_latency
+        self.snoop_latency = snoop_latency
+        self.misses = self.add_pool("misses", MISS)
+        self.refused = self.add_pool("refused", REFUSED)
         self.outstanding = <Misses*>self.add_state("outstanding", MISSES, len(cores))
         self.in_service = <uint32_t*>self.add_state("in_service", "u4", BUCKETS)
         self.backlogs = <Fifo*>self.add_state("backlogs", FIFO, channels * len(sockets))
         self.traffic = <TrafficCounters*>self.add_counters(TRAFFIC_COUNTERS, 1)
-        self.on_arrival = self.add_handler("arrival", arrive, self.misses)
-        self.on_answer = self.add_handler("answer", answer_from_cache, None)
-        self.on_read = self.add_handler("read", answer_from_memory, self.misses)
-        self.on_snooped = self.add_handler("snooped", snooped, self.misses)
+        self.arrival_event = self.add_handler("arrival", on_arrival, self.misses)
+        self.answer_event = self.add_handler("answer", on_cache_answer, None)
+        self.read_event = self.add_handler("read", on_memory_answer, self.misses)
+        self.snooped_event = self.add_handler("snooped", on_snooped, self.misses)
 
     cdef uint32_t begin_miss(self, const Demand* demand, Tick start) except 0 nogil:
         cdef uint32_t row = take(self.misses)
         cdef Misses* own = self.outstanding + demand.core
-        miss_at(self, row)[0] = Miss(0, 0, own.first, 0, False, demand.word == 0, Fifo(0, 0), Fifo(0, 0), demand[0])
-        expect_line(self, self.cores[demand.core].socket, demand.line)
+        miss_at(self, row)[0] = Miss(
+            next=0, chain=0, sibling=own.first, answers=0, serving=False, prefetch=demand.word == 0,
+            followers=Fifo(0, 0), loads=Fifo(0, 0), demand=demand[0],
+        )
+        prefetch_line(self, self.cores[demand.core].socket, demand.line)
         own.first = row
         own.count += 1
-        schedule(self, later(start, self.llc_latency), self.on_arrival, row)
+        schedule(self, later(start, self.llc_latency), self.arrival_event, row)
         return row
 
     cdef bint is_contended(self, uint32_t core, uint64_t line) noexcept nogil:
         cdef uint32_t number
         cdef int64_t slot
         for number in range(self.socket_count):
-            slot = shared_slot(self, number, line)
-            if slot != NONE:
-                return has_writer(self, self.sockets + number, slot, 0, line, MODIFIED) or link_to(self, line)[0]
-        return link_to(self, line)[0]
+            slot = llc_slot(self, number, line)
+            if slot != NO_SLOT:
+                if has_sole_holder(self, self.sockets + number, slot, 0, line, MODIFIED):
+                    return True
+                break  # If one socket has the line and no writer, then no socket has a writer.
+        return service_link(self, line)[0]
 
     cdef int filled(self, const Miss* miss, uint32_t slot) except -1 nogil:
         return 0
@@ -83,73 +106,85 @@ cdef class Protocol(Caches):
         pass
 
     cdef int write_back(self, uint32_t socket, uint64_t line, const Entry* entry, bint coherent) except -1 nogil:
-        cdef Packet packet = Packet(line, entry.account, 0, 0, HEADER + LINE_BYTES, WRITE_BACK, entry.home)
+        cdef Packet packet = pack_message(MessagePacket(
+            address=line, payload=entry.account, min_send_ticks=0, tag=NO_MISS, size=HEADER_BYTES + LINE_BYTES,
+            command=WRITE_BACK, destination=entry.home,
+        ))
         return send(self, socket, &packet, coherent)
 
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         if packet.command == REQUEST:
-            return at_home(self, packet.tag)
+            return serve_at_home(self, packet.tag)
         if packet.command == WRITE_BACK:
-            return to_memory(self, port, Command.WRITE, packet.address, packet.data, 0)
+            return request_line(self, port, Command.WRITE, packet.address, as_message(packet).payload, NO_MISS)
         if packet.command == ANSWER:
             miss_at(self, packet.tag).answers -= 1
             return 0 if miss_at(self, packet.tag).answers else commit(self, packet.tag)
-        cdef uint32_t argument = (packet.tag << SOCKET_BITS | port) << 1 | (packet.command == FORWARD)
-        return schedule(self, later(now(self), self.llc_latency + self.snoop_latency), self.on_answer, argument)
+        # A FORWARD or an INVALIDATE is answered after a lookup and a snoop. The port is the socket that it reached.
+        cdef uint32_t argument = answer_argument(packet.tag, port, packet.command == FORWARD)
+        return schedule(self, later(now(self), self.llc_latency + self.snoop_latency), self.answer_event, argument)
 
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
-        return schedule(self, done, self.on_read, packet.tag) if packet.tag else 0
+        return schedule(self, done, self.read_event, packet.tag) if packet.tag != NO_MISS else 0
 
     cdef int recv_retry(self, uint32_t port) except -1 nogil:
         return request_again(self, port, self.refused, self.backlogs + port - self.socket_count)
 
 
-cdef inline uint32_t* link_to(Protocol self, uint64_t line) noexcept nogil:
-    """Where the line's miss in service is named, or else the 0 at the end of its bucket."""
+cdef inline uint32_t* service_link(Protocol self, uint64_t line) noexcept nogil:
+    """Returns the link in the hash table that holds the line's miss in service, or else the 0 that ends its bucket."""
     cdef uint32_t* link = self.in_service + line % BUCKETS
     while link[0] and miss_at(self, link[0]).demand.line != line:
         link = &miss_at(self, link[0]).chain
     return link
 
 
-cdef inline bint has_writer(
-    Protocol self, Shared* socket, int64_t slot, uint64_t but, uint64_t line, uint32_t least
+cdef inline bint has_sole_holder(
+    Protocol self, SocketCache* socket, int64_t slot, uint64_t except_cores, uint64_t line, uint32_t least_state
 ) noexcept nogil:
-    """Whether a core of the socket has the line in this state or a higher one."""
-    cdef uint64_t cores = socket.entries[slot].cores & ~but
-    if cores == 0 or cores & cores - 1:
+    """Returns whether just one of a socket's cores, `except_cores` aside, has the line, in `least_state` or above."""
+    cdef uint64_t cores = socket.entries[slot].cores & ~except_cores
+    if cores == 0 or cores & (cores - 1):
         return False
     cdef uint32_t core = socket.first_core + lowest_bit(cores)
-    return state_of(&self.cores[core].l2, slot_of(&self.cores[core].l2, line)) >= least
+    return state_of(&self.cores[core].l2, slot_of(&self.cores[core].l2, line)) >= least_state
 
 
 cdef inline uint64_t count_bits(uint64_t bits) noexcept nogil:
     cdef uint64_t count = 0
     while bits:
-        bits, count = bits & bits - 1, count + 1
+        bits = bits & (bits - 1)
+        count = count + 1
     return count
 
 
 cdef int send(Protocol self, uint32_t source, const Packet* packet, bint coherent) except -1 nogil:
-    if source == packet.destination:
+    """Sends a message from a socket, at once if it stays there. `coherent` says that only sharing made it necessary."""
+    if source == as_message(packet).destination:
         return self.recv_message(source, packet)
-    self.traffic.coherenceBytesBetween += packet.size * coherent
+    if coherent:
+        self.traffic.coherenceBytesBetween += packet.size
     return post(self, source, packet)
 
 
-cdef inline int tell(
-    Protocol self, uint32_t source, uint32_t target, uint32_t what, uint32_t row, bint with_line, bint coherent
+cdef inline int send_for_miss(
+    Protocol self, uint32_t source, uint32_t target, uint32_t command, uint32_t row, bint with_line, bint coherent
 ) except -1 nogil:
-    cdef Packet packet = Packet(0, 0, 0, row, HEADER + LINE_BYTES * with_line, what, target)
+    """Sends a message about the miss in `row` from one socket to another."""
+    cdef uint32_t size = HEADER_BYTES + LINE_BYTES if with_line else HEADER_BYTES
+    cdef Packet packet = pack_message(MessagePacket(
+        address=0, payload=0, min_send_ticks=0, tag=row, size=size, command=command, destination=target
+    ))
     return send(self, source, &packet, coherent)
 
 
-cdef int arrive(PyObject* self, uint32_t row) except -1 nogil:
+cdef int on_arrival(PyObject* self, uint32_t row) except -1 nogil:
     return take_turn(<Protocol>self, row)
 
 
 cdef inline int take_turn(Protocol self, uint32_t row) except -1 nogil:
-    cdef uint32_t ahead = link_to(self, miss_at(self, row).demand.line)[0]
+    """Serves a miss that has reached its last level, or queues it behind the line's miss in service."""
+    cdef uint32_t ahead = service_link(self, miss_at(self, row).demand.line)[0]
     if not ahead:
         return 0 if serve(self, row) else commit(self, row)
     self.traffic.lineWaits += 1
@@ -158,101 +193,134 @@ cdef inline int take_turn(Protocol self, uint32_t row) except -1 nogil:
 
 
 cdef int serve(Protocol self, uint32_t row) except -1 nogil:
-    """Returns False if its own last level can answer at once."""
+    """Starts the snoops or the request to the home that a miss needs. Returns False if it needs neither."""
     cdef Miss* miss = miss_at(self, row)
     cdef Demand* demand = &miss.demand
     cdef uint32_t own = self.cores[demand.core].socket
-    cdef Shared* socket = self.sockets + own
-    cdef int64_t slot = shared_slot(self, own, demand.line)
-    cdef uint64_t bit = self.cores[demand.core].bit, snoops = 0
-    cdef bint stays = slot != NONE and not (demand.writes and state_of(&socket.llc, slot) == SHARED)
-    if slot != NONE:
+    cdef SocketCache* socket = self.sockets + own
+    cdef int64_t slot = llc_slot(self, own, demand.line)
+    cdef uint64_t bit = self.cores[demand.core].bit
+    cdef uint64_t snoops = 0
+    cdef bint within_socket = slot != NO_SLOT and not (demand.writes and state_of(&socket.llc, slot) == SHARED)
+    if slot != NO_SLOT:
         snoops = count_snoops(self, socket, slot, bit, demand)
-        self.traffic.cacheTransfers += has_writer(self, socket, slot, bit, demand.line, MODIFIED)
-    if stays and not snoops:
+        self.traffic.cacheTransfers += has_sole_holder(self, socket, slot, bit, demand.line, MODIFIED)
+    if within_socket and not snoops:
         return False
-    miss.serving, miss.chain = True, 0
-    link_to(self, demand.line)[0] = row
-    if stays:
-        schedule(self, later(now(self), self.snoop_latency), self.on_snooped, row)
+    miss.serving = True
+    miss.chain = 0
+    service_link(self, demand.line)[0] = row
+    if within_socket:
+        schedule(self, later(now(self), self.snoop_latency), self.snooped_event, row)
     else:
         self.missed_socket(demand)
-        tell(self, own, demand.home, REQUEST, row, False, False)
+        send_for_miss(self, own, demand.home, REQUEST, row, with_line=False, coherent=False)
     return True
 
 
 cdef inline uint64_t count_snoops(
-    Protocol self, Shared* socket, int64_t slot, uint64_t but, const Demand* demand
+    Protocol self, SocketCache* socket, int64_t slot, uint64_t except_cores, const Demand* demand
 ) noexcept nogil:
-    """Of a socket's cores. Each is a question and an answer, which has the line if that was written."""
-    cdef uint64_t snoops = count_bits(socket.entries[slot].cores & ~but)
+    """Counts the bytes of the snoops that a demand causes among a socket's cores, and returns how many there are.
+
+    Each snoop is a question and an answer. The answer carries the line if the core has written it.
+    """
+    cdef uint64_t snoops = count_bits(socket.entries[slot].cores & ~except_cores)
     if not demand.writes:
-        snoops = has_writer(self, socket, slot, but, demand.line, SHARED + 1)
-    self.traffic.coherenceBytesWithin += 2 * HEADER * snoops
-    self.traffic.coherenceBytesWithin += LINE_BYTES * has_writer(self, socket, slot, but, demand.line, MODIFIED)
+        snoops = has_sole_holder(self, socket, slot, except_cores, demand.line, EXCLUSIVE)
+    self.traffic.coherenceBytesWithin += 2 * HEADER_BYTES * snoops
+    if has_sole_holder(self, socket, slot, except_cores, demand.line, MODIFIED):
+        self.traffic.coherenceBytesWithin += LINE_BYTES
     return snoops
 
 
-cdef int at_home(Protocol self, uint32_t row) except -1 nogil:
+cdef int serve_at_home(Protocol self, uint32_t row) except -1 nogil:
+    """Handles a miss's REQUEST at the line's home: asks the sockets whose copies must change, and finds the line.
+
+    The line comes from the socket that owns it, or else from memory. A requester that has a shared copy only needs the
+    permission to write.
+    """
     cdef Demand demand = miss_at(self, row).demand
-    cdef uint32_t number, own = self.cores[demand.core].socket
+    cdef uint32_t number, command
+    cdef uint32_t own = self.cores[demand.core].socket
     cdef int64_t slot
-    cdef bint owns, owned = False, upgrades = shared_slot(self, own, demand.line) != NONE
+    cdef bint owns
+    cdef bint owned = False
+    cdef bint upgrades = llc_slot(self, own, demand.line) != NO_SLOT
     for number in range(self.socket_count):
-        slot = NONE if number == own else shared_slot(self, number, demand.line)
-        owns = slot != NONE and state_of(&self.sockets[number].llc, slot) != SHARED
-        if owns or (slot != NONE and demand.writes):
+        slot = NO_SLOT if number == own else llc_slot(self, number, demand.line)
+        owns = slot != NO_SLOT and state_of(&self.sockets[number].llc, slot) != SHARED
+        if owns or (slot != NO_SLOT and demand.writes):
             owned |= owns
             count_snoops(self, self.sockets + number, slot, 0, &demand)
             miss_at(self, row).answers += 1
-            tell(self, demand.home, number, FORWARD if owns else INVALIDATE, row, False, True)
-    self.traffic.coherenceBytesBetween += HEADER * ((owned or upgrades) and own != demand.home)  # The request.
+            command = FORWARD if owns else INVALIDATE
+            send_for_miss(self, demand.home, number, command, row, with_line=False, coherent=True)
+    if (owned or upgrades) and own != demand.home:  # Only sharing made the request itself necessary.
+        self.traffic.coherenceBytesBetween += HEADER_BYTES
     self.traffic.cacheTransfers += owned
     if owned:
         return 0
     miss_at(self, row).answers += 1
-    if upgrades and own == demand.home:  # Never from within `serve`.
-        return schedule(self, now(self), self.on_answer, (row << SOCKET_BITS | own) << 1)
+    if upgrades and own == demand.home:  # An event, since the miss must not end from within `serve`.
+        return schedule(self, now(self), self.answer_event, answer_argument(row, own, with_line=False))
     if upgrades:
-        return tell(self, demand.home, own, ANSWER, row, False, True)
-    return to_memory(self, demand.home, Command.READ, demand.line, demand.account, row)
+        return send_for_miss(self, demand.home, own, ANSWER, row, with_line=False, coherent=True)
+    return request_line(self, demand.home, Command.READ, demand.line, demand.account, row)
 
 
-cdef int to_memory(
+cdef int request_line(
     Protocol self, uint32_t socket, uint32_t command, uint64_t line, int64_t account, uint32_t tag
 ) except -1 nogil:
-    """Lines go round the channels."""
+    """Sends a socket's memory a read or a write of a line. Consecutive lines go to consecutive channels."""
     cdef uint32_t channel = socket * self.channels + line % self.channels
-    cdef Packet packet = Packet(line // self.channels << LINE_BITS, account, 0, tag, LINE_BYTES, command, 0)
+    cdef Packet packet = pack_request(RequestPacket(
+        address=(line // self.channels) << LINE_BITS, account=account, pc=0, tag=tag, size=LINE_BYTES, command=command,
+        thread=0,
+    ))
     return request_or_keep(self, self.socket_count + channel, &packet, self.refused, self.backlogs + channel)
 
 
-cdef inline int answer(Protocol self, uint32_t socket, uint32_t row, bint with_line, bint coherent) except -1 nogil:
-    return tell(self, socket, self.cores[miss_at(self, row).demand.core].socket, ANSWER, row, with_line, coherent)
+cdef inline int send_answer(
+    Protocol self, uint32_t socket, uint32_t row, bint with_line, bint coherent
+) except -1 nogil:
+    """Sends an ANSWER from a socket to the socket of the core whose miss is in `row`."""
+    cdef uint32_t requester = self.cores[miss_at(self, row).demand.core].socket
+    return send_for_miss(self, socket, requester, ANSWER, row, with_line, coherent)
 
 
-cdef int answer_from_cache(PyObject* self, uint32_t argument) except -1 nogil:
-    cdef uint32_t socket = argument >> 1 & (1 << SOCKET_BITS) - 1
-    return answer(<Protocol>self, socket, argument >> SOCKET_BITS + 1, argument & 1, True)
+cdef inline uint32_t answer_argument(uint32_t row, uint32_t socket, bint with_line) noexcept nogil:
+    """Packs the argument of `on_cache_answer`. From the highest bits: the miss, the answering socket, `with_line`."""
+    return (((row << SOCKET_BITS) | socket) << 1) | with_line
 
 
-cdef int answer_from_memory(PyObject* self, uint32_t row) except -1 nogil:
-    return answer(<Protocol>self, miss_at(<Protocol>self, row).demand.home, row, True, False)
+cdef int on_cache_answer(PyObject* self, uint32_t argument) except -1 nogil:
+    """Sends a socket's answer to a miss, once the socket has looked in its caches."""
+    cdef bint with_line = argument & 1
+    cdef uint32_t socket = (argument >> 1) & ((1 << SOCKET_BITS) - 1)
+    cdef uint32_t row = argument >> (SOCKET_BITS + 1)
+    return send_answer(<Protocol>self, socket, row, with_line, coherent=True)
 
 
-cdef int snooped(PyObject* self, uint32_t row) except -1 nogil:
+cdef int on_memory_answer(PyObject* self, uint32_t row) except -1 nogil:
+    """Sends the line from its home, once the memory has read it."""
+    cdef uint32_t home = miss_at(<Protocol>self, row).demand.home
+    return send_answer(<Protocol>self, home, row, with_line=True, coherent=False)
+
+
+cdef int on_snooped(PyObject* self, uint32_t row) except -1 nogil:
     return commit(<Protocol>self, row)
 
 
 cdef int commit(Protocol self, uint32_t row) except -1 nogil:
-    """Then serves those that follow, until one takes time."""
+    """Ends a miss and gives its core the line. It then serves the line's later misses, until one takes time."""
     cdef Fifo followers = miss_at(self, row).followers
     cdef Miss miss
     cdef uint32_t* link
     while True:
         miss = miss_at(self, row)[0]
         if miss.serving:
-            link_to(self, miss.demand.line)[0] = miss.chain
+            service_link(self, miss.demand.line)[0] = miss.chain
         link = &self.outstanding[miss.demand.core].first
         while link[0] != row:
             link = &miss_at(self, link[0]).sibling

@@ -1,7 +1,8 @@
-# The messages between a Dma and a nodelet. A burst's `address` is in the nodelet's memory, and its `data` is its bytes.
+# The messages between a Dma and a nodelet. A burst's `address` is in the nodelet's memory, its `payload` is the number
+# of bytes to read or write, and its `tag` is the Dma's job, which the answer returns.
 
 cdef enum:
-    READ_BURST = 16  # Commands, beyond those between nodelets.
+    READ_BURST = 16    # The two commands are above those of the messages between nodelets.
     WRITE_BURST = 17
-    BURST_HEADER = 16
-    JOB_BITS = 20    # A burst's tag, which its answer returns, is below 2 to this.
+    BURST_HEADER = 16  # Bytes of a message, without the words that it carries.
+    JOB_BITS = 20      # A job's number fits in this many bits.

@@ -16,19 +16,32 @@ class Dma(SimObject):
     """Reads what a node sends, and writes what it receives, over the node's crossbar."""
 
     burst = Param.MemorySize("64B", "Most bytes of a request to a nodelet", minimum="8B", maximum="2KiB")
-    outstanding = Param.Int(256, "Unanswered bursts", minimum=1, maximum=65_536, timing=True)
+    outstanding = Param.Int(256, "Most bursts that can be unanswered at once", minimum=1, maximum=65_536, timing=True)
 
     net_port = EndpointPort("To the crossbar, after all the nodelets")
 
     statistics = (
-        Scalar("bytesRead", "Bytes read", "Byte", Total("dmaBytesRead", "Bytes that NICs read from memory", "Byte")),
         Scalar(
-            "bytesWritten", "Bytes written", "Byte", Total("dmaBytesWritten", "Bytes that NICs wrote to memory", "Byte")
+            "bytesRead",
+            "Bytes read from the nodelets",
+            "Byte",
+            Total("dmaBytesRead", "Bytes that NICs read from memory", "Byte"),
         ),
-        Scalar("bursts", "Requests to the nodelets", "Count", Total("dmaBursts", "Requests of NICs", "Count")),
+        Scalar(
+            "bytesWritten",
+            "Bytes written to the nodelets",
+            "Byte",
+            Total("dmaBytesWritten", "Bytes that NICs wrote to memory", "Byte"),
+        ),
+        Scalar(
+            "bursts",
+            "Requests to the nodelets",
+            "Count",
+            Total("dmaBursts", "Requests that NICs sent to nodelets", "Count"),
+        ),
         Utilization(
             "windowUtilization",
-            "Share of `outstanding` in use",
+            "Mean unanswered bursts, as a share of the most allowed",
             "Ratio",
             lambda w: ratio(w["burstTicks"], w.ticks * w.owner.outstanding),
             "DMA windows",
@@ -43,8 +56,10 @@ class Dma(SimObject):
 
     @property
     def bursts(self) -> Bursts:
+        """The compiled model, which takes the jobs."""
         assert isinstance(self._component, Bursts)
         return self._component
 
     def create(self, simulation: Simulation) -> Bursts:
-        return Bursts(simulation.queue, self.net_port.connections[0].index, self.burst, self.outstanding)
+        nodelets = self.net_port.connections[0].index  # The Dma's wire follows theirs.
+        return Bursts(simulation.queue, nodelets, self.burst, self.outstanding)

@@ -2,10 +2,13 @@ from collections.abc import Sequence
 
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
+from archsim.core.responder import SetLocations
 from archsim.program.process import Process
 
 class Engine(Component):
-    lookahead: dict[str, object]
+    """The timing of a Nodelet. `needs_origin` says that its requests must carry their pc and thread."""
+
+    lookahead: SetLocations
     def __init__(
         self,
         queue: EventQueue,
@@ -21,9 +24,11 @@ class Engine(Component):
         max_posted: int,
         channels: int,
         interleave: int,
-        watched: bool,
+        needs_origin: bool,
         costs: Sequence[int],
         endpoints: int,
     ) -> None: ...
-    def attach(self, process: Process) -> None: ...
-    def launch(self, thread: int) -> None: ...
+    def attach(self, process: Process) -> None:
+        """Gives the nodelet the program whose threads it runs."""
+    def launch(self, thread: int) -> None:
+        """Starts a main thread on this nodelet, at the current tick."""

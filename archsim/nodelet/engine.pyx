@@ -11,7 +11,21 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport prefetch, unlikely
-from archsim.core.component cimport Charge, Command, Component, Packet, now, post, schedule, trace
+from archsim.core.component cimport (
+    Charge,
+    Command,
+    Component,
+    MessagePacket,
+    Packet,
+    RequestPacket,
+    as_message,
+    now,
+    pack_message,
+    pack_request,
+    post,
+    schedule,
+    trace,
+)
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, pop, probe, push, struct_dtype
 from archsim.core.timing cimport Rate, Tick, duration, settle_busy
@@ -53,12 +67,12 @@ cdef enum:  # A thread's `status`.
     AWAITING_ACK  # It keeps its slot, and each acknowledgement retries its operation.
     PARKED        # It has given up its slot to wait for a lock, a barrier or its children.
 
-cdef enum:  # Messages. The tag is a thread. The low byte of `command` is one of these.
-    MIGRANT
-    CHILD
-    POSTED        # `address` is array and index, and `command`'s other bytes are op, modify and phase.
-    ACK
-    CHILD_ENDED
+cdef enum:  # The kinds of message, in the low byte of `command`. A message's tag is a thread.
+    MIGRANT       # The thread moves to the home of a word.
+    CHILD         # The thread has been spawned at the destination.
+    POSTED        # The thread writes or updates a word at the destination; see `post_remote`.
+    ACK           # One of the thread's posted operations, or a Dma's burst, has been carried out.
+    CHILD_ENDED   # One of the thread's children has ended.
 
 cdef enum:  # Nodelet.trace_points.
     TRACE_OPERATION
@@ -73,8 +87,10 @@ cdef enum:  # Bytes of a message.
 cdef enum:
     NET_PORT = 0
     FIRST_CHANNEL = 1
-    POSTED_TAG = 0x40000000  # In a request's tag: the thread is elsewhere and wants an ACK.
-    BURST_TAG = 0x20000000   # Beside it: the tag is the words that a Dma wants back, and its job.
+
+cdef enum:  # Flags in the tag of a memory request. Without them, the tag is the thread that waits for the response.
+    POSTED_TAG = 0x40000000  # The sender is elsewhere, and wants an ACK.
+    BURST_TAG = 0x20000000   # The sender is a Dma. The tag holds the words to send back, above the JOB_BITS of its job.
 
 
 # Where the host keeps what a cache will look at: `tables[k] + (address >> shift & mask) * strides[k]`.
@@ -107,21 +123,23 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Engine(Component):
+    """Runs the threads that are on one nodelet, and serves the operations on the words that it holds."""
+
     cdef Process process
     cdef Interpreter interpreter
     cdef Core* cores
     cdef Slots* slots
     cdef Counters* count
     cdef uint64_t* migrations_to
-    cdef Doing* doings  # The process's. From its issue on, an operation counts as AWAITING_MEMORY.
+    cdef Doing* doings  # The process's table of threads' time. Once issued, an operation counts as AWAITING_MEMORY.
     cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
     cdef Pool refused
-    cdef uint64_t* port_carry
+    cdef uint64_t* port_carry  # The remainder of the clock for the time that contexts hold the port.
     cdef Rate cycle
     cdef Tick time_slice
     cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, register_interval, max_posted
     cdef uint32_t channels, interleave
-    cdef bint plain  # It has one channel, and nothing there asks where a request comes from.
+    cdef bint plain  # It has one channel, and nothing there reads a request's pc or thread.
     cdef public Lookahead lookahead
     cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
     cdef uint32_t burst_served_event
@@ -130,7 +148,7 @@ cdef class Engine(Component):
 
     def __init__(
         self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
-        context_interval, register_interval, max_posted, channels, interleave, watched, costs, endpoints,
+        context_interval, register_interval, max_posted, channels, interleave, needs_origin, costs, endpoints,
     ):
         Component.__init__(self, queue)
         self.place = place
@@ -145,7 +163,7 @@ cdef class Engine(Component):
         self.max_posted = max_posted
         self.channels = channels
         self.interleave = interleave
-        self.plain = channels == 1 and not watched
+        self.plain = channels == 1 and not needs_origin
         self.costs = costs
         self.cores = <Core*>self.add_state("cores", CORE, cores)
         self.slots = <Slots*>self.add_state("slots", SLOTS, 1)
@@ -156,6 +174,7 @@ cdef class Engine(Component):
         self.migrations_to = <uint64_t*>self.add_counters([("migrationsTo", "u8")], endpoints)
 
     def attach(self, Process process not None):
+        """Gives the nodelet the program whose threads it runs."""
         self.process = process
         self.doings = process.doings
         self.interpreter = process.interpreter
@@ -166,6 +185,7 @@ cdef class Engine(Component):
         self.burst_served_event = self.add_handler("burst_served", on_burst_served, None)
 
     def launch(self, uint32_t thread):
+        """Starts a main thread on this nodelet, at the current tick."""
         thread_of(self.interpreter, thread).place = self.place
         shift(self.doings, NOWHERE, QUEUEING, now(self))
         schedule(self, now(self), self.launch_event, thread)
@@ -183,7 +203,7 @@ cdef class Engine(Component):
         cdef uint32_t kind = packet.command & 0xFF
         cdef Thread* thread = thread_of(self.interpreter, packet.tag)
         if kind == MIGRANT:  # Its row is seldom in the host's cache, so the message says what `status` would.
-            return seat(self, packet.tag, thread, True, MIGRATING)
+            return seat_or_queue(self, packet.tag, thread, migrated=True, doing=MIGRATING)
         if kind == CHILD:
             return admit(self, packet.tag, thread, MIGRATING)
         if kind == POSTED:
@@ -192,17 +212,19 @@ cdef class Engine(Component):
             return serve_burst(self, packet)
         if kind == CHILD_ENDED:
             return child_ended(self, packet.tag, thread)
-        thread.posted -= 1
+        thread.posted -= 1  # The message is an ACK.
         if thread.status == AWAITING_ACK:
             thread.status = READY
             trace(self, TRACE_OPERATION, packet.tag, 0, 0, 0)
-            issue(self, packet.tag, thread)
+            issue_operation(self, packet.tag, thread)
         return 0
 
     cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
-        cdef uint64_t array, stripe = address // self.interleave
+        """Looks up the word at a channel's address in the program's arrays."""
+        cdef uint64_t array
+        cdef uint64_t stripe = address // self.interleave
         cdef const Word* word
-        address += (stripe * (self.channels - 1) + port - FIRST_CHANNEL) * self.interleave
+        address += (stripe * (self.channels - 1) + port - FIRST_CHANNEL) * self.interleave  # Undoes `route`.
         for array in range(self.interpreter.layout_table.rows):
             word = word_at(self.interpreter.layouts + array, address, self.place)
             if word != NULL:
@@ -224,57 +246,72 @@ cdef class Engine(Component):
 
 # Events.
 
-cdef int on_issue(PyObject* self, uint32_t id) except -1 nogil:
-    trace(<Engine>self, TRACE_OPERATION, id, 0, 0, 0)
+cdef int on_issue(PyObject* self, uint32_t thread_id) except -1 nogil:
+    """Issues a thread's operation, once the instructions before it have run."""
+    trace(<Engine>self, TRACE_OPERATION, thread_id, 0, 0, 0)
     shift((<Engine>self).doings, RUNNING, AWAITING_MEMORY, now(<Engine>self))
-    return issue(<Engine>self, id, thread_of((<Engine>self).interpreter, id))
+    return issue_operation(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id))
 
 
-cdef int on_resume(PyObject* self, uint32_t id) except -1 nogil:
-    cdef Thread* thread = thread_of((<Engine>self).interpreter, id)
+cdef int on_resume(PyObject* self, uint32_t thread_id) except -1 nogil:
+    """Lets a thread go on, once the memory has answered its operation."""
+    cdef Thread* thread = thread_of((<Engine>self).interpreter, thread_id)
     if unlikely(thread.op >= Op.LOCK):
-        return resume_synchronized(<Engine>self, id, thread)
-    return proceed(<Engine>self, id, thread)
+        return resume_synchronized(<Engine>self, thread_id, thread)
+    return proceed(<Engine>self, thread_id, thread)
 
 
-cdef int on_posted_served(PyObject* self, uint32_t id) except -1 nogil:
-    return signal(<Engine>self, ACK, id, thread_of((<Engine>self).interpreter, id).place)
+cdef int on_posted_served(PyObject* self, uint32_t thread_id) except -1 nogil:
+    """Acknowledges a posted operation to the nodelet of its thread, once the memory has answered."""
+    return send_signal(<Engine>self, ACK, thread_id, thread_of((<Engine>self).interpreter, thread_id).place)
 
 
 cdef int on_burst_served(PyObject* self, uint32_t tag) except -1 nogil:
-    cdef uint32_t size = BURST_HEADER + WORD_BYTES * ((tag & ~BURST_TAG) >> JOB_BITS)
-    cdef Packet packet = Packet(0, 0, 0, tag & (1 << JOB_BITS) - 1, size, ACK, (<Engine>self).nic)
+    """Answers a Dma's burst, with the words that it reads, once the memory has answered."""
+    cdef uint32_t words = (tag & ~BURST_TAG) >> JOB_BITS
+    cdef uint32_t job = tag & ((1 << JOB_BITS) - 1)
+    cdef Packet packet = pack_message(MessagePacket(
+        address=0, payload=0, min_send_ticks=0, tag=job, size=BURST_HEADER + WORD_BYTES * words, command=ACK,
+        destination=(<Engine>self).nic,
+    ))
     return post(<Engine>self, NET_PORT, &packet)
 
 
-cdef int on_launch(PyObject* self, uint32_t id) except -1 nogil:
-    return admit(<Engine>self, id, thread_of((<Engine>self).interpreter, id), QUEUEING)
+cdef int on_launch(PyObject* self, uint32_t thread_id) except -1 nogil:
+    return admit(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id), QUEUEING)
 
 
 # Slots and the run queue.
 
-cdef int admit(Engine self, uint32_t id, Thread* thread, uint32_t doing) except -1 nogil:
-    """Gives a slot to a thread that has arrived, been spawned or been woken, or queues it."""
-    return seat(self, id, thread, thread.status == MIGRATED, doing)
+cdef int admit(Engine self, uint32_t thread_id, Thread* thread, uint32_t doing) except -1 nogil:
+    """Gives a slot to a thread that has arrived, been spawned or been woken, or queues it.
+
+    `doing` is the activity to which the thread's time has been counted until now.
+    """
+    return seat_or_queue(self, thread_id, thread, thread.status == MIGRATED, doing)
 
 
-cdef inline int seat(Engine self, uint32_t id, Thread* thread, bint migrated, uint32_t doing) except -1 nogil:
+cdef inline int seat_or_queue(
+    Engine self, uint32_t thread_id, Thread* thread, bint migrated, uint32_t doing
+) except -1 nogil:
+    """Does the work of `admit`. A thread that has `migrated` issues its operation again, as one instruction."""
     if unlikely(self.slots.taken == self.slot_count):
         self.count.queued += 1
         shift(self.doings, doing, QUEUEING, now(self))
-        push(self.interpreter.threads, &self.slots.run_queue, id)
+        push(self.interpreter.threads, &self.slots.run_queue, thread_id)
         return 0
     thread.core = take_slot(self.slots, self.cores, self.core_count, now(self))
     thread.since = now(self)
     shift(self.doings, doing, RUNNING, now(self))
     cdef int instructions = 1 if migrated else self.interpreter.step(thread, self.costs)
     thread.status = READY
-    return execute(self, id, thread, instructions)
+    return run_instructions(self, thread_id, thread, instructions)
 
 
-cdef inline int vacate(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef inline int vacate(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Frees a thread's slot, and gives it to the first thread of the run queue."""
     cdef uint32_t first
-    trace(self, TRACE_SLOT, id, thread.since, now(self), 0)
+    trace(self, TRACE_SLOT, thread_id, thread.since, now(self), 0)
     free_slot(self.slots, self.cores + thread.core, now(self))
     if unlikely(self.slots.run_queue.head != 0):
         first = pop(self.interpreter.threads, &self.slots.run_queue)
@@ -282,250 +319,309 @@ cdef inline int vacate(Engine self, uint32_t id, Thread* thread) except -1 nogil
     return 0
 
 
-cdef inline int proceed(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef inline int proceed(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
     """Runs a thread whose operation is complete, unless its time slice is over and another waits."""
     if unlikely(self.slots.run_queue.head != 0 and now(self) - thread.since >= self.time_slice):
-        vacate(self, id, thread)
-        return admit(self, id, thread, AWAITING_MEMORY)
+        vacate(self, thread_id, thread)
+        return admit(self, thread_id, thread, AWAITING_MEMORY)
     shift(self.doings, AWAITING_MEMORY, RUNNING, now(self))
-    return execute(self, id, thread, self.interpreter.step(thread, self.costs))
+    return run_instructions(self, thread_id, thread, self.interpreter.step(thread, self.costs))
 
 
-cdef inline int execute(Engine self, uint32_t id, Thread* thread, uint64_t instructions) except -1 nogil:
+cdef inline int run_instructions(
+    Engine self, uint32_t thread_id, Thread* thread, uint64_t instructions
+) except -1 nogil:
+    """Books a core for the instructions up to a thread's next operation, and schedules that operation's issue."""
     self.count.insts += instructions
     if self.lookahead.mask:
-        look_ahead(self, thread)
+        prefetch_set(self, thread)
     cdef Tick done = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
-    return schedule(self, done, self.issue_event, id)
+    return schedule(self, done, self.issue_event, thread_id)
 
 
-cdef inline void look_ahead(Engine self, const Thread* thread) noexcept nogil:
-    """Has the host fetch the set of an operation that is about to be issued. A branch here would cost as much."""
+cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
+    """Has the host prefetch the cache's set for an operation that is about to be issued. It only saves host time."""
     cdef const Layout* layout = self.interpreter.layouts + thread.array
-    cdef uint64_t set = locate(layout, thread.index, self.place).address >> self.lookahead.shift & self.lookahead.mask
+    cdef uint64_t address = locate(layout, thread.index, self.place).address
+    cdef uint64_t set = (address >> self.lookahead.shift) & self.lookahead.mask
+    # A remote word prefetches set 0, since a branch would cost the host as much as the prefetch saves.
     set *= home_of(layout, thread.index, self.place) == self.place
     prefetch(<char*>self.lookahead.tables[0] + set * self.lookahead.strides[0])
     prefetch(<char*>self.lookahead.tables[1] + set * self.lookahead.strides[1])
 
 
-cdef int park(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef int park(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Takes its slot from a thread that waits for a lock, a barrier or its children."""
     thread.status = PARKED
     shift(self.doings, AWAITING_MEMORY, SYNCHRONIZING, now(self))
-    return vacate(self, id, thread)
+    return vacate(self, thread_id, thread)
 
 
 # Memory operations.
 
-cdef inline int issue(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef inline int issue_operation(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Carries out a thread's operation here, or posts it or migrates the thread if its word is on another nodelet."""
     if unlikely(thread.op > Op.FLUSH_WORD):
-        return issue_control(self, id, thread)
+        return issue_control(self, thread_id, thread)
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef uint32_t home = home_of(layout, thread.index, self.place)
     if home != self.place:
         if unlikely(thread.op == Op.STORE or thread.op == Op.UPDATE):
-            return post_remote(self, id, thread, home)
-        return migrate(self, id, thread, home)
+            return post_remote(self, thread_id, thread, home)
+        return migrate(self, thread_id, thread, home)
     cdef Location location = locate(layout, thread.index, self.place)
     cdef int64_t account
     if thread.op == Op.LOAD:
         frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
         account = count_operation(self.process, thread.phase, layout, READS)
-        return access(self, Command.READ, location.address, id, account)
+        return send_request(self, Command.READ, location.address, thread_id, account)
     if thread.op == Op.FLUSH_WORD:
-        return access(self, Command.FLUSH, location.address, id, 0)
+        return send_request(self, Command.FLUSH, location.address, thread_id, 0)
     if thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, location.word)
         self.count.atomics += 1
         account = count_operation(self.process, thread.phase, layout, kind_of(thread.op, thread.how))
-        return access(self, Command.ATOMIC, location.address, id, account)
-    return write(self, layout, &location, thread.op, thread.how, (<Word*>&thread.value)[0], thread.phase, id)
+        return send_request(self, Command.ATOMIC, location.address, thread_id, account)
+    cdef Word operand = (<Word*>&thread.value)[0]
+    return apply_write(self, layout, &location, thread.op, thread.how, operand, thread.phase, thread_id)
 
 
-cdef inline int write(
+cdef inline int apply_write(
     Engine self, const Layout* layout, Location* location, uint32_t op, uint32_t how, Word value, uint32_t phase,
     uint32_t tag,
 ) except -1 nogil:
-    """A STORE or an UPDATE takes effect."""
+    """Applies a STORE or an UPDATE to a word of this nodelet, and sends the memory its request."""
     modify(location.word, how, value)
     self.count.stores += op == Op.STORE
     self.count.updates += op == Op.UPDATE
     cdef uint32_t kind = kind_of(op, how) + (POSTED_KINDS if tag & POSTED_TAG else 0)
     cdef int64_t account = count_operation(self.process, phase, layout, kind)
-    return access(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag, account)
+    return send_request(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag, account)
 
 
-cdef inline int access(Engine self, uint32_t command, uint64_t address, uint32_t tag, int64_t account) except -1 nogil:
-    cdef Packet packet = Packet(address, account, 0, tag, WORD_BYTES, command, 0)
-    return submit(self, &packet)
+cdef inline int send_request(
+    Engine self, uint32_t command, uint64_t address, uint32_t tag, int64_t account
+) except -1 nogil:
+    """Sends the memory a request for one word."""
+    return submit(self, RequestPacket(
+        address=address, account=account, pc=0, tag=tag, size=WORD_BYTES, command=command, thread=0
+    ))
 
 
-cdef int serve_burst(Engine self, const Packet* burst) except -1 nogil:
+cdef int serve_burst(Engine self, const Packet* packet) except -1 nogil:
+    """Sends the memory the request for a Dma's burst."""
+    cdef MessagePacket burst = as_message(packet)
     cdef bint writes = burst.command == WRITE_BURST
-    cdef uint32_t tag = POSTED_TAG | BURST_TAG | (0 if writes else burst.data // WORD_BYTES) << JOB_BITS | burst.tag
-    cdef Packet packet = Packet(burst.address, 0, 0, tag, burst.data, Command.WRITE if writes else Command.READ, 0)
-    return submit(self, &packet)
+    cdef uint32_t words_back = 0 if writes else burst.payload // WORD_BYTES
+    cdef uint32_t tag = POSTED_TAG | BURST_TAG | (words_back << JOB_BITS) | burst.tag
+    cdef uint32_t command = Command.WRITE if writes else Command.READ
+    return submit(self, RequestPacket(
+        address=burst.address, account=0, pc=0, tag=tag, size=burst.payload, command=command, thread=0
+    ))
 
 
-cdef inline int submit(Engine self, Packet* packet) except -1 nogil:
-    cdef uint32_t channel = 0 if self.plain else route(self, packet)
-    return request_or_keep(self, FIRST_CHANNEL + channel, packet, self.refused, self.backlogs + channel)
+cdef inline int submit(Engine self, RequestPacket request) except -1 nogil:
+    """Sends a request to its channel, or keeps it until the channel takes it."""
+    cdef uint32_t channel = 0
+    if not self.plain:
+        name_origin(self, &request)
+        channel = route(self, &request)
+    cdef Packet packet = pack_request(request)
+    return request_or_keep(self, FIRST_CHANNEL + channel, &packet, self.refused, self.backlogs + channel)
 
 
-cdef uint32_t route(Engine self, Packet* packet) noexcept nogil:
-    """Fills in a request's pc and thread, and returns its channel. A posted write has left its pc behind."""
-    cdef uint32_t id = packet.tag & ~POSTED_TAG
-    packet.hold = 0 if packet.tag & POSTED_TAG else thread_of(self.interpreter, id).pc
-    packet.destination = 0 if id & BURST_TAG else family_of(self.process, id).serial
+cdef inline void name_origin(Engine self, RequestPacket* request) noexcept nogil:
+    """Fills in a request's pc and thread. A posted write has left its pc behind, and a Dma's burst has neither."""
+    cdef uint32_t thread_id = request.tag & ~POSTED_TAG
+    request.pc = 0 if request.tag & POSTED_TAG else thread_of(self.interpreter, thread_id).pc
+    request.thread = 0 if request.tag & BURST_TAG else family_of(self.process, thread_id).serial
+
+
+cdef inline uint32_t route(Engine self, RequestPacket* request) noexcept nogil:
+    """Returns a request's channel, and changes its address to the channel's own, so that each sees no gaps."""
     if self.channels == 1:
         return 0
-    cdef uint64_t stripe = packet.address // self.interleave
-    packet.address -= (stripe - stripe // self.channels) * self.interleave  # Each channel sees addresses without gaps.
+    cdef uint64_t stripe = request.address // self.interleave
+    request.address -= (stripe - stripe // self.channels) * self.interleave
     return stripe % self.channels
 
 
-cdef int post_remote(Engine self, uint32_t id, Thread* thread, uint32_t home) except -1 nogil:
+cdef int post_remote(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
+    """Sends a STORE or an UPDATE to its word's home, and lets the thread go on, unless it has too many unacknowledged.
+
+    The message's `address` holds the array above the index. The bytes of its `command` are, from the lowest: POSTED,
+    the Op, the Modify and the phase.
+    """
     if thread.posted >= self.max_posted:
         thread.status = AWAITING_ACK
         return 0
-    cdef uint64_t word = <uint64_t>thread.array << 32 | thread.index
-    cdef uint32_t command = POSTED | thread.op << 8 | thread.how << 16 | <uint32_t>thread.phase << 24
-    cdef Packet packet = Packet(word, thread.value, 0, id, POSTED_BYTES, command, home)
+    cdef uint64_t word = (<uint64_t>thread.array << 32) | thread.index
+    cdef uint32_t command = POSTED | (thread.op << 8) | (thread.how << 16) | (<uint32_t>thread.phase << 24)
+    cdef Packet packet = pack_message(MessagePacket(
+        address=word, payload=thread.value, min_send_ticks=0, tag=thread_id, size=POSTED_BYTES, command=command,
+        destination=home,
+    ))
     thread.posted += 1
     self.count.posted += 1
     count_posted(self.process, thread.phase, POSTED_BYTES + ACK_BYTES)
     post(self, NET_PORT, &packet)
-    return proceed(self, id, thread)
+    return proceed(self, thread_id, thread)
 
 
 cdef int serve_posted(Engine self, const Packet* packet) except -1 nogil:
-    cdef uint32_t array = packet.address >> 32, index = <uint32_t>packet.address
-    cdef uint32_t op = packet.command >> 8 & 0xFF, how = packet.command >> 16 & 0xFF, phase = packet.command >> 24
+    """Carries out the operation that `post_remote` has put in a message."""
+    cdef MessagePacket message = as_message(packet)
+    cdef uint32_t array = message.address >> 32
+    cdef uint32_t index = <uint32_t>message.address
+    cdef uint32_t op = (message.command >> 8) & 0xFF
+    cdef uint32_t how = (message.command >> 16) & 0xFF
+    cdef uint32_t phase = message.command >> 24
+    cdef Word operand
+    operand.i = message.payload
     cdef const Layout* layout = self.interpreter.layouts + array
     cdef Location location = locate(layout, index, self.place)
-    return write(self, layout, &location, op, how, (<Word*>&packet.data)[0], phase, packet.tag | POSTED_TAG)
+    return apply_write(self, layout, &location, op, how, operand, phase, message.tag | POSTED_TAG)
 
 
-cdef inline int migrate(Engine self, uint32_t id, Thread* thread, uint32_t home) except -1 nogil:
+cdef inline int migrate(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
+    """Sends a thread to the home of its operation's word, once its posted operations have been acknowledged."""
     if unlikely(thread.posted != 0):
         thread.status = AWAITING_ACK
         return 0
-    trace(self, TRACE_MIGRATION, id, home, context_bytes(thread), 0)
+    trace(self, TRACE_MIGRATION, thread_id, home, context_bytes(thread), 0)
     thread.status = MIGRATED
     self.count.migrations += 1
     self.count.migrationBytes += context_bytes(thread)
     self.migrations_to[home] += 1
     count_migration(self.process, thread)
     shift(self.doings, AWAITING_MEMORY, MIGRATING, now(self))
-    send_context(self, MIGRANT, id, thread, home)
-    return vacate(self, id, thread)
+    send_context(self, MIGRANT, thread_id, thread, home)
+    return vacate(self, thread_id, thread)
 
 
 cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
+    """Returns the size of the message that moves a thread: a header and its live registers."""
     return CONTEXT_HEADER + WORD_BYTES * thread.live
 
 
-cdef inline int send_context(Engine self, uint32_t kind, uint32_t id, Thread* thread, uint32_t to) except -1 nogil:
+cdef inline int send_context(
+    Engine self, uint32_t kind, uint32_t thread_id, Thread* thread, uint32_t nodelet
+) except -1 nogil:
+    """Sends a thread nodelet another nodelet, as a MIGRANT or a CHILD."""
     cdef uint64_t cycles = self.context_interval + <uint64_t>self.register_interval * thread.live
-    cdef Tick hold = duration(&self.cycle, cycles, self.port_carry)
-    cdef Packet packet = Packet(0, 0, hold, id, context_bytes(thread), kind, to)
-    thread.place = to
+    cdef Tick port_ticks = duration(&self.cycle, cycles, self.port_carry)
+    cdef Packet packet = pack_message(MessagePacket(
+        address=0, payload=0, min_send_ticks=port_ticks, tag=thread_id, size=context_bytes(thread), command=kind,
+        destination=nodelet,
+    ))
+    thread.place = nodelet
     count_context(self.process, thread.phase, packet.size)
     return post(self, NET_PORT, &packet)
 
 
-cdef int signal(Engine self, uint32_t kind, uint32_t id, uint32_t to) except -1 nogil:
-    cdef Packet packet = Packet(0, 0, 0, id, ACK_BYTES, kind, to)
+cdef int send_signal(Engine self, uint32_t kind, uint32_t thread_id, uint32_t nodelet) except -1 nogil:
+    """Sends an ACK or a CHILD_ENDED for a thread nodelet another nodelet."""
+    cdef Packet packet = pack_message(MessagePacket(
+        address=0, payload=0, min_send_ticks=0, tag=thread_id, size=ACK_BYTES, command=kind, destination=nodelet
+    ))
     return post(self, NET_PORT, &packet)
 
 
 # Threads' lives and their synchronisation.
 
-cdef int issue_control(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef int issue_control(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Carries out an operation that is not a plain access: one that synchronises, spawns, ends or reads the clock."""
     # Whatever can tell another thread, or the host, that this one has got this far waits for its writes.
     if thread.posted and thread.op not in (Op.COMPUTE, Op.CLOCK, Op.SYNC, Op.LOCK):
         thread.status = AWAITING_ACK
         return 0
     if thread.op in (Op.LOCK, Op.UNLOCK, Op.BARRIER):
-        return synchronize(self, id, thread)
+        return synchronize(self, thread_id, thread)
     if thread.op in (Op.SPAWN, Op.SPAWN_AT):
-        return spawn(self, id)
+        return spawn(self, thread_id)
     if thread.op == Op.END:
-        return end(self, id, thread)
-    if thread.op == Op.SYNC and family_of(self.process, id).children:
-        park(self, id, thread)
-        begin_join(self.process, id, now(self))
+        return end_thread(self, thread_id, thread)
+    if thread.op == Op.SYNC and family_of(self.process, thread_id).children:
+        park(self, thread_id, thread)
+        begin_join(self.process, thread_id, now(self))
         return 0
     if thread.op == Op.CLOCK:
         frame_of(thread)[thread.result].i = now(self)
     elif thread.op == Op.NOTIFY:
-        self.process.notify(id)
-    return proceed(self, id, thread)
+        self.process.notify(thread_id)
+    return proceed(self, thread_id, thread)
 
 
-cdef int synchronize(Engine self, uint32_t id, Thread* thread) except -1 nogil:
+cdef int synchronize(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Carries out a lock, an unlock or a barrier as an atomic at its word's home, to which the thread migrates."""
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef uint32_t home = home_of(layout, thread.index, self.place)
     if home != self.place:
-        return migrate(self, id, thread, home)
+        return migrate(self, thread_id, thread, home)
     cdef Location location = locate(layout, thread.index, self.place)
-    self.process.synchronize(id, location.word)
+    self.process.synchronize(thread_id, location.word)
     self.count.atomics += 1
     cdef int64_t account = count_operation(self.process, thread.phase, layout, INTEGER_ATOMICS)
-    return access(self, Command.ATOMIC, location.address, id, account)
+    return send_request(self, Command.ATOMIC, location.address, thread_id, account)
 
 
-cdef int resume_synchronized(Engine self, uint32_t id, Thread* thread) except -1 nogil:
-    """The memory has answered a lock, an unlock or a barrier."""
-    cdef Fifo* wakes = &family_of(self.process, id).wakes
-    cdef uint32_t row
+cdef int resume_synchronized(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Wakes the threads that an unlock or a barrier has freed, and parks this thread if it is blocked."""
+    cdef Fifo* wakes = &family_of(self.process, thread_id).wakes
+    cdef uint32_t woken_id
     cdef Thread* woken
     while wakes.head:
-        row = pop(self.interpreter.threads, wakes)
-        woken = thread_of(self.interpreter, row)
+        woken_id = pop(self.interpreter.threads, wakes)
+        woken = thread_of(self.interpreter, woken_id)
         woken.blocked = False
         if woken.status == PARKED:  # Otherwise its own answer is still to come.
-            admit(self, row, woken, SYNCHRONIZING)
-    return park(self, id, thread) if thread.blocked else proceed(self, id, thread)
+            admit(self, woken_id, woken, SYNCHRONIZING)
+    return park(self, thread_id, thread) if thread.blocked else proceed(self, thread_id, thread)
 
 
-cdef int spawn(Engine self, uint32_t parent) except -1 nogil:
-    cdef uint32_t id = self.process.spawn(parent)
-    cdef Thread* thread = thread_of(self.interpreter, parent)
-    cdef Thread* child = thread_of(self.interpreter, id)
+cdef int spawn(Engine self, uint32_t parent_id) except -1 nogil:
+    """Creates the child of a SPAWN or a SPAWN_AT, starts it here or sends it off, and lets the parent go on."""
+    cdef uint32_t child_id = self.process.spawn(parent_id)
+    cdef Thread* parent = thread_of(self.interpreter, parent_id)
+    cdef Thread* child = thread_of(self.interpreter, child_id)
     child.place = self.place
-    if thread.op == Op.SPAWN_AT:
-        child.place = home_of(self.interpreter.layouts + thread.array, thread.index, self.place)
+    if parent.op == Op.SPAWN_AT:
+        child.place = home_of(self.interpreter.layouts + parent.array, parent.index, self.place)
     self.count.spawns += 1
     if child.place == self.place:
-        admit(self, id, child, NOWHERE)
+        admit(self, child_id, child, NOWHERE)
     else:
         shift(self.doings, NOWHERE, MIGRATING, now(self))
-        send_context(self, CHILD, id, child, child.place)
-    return proceed(self, parent, thread)
+        send_context(self, CHILD, child_id, child, child.place)
+    return proceed(self, parent_id, parent)
 
 
-cdef int end(Engine self, uint32_t id, Thread* thread) except -1 nogil:
-    cdef uint32_t row = family_of(self.process, id).parent
-    cdef Thread* parent = thread_of(self.interpreter, row)
+cdef int end_thread(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Frees a thread that has ended, and tells its parent."""
+    cdef uint32_t parent_id = family_of(self.process, thread_id).parent
+    cdef Thread* parent = thread_of(self.interpreter, parent_id)
     shift(self.doings, AWAITING_MEMORY, NOWHERE, now(self))
-    vacate(self, id, thread)
-    self.process.finish(id)
-    if row == 0:
+    vacate(self, thread_id, thread)
+    self.process.finish(thread_id)
+    if parent_id == 0:  # It is a main thread.
         return 0
     if parent.place == self.place:
-        return child_ended(self, row, parent)
-    return signal(self, CHILD_ENDED, row, parent.place)
+        return child_ended(self, parent_id, parent)
+    return send_signal(self, CHILD_ENDED, parent_id, parent.place)
 
 
-cdef int child_ended(Engine self, uint32_t id, Thread* parent) except -1 nogil:
-    """The news went to where the parent was. If it has since stopped elsewhere to wait, the news follows."""
-    cdef Family* family = family_of(self.process, id)
+cdef int child_ended(Engine self, uint32_t thread_id, Thread* parent) except -1 nogil:
+    """Tells a parent that one of its children has ended, and wakes it if it waits for that last child.
+
+    The news went to where the parent was. If the parent has since stopped elsewhere to wait, the news follows it.
+    """
+    cdef Family* family = family_of(self.process, thread_id)
     cdef bint waiting = parent.status == PARKED and parent.op == Op.SYNC
     if waiting and parent.place != self.place:
-        return signal(self, CHILD_ENDED, id, parent.place)
+        return send_signal(self, CHILD_ENDED, thread_id, parent.place)
     family.children -= 1
     if waiting and family.children == 0:
-        end_join(self.process, id, now(self))
-        admit(self, id, parent, SYNCHRONIZING)
+        end_join(self.process, thread_id, now(self))
+        admit(self, thread_id, parent, SYNCHRONIZING)
     return 0

@@ -7,15 +7,10 @@ import math
 from archsim.config.param import Param
 from archsim.config.ports import EndpointPort, VectorRequestPort
 from archsim.config.proxy import Parent
-from archsim.config.simobject import SimObject
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import behind, capacities_behind
-from archsim.mem.cache.cache import MemSideCache
-from archsim.mem.charging import charges_transfers
-from archsim.mem.dram.controller import MemCtrl
-from archsim.mem.simple_memory import SimpleMemory
+from archsim.mem.base import capacities_behind, charges_transfers, responders_behind
 from archsim.nodelet.dma import Dma
 from archsim.nodelet.engine import Engine
 from archsim.program.costs import InstructionCosts
@@ -24,34 +19,40 @@ from archsim.program.workload import MEM_OPS, MIGRATIONS, SPAWNS, Place
 from archsim.stats.invariants import Share, SumOf
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Utilization, Window, ratio
 
-MOST_DESTINATIONS = 64  # Lines of a nodelet's row in the matrix of migrations.
+MOST_DESTINATIONS = 64  # Most lines of migrationsTo. A larger machine has a range of nodelets per line.
 
 
 def _by_destination(window: Window) -> dict[str, float]:
+    """Returns the migrations to each nodelet ("3") or range of nodelets ("4-7"), leaving out those with none."""
     counts = window.counters["migrationsTo"].tolist()
-    width = -(-len(counts) // MOST_DESTINATIONS)
-    sums = {(n, min(n + width, len(counts)) - 1): sum(counts[n : n + width]) for n in range(0, len(counts), width)}
-    return {f"{first}-{last}" if last > first else str(first): n for (first, last), n in sums.items() if n}
+    width = math.ceil(len(counts) / MOST_DESTINATIONS)
+    lines = {}
+    for first in range(0, len(counts), width):
+        group = counts[first : first + width]
+        label = f"{first}-{first + len(group) - 1}" if len(group) > 1 else str(first)
+        if migrations := sum(group):
+            lines[label] = migrations
+    return lines
 
 
 class Nodelet(Place):
     """Cores, a run queue, and a memory controller that does atomics."""
 
     clock = Param.Frequency(Parent.clock, "Clock of the cores")
-    cores = Param.Int(1, "Cores", minimum=1, maximum=256)
-    threads_per_core = Param.Int(64, "Thread slots of a core", minimum=1, maximum=65_536)
+    cores = Param.Int(1, "Cores per nodelet", minimum=1, maximum=256)
+    threads_per_core = Param.Int(64, "Thread slots per core", minimum=1, maximum=65_536)
     pipeline_depth = Param.Cycles(1, "Cycles from one of a thread's instructions to its next", minimum=1)
     time_slice = Param.Cycles(10_000, "Cycles after which a thread yields its slot to one that waits", minimum=1)
     context_interval = Param.Cycles(0, "Fewest cycles for which a context occupies the nodelet's port")
-    register_interval = Param.Cycles(0, "Cycles that each of its live registers adds to those")
+    register_interval = Param.Cycles(0, "Cycles that each live register of a context adds to context_interval")
     max_posted = Param.Int(
-        16, "Unacknowledged remote writes and updates a thread", minimum=1, maximum=65_536, timing=True
+        16, "Most unacknowledged remote writes and updates per thread", minimum=1, maximum=65_536, timing=True
     )
     interleave = Param.MemorySize("64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB")
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
 
     net_port = EndpointPort("To the network. The wire's position there is the nodelet's number")
-    mem_side = VectorRequestPort("To each of its memory channels")
+    mem_side = VectorRequestPort("To each of the nodelet's memory channels")
 
     statistics = (
         Scalar("insts", "Instructions issued", "Count", INSTRUCTIONS),
@@ -61,7 +62,9 @@ class Nodelet(Place):
         Scalar("updates", "Remote updates served here, posted or not", "Count", MEM_OPS),
         Scalar("posted", "Writes and updates posted to other nodelets", "Count"),
         Scalar("migrations", "Threads that left to reach a word", "Count", MIGRATIONS),
-        Formula("migrationsTo", "Those that went to a nodelet, or to a range of them", "Count", _by_destination),
+        Formula(
+            "migrationsTo", "Threads that migrated to a nodelet, or to a range of nodelets", "Count", _by_destination
+        ),
         Scalar("migrationBytes", "Bytes of the contexts that left to reach a word", "Byte"),
         Scalar("spawns", "Threads spawned by threads here", "Count", SPAWNS),
         Scalar("queued", "Times that a thread joined the run queue", "Count"),
@@ -128,14 +131,16 @@ class Nodelet(Place):
     def check_neighbours(self, places: list[Place]) -> None:
         network = self.net_port.connections[0].port
         owners = [connection.port.owner for connection in network.connections]
-        if set(owners[: len(owners) - isinstance(owners[-1], Dma)]) != set(places):
+        nodelets = owners[:-1] if isinstance(owners[-1], Dma) else owners
+        if set(nodelets) != set(places):
             raise ConfigError(f"{network} must connect all the nodelets that run {self.workload}, and no others")
 
     def capacity(self) -> int:
         channels = capacities_behind(self.mem_side)
         if len(channels) == 1:
             return channels[0]
-        return min(channels) // self.interleave * self.interleave * len(channels)
+        stripes_per_channel = min(channels) // self.interleave
+        return stripes_per_channel * self.interleave * len(channels)
 
     def slots(self) -> int:
         return self.cores * self.threads_per_core
@@ -144,12 +149,11 @@ class Nodelet(Place):
         return charges_transfers(self.mem_side)
 
     def has_cache(self) -> bool:
-        return any(isinstance(member, MemSideCache) for member in behind(self.mem_side))
+        return any(responder.caches_lines() for responder in responders_behind(self.mem_side))
 
     def peak_bandwidth(self) -> float:
-        """A cache, a write queue or a user's model may answer without the channel, so only plain memory has one."""
-        members = list(behind(self.mem_side))
-        return sum(each.peak_bandwidth() if type(each) is SimpleMemory else math.inf for each in members)
+        """Returns the sum of its channels' limits, which is infinite if anything can answer without a channel."""
+        return sum(responder.request_bandwidth_limit() for responder in responders_behind(self.mem_side))
 
     def create(self, simulation: Simulation) -> Engine:
         if 1 / self.clock < simulation.tick:
@@ -166,7 +170,7 @@ class Nodelet(Place):
             max_posted=self.max_posted,
             channels=len(self.mem_side.connections),
             interleave=self.interleave,
-            watched=any(map(_asks_origin, behind(self.mem_side))),
+            needs_origin=any(responder.needs_request_origin() for responder in responders_behind(self.mem_side)),
             costs=self.costs.table(),
             register_interval=self.register_interval,
             endpoints=len(self.net_port.connections[0].port.connections),
@@ -175,16 +179,10 @@ class Nodelet(Place):
 
     def init(self) -> None:
         self._engine.attach(self.workload.process)
-        first, *others = (connection.port.owner for connection in self.mem_side.connections)
-        if isinstance(first, MemSideCache) and not others and self.workload.process.interpreter.arrays:
-            self._engine.lookahead = first.lookahead()
+        if len(self.mem_side.connections) == 1 and self.workload.process.interpreter.arrays:
+            nearest = responders_behind(self.mem_side)[0]
+            if locations := nearest.locate_sets():
+                self._engine.lookahead = locations
 
     def launch(self, thread: int) -> None:
         self._engine.launch(thread)
-
-
-def _asks_origin(member: SimObject) -> bool:
-    """Whether it may look at a request's pc or thread, which take time to find."""
-    if isinstance(member, MemSideCache):
-        return member.partitions > 1 or member.prefetcher is not None
-    return not isinstance(member, (SimpleMemory, MemCtrl))

@@ -5,20 +5,24 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from archsim.config.ports import PortRef
 from archsim.config.simobject import SimObject
+from archsim.core.arrays import AnyArray
 from archsim.core.component import Command
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.packet import Packet
+from archsim.core.responder import Responder
 from archsim.core.scripted import ScriptedComponent
 from archsim.core.simulation import Simulation
 from archsim.stats.kinds import Scalar, Vector
 
-_CALLBACKS = {"request": ("on_response",), "response": ("on_request",)}
+_HOOK_OF_ROLE = {"request": "on_response", "response": "on_request"}  # What a model with such a port must define.
+_EVENT_NUMBERS = 2**32  # An event's argument has 32 bits.
+_TICKS = 2**64
 
 
 class Wire(NamedTuple):
@@ -28,7 +32,7 @@ class Wire(NamedTuple):
     position: int = 0
 
 
-class PythonModel(SimObject):
+class PythonModel(Responder, SimObject):
     """A SimObject with events, memory ports and counters. docs/extending.md has an example.
 
     It keeps what changes during a run in attributes that start with an underscore, and lists them in `state`.
@@ -37,10 +41,12 @@ class PythonModel(SimObject):
     abstract = True
     state: ClassVar[tuple[str, ...]] = ("_events", "_events_made", "_counts")
 
-    _events_made: int
+    _events: dict[int, tuple[str, tuple[object, ...]]]  # A pending event's number -> its method's name and arguments.
+    _events_made: int  # The number of the latest event.
     _scripted: ScriptedComponent
 
     def __init_subclass__(cls) -> None:
+        """Refuses a method whose name looks like a misspelt hook."""
         super().__init_subclass__()
         hooks = [name for name in vars(PythonModel) if name.startswith("on_")]
         for name in vars(cls):
@@ -50,49 +56,51 @@ class PythonModel(SimObject):
     # What a subclass defines.
 
     def on_request(self, wire: Wire, packet: Packet) -> bool:
-        """Returns whether it takes the packet. If not, it must later call `retry(wire)`."""
+        """Handles a request, and returns whether the model takes it. If not, it must later call `retry(wire)`."""
         raise NotImplementedError
 
     def on_response(self, wire: Wire, packet: Packet, done: int) -> None:
-        """A request of this model's completes at the tick `done`, which may be still to come."""
+        """Handles the answer to a request, which completes at the tick `done`, now or later."""
         raise NotImplementedError
 
     def on_retry(self, wire: Wire) -> None:
-        """The peer that refused a request may take one now."""
+        """Handles the news that the peer that refused a request may take one now."""
         raise ConfigError(f"{self} had a request refused on {wire.port}, so it needs on_retry(self, wire)")
 
     # What a subclass calls.
 
     @property
     def now(self) -> int:
+        """The current tick."""
         return self.simulation.now
 
     def ticks(self, seconds: Fraction) -> int:
-        """A `Param.Latency` in ticks."""
+        """Converts seconds, such as the value of a `Param.Latency`, to ticks."""
         return self.simulation.ticks(seconds)
 
-    def schedule(self, tick: int, method: Callable[..., None], *arguments: Any, priority: int = 0) -> None:
+    def schedule(self, tick: int, method: Callable[..., None], *arguments: object, priority: int = 0) -> None:
         """Calls one of this model's methods at a tick. Within a tick, a lower priority runs first."""
         name = getattr(method, "__name__", "")
         if getattr(self, name, None) != method:
             raise ConfigError(f"{self}: schedule() takes one of the model's own methods, so that it can be saved")
-        self._events_made = (self._events_made + 1) % 2**32
-        self._scripted.schedule(self._tick(tick), self._events_made, priority)
+        self._events_made = (self._events_made + 1) % _EVENT_NUMBERS
+        self._scripted.schedule(self._checked_tick(tick), self._events_made, priority)
         self._events[self._events_made] = name, arguments
 
     def request(self, port: PortRef | Wire, packet: Packet) -> bool:
-        """Returns whether the peer took it. If not, send nothing more there until `on_retry`."""
+        """Offers a request, and returns whether the peer took it. If not, send no more there until `on_retry`."""
         if packet.command not in list(Command):
             raise ConfigError(f"{self}: a request's command is a Command, not {packet.command}")
-        return self._scripted.request(self._number(port, "request"), packet._asdict())
+        return self._scripted.request(self._port_number(port, "request"), packet)
 
     def respond(self, port: PortRef | Wire, packet: Packet, done: int | None = None) -> None:
         """Answers a request, once. It completes at `done`, or now."""
-        tick = self.now if done is None else self._tick(done)
-        self._scripted.respond(self._number(port, "response"), packet._asdict(), tick)
+        tick = self.now if done is None else self._checked_tick(done)
+        self._scripted.respond(self._port_number(port, "response"), packet, tick)
 
     def retry(self, port: PortRef | Wire) -> None:
-        self._scripted.retry(self._number(port, "response"))
+        """Tells the peer whose request was refused that it may send again."""
+        self._scripted.retry(self._port_number(port, "response"))
 
     def count(self, name: str, amount: float = 1, row: int = 0) -> None:
         """Adds to a `Scalar` statistic, or to a row of a `Vector`."""
@@ -107,14 +115,17 @@ class PythonModel(SimObject):
 
     # The rest joins it to the simulation.
 
+    def charges_transfers(self) -> bool:
+        """Returns whether it passes requests on, and so charges back. A memory in Python charges nothing."""
+        return self.address_range() is None
+
     def create(self, simulation: Simulation) -> ScriptedComponent:
-        for port in self._ports.values():
-            for name in _CALLBACKS.get(port.role, ()):
-                if getattr(type(self), name) is getattr(PythonModel, name):
-                    raise ConfigError(f"{self} has the {port.role} port {port.name}, so it needs {name}()")
-        self._events: dict[int, tuple[str, tuple[Any, ...]]] = {}
+        self._check_hooks()
+        self._events = {}
         self._events_made = 0
-        self._wires = [Wire(p.declaration.name, n) for p in self.ports() for n in range(len(p.connections))]
+        self._wires = [  # In the order of the component's port numbers.
+            Wire(port.declaration.name, position) for port in self.ports() for position in range(len(port.connections))
+        ]
         self._debug: Callable[[str], None] | None = None
         self.reset_counters()
         self._scripted = ScriptedComponent(simulation.queue, self)
@@ -123,7 +134,7 @@ class PythonModel(SimObject):
             self._scripted.upstream = answering[0]
         return self._scripted
 
-    def read_counters(self) -> Mapping[str, Any]:
+    def read_counters(self) -> Mapping[str, AnyArray]:
         return {name: np.array(rows, object) for name, rows in self._counts.items()}
 
     def reset_counters(self) -> None:
@@ -137,24 +148,34 @@ class PythonModel(SimObject):
         name, arguments = self._events.pop(number)
         getattr(self, name)(*arguments)
 
-    def _on_port(self, call: str, port: int, fields: dict[str, int], done: int) -> bool:
-        if call == "retry":
-            self.on_retry(self._wires[port])
-        elif call == "response":
-            self.on_response(self._wires[port], Packet(**fields), done)
-        elif (taken := self.on_request(self._wires[port], Packet(**fields))) not in (True, False):
+    def _recv_request(self, port: int, packet: Packet) -> bool:
+        taken = self.on_request(self._wires[port], packet)
+        if taken not in (True, False):
             raise ConfigError(f"{self}: on_request() must return True if it takes the packet, and else False")
-        else:
-            return bool(taken)
-        return True
+        return bool(taken)
 
-    def _number(self, port: PortRef | Wire, role: str) -> int:
+    def _recv_response(self, port: int, packet: Packet, done: int) -> None:
+        self.on_response(self._wires[port], packet, done)
+
+    def _recv_retry(self, port: int) -> None:
+        self.on_retry(self._wires[port])
+
+    def _check_hooks(self) -> None:
+        """Raises ConfigError if the model has a port and does not define the hook that such a port calls."""
+        for port in self._ports.values():
+            hook = _HOOK_OF_ROLE.get(port.role)
+            if hook and getattr(type(self), hook) is getattr(PythonModel, hook):
+                raise ConfigError(f"{self} has the {port.role} port {port.name}, so it needs {hook}()")
+
+    def _port_number(self, port: PortRef | Wire, role: str) -> int:
+        """Returns the component's number for a wire, which must belong to a port with this role."""
         wire = port if isinstance(port, Wire) else Wire(port.declaration.name)
         if wire not in self._wires or self._ports[wire.port].role != role:
             raise ConfigError(f"{self}: {wire.port}[{wire.position}] is not one of its {role} ports")
         return self._wires.index(wire)
 
-    def _tick(self, tick: int) -> int:
-        if not hasattr(tick, "__index__") or not self.now <= tick < 2**64:
+    def _checked_tick(self, tick: int) -> int:
+        """Returns a tick as an int, or raises ConfigError if it is not a whole tick from now on."""
+        if not hasattr(tick, "__index__") or not self.now <= tick < _TICKS:
             raise ConfigError(f"{self}: a tick is an int from now ({self.now}) on, not {tick!r}; see ticks()")
         return operator.index(tick)

@@ -7,8 +7,10 @@ from archsim.plugin import MemoryObject, Packet, PythonModel, Wire
 
 
 class PythonBanks(PythonModel, MemoryObject):
-    size = Param.MemorySize("1GiB", "Capacity")
-    banks = Param.Int(4, "Banks", minimum=1)
+    """A memory with consecutive words in consecutive banks, each of which serves one request at a time."""
+
+    size = Param.MemorySize("1GiB", "Capacity of the memory")
+    banks = Param.Int(4, "Number of banks", minimum=1)
     access_time = Param.Latency("700ns", "Time for which a request occupies its bank")
 
     statistics = (
@@ -21,7 +23,7 @@ class PythonBanks(PythonModel, MemoryObject):
         return self.size
 
     def init(self) -> None:
-        self._free = [0] * self.banks
+        self._free = [0] * self.banks  # For each bank, the tick at which it is free.
 
     def on_request(self, wire: Wire, packet: Packet) -> bool:
         bank = packet.address // 8 % self.banks

@@ -14,6 +14,11 @@ READ, WRITE, ATOMIC, FLUSH = Command
 APART = 1000 * NS  # Enough for a request, and all that it causes, to end before the next.
 
 
+def as_packet(tag, command, address, size=8, thread=0, pc=0):
+    """Returns the Packet for a request, which the tests write as (tick, command, address[, size, thread, pc])."""
+    return Packet(address, size, command, tag, pc=pc, thread=thread)
+
+
 class Driver(PythonModel):
     """Offers each request at its tick, in order, and notes when it was taken and when it ended."""
 
@@ -29,8 +34,8 @@ class Driver(PythonModel):
 
     def offer(self):
         while not self._blocked and (n := len(self._taken)) < len(self._requests) and self._requests[n][0] <= self.now:
-            _, command, address, size, thread, pc = (*self._requests[n], *(8, 0, 0)[len(self._requests[n]) - 3 :])
-            self._blocked = not self.request(self.port, Packet(address, size, command, n, 0, pc, thread))
+            packet = as_packet(n, *self._requests[n][1:])
+            self._blocked = not self.request(self.port, packet)
             if not self._blocked:
                 self._taken.append(self.now)
 
@@ -45,12 +50,12 @@ class Driver(PythonModel):
         self._done[packet.tag] = done
 
     def latencies(self):
-        """In ns, from the tick at which each was due."""
+        """Returns each request's latency in ns, from the tick at which it was due."""
         return [(self._done[n] - request[0]) / NS for n, request in enumerate(self._requests)]
 
 
 def rig(requests, **chain):
-    """An instance with a Driver and then the objects, in order. By default it ends in 100 ns of ideal memory."""
+    """Returns an instance with a Driver and then the objects, in order. The default memory takes 100 ns."""
     chain.setdefault("memory", SimpleMemory(latency="100ns", bandwidth="1000PB/s"))
     system = System(driver=Driver(requests), **chain)
     port = system.driver.port
@@ -61,7 +66,7 @@ def rig(requests, **chain):
 
 
 def drive(requests, **chain):
-    """The latencies, and the statistics without 'system.'."""
+    """Runs the requests through the objects, and returns their latencies and the statistics without 'system.'."""
     instance = rig(requests, **chain)
     instance.simulate()
     return instance.root.system.driver.latencies(), short(instance.stats())
@@ -72,12 +77,12 @@ def short(values):
 
 
 def one_by_one(accesses):
-    """Requests far apart, from addresses to read or from tuples that start with a command."""
+    """Returns requests that are far apart, given addresses to read or tuples that start with a command."""
     return [(n * APART, *(a if isinstance(a, tuple) else (READ, a))) for n, a in enumerate(accesses)]
 
 
 def storm(seed, count=400, span=4096, commands=tuple(Command), gap=20 * NS, sizes=(1, 8, 8, 64, 200)):
-    """Random requests of several threads and pcs, in bursts, with runs for a prefetcher to follow."""
+    """Returns random requests of several threads and pcs, in bursts, with runs for a prefetcher to follow."""
     draw, tick, address, requests = random.Random(seed), 0, 0, []
     for _ in range(count):
         tick += draw.choice([0, 0, draw.randrange(gap)]) + (draw.random() < 0.01) * draw.randrange(1000 * gap)
@@ -89,7 +94,7 @@ def storm(seed, count=400, span=4096, commands=tuple(Command), gap=20 * NS, size
 
 
 def replay(trace=None, params=(), **flags):
-    """replay.py's statistics without 'system.'. `flags` are the player's and the machine's."""
+    """Returns replay.py's statistics without 'system.'. `flags` are the player's and the machine's."""
     own = {name: flags.pop(name) for name in list(flags) if name in TracePlayer._parameters}
     root = Root(system=ChannelMachine(**flags).build(TracePlayer(trace=trace, **own)))
     for path, value in dict(params).items():

@@ -5,8 +5,9 @@ import math
 import pytest
 
 import archsim
-from archsim.objects import MessageNetwork, Nodelet, Root, Svm, System
-from archsim.plugin import Command, MemoryObject, PythonModel
+from archsim.objects import MemSideCache, MessageNetwork, Nodelet, Root, SimpleMemory, Svm, System
+from archsim.params import RequestPort, ResponsePort
+from archsim.plugin import Command, ConfigError, MemoryObject, PythonModel
 from archsim.program import Array, fetch_add, flush, kernel, spawn
 from tests.helpers import NS, Program
 
@@ -94,3 +95,66 @@ def test_each_operation_has_its_command_and_arrays_start_on_a_line():
         (Command.ATOMIC, 64, 8),
         (Command.FLUSH, 0, 8),
     ]
+
+
+class Passing(PythonModel):
+    """Passes requests on, and notes their threads."""
+
+    cpu_side = ResponsePort("Takes requests")
+    mem_side = RequestPort("Passes requests on")
+
+    def init(self):
+        self._threads = set()
+
+    def on_request(self, wire, packet):
+        self._threads.add(packet.thread)
+        return self.request(self.mem_side, packet)
+
+    def on_response(self, wire, packet, done):
+        self.respond(self.cpu_side, packet, done)
+
+
+class OwnCache(Passing):
+    def caches_lines(self):
+        return True
+
+    def charges_transfers(self):
+        return False
+
+    def needs_request_origin(self):
+        return False
+
+
+def nodelet_with(middle):
+    """Runs three readers on a nodelet that has an object in front of its 1 MiB of memory, and returns the nodelet."""
+    nodelet = Nodelet(middle=middle, memory=SimpleMemory(size="1MiB"))
+    program = Program(read_together, lambda m: [m.local([0] * 3)])
+    system = System(nodelet=nodelet, network=MessageNetwork(), workload=program)
+    nodelet.mem_side = middle.cpu_side
+    middle.mem_side = nodelet.memory.port
+    nodelet.net_port = system.network.endpoints
+    archsim.instantiate(root=Root(system=system)).simulate()
+    return nodelet
+
+
+@pytest.mark.parametrize(
+    ("middle", "has_cache", "charges"), [(MemSideCache, True, True), (Passing, False, True), (OwnCache, True, False)]
+)
+def test_each_object_behind_a_port_answers_for_itself(middle, has_cache, charges):
+    nodelet = nodelet_with(middle())
+    assert (nodelet.has_cache(), nodelet.charges_transfers()) == (has_cache, charges)
+    assert (nodelet.capacity(), nodelet.peak_bandwidth()) == (2**20, math.inf)
+
+
+def test_requests_name_their_threads_unless_nothing_needs_them():
+    assert nodelet_with(Passing()).middle._threads == {2, 3, 4}
+    assert nodelet_with(OwnCache()).middle._threads == {0}
+
+
+def test_an_address_range_that_does_not_start_at_0_is_refused():
+    class High(Passing):
+        def address_range(self):
+            return range(4096, 8192)
+
+    with pytest.raises(ConfigError, match="start at 4096"):
+        nodelet_with(High())

@@ -5,7 +5,10 @@ from archsim.core.errors import ConfigError, Deadlock
 from archsim.objects import MessageNetwork, Nodelet, Root, SimpleMemory, Svm, System
 from archsim.params import Param, RequestPort, ResponsePort, Scalar, Vector
 from archsim.plugin import Command, Packet, PythonModel
-from tests.helpers import NS, simulated
+from archsim.stats import read_stats
+from tests.helpers import NS, PROJECT, simulated
+
+RELEASED = PROJECT / "tests" / "versions" / "1" / "python-model"
 
 
 class Reader(PythonModel):
@@ -99,3 +102,27 @@ def test_a_model_that_never_ends_is_a_deadlock():
 
     with pytest.raises(Deadlock, match=r"system\.reader has not ended"):
         archsim.instantiate(root=reading(Stuck())).simulate()
+
+
+def test_a_packets_fields_can_be_set_and_read_by_their_aliases():
+    packet = Packet(64, 8, Command.WRITE, 1, 2, 3, 4)
+    assert packet == Packet(64, command=Command.WRITE, tag=1, account=2, pc=3, thread=4)
+    assert packet == Packet(64, command=Command.WRITE, tag=1, data=2, hold=3, destination=4)
+    assert (packet.data, packet.hold, packet.destination) == (packet.account, packet.pc, packet.thread) == (2, 3, 4)
+    changed = packet._replace(hold=5, thread=6)
+    assert (type(changed), changed.account, changed.pc, changed.destination) == (Packet, 2, 5, 6)
+    assert Packet(**packet._asdict()) == packet
+
+
+def test_a_misspelt_field_of_a_packet_is_refused():
+    with pytest.raises((TypeError, ValueError), match="acount"):
+        Packet(0, acount=1)
+
+
+@pytest.mark.parametrize("restore", [[], ["--restore", RELEASED]], ids=["from the start", "from its checkpoint"])
+def test_a_released_script_with_packets_in_flight_gives_the_released_results(cli, restore):
+    assert cli("-q", RELEASED / "script.py", *restore) == (0, "", "")
+    (released,), (values,) = read_stats(RELEASED / "stats.txt"), read_stats("m5out/stats.txt")
+    names = [name for name in released if name.startswith("system.source.") or name.endswith(("::total", "pfUseful"))]
+    assert simulated({name: values[name] for name in names}) == simulated({name: released[name] for name in names})
+    assert values["simTicks"] == released["simTicks"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from archsim.config.param import Param
 from archsim.config.ports import RequestPort, ResponsePort
 from archsim.config.proxy import Parent
@@ -11,6 +13,7 @@ from archsim.config.units import show_capacity
 from archsim.core.component import Command
 from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
+from archsim.core.responder import Responder, SetLocations
 from archsim.core.simulation import Simulation
 from archsim.mem.base import require_power_of_two
 from archsim.mem.cache.controller import CacheController
@@ -19,7 +22,7 @@ from archsim.mem.prefetch.predictor import Outcome
 from archsim.mem.replacement import POLICIES
 from archsim.mem.replacement.base import ReplacementPolicy
 from archsim.stats.invariants import Share, SumOf
-from archsim.stats.kinds import Formula, Scalar, Total, TotalRatio, Utilization, Vector, ratio
+from archsim.stats.kinds import Formula, Scalar, Total, TotalRatio, Utilization, Vector, Window, ratio
 
 CACHE_ACCESSES = Total("cacheAccesses", "Demands that caches took, a line at a time", "Count")
 CACHE_MISSES = Total("cacheMisses", "Demands that missed a cache", "Count")
@@ -29,39 +32,51 @@ _HOST_BYTES_PER_LINE = 28
 
 
 def _by_command(name: str, description: str, total: Total | None = None) -> Vector:
+    """Returns a statistic that counts reads, writes and atomics separately."""
     return Vector(name, description, "Count", lambda _: _COMMANDS, total)
 
 
 def _ratios(name: str, description: str, unit: str, part: str, whole: str) -> Formula:
-    return Formula(
-        name,
-        description,
-        unit,
-        lambda w: {
-            **dict(zip(_COMMANDS, map(ratio, w.counters[part].tolist(), w.counters[whole].tolist()), strict=True)),
-            "total": ratio(w[part], w[whole]),
-        },
-    )
+    """Returns a statistic that divides the counter `part` by the counter `whole`, for each command and in total."""
+
+    def compute(window: Window) -> dict[str, float]:
+        parts = window.counters[part].tolist()
+        wholes = window.counters[whole].tolist()
+        by_command = dict(zip(_COMMANDS, map(ratio, parts, wholes), strict=True))
+        return {**by_command, "total": ratio(window[part], window[whole])}
+
+    return Formula(name, description, unit, compute)
 
 
-class MemSideCache(SimObject):
+def _describe_demand(_: MemSideCache, command: int, address: int, outcome: int, thread: int) -> str:
+    origin = f" of thread {thread}" if thread else ""
+    return f"{Command(command).name} {address:#x}{origin}: {Outcome(outcome).name}"
+
+
+def _describe_eviction(_: MemSideCache, address: int, dirty: int, *__: int) -> str:
+    return f"evicts {address:#x} and writes it back" if dirty else f"evicts {address:#x}"
+
+
+class MemSideCache(Responder, SimObject):
     """A set-associative, write-back, write-allocate cache in front of one channel. It does atomics itself."""
 
-    size = Param.MemorySize("256KiB", "Capacity", minimum="8B")
-    assoc = Param.Int(8, "Ways of a set", minimum=1, maximum=65_536)
-    line_size = Param.MemorySize("64B", "Bytes of a line, a power of two", minimum="8B", maximum="64KiB")
-    partitions = Param.Int(1, "Equal shares of the ways; thread t fills only share t mod this", minimum=1)
-    clock = Param.Frequency(Parent.clock, "Clock in which its latencies are counted")
+    size = Param.MemorySize("256KiB", "Capacity of the cache", minimum="8B")
+    assoc = Param.Int(8, "Ways per set", minimum=1, maximum=65_536)
+    line_size = Param.MemorySize("64B", "Bytes per line, a power of two", minimum="8B", maximum="64KiB")
+    partitions = Param.Int(1, "Equal shares of the ways; thread t fills only share t mod partitions", minimum=1)
+    clock = Param.Frequency(Parent.clock, "Clock in which the cache's latencies are counted")
     tag_latency = Param.Cycles(2, "Cycles to tell a hit from a miss")
-    data_latency = Param.Cycles(2, "Cycles to read or write a line, beside the tags; an atomic does both")
-    write_latency = Param.Cycles(0, "Cycles that a write or an atomic adds to those")
+    data_latency = Param.Cycles(2, "Cycles to read or write a line, during the tag lookup; an atomic reads and writes")
+    write_latency = Param.Cycles(0, "Cycles that a write or an atomic adds to a hit's latency")
     response_latency = Param.Cycles(2, "Cycles from a fill's arrival to the answer")
     lookup_interval = Param.Cycles(1, "Cycles from the start of one lookup to the next")
-    mshrs = Param.Int(64, "Lines that can be on their way at once", minimum=1, maximum=65_536, timing=True)
-    write_buffers = Param.Int(32, "Write-backs that can be unanswered at once", minimum=1, maximum=65_536, timing=True)
+    mshrs = Param.Int(64, "Most fills that can be outstanding at once", minimum=1, maximum=65_536, timing=True)
+    write_buffers = Param.Int(
+        32, "Most write-backs that can be unanswered at once", minimum=1, maximum=65_536, timing=True
+    )
     fetch_on_full_write = Param.Bool(True, "Whether a write of a whole line fetches it, as other misses do")
-    replacement_policy = Param.Object(ReplacementPolicy)(POLICIES["LRURP"](), "Chooses the line to evict")
-    prefetcher = Param.Object(Prefetcher)(None, "Names lines to fetch ahead")
+    replacement_policy = Param.Object(ReplacementPolicy)(POLICIES["LRURP"](), "Policy that chooses the line to evict")
+    prefetcher = Param.Object(Prefetcher)(None, "Prefetcher that names lines to fetch ahead")
 
     cpu_side = ResponsePort("Takes requests")
     mem_side = RequestPort("To the memory, or to another cache")
@@ -71,7 +86,9 @@ class MemSideCache(SimObject):
     statistics = (
         _by_command("demandAccesses", "Demands, a line at a time: hits + misses + late", CACHE_ACCESSES),
         _by_command("demandHits", "Demands that found their line"),
-        _by_command("demandMisses", "Demands that did not, and for which no prefetch was on its way", CACHE_MISSES),
+        _by_command(
+            "demandMisses", "Demands that found neither their line nor a prefetch of it on its way", CACHE_MISSES
+        ),
         _by_command("demandMshrHits", "Misses that joined an outstanding miss"),
         _by_command("demandLate", "Demands that were the first to join a prefetch on its way"),
         _ratios("demandMissRate", "Misses / accesses", "Ratio", "demandMisses", "demandAccesses"),
@@ -86,7 +103,7 @@ class MemSideCache(SimObject):
         Scalar("fills", "Lines asked of the memory, for misses and prefetches", "Count"),
         Vector("writebacks", "Dirty lines written to the memory", "Count", lambda _: ("eviction", "flush")),
         Scalar("replacements", "Lines evicted to make room", "Count"),
-        Scalar("flushes", "Flushes", "Count"),
+        Scalar("flushes", "Flushes taken, a line at a time", "Count"),
         Scalar("dirtyLines", "Lines that are dirty now, and so not yet counted as written back", "Count"),
         Scalar("numRetries", "Times that a request was refused, for want of an MSHR, a write buffer or a way", "Count"),
         Utilization(
@@ -118,18 +135,8 @@ class MemSideCache(SimObject):
     )
 
     trace_points = (
-        TracePoint(
-            "Cache",
-            "Each demand and what it found, and each eviction",
-            lambda _, command, address, outcome, thread: (
-                f"{Command(command).name} {address:#x}{f' of thread {thread}' * bool(thread)}: {Outcome(outcome).name}"
-            ),
-        ),
-        TracePoint(
-            "Cache",
-            "Each demand and what it found, and each eviction",
-            lambda _, address, dirty, *__: f"evicts {address:#x}{' and writes it back' * dirty}",
-        ),
+        TracePoint("Cache", "Each demand and what it found, and each eviction", _describe_demand),
+        TracePoint("Cache", "Each demand and what it found, and each eviction", _describe_eviction),
         TracePoint(
             "Prefetch",
             "Each line that leaves the prefetcher's queue for the cache",
@@ -138,6 +145,7 @@ class MemSideCache(SimObject):
     )
 
     def sets(self) -> int:
+        """Returns the number of sets."""
         return self.size // (self.assoc * self.line_size)
 
     def validate(self) -> None:
@@ -155,8 +163,9 @@ class MemSideCache(SimObject):
         require_memory(self.size // self.line_size * _HOST_BYTES_PER_LINE, f"{self}.size = {show_capacity(self.size)}")
 
     def create(self, simulation: Simulation) -> CacheController:
-        access = max(self.tag_latency, self.data_latency)
-        write = access + self.write_latency
+        read_cycles = max(self.tag_latency, self.data_latency)
+        write_cycles = read_cycles + self.write_latency
+        atomic_cycles = write_cycles + self.data_latency
         self._controller = CacheController(
             simulation.queue,
             sets=self.sets(),
@@ -168,7 +177,9 @@ class MemSideCache(SimObject):
             fetch_on_full_write=self.fetch_on_full_write,
             lookup_interval=simulation.rate(self.lookup_interval / self.clock),
             tag_latency=simulation.ticks(self.tag_latency / self.clock),
-            hit_latency=[simulation.ticks(n / self.clock) for n in (access, write, write + self.data_latency)],
+            hit_latency=[
+                simulation.ticks(cycles / self.clock) for cycles in (read_cycles, write_cycles, atomic_cycles)
+            ],
             response_latency=simulation.ticks(self.response_latency / self.clock),
         )
         return self._controller
@@ -177,18 +188,35 @@ class MemSideCache(SimObject):
         predictor = self.prefetcher._component if self.prefetcher else None
         self._controller.attach(self.replacement_policy._component, predictor)
 
-    def lookahead(self) -> dict[str, object]:
-        """Where in the host's memory a set's tags and ranking are. Fetching them early only saves host time."""
+    def charges_transfers(self) -> bool:
+        return True
+
+    def needs_request_origin(self) -> bool:
+        return self.partitions > 1 or self.prefetcher is not None
+
+    def caches_lines(self) -> bool:
+        return True
+
+    def locate_sets(self) -> SetLocations:
+        """Returns where the host holds the tags, and the policy's last table that has an entry per line."""
         ranking = self.replacement_policy._component
         assert ranking
-        tables = [table.array for table in (self._controller.state["tags"], *ranking.state.values())]
-        by_set = [table for table in tables if len(table) == len(tables[0])]
-        return {
-            "tables": [table.ctypes.data for table in (by_set[0], by_set[-1])],
-            "strides": [table.itemsize * self.assoc for table in (by_set[0], by_set[-1])],
-            "shift": self.line_size.bit_length() - 1,
-            "mask": self.sets() - 1 if self.sets().bit_count() == 1 else 0,
-        }
+        tags = self._controller.state["tags"].array
+        per_line = [table.array for table in ranking.state.values() if table.rows == len(tags)]
+        ranks = per_line[-1] if per_line else tags
+        return SetLocations(
+            tables=[tags.ctypes.data, ranks.ctypes.data],
+            strides=[tags.itemsize * self.assoc, ranks.itemsize * self.assoc],
+            shift=self.line_size.bit_length() - 1,
+            mask=self.sets() - 1 if self.sets().bit_count() == 1 else 0,  # A mask of 0 turns the prefetching off.
+        )
+
+    def replay_warnings(self, source: str) -> Iterator[str]:
+        if self.partitions > 1:
+            share = f"{self.assoc // self.partitions} of {self.assoc} ways"
+            yield f"{source} has no threads, so it fills only one partition of {self}: {share}"
+        if self.prefetcher and self.prefetcher.reads_values:
+            yield "a trace has no values, so the indirect prefetcher only followed strides"
 
     def start_cold(self, added: bool) -> bool:
         self._controller.start_cold(added)

@@ -4,6 +4,8 @@ from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
 class CacheController(Component):
+    """The timing of a MemSideCache. Latencies are in ticks, and `hit_latency` is for a read, a write and an atomic."""
+
     def __init__(
         self,
         queue: EventQueue,
@@ -20,8 +22,12 @@ class CacheController(Component):
         hit_latency: Sequence[int],
         response_latency: int,
     ) -> None: ...
-    def attach(self, ranking: Component | None, predictor: Component | None) -> None: ...
+    def attach(self, ranking: Component | None, predictor: Component | None) -> None:
+        """Gives the cache the components of its replacement policy and, if it has one, of its prefetcher."""
     @property
-    def drain_listeners(self) -> list[Callable[[int], None]]: ...
-    def drain_writes(self) -> bool: ...
-    def start_cold(self, added: bool) -> None: ...
+    def drain_listeners(self) -> list[Callable[[int], None]]:
+        """The functions that are told the tick at which a drain ends."""
+    def drain_writes(self) -> bool:
+        """Returns True if no write-back is unanswered. Otherwise it starts a drain, and returns False."""
+    def start_cold(self, added: bool) -> None:
+        """Ends a restore that has kept no line. `added` says that the checkpoint did not have this cache."""

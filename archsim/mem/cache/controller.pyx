@@ -12,13 +12,13 @@ from archsim.core.component cimport (
     Charge,
     Command,
     Packet,
+    RequestPacket,
+    as_request,
     charge,
     now,
+    pack_request,
     peek,
     request,
-    request_account,
-    request_pc,
-    request_thread,
     respond,
     retry,
     schedule,
@@ -30,7 +30,20 @@ from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, sett
 from archsim.mem.prefetch.predictor cimport Access, Candidate, Outcome, Predictor
 from archsim.mem.replacement.ranking cimport Ranking
 from archsim.mem.splitter cimport Splitter, piece_done, request_at
-from archsim.mem.tags cimport CLEAN, DIRTY, EMPTY, KIND, PENDING, PREFETCHED, STATE_BITS, Tags, choose, find, set_of
+from archsim.mem.tags cimport (
+    CLEAN,
+    DIRTY,
+    EMPTY,
+    KIND,
+    NO_WAY,
+    PENDING,
+    PREFETCHED,
+    STATE_BITS,
+    Tags,
+    choose,
+    find,
+    set_of,
+)
 
 cdef enum:
     CPU_SIDE = 0
@@ -47,33 +60,33 @@ cdef enum:  # The rows of `writebacks`.
     BY_FLUSH
 
 
-# A request of ours to the memory: a fill, which is an MSHR; a write-back, which is an entry of the write buffer; or
-# a flush. Its row is its tag.
+# One of the cache's requests to the memory: a fill, which is an MSHR; a write-back, which is an entry of the write
+# buffer; or a flush. The request's tag is this row's number.
 cdef struct Transfer:
     uint32_t next
-    uint32_t then  # Another that is sent right after it.
-    int64_t slot   # A fill's.
-    Fifo targets
-    uint64_t sent
+    uint32_t then  # The transfer that is sent right after this one, or 0.
+    int64_t slot   # The slot that a fill goes to, or NO_SLOT.
+    Fifo targets   # The pieces of requests that wait for this transfer.
+    uint64_t sent  # The memory has taken it, and has not yet answered.
     Packet packet
 
 
 # A piece of a request that waits for a transfer.
 cdef struct Target:
     uint32_t next
-    uint32_t request
+    uint32_t request  # Its row of the Splitter's `requests`.
     Tick arrived
     Tick earliest  # When it would have been done as a hit.
-    uint64_t missed
+    uint64_t missed  # It counts towards the misses' mean latency.
 
 
 cdef struct Queues:
     Server lookups
     Fifo backlog    # Transfers that wait for the memory's retry.
-    uint64_t fills
-    uint64_t writes
+    uint64_t fills   # MSHRs in use.
+    uint64_t writes  # Entries of the write buffer in use.
     Tick fills_changed
-    uint64_t added  # At a restore, so that the memory may hold requests that did not come through here.
+    uint64_t added  # A restore added the cache, so the memory may hold requests that did not come through here.
     uint64_t draining  # `drain_writes` waits for the write-backs' answers.
 
 
@@ -105,10 +118,12 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class CacheController(Splitter):
+    """A write-back, write-allocate cache with MSHRs, a write buffer and an optional prefetcher."""
+
     cdef Tags tags
     cdef uint32_t* fill_of  # For each pending slot, its transfer.
     cdef int64_t* dirtied_by  # For each dirty slot, the account that pays for its write-back.
-    cdef Table allowed
+    cdef Table allowed  # Keeps alive the scratch space of `tags`.
     cdef Ranking ranking
     cdef Predictor predictor
     cdef Pool transfers, targets
@@ -118,7 +133,7 @@ cdef class CacheController(Splitter):
     cdef Counters* count
     cdef Rate lookup_interval
     cdef Tick tag_latency, response_latency
-    cdef Tick hit_latency[3]
+    cdef Tick hit_latency[3]  # For a READ, a WRITE and an ATOMIC.
     cdef uint32_t line_bits, partitions, mshrs, write_buffers, send_event, done_event
     cdef bint fetch_on_full_write
     cdef readonly list drain_listeners
@@ -152,6 +167,7 @@ cdef class CacheController(Splitter):
         self.done_event = self.add_handler("done", on_done, self.transfers)
 
     def attach(self, Ranking ranking not None, Predictor predictor):
+        """Gives the cache the components of its replacement policy and, if it has one, of its prefetcher."""
         self.ranking = ranking
         self.predictor = predictor
         if predictor is not None:
@@ -163,39 +179,49 @@ cdef class CacheController(Splitter):
         self.count.dirtyLines = dirty
 
     def drain_writes(self):
-        """See base.WriteBuffer. The write-backs are on their way already, and dirty lines stay in the cache."""
+        """Returns True if no write-back is unanswered. Otherwise it starts a drain, and returns False.
+
+        A drain only waits: the write-backs are on their way already, and dirty lines stay in the cache.
+        """
         self.queues.draining = self.queues.writes != 0
         return not self.queues.draining
 
     def start_cold(self, bint added):
-        """After a restore that has kept no line. The fills under way still answer their requests."""
+        """Ends a restore that has kept no line. The fills under way still answer their requests."""
         self.transfers.array["slot"] = NO_SLOT
         self.queues.added |= added
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        """A hit within one line is answered without a row for the request, as most are."""
-        cdef uint64_t line = packet.address >> self.line_bits, set = set_of(&self.tags, line)
+        """Answers a hit within one line at once, without a row for the request. The Splitter takes all others."""
+        cdef uint64_t line = packet.address >> self.line_bits
+        cdef uint64_t set = set_of(&self.tags, line)
         cdef int64_t way = find(&self.tags, set, line)
-        cdef bint simple = packet.address + packet.size - 1 >> self.line_bits == line
-        if way < 0 or not simple or self.tags.words[set * self.tags.ways + way] & PENDING:
+        cdef bint in_one_line = (packet.address + packet.size - 1) >> self.line_bits == line
+        if way < 0 or not in_one_line or self.tags.words[set * self.tags.ways + way] & PENDING:
             return Splitter.recv_request(self, port, packet)
         if unlikely(packet.command == Command.FLUSH or self.intake.held):
             return Splitter.recv_request(self, port, packet)
         cdef Tick done
-        count_demand(self, packet, packet.address, use(self, packet, set, way, &done))
+        cdef int outcome = use_line(self, packet, set, way, &done)
+        count_demand(self, packet, packet.address, outcome)
         respond(self, CPU_SIDE, packet, done)
         return True
 
     cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil:
         cdef Packet packet = request_at(self, row).packet
-        cdef uint64_t line = address >> self.line_bits, set = set_of(&self.tags, line)
-        cdef int64_t way = find(&self.tags, set, line), slot = set * self.tags.ways + way if way >= 0 else NO_SLOT
+        cdef uint64_t line = address >> self.line_bits
+        cdef uint64_t set = set_of(&self.tags, line)
+        cdef int64_t way = find(&self.tags, set, line)
+        cdef int64_t slot = set * self.tags.ways + way if way >= 0 else NO_SLOT
         cdef Tick done
         if unlikely(packet.command == Command.FLUSH):
             return flush(self, row, &packet, line, slot)
         if way < 0:
-            return miss(self, row, &packet, set, line, size) and count_demand(self, &packet, address, Outcome.MISS)
-        cdef int outcome = use(self, &packet, set, way, &done)
+            if not take_miss(self, row, &packet, set, line, size):
+                return False
+            count_demand(self, &packet, address, Outcome.MISS)
+            return True
+        cdef int outcome = use_line(self, &packet, set, way, &done)
         cdef bint pending = self.tags.words[slot] & PENDING
         if pending:
             wait_for(self, self.fill_of[slot], row, done, outcome == Outcome.JOINED)
@@ -205,19 +231,20 @@ cdef class CacheController(Splitter):
         return True
 
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
-        if unlikely(self.queues.added != 0) and not is_ours(self, packet):
+        if unlikely(self.queues.added != 0) and not is_own_transfer(self, packet):
             return respond(self, CPU_SIDE, packet, done)
         transfer_at(self, packet.tag).sent = False
         return schedule(self, done, self.done_event, packet.tag)
 
     cdef int recv_retry(self, uint32_t port) except -1 nogil:
-        if self.queues.added and not self.queues.backlog.head:  # The memory refused the requester before we came.
+        if self.queues.added and not self.queues.backlog.head:  # The memory refused the requester before the restore.
             return retry(self, CPU_SIDE)
-        return drain(self)
+        return send_backlog(self)
 
     cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
-        """The prefetcher asks as port 0, and may read only lines that have arrived."""
-        cdef uint64_t line = address >> self.line_bits, set = set_of(&self.tags, line)
+        """Asks the requester for a word. The cache's own prefetcher, which asks as CPU_SIDE, sees only filled lines."""
+        cdef uint64_t line = address >> self.line_bits
+        cdef uint64_t set = set_of(&self.tags, line)
         cdef int64_t way = find(&self.tags, set, line)
         if port == CPU_SIDE and (way < 0 or self.tags.words[set * self.tags.ways + way] & PENDING):
             return False
@@ -236,11 +263,13 @@ cdef inline Transfer* transfer_at(CacheController self, uint32_t row) noexcept n
 
 
 cdef inline Tick start_lookup(CacheController self) noexcept nogil:
+    """Books the next lookup, and returns the tick at which it starts."""
     cdef Tick busy = duration(&self.lookup_interval, 1, &self.queues.lookups.carry)
     return book(&self.queues.lookups, now(self), busy) - busy
 
 
 cdef inline void add_fills(CacheController self, int change) noexcept nogil:
+    """Changes the number of MSHRs in use, after adding the time since the last change to their counters."""
     cdef double elapsed = now(self) - self.queues.fills_changed
     self.count.mshrTicks += elapsed * <int64_t>self.queues.fills
     self.count.mshrTicksOnOffer += elapsed * <int64_t>max(self.mshrs, self.queues.fills)
@@ -251,31 +280,41 @@ cdef inline void add_fills(CacheController self, int change) noexcept nogil:
 # Demands.
 
 cdef inline int count_demand(CacheController self, const Packet* packet, uint64_t address, int outcome) except -1 nogil:
-    """Returns True."""
+    """Counts and traces a demand that the cache has taken, and shows it to the prefetcher."""
     self.demands[packet.command].demandAccesses += 1
-    trace(self, TRACE_DEMAND, packet.command, address, outcome, request_thread(packet))
+    trace(self, TRACE_DEMAND, packet.command, address, outcome, as_request(packet).thread)
     if self.predictor is not None:
         predict(self, packet, address, <Outcome>outcome)
-    return True
+    return 0
 
 
-cdef inline int use(CacheController self, const Packet* packet, uint64_t set, uint32_t way, Tick* done) except -1 nogil:
-    """The line has a way, though it may not have arrived. Returns the Outcome; `done` is when a hit would be."""
-    cdef uint64_t slot = set * self.tags.ways + way, word = self.tags.words[slot]
-    cdef bint first_use = word & KIND == PREFETCHED, pending = word & PENDING != 0
+cdef inline int use_line(
+    CacheController self, const Packet* packet, uint64_t set, uint32_t way, Tick* done
+) except -1 nogil:
+    """Applies a demand to a line that has a way, though its fill may not have arrived, and returns the Outcome.
+
+    It sets `done` to the tick at which a hit would complete.
+    """
+    cdef uint64_t slot = set * self.tags.ways + way
+    cdef uint64_t word = self.tags.words[slot]
+    cdef bint first_use = word & KIND == PREFETCHED
+    cdef bint pending = word & PENDING != 0
     cdef DemandCounters* demands = self.demands + packet.command
-    cdef bint dirty = (packet.command != Command.READ) | (word & KIND == DIRTY)
+    cdef bint was_dirty = word & KIND == DIRTY
+    cdef bint dirty = (packet.command != Command.READ) | was_dirty
     done[0] = later(start_lookup(self), self.hit_latency[packet.command])
-    if unlikely(dirty > (word & KIND == DIRTY)):
+    if unlikely(dirty > was_dirty):  # One comparison, since the host cannot predict either side alone.
         self.count.dirtyLines += 1
-        self.dirtied_by[slot] = request_account(packet)
-    self.tags.words[slot] = (word & ~<uint64_t>KIND) + CLEAN + dirty
+        self.dirtied_by[slot] = as_request(packet).account
+    self.tags.words[slot] = (word & ~<uint64_t>KIND) + CLEAN + dirty  # DIRTY is CLEAN + 1.
     self.ranking.touch(set, way)
     if unlikely(first_use):
         self.predictor.count.pfUseful += 1
-        self.predictor.count.pfLate += pending
-        self.predictor.count.pfInFlight -= pending
-        self.predictor.count.pfResidentUnused -= not pending
+        if pending:
+            self.predictor.count.pfLate += 1
+            self.predictor.count.pfInFlight -= 1
+        else:
+            self.predictor.count.pfResidentUnused -= 1
     if not pending:
         demands.demandHits += 1
         return Outcome.FIRST_USE if first_use else Outcome.HIT
@@ -287,21 +326,23 @@ cdef inline int use(CacheController self, const Packet* packet, uint64_t set, ui
     return Outcome.JOINED
 
 
-cdef inline int miss(
+cdef inline int take_miss(
     CacheController self, uint32_t row, const Packet* packet, uint64_t set, uint64_t line, uint64_t size
 ) except -1 nogil:
-    """Returns False if the demand has to wait for an MSHR, the write buffer or a way."""
+    """Gives a missing line a way and fetches it. Returns False if it must wait for an MSHR, a write buffer or a way."""
     if unlikely(not has_room(self)):
         return False
-    cdef int64_t way = choose_way(self, set, request_thread(packet))
+    cdef int64_t way = choose_way(self, set, as_request(packet).thread)
     if unlikely(way < 0):
         return False
-    cdef Tick start = start_lookup(self), done = later(start, self.hit_latency[packet.command])
-    cdef uint32_t kind = CLEAN + (packet.command != Command.READ)
+    cdef Tick start = start_lookup(self)
+    cdef Tick done = later(start, self.hit_latency[packet.command])
+    cdef uint32_t kind = CLEAN if packet.command == Command.READ else DIRTY
     cdef uint32_t write_back = replace(self, packet, set, way, line, kind)
+    cdef uint32_t fill
     if kind == DIRTY:
         self.count.dirtyLines += 1
-        self.dirtied_by[set * self.tags.ways + way] = request_account(packet)
+        self.dirtied_by[set * self.tags.ways + way] = as_request(packet).account
     count_miss(self, packet)
     if unlikely(not self.fetch_on_full_write) and packet.command == Command.WRITE and size == self.block_bytes:
         if write_back:
@@ -309,40 +350,47 @@ cdef inline int miss(
         count_served(self, packet.command, done - now(self))
         piece_done(self, row, done)
     else:
-        wait_for(self, fetch(self, packet, set * self.tags.ways + way, write_back, start), row, done, True)
+        fill = fetch(self, packet, set * self.tags.ways + way, write_back, start)
+        wait_for(self, fill, row, done, missed=True)
     return True
 
 
 cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_t line, int64_t slot) except -1 nogil:
-    """Drops the line, and passes the flush on behind its write-back. The memory's answer is the flush's."""
+    """Drops a line, and passes the flush on behind the line's write-back. The memory's answer completes the flush.
+
+    Returns False if it must wait for the line's fill or for a write buffer.
+    """
     cdef uint64_t word = EMPTY if slot == NO_SLOT else self.tags.words[slot]
     if word & PENDING or (word & KIND == DIRTY and self.queues.writes >= self.write_buffers):
         return False
-    cdef uint32_t first = evict(self, packet, word, slot, BY_FLUSH)
-    cdef uint32_t onward = new_transfer(self, packet, Command.FLUSH, line)
+    cdef uint32_t write_back = evict(self, packet, word, slot, BY_FLUSH)
+    cdef uint32_t onward = new_transfer(self, as_request(packet), Command.FLUSH, line)
     if slot != NO_SLOT:
         self.tags.words[slot] = EMPTY
-    if first:
-        transfer_at(self, first).then = onward
+    if write_back:
+        transfer_at(self, write_back).then = onward
     self.count.flushes += 1
-    wait_for(self, onward, row, 0, False)
-    schedule(self, later(start_lookup(self), self.tag_latency), self.send_event, first if first else onward)
+    wait_for(self, onward, row, earliest=0, missed=False)
+    schedule(self, later(start_lookup(self), self.tag_latency), self.send_event, write_back if write_back else onward)
     return True
 
 
 cdef inline void count_miss(CacheController self, const Packet* packet) noexcept nogil:
+    """Counts a miss, and charges it to the request's account."""
     self.demands[packet.command].demandMisses += 1
-    charge(self, CPU_SIDE, request_account(packet), Charge(1, 0, 0))
+    charge(self, CPU_SIDE, as_request(packet).account, Charge(misses=1, transfers=0, bytes=0))
 
 
 cdef inline void count_served(CacheController self, uint32_t command, Tick latency) noexcept nogil:
+    """Adds a miss that has been answered to the counters of the mean miss latency."""
     self.demands[command].missesServed += 1
     self.demands[command].demandMissLatency += latency
 
 
 cdef inline int wait_for(CacheController self, uint32_t fill, uint32_t row, Tick earliest, bint missed) except -1 nogil:
+    """Makes a piece of the request in `row` wait for the transfer `fill`, and complete no sooner than `earliest`."""
     cdef uint32_t target = take(self.targets)
-    (<Target*>self.targets.data)[target] = Target(0, row, now(self), earliest, missed)
+    (<Target*>self.targets.data)[target] = Target(0, row, arrived=now(self), earliest=earliest, missed=missed)
     push(self.targets, &transfer_at(self, fill).targets, target)
     return 0
 
@@ -350,10 +398,13 @@ cdef inline int wait_for(CacheController self, uint32_t fill, uint32_t row, Tick
 # Prefetches.
 
 cdef int predict(CacheController self, const Packet* packet, uint64_t address, Outcome outcome) except -1 nogil:
+    """Shows a demand to the prefetcher, and starts the prefetches that it names."""
     cdef uint32_t piece = (address >> self.line_bits) - (packet.address >> self.line_bits)
-    cdef Access access = Access(address, request_pc(packet), request_thread(packet), piece, packet.command, outcome)
+    cdef RequestPacket demand = as_request(packet)
+    cdef Access access = Access(address, demand.pc, demand.thread, piece, demand.command, outcome)
     self.predictor.count.demandMisses += outcome == Outcome.MISS or outcome == Outcome.JOINED
-    self.predictor.thread, self.predictor.account = access.thread, request_account(packet)
+    self.predictor.thread = demand.thread
+    self.predictor.account = demand.account
     self.predictor.observe(&access)
     return prefetch(self)
 
@@ -368,7 +419,8 @@ cdef int prefetch(CacheController self) except -1 nogil:
     while self.predictor.waiting.length:
         candidate = (<Candidate*>self.predictor.candidates.data)[self.predictor.waiting.candidates.head]
         line = candidate.address >> self.line_bits
-        set, way = set_of(&self.tags, line), -1
+        set = set_of(&self.tags, line)
+        way = NO_WAY
         if find(&self.tags, set, line) < 0:
             if not has_room(self):
                 break
@@ -380,7 +432,9 @@ cdef int prefetch(CacheController self) except -1 nogil:
             continue
         self.predictor.count.pfIssued += 1
         self.predictor.count.pfInFlight += 1
-        origin = Packet(0, candidate.account, 0, 0, 0, Command.READ, candidate.thread)
+        origin = pack_request(RequestPacket(
+            address=0, account=candidate.account, pc=0, tag=0, size=0, command=Command.READ, thread=candidate.thread
+        ))
         write_back = replace(self, &origin, set, way, line, PREFETCHED)
         fetch(self, &origin, set * self.tags.ways + way, write_back, start_lookup(self))
     return 0
@@ -389,11 +443,14 @@ cdef int prefetch(CacheController self) except -1 nogil:
 # Ways.
 
 cdef inline bint has_room(CacheController self) noexcept nogil:
+    """Returns whether a miss can start, which needs a free MSHR and a free entry of the write buffer."""
     return self.queues.fills < self.mshrs and self.queues.writes < self.write_buffers
 
 
 cdef inline int64_t choose_way(CacheController self, uint64_t set, uint32_t thread) except -2 nogil:
-    cdef uint32_t share = self.tags.ways, first = 0
+    """Returns the way for a new line within the thread's partition, or NO_WAY if all of its ways are pending."""
+    cdef uint32_t share = self.tags.ways
+    cdef uint32_t first = 0
     if unlikely(self.partitions > 1):
         share //= self.partitions
         first = thread % self.partitions * share
@@ -403,7 +460,7 @@ cdef inline int64_t choose_way(CacheController self, uint64_t set, uint32_t thre
 cdef inline int64_t replace(
     CacheController self, const Packet* origin, uint64_t set, uint32_t way, uint64_t line, uint32_t kind
 ) except -1 nogil:
-    """Puts a line in a way. Returns the write-back of what was there, or 0."""
+    """Puts a line in a way, and returns the transfer that writes back the line that was there, or 0."""
     cdef uint64_t* word = self.tags.words + set * self.tags.ways + way
     cdef uint64_t old = word[0]
     word[0] = line << STATE_BITS | kind
@@ -415,6 +472,7 @@ cdef inline int64_t replace(
 cdef inline int64_t evict(
     CacheController self, const Packet* origin, uint64_t word, int64_t slot, uint32_t cause
 ) except -1 nogil:
+    """Accounts for a line that leaves a slot, given its tag word. Returns the transfer that writes it back, or 0."""
     if word != EMPTY:
         trace(self, TRACE_EVICTION, word >> STATE_BITS << self.line_bits, word & KIND == DIRTY, 0, 0)
     if unlikely(word & KIND == PREFETCHED):
@@ -422,9 +480,10 @@ cdef inline int64_t evict(
         self.predictor.count.pfUnused += 1
     if word & KIND != DIRTY:
         return 0
-    cdef uint32_t row = new_transfer(self, origin, Command.WRITE, word >> STATE_BITS)
-    transfer_at(self, row).packet.hold = 0  # The pc: no instruction names this address.
-    transfer_at(self, row).packet.data = self.dirtied_by[slot]
+    cdef RequestPacket write_back = as_request(origin)
+    write_back.pc = 0  # No instruction names this address.
+    write_back.account = self.dirtied_by[slot]
+    cdef uint32_t row = new_transfer(self, write_back, Command.WRITE, word >> STATE_BITS)
     self.queues.writes += 1
     self.writebacks[cause] += 1
     self.count.dirtyLines -= 1
@@ -434,22 +493,28 @@ cdef inline int64_t evict(
 # The memory's side.
 
 cdef inline uint32_t new_transfer(
-    CacheController self, const Packet* origin, uint32_t command, uint64_t line
+    CacheController self, RequestPacket origin, uint32_t command, uint64_t line
 ) except 0 nogil:
+    """Returns the row of a new request for a whole line, with the account, the pc and the thread of `origin`."""
     cdef uint32_t row = take(self.transfers)
     cdef Transfer* transfer = transfer_at(self, row)
-    transfer.then, transfer.slot, transfer.targets.head = 0, NO_SLOT, 0
-    transfer.packet = origin[0]
-    transfer.packet.address, transfer.packet.size = line << self.line_bits, self.block_bytes
-    transfer.packet.command, transfer.packet.tag = command, row
+    transfer.then = 0
+    transfer.slot = NO_SLOT
+    transfer.targets.head = 0
+    transfer.packet = pack_request(RequestPacket(
+        address=line << self.line_bits, account=origin.account, pc=origin.pc, tag=row, size=self.block_bytes,
+        command=command, thread=origin.thread,
+    ))
     return row
 
 
 cdef inline uint32_t fetch(
     CacheController self, const Packet* origin, uint64_t slot, uint32_t write_back, Tick start
 ) except 0 nogil:
-    cdef uint32_t row = new_transfer(self, origin, Command.READ, self.tags.words[slot] >> STATE_BITS)
-    transfer_at(self, row).slot, transfer_at(self, row).then = slot, write_back
+    """Starts the fill of a slot, and returns its transfer. It is sent after the lookup, with `write_back` behind it."""
+    cdef uint32_t row = new_transfer(self, as_request(origin), Command.READ, self.tags.words[slot] >> STATE_BITS)
+    transfer_at(self, row).slot = slot
+    transfer_at(self, row).then = write_back
     self.tags.words[slot] |= PENDING
     self.fill_of[slot] = row
     self.count.fills += 1
@@ -459,14 +524,16 @@ cdef inline uint32_t fetch(
 
 
 cdef int on_send(PyObject* owner, uint32_t row) except -1 nogil:
+    """Queues a transfer and those that follow it, and sends them unless the memory owes a retry."""
     cdef bint refused = (<CacheController>owner).queues.backlog.head != 0
     while row:
         push((<CacheController>owner).transfers, &(<CacheController>owner).queues.backlog, row)
         row = transfer_at(<CacheController>owner, row).then
-    return 0 if refused else drain(<CacheController>owner)
+    return 0 if refused else send_backlog(<CacheController>owner)
 
 
-cdef inline int drain(CacheController self) except -1 nogil:
+cdef inline int send_backlog(CacheController self) except -1 nogil:
+    """Sends the queued transfers to the memory, until it refuses one."""
     cdef Packet packet
     while self.queues.backlog.head:
         packet = transfer_at(self, self.queues.backlog.head).packet
@@ -478,8 +545,11 @@ cdef inline int drain(CacheController self) except -1 nogil:
     return 0
 
 
-cdef bint is_ours(CacheController self, const Packet* packet) noexcept nogil:
-    """A stranger that passes for ours is the same request, so its answer will do as well."""
+cdef bint is_own_transfer(CacheController self, const Packet* packet) noexcept nogil:
+    """Returns whether a response answers one of the cache's transfers, and not a request from before it was added.
+
+    An earlier request with the same tag, address and command passes too. It asks the same, so its answer will do.
+    """
     if packet.tag >= self.transfers.rows:
         return False
     cdef Transfer* transfer = transfer_at(self, packet.tag)
@@ -487,6 +557,7 @@ cdef bint is_ours(CacheController self, const Packet* packet) noexcept nogil:
 
 
 cdef int announce_drained(CacheController self) except -1 nogil:
+    """Ends a drain, and tells its listeners."""
     self.queues.draining = False
     with gil:
         for listener in self.drain_listeners:
@@ -495,10 +566,11 @@ cdef int announce_drained(CacheController self) except -1 nogil:
 
 
 cdef int on_done(PyObject* owner, uint32_t row) except -1 nogil:
-    return finish(<CacheController>owner, row)
+    return finish_transfer(<CacheController>owner, row)
 
 
-cdef inline int finish(CacheController self, uint32_t row) except -1 nogil:
+cdef inline int finish_transfer(CacheController self, uint32_t row) except -1 nogil:
+    """Frees a transfer that the memory has completed, answers the requests that waited for it, and uses the room."""
     cdef Transfer* transfer = transfer_at(self, row)
     cdef Fifo waiting = transfer.targets
     cdef Target target

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+
 from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
@@ -13,53 +17,72 @@ from archsim.mem.dram.scheduler import Scheduler
 from archsim.stats.invariants import Share
 from archsim.stats.kinds import Formula, Scalar, Utilization, Window, ratio
 
-_LOG = "Each DRAM command, with the tick at which it is issued"
+_COMMAND_LOG = "Each DRAM command, with the tick at which it is issued"
 
 
-def _where(self: MemCtrl, bank: int) -> str:
-    return "rank {} bank {}".format(*divmod(bank, self.dram.banks_per_rank))
+def _bank_name(controller: MemCtrl, bank: int) -> str:
+    """Returns "rank R bank B" for a bank's number within the channel."""
+    rank, bank_of_rank = divmod(bank, controller.dram.banks_per_rank)
+    return f"rank {rank} bank {bank_of_rank}"
 
 
-def _column(name: str) -> TracePoint:
+def _column_command(name: str) -> TracePoint:
+    """Returns the trace point of a read or a write command, which also draws its burst on the timeline."""
     return TracePoint(
         "DRAM",
-        _LOG,
-        lambda self, bank, address, tick, _: f"{name} {_where(self, bank)} address {address:#x} at {tick}",
+        _COMMAND_LOG,
+        lambda self, bank, address, tick, _: f"{name} {_bank_name(self, bank)} address {address:#x} at {tick}",
         lambda self, bank, _, __, end: ("data bus", name, end - self.simulation.ticks(self.dram.tBURST), end),
     )
 
 
-def _row(name: str) -> TracePoint:
-    return TracePoint("DRAM", _LOG, lambda self, bank, row, tick, _: f"{name} {_where(self, bank)} row {row} at {tick}")
+def _row_command(name: str) -> TracePoint:
+    """Returns the trace point of an activate or a precharge."""
+    return TracePoint(
+        "DRAM", _COMMAND_LOG, lambda self, bank, row, tick, _: f"{name} {_bank_name(self, bank)} row {row} at {tick}"
+    )
 
 
-def _bursts(w: Window) -> float:
-    return w["readBursts"] + w["writeBursts"]
+def _bursts(window: Window) -> float:
+    return window["readBursts"] + window["writeBursts"]
 
 
-def _busiest_bank(w: Window) -> float:
-    cycle = w.owner.simulation.ticks(w.owner.dram.tRAS + w.owner.dram.tRP)
-    return ratio(min(int(w.counters["activates"].max()) * cycle, w.ticks), w.ticks)
+def _busiest_bank_share(window: Window) -> float:
+    """Returns the share of the window that the row cycles of the most often activated bank take, at most 1."""
+    dram = window.owner.dram
+    row_cycle = window.owner.simulation.ticks(dram.tRAS + dram.tRP)
+    most_activates = int(window.counters["activates"].max())
+    return ratio(min(most_activates * row_cycle, window.ticks), window.ticks)
 
 
 class MemCtrl(MemoryObject):
     """A DRAM channel: first-ready, first-come-first-served, with a write queue that drains in batches."""
 
-    dram = Param.Object(DRAMInterface)(DDR4_2400_8x8(), "The devices")
-    read_buffer_size = Param.Int(64, "Bursts of the read queue", minimum=1, maximum=4096, timing=True)
-    write_buffer_size = Param.Int(128, "Bursts of the write queue", minimum=1, maximum=4096, timing=True)
-    write_high_thresh_perc = Param.Int(85, "Per cent of it at which it drains", minimum=0, maximum=100, timing=True)
-    write_low_thresh_perc = Param.Int(50, "The same while no read waits", minimum=0, maximum=100, timing=True)
+    dram = Param.Object(DRAMInterface)(DDR4_2400_8x8(), "The channel's DRAM devices")
+    read_buffer_size = Param.Int(64, "Bursts that the read queue holds", minimum=1, maximum=4096, timing=True)
+    write_buffer_size = Param.Int(128, "Bursts that the write queue holds", minimum=1, maximum=4096, timing=True)
+    write_high_thresh_perc = Param.Int(
+        85, "Fill of the write queue, in per cent, at which a drain starts", minimum=0, maximum=100, timing=True
+    )
+    write_low_thresh_perc = Param.Int(
+        50,
+        "Fill of the write queue, in per cent, at which a drain starts if no read waits",
+        minimum=0,
+        maximum=100,
+        timing=True,
+    )
     min_writes_per_switch = Param.Int(16, "Fewest writes that a drain serves", minimum=1, maximum=4096, timing=True)
-    static_frontend_latency = Param.Latency("10ns", "Added to every answer", maximum="1s")
-    static_backend_latency = Param.Latency("10ns", "Added to the answer of a read from the devices", maximum="1s")
+    static_frontend_latency = Param.Latency("10ns", "Time added to every response", maximum="1s")
+    static_backend_latency = Param.Latency(
+        "10ns", "Time added to the response to a read from the devices", maximum="1s"
+    )
 
     statistics = (
         *REQUEST_STATISTICS,
         Scalar("readBursts", "Bursts read from the devices", "Count"),
         Scalar("writeBursts", "Bursts written to the devices", "Count"),
-        Scalar("servicedByWrQ", "Bursts read from the write queue instead", "Count"),
-        Scalar("mergedWrBursts", "Bursts that merged with a queued write instead", "Count"),
+        Scalar("servicedByWrQ", "Read bursts that the write queue served", "Count"),
+        Scalar("mergedWrBursts", "Write bursts that merged with a queued write", "Count"),
         Scalar("queuedWrites", "Bursts that are in the write queue now", "Count"),
         Scalar("bytesMoved", DRAM_BYTES.description, "Byte", DRAM_BYTES),
         Scalar("readRowHits", "Read bursts that were not the first since their row opened", "Count"),
@@ -92,7 +115,7 @@ class MemCtrl(MemoryObject):
             "bankUtilization",
             "The busiest bank's activates, at tRAS + tRP each, as a share of the time",
             "Ratio",
-            _busiest_bank,
+            _busiest_bank_share,
             "busiest DRAM bank",
         ),
     )
@@ -100,12 +123,14 @@ class MemCtrl(MemoryObject):
     invariants = (Share("utilization"), Share("bankUtilization"), Share("rowHitRate"), THROUGHPUT_BELOW_PEAK)
 
     trace_points = (
-        _column("RD"),
-        _column("WR"),
-        _row("ACT"),
-        _row("PRE"),
+        _column_command("RD"),
+        _column_command("WR"),
+        _row_command("ACT"),
+        _row_command("PRE"),
         TracePoint(
-            "DRAM", _LOG, lambda self, bank, _, tick, __: f"REF rank {bank // self.dram.banks_per_rank} at {tick}"
+            "DRAM",
+            _COMMAND_LOG,
+            lambda self, bank, _, tick, __: f"REF rank {bank // self.dram.banks_per_rank} at {tick}",
         ),
     )
 
@@ -114,6 +139,18 @@ class MemCtrl(MemoryObject):
 
     def peak_bandwidth(self) -> float:
         return float(self.dram.burst_size / self.dram.tBURST)
+
+    def bursts_off_the_bus(self, values: Mapping[str, float]) -> float:
+        return values.get(f"{self}.mergedWrBursts", 0) + values.get(f"{self}.servicedByWrQ", 0)
+
+    def charges_transfers(self) -> bool:
+        return True
+
+    def needs_request_origin(self) -> bool:
+        return False
+
+    def dram_cycle_time(self) -> Fraction:
+        return self.dram.tCK
 
     def validate(self) -> None:
         if self.write_low_thresh_perc > self.write_high_thresh_perc:
@@ -143,4 +180,5 @@ class MemCtrl(MemoryObject):
         )
 
     def _writes_at(self, percent: int) -> int:
-        return max(1, -(-self.write_buffer_size * percent // 100))
+        """Returns the queued writes at which the write queue is this full, rounded up and at least 1."""
+        return max(1, math.ceil(Fraction(self.write_buffer_size * percent, 100)))

@@ -1,7 +1,7 @@
 # DRAM's timing rules. Each command moves on the earliest ticks of the commands that may follow it. Which command to
 # issue is scheduler.pyx's business.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, uint32_t, uint64_t
 
 from archsim.core.table cimport Fifo
 from archsim.core.timing cimport Tick, later
@@ -14,8 +14,8 @@ cdef enum:
     MAX_ACTIVATION_LIMIT = 16
 
 
-# DRAMInterface says what each is, but tRTW is here the gap that it leaves on the bus between a read's data and a
-# write's. None is above 2^41 ticks.
+# The timing parameters in ticks, none above 2^41. DRAMInterface describes them, except that tRTW is here the gap on the
+# bus between a read's data and a write's.
 cdef struct Times:
     Tick tCK, tBURST, tCCD_L, tRCD, tCL, tCWL, tRP, tRAS, tRRD, tRRD_L, tXAW, tWR, tWTR, tWTR_L, tRTP, tRTW, tCS
     Tick tRFC, tREFI
@@ -27,76 +27,87 @@ cdef struct Bank:
     Tick activate_at
     uint64_t row
     uint32_t open
-    uint32_t accesses  # Since it was opened.
+    uint32_t accesses  # Column commands since the row was opened.
 
-    # The scheduler's.
+    # The rest is the scheduler's.
     Fifo queue[2]      # For each direction, its bursts, oldest first.
-    uint32_t hit[2]    # The oldest of those that are in the open row, or 0.
-    uint32_t opened_for
+    uint32_t hit[2]    # For each direction, the oldest queued burst in the open row, or 0.
+    uint32_t opened_for  # The direction for which the row was opened.
     uint32_t rank
-    uint32_t group     # Over the whole channel.
-    uint32_t waking    # An event is on its way.
+    uint32_t group     # Its bank group's number within the whole channel.
+    uint32_t waking    # A bank event is scheduled for it.
 
 
+# The earliest ticks for commands to a bank group. `column_at` is by direction.
 cdef struct Group:
     Tick column_at[2]
     Tick activate_at
 
 
+# The earliest ticks for commands to a rank. `column_at` is by direction.
 cdef struct Rank:
     Tick column_at[2]
     Tick activate_at
-    Tick refresh_at                    # When its next refresh is due. From then on, that comes first.
+    Tick refresh_at                    # When its next refresh is due. From then on, the refresh comes first.
     Tick window[MAX_ACTIVATION_LIMIT]  # A ring: tXAW after each of the last activates.
-    uint64_t oldest
+    uint64_t oldest                    # The position in `window` of the oldest of those activates.
 
 
+# Returns the earliest tick for a read or a write command to a bank.
 cdef inline Tick column_time(const Bank* bank, const Group* group, const Rank* rank, uint32_t direction) noexcept nogil:
     return max(bank.column_at, group.column_at[direction], rank.column_at[direction])
 
 
+# Returns the earliest tick for an activate of a bank.
 cdef inline Tick activate_time(const Bank* bank, const Group* group, const Rank* rank) noexcept nogil:
     return max(bank.activate_at, group.activate_at, rank.activate_at, rank.window[rank.oldest])
 
 
+# Applies an activate at `tick`, which opens a row.
 cdef inline void activate(
-    const Times* t, Bank* bank, Group* group, Rank* rank, uint32_t activation_limit, Tick tick
+    const Times* times, Bank* bank, Group* group, Rank* rank, uint32_t activation_limit, Tick tick
 ) noexcept nogil:
-    bank.open, bank.accesses = True, 0
-    bank.column_at = later(tick, t.tRCD)
-    bank.precharge_at = later(tick, t.tRAS)
-    group.activate_at = later(tick, t.tRRD_L)
-    rank.activate_at = later(tick, t.tRRD)
-    rank.window[rank.oldest] = later(tick, t.tXAW)
+    bank.open = True
+    bank.accesses = 0
+    bank.column_at = later(tick, times.tRCD)
+    bank.precharge_at = later(tick, times.tRAS)
+    group.activate_at = later(tick, times.tRRD_L)
+    rank.activate_at = later(tick, times.tRRD)
+    rank.window[rank.oldest] = later(tick, times.tXAW)
     rank.oldest = 0 if rank.oldest + 1 == activation_limit else rank.oldest + 1
 
 
-cdef inline void precharge(const Times* t, Bank* bank, Tick tick) noexcept nogil:
+# Applies a precharge at `tick`, which closes the bank's row.
+cdef inline void precharge(const Times* times, Bank* bank, Tick tick) noexcept nogil:
     bank.open = False
-    bank.activate_at = later(tick, t.tRP)
+    bank.activate_at = later(tick, times.tRP)
 
 
-# A read or a write. Returns the end of its data.
+# Applies a read or a write command at `tick`, and returns the tick at which its data ends.
 cdef inline Tick column(
-    const Times* t, Bank* bank, Group* group, Rank* ranks, uint32_t rank_count, uint32_t direction, Tick tick
+    const Times* times, Bank* bank, Group* group, Rank* ranks, uint32_t rank_count, uint32_t direction, Tick tick
 ) noexcept nogil:
-    cdef Tick end = later(tick, (t.tCWL if direction == WRITES else t.tCL) + t.tBURST)
-    cdef Tick gap, turn
-    cdef uint32_t n
-    for n in range(rank_count):
-        gap = 0 if n == bank.rank else t.tCS
-        turn = t.tRTW if n == bank.rank and direction == READS else gap
-        postpone(&ranks[n].column_at[READS], max(later(end, gap), later(tick, t.tBURST + t.tCL)) - t.tCL)
-        postpone(&ranks[n].column_at[WRITES], max(later(end, turn), later(tick, t.tBURST + t.tCWL)) - t.tCWL)
-    postpone(&group.column_at[READS], later(tick, t.tCCD_L))
-    postpone(&group.column_at[WRITES], later(tick, t.tCCD_L))
+    cdef Tick end = later(tick, (times.tCWL if direction == WRITES else times.tCL) + times.tBURST)
+    cdef Tick gap_before_read, gap_before_write, read_data, write_data
+    cdef uint32_t rank
+    for rank in range(rank_count):
+        gap_before_read = 0 if rank == bank.rank else times.tCS
+        gap_before_write = times.tRTW if rank == bank.rank and direction == READS else gap_before_read
+        # The next command's data follows this one's after the gap, and the commands are at least tBURST apart.
+        read_data = max(later(end, gap_before_read), later(tick, times.tBURST + times.tCL))
+        write_data = max(later(end, gap_before_write), later(tick, times.tBURST + times.tCWL))
+        postpone(&ranks[rank].column_at[READS], read_data - times.tCL)
+        postpone(&ranks[rank].column_at[WRITES], write_data - times.tCWL)
+    postpone(&group.column_at[READS], later(tick, times.tCCD_L))
+    postpone(&group.column_at[WRITES], later(tick, times.tCCD_L))
     if direction == WRITES:
-        postpone(&ranks[bank.rank].column_at[READS], later(end, t.tWTR))
-        postpone(&group.column_at[READS], later(end, t.tWTR_L))
-    postpone(&bank.precharge_at, later(end, t.tWR) if direction == WRITES else later(tick, t.tRTP))
-    bank.accesses += bank.accesses < 0xFFFFFFFFU
+        postpone(&ranks[bank.rank].column_at[READS], later(end, times.tWTR))
+        postpone(&group.column_at[READS], later(end, times.tWTR_L))
+    postpone(&bank.precharge_at, later(end, times.tWR) if direction == WRITES else later(tick, times.tRTP))
+    bank.accesses += bank.accesses < UINT32_MAX  # The count saturates.
     return end
 
 
+# Moves an earliest tick on to `tick`, unless it is later already.
 cdef inline void postpone(Tick* earliest, Tick tick) noexcept nogil:
     earliest[0] = max(earliest[0], tick)

@@ -4,6 +4,8 @@ from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
 class Scheduler(Component):
+    """The timing of a MemCtrl. Times are in ticks, and `entries` has the sizes of the read and the write queue."""
+
     def __init__(
         self,
         queue: EventQueue,
@@ -25,6 +27,9 @@ class Scheduler(Component):
         backend: int,
     ) -> None: ...
     @property
-    def drain_listeners(self) -> list[Callable[[int], None]]: ...
-    def drain_writes(self) -> bool: ...
-    def bytes_waiting(self) -> tuple[float, float]: ...
+    def drain_listeners(self) -> list[Callable[[int], None]]:
+        """The functions that are told the tick at which a drain ends."""
+    def drain_writes(self) -> bool:
+        """Returns True if every write has been written. Otherwise it starts a drain, and returns False."""
+    def bytes_waiting(self) -> tuple[float, float]:
+        """Returns the bytes of the reads and of the writes that it has taken and has not yet moved."""

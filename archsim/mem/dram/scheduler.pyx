@@ -10,7 +10,7 @@ refreshes that have come due, at the ticks at which they did: no command was iss
 """
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int64_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport lowest_bit, unlikely
 from archsim.core.component cimport Command, Packet, now, schedule, trace
@@ -44,33 +44,35 @@ cdef enum:  # MemCtrl.trace_points. READS and WRITES are the first two.
     TRACE_REFRESH
 
 cdef enum:
-    MASK_WORDS = 4
+    MASK_WORDS = 4  # Words of 64 bits, for a bit per bank.
     NO_BANK = 0xFFFF
 
 
+# A read or a write of one burst that waits in its bank's queue.
 cdef struct Burst:
     uint32_t next
-    uint32_t request  # A read's. A write has been answered.
-    uint64_t start    # Its bytes.
+    uint32_t request  # The request that a read answers. A write's request has been answered already.
+    uint64_t start    # The addresses of the first and the last byte that were asked for.
     uint64_t last
     uint64_t age      # Lower is older.
     Tick arrived
 
 
+# The scheduler's state, beyond that of the banks. A "hit" is a queued burst in its bank's open row.
 cdef struct Plan:
     uint64_t hits[2][MASK_WORDS]  # For each direction, a bit for each bank that has a hit.
-    uint64_t bursts               # So far.
-    Tick refresh_at               # The earliest of the ranks'.
-    Tick column_at                # When `choice` can issue. Any other column event is stale.
-    Tick column_event_at
-    uint64_t refreshes_counted    # Those that are due and counted, but not yet carried out.
+    uint64_t bursts               # Bursts queued so far, which gives each its age.
+    Tick refresh_at               # When the next refresh of any rank is due.
+    Tick column_at                # When `choice` can issue.
+    Tick column_event_at          # The tick of the column event that counts. Any other is stale.
+    uint64_t refreshes_counted    # Refreshes that are due and counted, but not yet carried out.
     uint32_t choice               # The bank whose hit is next, or NO_BANK.
-    uint32_t queued[2]
+    uint32_t queued[2]            # Queued bursts for each direction.
     uint32_t unused[2]            # Rows that were opened for each direction and have had no access.
     uint32_t atomics              # Queued reads that have reserved an entry of the write queue.
-    uint32_t rows_for
-    uint32_t bus
-    uint32_t served               # Since the bus last turned.
+    uint32_t rows_for             # The direction for which banks open rows.
+    uint32_t bus                  # The direction of the column commands.
+    uint32_t served               # Bursts issued since the bus last turned.
     uint32_t draining             # `drain_writes` has asked for the write queue to be emptied.
     Tick written_at               # When the last write's data ends.
 
@@ -98,7 +100,7 @@ cdef struct Counters:
     uint64_t refreshes
     uint64_t turnarounds
     double totQLat
-    double bytesAhead        # Of `bytesMoved`, those that have yet to move.
+    double bytesAhead        # The part of `bytesMoved` that has yet to move.
     double bytesCarriedOver  # What `bytesAhead` was at the last reset.
 
 
@@ -113,6 +115,8 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Scheduler(Splitter):
+    """A first-ready, first-come-first-served controller of one DRAM channel."""
+
     cdef Times times
     cdef Bank* banks
     cdef Group* groups
@@ -127,7 +131,7 @@ cdef class Scheduler(Splitter):
     cdef Tick frontend, backend
     cdef uint32_t bank_shift, row_shift, bank_count, rank_count, banks_per_rank, mask_words
     cdef uint32_t activation_limit, page_policy, max_accesses, high_writes, low_writes, min_writes
-    cdef uint32_t entries[2]
+    cdef uint32_t entries[2]  # The size of each direction's queue.
     cdef uint32_t bank_event, column_event
 
     def __init__(
@@ -138,14 +142,21 @@ cdef class Scheduler(Splitter):
         self.times = times
         self.times.tRTW = max(0, times["tRTW"] + times["tCWL"] - times["tCL"])  # As a gap on the bus.
         self.drain_listeners = []
-        self.rank_count, self.banks_per_rank, self.bank_count = ranks, banks_per_rank, ranks * banks_per_rank
+        self.rank_count = ranks
+        self.banks_per_rank = banks_per_rank
+        self.bank_count = ranks * banks_per_rank
         self.mask_words = (self.bank_count + 63) // 64
         self.bank_shift = lowest_bit(row_bytes)
         self.row_shift = self.bank_shift + lowest_bit(self.bank_count)
-        self.activation_limit, self.page_policy, self.max_accesses = activation_limit, page_policy, max_accesses
+        self.activation_limit = activation_limit
+        self.page_policy = page_policy
+        self.max_accesses = max_accesses
         self.entries = entries
-        self.high_writes, self.low_writes, self.min_writes = high_writes, low_writes, min_writes
-        self.frontend, self.backend = frontend, backend
+        self.high_writes = high_writes
+        self.low_writes = low_writes
+        self.min_writes = min_writes
+        self.frontend = frontend
+        self.backend = backend
         self.banks = <Bank*>self.add_state("banks", BANK, self.bank_count)
         self.groups = <Group*>self.add_state("groups", GROUP, ranks * groups_per_rank)
         self.ranks = <Rank*>self.add_state("ranks", RANK, ranks)
@@ -157,11 +168,11 @@ cdef class Scheduler(Splitter):
         self.activates = <uint64_t*>self.add_counters([("activates", "u8")], self.bank_count)
         self.bank_event = self.add_handler("bank", on_bank, None)
         self.column_event = self.add_handler("column", on_column, None)
-        for n in range(self.bank_count):
-            self.banks[n].rank = n // banks_per_rank
-            self.banks[n].group = n // banks_per_rank * groups_per_rank + n % groups_per_rank
-        for n in range(ranks):  # The ranks take turns.
-            self.ranks[n].refresh_at = self.times.tREFI * (n + 1) // ranks
+        for bank_id in range(self.bank_count):
+            self.banks[bank_id].rank = bank_id // banks_per_rank
+            self.banks[bank_id].group = bank_id // banks_per_rank * groups_per_rank + bank_id % groups_per_rank
+        for rank in range(ranks):  # The ranks take turns.
+            self.ranks[rank].refresh_at = self.times.tREFI * (rank + 1) // ranks
         self.plan.refresh_at = self.ranks[0].refresh_at
         self.plan.choice = NO_BANK
         self.plan.column_at = self.plan.column_event_at = UINT64_MAX
@@ -171,11 +182,11 @@ cdef class Scheduler(Splitter):
         self.count.bytesCarriedOver = share_ahead(self) * self.block_bytes
 
     def drain_writes(self):
-        """See base.WriteBuffer."""
+        """Returns True if every write has been written. Otherwise it starts a drain, and returns False."""
         if self.plan.queued[WRITES]:
             self.plan.draining = True
             refresh_if_due(self)
-            steer(self)
+            update_direction(self)
             return False
         if self.plan.written_at > now(self):
             announce_drained(self)
@@ -183,12 +194,12 @@ cdef class Scheduler(Splitter):
         return True
 
     def bytes_waiting(self):
-        """See base.QueueingMemory."""
-        cdef uint32_t n, direction, row
+        """Returns the bytes of the reads and of the writes that it has taken and has not yet moved."""
+        cdef uint32_t bank_id, direction, row
         cdef double[2] waiting = [0, 0]
-        for n in range(self.bank_count):
+        for bank_id in range(self.bank_count):
             for direction in (READS, WRITES):
-                row = self.banks[n].queue[direction].head
+                row = self.banks[bank_id].queue[direction].head
                 while row:
                     waiting[direction] += burst_at(self, row).last - burst_at(self, row).start + 1
                     row = burst_at(self, row).next
@@ -206,7 +217,8 @@ cdef class Scheduler(Splitter):
         return True
 
     cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil:
-        cdef uint32_t command = request_at(self, row).packet.command, n = bank_of(self, address)
+        cdef uint32_t command = request_at(self, row).packet.command
+        cdef uint32_t bank_id = bank_of(self, address)
         cdef uint64_t last = address + size - 1
         cdef bint reads = command == Command.READ or command == Command.ATOMIC
         cdef bint writes = command == Command.WRITE or command == Command.ATOMIC
@@ -214,25 +226,26 @@ cdef class Scheduler(Splitter):
             return False
         refresh_if_due(self)
         if writes and self.plan.queued[WRITES] + self.plan.atomics >= self.entries[WRITES]:
-            steer(self)  # A restore may have made the queue shorter, so that no drain has begun.
+            update_direction(self)  # A restore may have made the queue shorter, so that no drain has begun.
             return False
-        if reads and not in_write_queue(self, n, address, last):
+        if reads and not in_write_queue(self, bank_id, address, last):
             self.plan.atomics += writes
-            add_burst(self, n, READS, row, address, last)
-            steer(self)
+            add_burst(self, bank_id, READS, row, address, last)
+            update_direction(self)
             return True
         self.count.servicedByWrQ += reads
         if writes:
-            add_write(self, n, address, last)
-            steer(self)
+            add_write(self, bank_id, address, last)
+            update_direction(self)
         piece_done(self, row, later(now(self), self.frontend))
         return True
 
     cdef void settle(self) noexcept nogil:
-        cdef uint64_t n, due = 0
-        for n in range(self.rank_count):
-            if now(self) >= self.ranks[n].refresh_at:
-                due += (now(self) - self.ranks[n].refresh_at) // self.times.tREFI + 1
+        cdef uint64_t rank
+        cdef uint64_t due = 0
+        for rank in range(self.rank_count):
+            if now(self) >= self.ranks[rank].refresh_at:
+                due += (now(self) - self.ranks[rank].refresh_at) // self.times.tREFI + 1
         self.count.refreshes += due - self.plan.refreshes_counted
         self.plan.refreshes_counted = due
         self.count.queuedWrites = self.plan.queued[WRITES]
@@ -242,15 +255,17 @@ cdef class Scheduler(Splitter):
 
 
 cdef inline Tick ticks_ahead(Scheduler self) noexcept nogil:
+    """Returns the ticks until the last burst has moved, or 0."""
     return self.last.end - now(self) if self.last.end > now(self) else 0
 
 
 cdef inline double share_ahead(Scheduler self) noexcept nogil:
-    """The share of the last burst that has yet to move."""
+    """Returns the share of the last burst that has yet to move."""
     return <double>ticks_ahead(self) / (self.last.end - self.last.start) if ticks_ahead(self) else 0
 
 
 cdef int announce_drained(Scheduler self) except -1 nogil:
+    """Ends a drain, and tells its listeners when the last write's data ends."""
     self.plan.draining = False
     with gil:
         for listener in self.drain_listeners:
@@ -265,46 +280,52 @@ cdef inline Burst* burst_at(Scheduler self, uint32_t row) noexcept nogil:
 
 
 cdef inline uint32_t bank_of(Scheduler self, uint64_t address) noexcept nogil:
-    return address >> self.bank_shift & self.bank_count - 1
+    return (address >> self.bank_shift) & (self.bank_count - 1)
 
 
-cdef inline bint in_write_queue(Scheduler self, uint32_t n, uint64_t start, uint64_t last) noexcept nogil:
-    cdef uint32_t row = self.banks[n].queue[WRITES].head
+cdef inline bint in_write_queue(Scheduler self, uint32_t bank_id, uint64_t start, uint64_t last) noexcept nogil:
+    """Returns whether one of the bank's queued writes covers all the bytes from `start` to `last`."""
+    cdef uint32_t row = self.banks[bank_id].queue[WRITES].head
     while row and not (burst_at(self, row).start <= start) & (last <= burst_at(self, row).last):
         row = burst_at(self, row).next
     return row != 0
 
 
-cdef inline int add_write(Scheduler self, uint32_t n, uint64_t start, uint64_t last) except -1 nogil:
-    """It merges with a queued write whose bytes it overlaps or adjoins within the burst."""
-    cdef uint32_t row = self.banks[n].queue[WRITES].head
+cdef inline int add_write(Scheduler self, uint32_t bank_id, uint64_t start, uint64_t last) except -1 nogil:
+    """Queues a write, or merges it with a queued write whose bytes it overlaps or adjoins within the burst."""
+    cdef uint32_t row = self.banks[bank_id].queue[WRITES].head
     cdef Burst* other
+    cdef bint same_burst
     while row:
         other = burst_at(self, row)
-        if (other.start ^ start) < self.block_bytes and <int64_t>(max(other.start, start) - min(other.last, last)) <= 1:
-            other.start, other.last = min(other.start, start), max(other.last, last)
+        same_burst = (other.start ^ start) < self.block_bytes
+        if same_burst and <int64_t>(max(other.start, start) - min(other.last, last)) <= 1:
+            other.start = min(other.start, start)
+            other.last = max(other.last, last)
             self.count.mergedWrBursts += 1
             return 0
         row = other.next
-    return add_burst(self, n, WRITES, 0, start, last)
+    return add_burst(self, bank_id, WRITES, 0, start, last)
 
 
 cdef inline int add_burst(
-    Scheduler self, uint32_t n, uint32_t direction, uint32_t request, uint64_t start, uint64_t last
+    Scheduler self, uint32_t bank_id, uint32_t direction, uint32_t request, uint64_t start, uint64_t last
 ) except -1 nogil:
+    """Queues a burst at its bank, and offers it for a column command or prepares its row, as it needs."""
     cdef uint32_t row = take(self.bursts)
-    cdef Bank* bank = self.banks + n
+    cdef Bank* bank = self.banks + bank_id
     burst_at(self, row)[0] = Burst(0, request, start, last, self.plan.bursts, now(self))
     push(self.bursts, bank.queue + direction, row)
     self.plan.bursts += 1
     self.plan.queued[direction] += 1
     if bank.open and bank.row == start >> self.row_shift and not bank.hit[direction]:
-        set_hit(self, n, direction, row)
-        return offer(self, n) if direction == self.plan.bus else 0
-    return tend(self, n) if direction == self.plan.rows_for else 0
+        set_hit(self, bank_id, direction, row)
+        return offer_hit(self, bank_id) if direction == self.plan.bus else 0
+    return prepare_row(self, bank_id) if direction == self.plan.rows_for else 0
 
 
-cdef inline void unlink(Scheduler self, Fifo* queue, uint32_t row) noexcept nogil:
+cdef inline void remove_burst(Scheduler self, Fifo* queue, uint32_t row) noexcept nogil:
+    """Takes a burst out of a bank's queue, wherever in the queue it is, and frees its row of the pool."""
     cdef uint32_t before = 0
     cdef uint32_t* link = &queue.head
     while link[0] != row:
@@ -316,25 +337,31 @@ cdef inline void unlink(Scheduler self, Fifo* queue, uint32_t row) noexcept nogi
 
 
 cdef inline uint32_t first_in_row(Scheduler self, uint32_t burst, uint64_t row) noexcept nogil:
+    """Returns the first burst of a queue, from `burst` on, that lies in this DRAM row, or 0."""
     while burst and burst_at(self, burst).start >> self.row_shift != row:
         burst = burst_at(self, burst).next
     return burst
 
 
-cdef inline void set_hit(Scheduler self, uint32_t n, uint32_t direction, uint32_t burst) noexcept nogil:
-    cdef uint64_t* word = &self.plan.hits[direction][n >> 6]
-    self.banks[n].hit[direction] = burst
-    word[0] = word[0] & ~(1ULL << (n & 63)) | <uint64_t>(burst != 0) << (n & 63)
+cdef inline void set_hit(Scheduler self, uint32_t bank_id, uint32_t direction, uint32_t burst) noexcept nogil:
+    """Makes a burst, or none if it is 0, the bank's hit for a direction, and keeps the bank's bit of `hits` in step."""
+    cdef uint64_t* word = &self.plan.hits[direction][bank_id // 64]
+    cdef uint32_t bit = bank_id % 64
+    self.banks[bank_id].hit[direction] = burst
+    word[0] = (word[0] & ~(1ULL << bit)) | (<uint64_t>(burst != 0) << bit)
 
 
 # Reads or writes.
 
-cdef inline int steer(Scheduler self) except -1 nogil:
+cdef inline int update_direction(Scheduler self) except -1 nogil:
     """Applies the policy for draining writes, after the queues or the open rows have changed."""
     cdef Plan* plan = self.plan
-    cdef uint32_t reads = plan.queued[READS], writes = plan.queued[WRITES], unopened, drain
+    cdef uint32_t unopened, drain
+    cdef uint32_t reads = plan.queued[READS]
+    cdef uint32_t writes = plan.queued[WRITES]
     cdef uint32_t low_writes = 1 if plan.draining else self.low_writes
-    if plan.bus == WRITES:
+    # `drain` is 1 or 0, which as a direction is WRITES or READS.
+    if plan.bus == WRITES:  # A drain goes on for `min_writes`, and beyond that only while no read waits.
         unopened = writes - plan.unused[WRITES]
         drain = unopened != 0 and (
             plan.served + plan.unused[WRITES] < self.min_writes
@@ -345,82 +372,93 @@ cdef inline int steer(Scheduler self) except -1 nogil:
     else:
         drain = plan.rows_for == WRITES or writes >= low_writes
     if unlikely(drain != plan.rows_for or (plan.bus != drain and plan.unused[plan.bus] == 0)):
-        return turn(self, drain)
+        return set_direction(self, drain)
     return 0
 
 
-cdef int turn(Scheduler self, uint32_t direction) except -1 nogil:
+cdef int set_direction(Scheduler self, uint32_t direction) except -1 nogil:
+    """Has the banks open rows for a direction, and turns the bus too once its own opened rows have been used."""
     self.plan.rows_for = direction
     if self.plan.bus != direction and self.plan.unused[self.plan.bus] == 0:
-        self.plan.bus, self.plan.served = direction, 0
+        self.plan.bus = direction
+        self.plan.served = 0
         self.count.turnarounds += 1
     replan(self)
-    return steer(self)
+    return update_direction(self)
 
 
 cdef int replan(Scheduler self) except -1 nogil:
-    cdef uint32_t n
-    for n in range(self.bank_count):
-        tend(self, n)
-    return choose(self)
+    """Prepares every bank's row, and chooses the next column command anew."""
+    cdef uint32_t bank_id
+    for bank_id in range(self.bank_count):
+        prepare_row(self, bank_id)
+    return choose_column(self)
 
 
 # Rows.
 
-cdef int on_bank(PyObject* owner, uint32_t n) except -1 nogil:
-    (<Scheduler>owner).banks[n].waking = False
+cdef int on_bank(PyObject* owner, uint32_t bank_id) except -1 nogil:
+    """Goes on with a bank whose wait for a precharge or an activate is over."""
+    (<Scheduler>owner).banks[bank_id].waking = False
     refresh_if_due(<Scheduler>owner)
-    tend(<Scheduler>owner, n)
-    return steer(<Scheduler>owner)
+    prepare_row(<Scheduler>owner, bank_id)
+    return update_direction(<Scheduler>owner)
 
 
-cdef inline int tend(Scheduler self, uint32_t n) except -1 nogil:
+cdef inline int prepare_row(Scheduler self, uint32_t bank_id) except -1 nogil:
     """Takes a bank's next step towards a row for its oldest burst."""
-    cdef Bank* bank = self.banks + n
+    cdef Bank* bank = self.banks + bank_id
     cdef uint32_t direction = self.plan.rows_for
     if bank.waking or bank.hit[direction] or not bank.queue[direction].head:
         return 0
     if bank.open:
-        if bank.accesses == 0 and bank.opened_for == self.plan.bus:
+        if bank.accesses == 0 and bank.opened_for == self.plan.bus:  # The open row gets its first access first.
             return 0
         if bank.precharge_at > now(self):
-            return wake(self, n, bank.precharge_at)
-        close(self, n, now(self))
-        if unlikely(self.plan.choice == n):
-            choose(self)
-    return wake(self, n, bank.activate_at) if bank.activate_at > now(self) else open_row(self, n)
+            return wake_bank(self, bank_id, bank.precharge_at)
+        close_row(self, bank_id, now(self))
+        if unlikely(self.plan.choice == bank_id):
+            choose_column(self)
+    return wake_bank(self, bank_id, bank.activate_at) if bank.activate_at > now(self) else open_row(self, bank_id)
 
 
-cdef inline int wake(Scheduler self, uint32_t n, Tick tick) except -1 nogil:
-    self.banks[n].waking = True
-    return schedule(self, tick, self.bank_event, n)
+cdef inline int wake_bank(Scheduler self, uint32_t bank_id, Tick tick) except -1 nogil:
+    """Schedules the bank's event. The bank takes no step until then."""
+    self.banks[bank_id].waking = True
+    return schedule(self, tick, self.bank_event, bank_id)
 
 
-cdef int open_row(Scheduler self, uint32_t n) except -1 nogil:
-    """Banks that are ready book their activates first come, first served, ahead if the rank's limits say so."""
-    cdef Bank* bank = self.banks + n
+cdef int open_row(Scheduler self, uint32_t bank_id) except -1 nogil:
+    """Activates the row of a bank's oldest burst, unless a refresh comes first.
+
+    Banks that are ready book their activates first come, first served, ahead of time if the rank's limits say so.
+    """
+    cdef Bank* bank = self.banks + bank_id
     cdef Rank* rank = self.ranks + bank.rank
-    cdef uint32_t direction = self.plan.rows_for, oldest = bank.queue[direction].head
+    cdef uint32_t direction = self.plan.rows_for
+    cdef uint32_t oldest = bank.queue[direction].head
     cdef Tick tick = max(now(self), activate_time(bank, self.groups + bank.group, rank))
     if unlikely(tick >= rank.refresh_at):
-        return wake(self, n, tick)
+        return wake_bank(self, bank_id, tick)
     activate(&self.times, bank, self.groups + bank.group, rank, self.activation_limit, tick)
-    bank.row, bank.opened_for = burst_at(self, oldest).start >> self.row_shift, direction
-    trace(self, TRACE_ACTIVATE, n, bank.row, tick, 0)
-    self.activates[n] += 1
+    bank.row = burst_at(self, oldest).start >> self.row_shift
+    bank.opened_for = direction
+    trace(self, TRACE_ACTIVATE, bank_id, bank.row, tick, 0)
+    self.activates[bank_id] += 1
     self.plan.unused[direction] += 1
-    set_hit(self, n, direction, oldest)
-    set_hit(self, n, 1 - direction, first_in_row(self, bank.queue[1 - direction].head, bank.row))
-    return offer(self, n)
+    set_hit(self, bank_id, direction, oldest)
+    set_hit(self, bank_id, 1 - direction, first_in_row(self, bank.queue[1 - direction].head, bank.row))
+    return offer_hit(self, bank_id)
 
 
-cdef inline int close(Scheduler self, uint32_t n, Tick tick) except -1 nogil:
-    cdef Bank* bank = self.banks + n
+cdef inline int close_row(Scheduler self, uint32_t bank_id, Tick tick) except -1 nogil:
+    """Precharges a bank at `tick`."""
+    cdef Bank* bank = self.banks + bank_id
     self.plan.unused[bank.opened_for] -= bank.accesses == 0
     precharge(&self.times, bank, tick)
-    set_hit(self, n, READS, 0)
-    set_hit(self, n, WRITES, 0)
-    return trace(self, TRACE_PRECHARGE, n, bank.row, tick, 0)
+    set_hit(self, bank_id, READS, 0)
+    set_hit(self, bank_id, WRITES, 0)
+    return trace(self, TRACE_PRECHARGE, bank_id, bank.row, tick, 0)
 
 
 cdef inline int refresh_if_due(Scheduler self) except -1 nogil:
@@ -428,72 +466,80 @@ cdef inline int refresh_if_due(Scheduler self) except -1 nogil:
 
 
 cdef int refresh(Scheduler self) except -1 nogil:
-    cdef uint32_t n
+    """Carries out the refreshes that have come due in all ranks, and plans anew."""
+    cdef uint32_t rank
     self.settle()
     self.plan.refreshes_counted = 0
     self.plan.refresh_at = UINT64_MAX
-    for n in range(self.rank_count):
-        while now(self) >= self.ranks[n].refresh_at:
-            refresh_rank(self, n)
-        self.plan.refresh_at = min(self.plan.refresh_at, self.ranks[n].refresh_at)
+    for rank in range(self.rank_count):
+        while now(self) >= self.ranks[rank].refresh_at:
+            refresh_rank(self, rank)
+        self.plan.refresh_at = min(self.plan.refresh_at, self.ranks[rank].refresh_at)
     replan(self)
-    return steer(self)
+    return update_direction(self)
 
 
-cdef int refresh_rank(Scheduler self, uint32_t r) except -1 nogil:
-    cdef Rank* rank = self.ranks + r
+cdef int refresh_rank(Scheduler self, uint32_t rank_id) except -1 nogil:
+    """Carries out a rank's next refresh: closes its rows, and blocks its banks for tRFC."""
+    cdef Rank* rank = self.ranks + rank_id
     cdef Tick start = rank.refresh_at
-    cdef uint32_t n, first = r * self.banks_per_rank
-    for n in range(first, first + self.banks_per_rank):
-        if self.banks[n].open:
-            close(self, n, max(rank.refresh_at, self.banks[n].precharge_at))
-        start = max(start, self.banks[n].activate_at)
+    cdef uint32_t bank_id
+    cdef uint32_t first = rank_id * self.banks_per_rank
+    for bank_id in range(first, first + self.banks_per_rank):
+        if self.banks[bank_id].open:
+            close_row(self, bank_id, max(rank.refresh_at, self.banks[bank_id].precharge_at))
+        start = max(start, self.banks[bank_id].activate_at)
     # The rank was idle and this one is on time, so all that have come due since are, and only the last one shows.
-    if start == rank.refresh_at and not self.traced & 1ULL << TRACE_REFRESH:
+    if start == rank.refresh_at and not self.traced & (1ULL << TRACE_REFRESH):
         start = rank.refresh_at = now(self) - (now(self) - start) % self.times.tREFI
     trace(self, TRACE_REFRESH, first, 0, start, later(start, self.times.tRFC))
-    for n in range(first, first + self.banks_per_rank):
-        self.banks[n].activate_at = later(start, self.times.tRFC)
+    for bank_id in range(first, first + self.banks_per_rank):
+        self.banks[bank_id].activate_at = later(start, self.times.tRFC)
     rank.refresh_at = later(rank.refresh_at, self.times.tREFI)
     return 0
 
 
 # Column commands.
 
-cdef inline bint consider(Scheduler self, uint32_t n) noexcept nogil:
-    """Makes a bank's hit the choice if it can issue earlier, or as early and is older."""
+cdef inline bint consider_bank(Scheduler self, uint32_t bank_id) noexcept nogil:
+    """Makes a bank's hit the choice if it can issue earlier, or as early and is older. Returns whether it did."""
     cdef Plan* plan = self.plan
-    cdef const Bank* bank = self.banks + n
+    cdef const Bank* bank = self.banks + bank_id
     cdef uint32_t bus = plan.bus
     if unlikely(bus != plan.rows_for) and (bank.accesses or bank.opened_for != bus):
-        return False
+        return False  # Before the bus turns, it only serves the rows that were opened for it and are still unused.
     cdef Tick tick = max(now(self), column_time(bank, self.groups + bank.group, self.ranks + bank.rank, bus))
     if tick > plan.column_at:
         return False
     if tick == plan.column_at and plan.choice != NO_BANK:
         if burst_at(self, bank.hit[bus]).age > burst_at(self, self.banks[plan.choice].hit[bus]).age:
             return False
-    plan.choice, plan.column_at = n, tick
+    plan.choice = bank_id
+    plan.column_at = tick
     return True
 
 
-cdef inline int offer(Scheduler self, uint32_t n) except -1 nogil:
-    return await_column(self) if self.banks[n].hit[self.plan.bus] and consider(self, n) else 0
+cdef inline int offer_hit(Scheduler self, uint32_t bank_id) except -1 nogil:
+    """Lets a bank's new hit compete with the chosen column command."""
+    return schedule_column(self) if self.banks[bank_id].hit[self.plan.bus] and consider_bank(self, bank_id) else 0
 
 
-cdef int choose(Scheduler self) except -1 nogil:
+cdef int choose_column(Scheduler self) except -1 nogil:
+    """Chooses the next column command among all the banks that have a hit for the bus's direction."""
     cdef uint64_t bits
     cdef uint32_t word
-    self.plan.choice, self.plan.column_at = NO_BANK, UINT64_MAX
+    self.plan.choice = NO_BANK
+    self.plan.column_at = UINT64_MAX
     for word in range(self.mask_words):
         bits = self.plan.hits[self.plan.bus][word]
         while bits:
-            consider(self, 64 * word + lowest_bit(bits))
+            consider_bank(self, 64 * word + lowest_bit(bits))
             bits &= bits - 1
-    return await_column(self)
+    return schedule_column(self)
 
 
-cdef inline int await_column(Scheduler self) except -1 nogil:
+cdef inline int schedule_column(Scheduler self) except -1 nogil:
+    """Schedules a column event for the chosen command, unless there is no choice or it has its event."""
     if self.plan.choice == NO_BANK or self.plan.column_at == self.plan.column_event_at:
         return 0
     self.plan.column_event_at = self.plan.column_at
@@ -501,6 +547,7 @@ cdef inline int await_column(Scheduler self) except -1 nogil:
 
 
 cdef int on_column(PyObject* owner, uint32_t _) except -1 nogil:
+    """Issues the chosen column command, unless this event is stale or a refresh has changed the choice."""
     if (<Scheduler>owner).plan.column_event_at != now(<Scheduler>owner):
         return 0
     refresh_if_due(<Scheduler>owner)
@@ -508,51 +555,57 @@ cdef int on_column(PyObject* owner, uint32_t _) except -1 nogil:
         if (<Scheduler>owner).plan.choice == NO_BANK:
             (<Scheduler>owner).plan.column_event_at = UINT64_MAX
         return 0
-    return issue(<Scheduler>owner, (<Scheduler>owner).plan.choice, (<Scheduler>owner).plan.bus)
+    return issue_column(<Scheduler>owner, (<Scheduler>owner).plan.choice, (<Scheduler>owner).plan.bus)
 
 
-cdef inline int issue(Scheduler self, uint32_t n, uint32_t direction) except -1 nogil:
+cdef inline int issue_column(Scheduler self, uint32_t bank_id, uint32_t direction) except -1 nogil:
+    """Issues the column command for a bank's hit, chooses the next one, and answers the request if it is a read."""
     cdef Plan* plan = self.plan
-    cdef Bank* bank = self.banks + n
+    cdef Bank* bank = self.banks + bank_id
     cdef Burst burst = burst_at(self, bank.hit[direction])[0]
     (&self.count.readBursts)[direction] += 1
     (&self.count.readRowHits)[direction] += bank.accesses != 0
     plan.unused[bank.opened_for] -= bank.accesses == 0
     cdef Group* group = self.groups + bank.group
     cdef Tick end = column(&self.times, bank, group, self.ranks, self.rank_count, direction, now(self))
-    trace(self, direction, n, burst.start, now(self), end)
+    trace(self, direction, bank_id, burst.start, now(self), end)
+    count_bus_use(self, &burst, direction)
+    plan.queued[direction] -= 1
+    plan.served += plan.served < INT32_MAX  # The count saturates.
+    plan.column_event_at = UINT64_MAX
+    remove_burst(self, bank.queue + direction, bank.hit[direction])
+    set_hit(self, bank_id, direction, first_in_row(self, burst.next, bank.row))
+    if closes_row(self, bank, direction):
+        close_row(self, bank_id, bank.precharge_at)
+    choose_column(self)
+    prepare_row(self, bank_id)
+    if direction == READS:
+        self.count.totQLat += now(self) - burst.arrived
+        if unlikely(request_at(self, burst.request).packet.command == Command.ATOMIC):
+            plan.atomics -= 1
+            add_write(self, bank_id, burst.start, burst.last)
+    else:
+        plan.written_at = end
+        if unlikely(plan.draining != 0) and not plan.queued[WRITES]:
+            announce_drained(self)
+    update_direction(self)
+    if direction == READS:
+        piece_done(self, burst.request, later(end, self.frontend + self.backend))
+    return self.resume()
+
+
+cdef inline bint closes_row(Scheduler self, const Bank* bank, uint32_t direction) noexcept nogil:
+    """Returns whether the access that was just issued precharges its bank, under the page policy."""
+    if self.page_policy == CLOSE or (self.max_accesses and bank.accesses >= self.max_accesses):
+        return True
+    return self.page_policy == OPEN_ADAPTIVE and not bank.hit[direction] and bank.queue[direction].head
+
+
+cdef inline void count_bus_use(Scheduler self, const Burst* burst, uint32_t direction) noexcept nogil:
+    """Counts the bytes and the time of a burst whose command is issued now, and makes it the last burst."""
     self.count.bytesMoved += self.block_bytes
     self.count.busyTicks += self.times.tBURST
     self.last.start = now(self)
     self.last.end = later(now(self), self.times.tBURST)
     self.last.direction = direction
     self.last.requested = burst.last - burst.start + 1
-    plan.queued[direction] -= 1
-    plan.served += plan.served < 0x7FFFFFFF
-    plan.column_event_at = UINT64_MAX
-    unlink(self, bank.queue + direction, bank.hit[direction])
-    set_hit(self, n, direction, first_in_row(self, burst.next, bank.row))
-    if closes(self, bank, direction):
-        close(self, n, bank.precharge_at)
-    choose(self)
-    tend(self, n)
-    if direction == READS:
-        self.count.totQLat += now(self) - burst.arrived
-        if unlikely(request_at(self, burst.request).packet.command == Command.ATOMIC):
-            plan.atomics -= 1
-            add_write(self, n, burst.start, burst.last)
-    else:
-        plan.written_at = end
-        if unlikely(plan.draining != 0) and not plan.queued[WRITES]:
-            announce_drained(self)
-    steer(self)
-    if direction == READS:
-        piece_done(self, burst.request, later(end, self.frontend + self.backend))
-    return self.resume()
-
-
-cdef inline bint closes(Scheduler self, const Bank* bank, uint32_t direction) noexcept nogil:
-    """Whether the access that was just issued precharges by itself."""
-    if self.page_policy == CLOSE or (self.max_accesses and bank.accesses >= self.max_accesses):
-        return True
-    return self.page_policy == OPEN_ADAPTIVE and not bank.hit[direction] and bank.queue[direction].head

@@ -1,5 +1,7 @@
 """The base of the prefetchers, with the statistics that all of them have."""
 
+from typing import ClassVar
+
 from archsim.config.param import Param
 from archsim.core.simulation import Simulation
 from archsim.mem.cache_part import CachePart
@@ -11,15 +13,15 @@ PREFETCHES = Total("prefetches", "Prefetches issued", "Count")
 USEFUL_PREFETCHES = Total("usefulPrefetches", "Prefetched lines that a demand used", "Count")
 
 
-def _mshr_misses(w: Window) -> float:
-    """The demand misses, less those that joined another. A Multicore's prefetchers are shown none of the latter."""
-    joined: list[int] = []
-    if "demandMshrHits" in (counters := w.owner.cache.read_counters()):
-        joined = counters["demandMshrHits"].tolist()
-    return w["demandMisses"] - sum(joined)
+def _mshr_misses(window: Window) -> float:
+    """Returns the demand misses, less those that joined another, which a Multicore never shows to a prefetcher."""
+    cache_counters = window.owner.cache.read_counters()
+    joined: list[int] = cache_counters["demandMshrHits"].tolist() if "demandMshrHits" in cache_counters else []
+    return window["demandMisses"] - sum(joined)
 
 
 def _fates(reading: Reading) -> list[float]:
+    """Returns the terms that sum to the prefetches issued: each outcome, less the prefetches from before the reset."""
     fates = [reading[name] for name in ("pfUseful", "pfUnused", "pfResidentUnused", "pfInFlight")]
     return [*fates, -reading["pfCarriedOver"]]
 
@@ -33,43 +35,50 @@ class Prefetcher(CachePart):
 
     abstract = True
     suffix = "Prefetcher"
+    reads_values: ClassVar[bool] = False  # True if it needs the words in the cache, and not only their addresses.
 
-    degree = Param.Int(1, "Lines named at once", minimum=1, maximum=256)
-    queue_size = Param.Int(32, "Lines that wait for an MSHR; the oldest is dropped", minimum=1, maximum=65_536)
+    degree = Param.Int(1, "Lines that the prefetcher names at once", minimum=1, maximum=256)
+    queue_size = Param.Int(
+        32, "Most named lines that wait for an MSHR; the oldest is dropped", minimum=1, maximum=65_536
+    )
 
     statistics = (
         Scalar("pfIdentified", "Lines named that have left the queue: issued + dropped", "Count"),
-        Scalar("pfIssued", "Lines asked of the memory", "Count", PREFETCHES),
-        Scalar("pfDropped", "Lines not asked for: already there, with no way to go to, or pushed out", "Count"),
+        Scalar("pfIssued", "Named lines that were asked of the memory", "Count", PREFETCHES),
+        Scalar(
+            "pfDropped",
+            "Named lines that were not fetched: already there, with no way to go to, or pushed out",
+            "Count",
+        ),
         Scalar("pfUseful", "Prefetched lines that a demand used, the late ones included", "Count", USEFUL_PREFETCHES),
         Scalar("pfLate", "Prefetches that a demand joined on their way; not gem5's pfLate", "Count"),
         Scalar("pfUnused", "Prefetched lines that were evicted or flushed unused", "Count"),
         Scalar("pfResidentUnused", "Prefetched lines that are in the cache now, still unused", "Count"),
         Scalar("pfInFlight", "Prefetches that are on their way now, and that no demand has joined", "Count"),
-        Scalar("pfCarriedOver", "Those resident unused or in flight at the last reset", "Count"),
+        Scalar("pfCarriedOver", "Prefetches that were resident and unused, or in flight, at the last reset", "Count"),
         Scalar("demandMisses", "The cache's demand misses", "Count"),
         Formula("demandMshrMisses", "Demand misses that did not join another miss", "Count", _mshr_misses),
         Formula(
             "accuracy",
-            "Useful / (issued + carried over a reset)",
+            "Useful prefetches / (prefetches issued + those carried over a reset)",
             "Ratio",
             lambda w: ratio(w["pfUseful"], w["pfIssued"] + w["pfCarriedOver"]),
         ),
         Formula(
             "fillShare",
-            "Issued / (issued + demand misses)",
+            "Prefetches issued / (prefetches issued + demand misses)",
             "Ratio",
             lambda w: ratio(w["pfIssued"], w["pfIssued"] + w["demandMisses"]),
         ),
         Formula(
             "coverage",
-            "Useful / (useful + demandMshrMisses), as in gem5",
+            "Useful prefetches / (useful prefetches + demandMshrMisses), as in gem5",
             "Ratio",
             lambda w: ratio(w["pfUseful"], w["pfUseful"] + _mshr_misses(w)),
         ),
         Formula(
             "usefulPerMiss",
-            "Useful / demand misses, which can exceed 1",
+            "Useful prefetches / demand misses, which can exceed 1",
             "Ratio",
             lambda w: ratio(w["pfUseful"], w["demandMisses"]),
         ),

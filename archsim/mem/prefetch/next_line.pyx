@@ -11,6 +11,8 @@ class NextLinePrefetcher(Prefetcher):
 
 
 cdef class NextLine(Predictor):
+    """The compiled half of NextLinePrefetcher."""
+
     cdef int observe(self, const Access* access) except -1 nogil:
         cdef int ahead
         if access.outcome == Outcome.MISS:

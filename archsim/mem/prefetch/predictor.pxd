@@ -11,10 +11,11 @@ from archsim.core.table cimport Fifo, Pool
 cpdef enum Outcome:
     HIT
     MISS       # It takes an MSHR.
-    JOINED     # Another demand's miss.
-    FIRST_USE  # Of a prefetched line, which may be still on its way.
+    JOINED     # It joins another demand's miss.
+    FIRST_USE  # It is the first to use a prefetched line, which may be still on its way.
 
 
+# One line of a demand, as a prefetcher sees it.
 cdef struct Access:
     uint64_t address
     uint64_t pc      # 0 if unknown, as is the thread.
@@ -24,6 +25,7 @@ cdef struct Access:
     Outcome outcome
 
 
+# A line that the prefetcher has named, with the thread and the account of the demand that caused it.
 cdef struct Candidate:
     uint32_t next
     uint32_t thread
@@ -31,6 +33,7 @@ cdef struct Candidate:
     int64_t account
 
 
+# The queue of candidates.
 cdef struct Waiting:
     Fifo candidates
     uint64_t length
@@ -54,7 +57,7 @@ cdef class Predictor(Component):
     cdef int64_t degree
     cdef uint64_t queue_size
     cdef Component cache
-    cdef uint32_t thread  # Of the demand that is being observed.
+    cdef uint32_t thread  # The thread and the account of the demand that is being observed.
     cdef int64_t account
     cdef Pool candidates
     cdef Waiting* waiting
@@ -64,7 +67,7 @@ cdef class Predictor(Component):
     cdef int observe(self, const Access* access) except -1 nogil
     # Queues the line that holds `address + offset`, unless that is outside the address space.
     cdef int propose(self, uint64_t address, int64_t offset) except -1 nogil
-    # Takes the oldest off the queue. The caller counts it as issued or dropped.
+    # Takes the oldest candidate off the queue. The caller counts it as issued or dropped.
     cdef void identify(self) noexcept nogil
     # Returns whether the word at an address is in the cache and has a known value, which it has not in a trace.
     cdef bint read(self, uint64_t address, int64_t* value) noexcept nogil

@@ -10,10 +10,12 @@ from archsim.core.table cimport give, pop, probe, push, struct_dtype, take
 CANDIDATE = struct_dtype((<Candidate*>probe())[0], sizeof(Candidate))
 WAITING = struct_dtype((<Waiting*>probe())[0], sizeof(Waiting))
 COUNTERS = struct_dtype((<PrefetchCounters*>probe())[0], sizeof(PrefetchCounters))
-Demand = namedtuple("Demand", "address pc thread command outcome")
+Demand = namedtuple("Demand", "address pc thread command outcome")  # What `predict` gets in Python.
 
 
 cdef class Predictor(Component):
+    """The compiled half of a Prefetcher, which keeps the queue of the lines that it has named."""
+
     def __init__(self, prefetcher):
         Component.__init__(self, prefetcher.simulation.queue)
         self.line_bytes = prefetcher.cache.line_size
@@ -24,7 +26,8 @@ cdef class Predictor(Component):
         self.count = <PrefetchCounters*>self.add_counters(COUNTERS, 1)
 
     def reset_counters(self):
-        cdef uint64_t resident = self.count.pfResidentUnused, in_flight = self.count.pfInFlight
+        cdef uint64_t resident = self.count.pfResidentUnused
+        cdef uint64_t in_flight = self.count.pfInFlight
         Component.reset_counters(self)
         self.count.pfResidentUnused = resident
         self.count.pfInFlight = in_flight
@@ -35,7 +38,7 @@ cdef class Predictor(Component):
             raise NotImplementedError(f"{type(self).__name__} defines no observe()")
 
     cdef int propose(self, uint64_t address, int64_t offset) except -1 nogil:
-        if (address + offset < address) != (offset < 0):
+        if (address + offset < address) != (offset < 0):  # The sum has wrapped around.
             return 0
         if self.waiting.length == self.queue_size:
             self.identify()
@@ -56,6 +59,8 @@ cdef class Predictor(Component):
 
 
 cdef class ScriptedPredictor(Predictor):
+    """Hands each demand to the `predict` method of a Prefetcher that is written in Python."""
+
     cdef object prefetcher
 
     def __init__(self, prefetcher):

@@ -11,6 +11,8 @@ class TaggedPrefetcher(Prefetcher):
 
 
 cdef class Tagged(Predictor):
+    """The compiled half of TaggedPrefetcher."""
+
     cdef int observe(self, const Access* access) except -1 nogil:
         cdef int ahead
         if access.outcome in (Outcome.MISS, Outcome.FIRST_USE):

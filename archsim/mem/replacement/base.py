@@ -1,5 +1,7 @@
 """The base of the replacement policies."""
 
+from typing import ClassVar
+
 from archsim.core.simulation import Simulation
 from archsim.mem.cache_part import CachePart
 from archsim.mem.replacement.ranking import Ranking, ScriptedRanking
@@ -14,6 +16,7 @@ class ReplacementPolicy(CachePart):
 
     abstract = True
     suffix = "RP"
+    uses_seed: ClassVar[bool] = False  # True if its choices depend on the run's seed.
 
     def create(self, simulation: Simulation) -> Ranking:
         self.require("insert", "touch", "victim")

@@ -11,6 +11,8 @@ class FIFORP(ReplacementPolicy):
 
 
 cdef class Fifo(Ranking):
+    """Stamps each line as it comes in, and evicts the line with the lowest stamp."""
+
     def __init__(self, policy):
         Ranking.__init__(self, policy)
         self.stamps = <uint64_t*>self.add_state("stamps", "u8", self.sets * self.ways)
@@ -20,10 +22,12 @@ cdef class Fifo(Ranking):
         return stamp(self, set, way)
 
     cdef int victim(self, uint64_t set, const uint8_t* allowed) except -1 nogil:
-        cdef uint64_t age, oldest = UINT64_MAX
-        cdef uint32_t way, chosen = 0
+        cdef uint64_t inserted
+        cdef uint64_t oldest = UINT64_MAX
+        cdef uint32_t way
+        cdef uint32_t chosen = 0
         for way in range(self.ways):  # Written so that the host needs no branch, which it could not predict.
-            age = self.stamps[set * self.ways + way] | -<uint64_t>(allowed[way] == 0)
-            chosen = way if age < oldest else chosen
-            oldest = min(age, oldest)
+            inserted = self.stamps[set * self.ways + way] | -<uint64_t>(allowed[way] == 0)  # All ones if not allowed.
+            chosen = way if inserted < oldest else chosen
+            oldest = min(inserted, oldest)
         return chosen

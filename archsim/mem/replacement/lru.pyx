@@ -13,7 +13,7 @@ class LRURP(ReplacementPolicy):
 
 
 cdef class Lru(Fifo):
-    """A line that is used goes to the back of the queue."""
+    """A Fifo in which a line that is used goes to the back of the queue."""
 
     cdef int touch(self, uint64_t set, uint32_t way) except -1 nogil:
         return stamp(self, set, way)

@@ -9,11 +9,15 @@ from archsim.mem.replacement.ranking cimport Ranking
 class RandomRP(ReplacementPolicy):
     """Evicts any line with equal chance."""
 
+    uses_seed = True
+
     def create(self, simulation):
         return Random(self)
 
 
 cdef class Random(Ranking):
+    """Draws ways from its own random stream until one is allowed."""
+
     cdef uint64_t* stream
 
     def __init__(self, policy):

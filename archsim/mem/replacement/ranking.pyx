@@ -4,6 +4,8 @@ from archsim.core.errors import ConfigError, excerpt
 
 
 cdef class Ranking(Component):
+    """The compiled half of a ReplacementPolicy. A subclass defines at least `victim`."""
+
     def __init__(self, policy):
         Component.__init__(self, policy.simulation.queue)
         self.sets = policy.cache.sets()
@@ -21,6 +23,8 @@ cdef class Ranking(Component):
 
 
 cdef class ScriptedRanking(Ranking):
+    """Hands each call to a ReplacementPolicy that is written in Python."""
+
     cdef object policy
 
     def __init__(self, policy):

@@ -16,6 +16,8 @@ class SRRIPRP(ReplacementPolicy):
 
 
 cdef class Srrip(Ranking):
+    """Predicts the distance to each line's next use, and ages a set's lines until one is at the farthest distance."""
+
     cdef uint8_t* distances
     cdef uint8_t farthest
 

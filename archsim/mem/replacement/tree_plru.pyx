@@ -13,7 +13,9 @@ class TreePLRURP(ReplacementPolicy):
 
 
 cdef class Tree(Ranking):
-    """A set's root is node 1, the children of n are 2n and 2n + 1, and way w is the leaf ways + w.
+    """Keeps a binary tree of bits for each set.
+
+    A set's root is node 1, the children of n are 2n and 2n + 1, and way w is the leaf ways + w.
 
     Unless the ways are a power of two, the first ways lie one level nearer to the root than the others.
     """
@@ -30,7 +32,7 @@ cdef class Tree(Ranking):
     cdef int touch(self, uint64_t set, uint32_t way) except -1 nogil:
         cdef uint32_t node = self.ways + way
         while node > 1:
-            self.bits[set * self.ways + node // 2] = ~node & 1
+            self.bits[set * self.ways + node // 2] = ~node & 1  # The parent points to the sibling.
             node //= 2
         return 0
 

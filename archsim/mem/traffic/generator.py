@@ -10,21 +10,27 @@ from archsim.formats.memtrace.reader import Records
 from archsim.formats.memtrace.record import RECORD
 
 PATTERNS = ("hot-set", "linear", "random")
-HOT_SHARE = 0.8  # Of hot-set's requests, which fall in the first 1/HOT_PART of the span.
+HOT_SHARE = 0.8  # The share of hot-set's requests that fall in the hot set, the first 1/HOT_PART of the span.
 HOT_PART = 512
 _BATCH = 2**14
 
 
 def generate(pattern: str, span: int, size: int, write_share: float, seed: int) -> Iterator[Records]:
-    """Aligned requests without end, and without times."""
+    """Yields endless batches of records without times: aligned requests of `size` bytes within `span` bytes."""
     blocks = np.uint64(span // size)
+    hot_blocks = np.uint64(max(1, span // size // HOT_PART))
     for batch in count():
-        place, heat, write = words(stream_seed(seed, str(batch)), 3 * _BATCH).reshape(3, _BATCH)
+        # Each request takes three random 64-bit words.
+        block_draws, hot_draws, write_draws = words(stream_seed(seed, str(batch)), 3 * _BATCH).reshape(3, _BATCH)
         if pattern == "linear":
-            place = np.arange(batch * _BATCH, (batch + 1) * _BATCH, dtype=np.uint64)
-        hot = (heat / 2.0**64 < HOT_SHARE) & (pattern == "hot-set")
+            block = np.arange(batch * _BATCH, (batch + 1) * _BATCH, dtype=np.uint64) % blocks
+        elif pattern == "hot-set":
+            block = block_draws % np.where(hot_draws / 2.0**64 < HOT_SHARE, hot_blocks, blocks)
+        else:
+            block = block_draws % blocks
+        uniform = (write_draws >> np.uint64(11)) / 2.0**53  # From the top 53 bits, so it is always below 1.
         records = np.zeros(_BATCH, RECORD)
-        records["address"] = place % np.where(hot, np.uint64(max(1, int(blocks) // HOT_PART)), blocks) * np.uint64(size)
+        records["address"] = block * np.uint64(size)
         records["size"] = size
-        records["kind"] = (write >> np.uint64(11)) / 2.0**53 < write_share
+        records["kind"] = uniform < write_share  # True is Kind.STORE, and False is Kind.LOAD.
         yield records

@@ -10,6 +10,7 @@ from archsim.config.param import Param
 from archsim.config.ports import PortRef, RequestPort, ResponsePort
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError, excerpt
+from archsim.core.responder import Responder
 from archsim.core.simulation import Simulation
 from archsim.formats.memtrace.reader import Records
 from archsim.formats.memtrace.writer import TraceEncoder
@@ -19,22 +20,23 @@ from archsim.mem.traffic.tap import Tap
 from archsim.stats.kinds import Scalar
 
 _SUFFIXES = (".trc", ".trc.gz")
+_MAX_NAME_BYTES = 255
 _GZIP = 31  # zlib's `wbits` for that container.
 
 
-class CommMonitor(SimObject):
+class CommMonitor(Responder, SimObject):
     """Sits on a memory wire, takes no time, and records its requests as a trace in gem5's format."""
 
-    trace_file = Param.String(None, "Its name among the results; PATH.trc.gz if not given", timing=True)
+    trace_file = Param.String(None, "Name of the trace among the results; PATH.trc.gz if not given", timing=True)
 
     cpu_side = ResponsePort("Takes requests")
-    mem_side = RequestPort("Passes them on")
+    mem_side = RequestPort("Passes requests on")
 
     cold_state = ()
 
     statistics = (
-        Scalar("readReqs", "Reads", "Count"),
-        Scalar("writeReqs", "Writes", "Count"),
+        Scalar("readReqs", "Read requests passed on", "Count"),
+        Scalar("writeReqs", "Write requests passed on", "Count"),
         Scalar("atomicReqs", "Atomics, each of which is recorded as a read and a write", "Count"),
         Scalar("flushReqs", "Flushes, which are not recorded", "Count"),
         Scalar("bytesRead", "Bytes of the reads and atomics", "Byte"),
@@ -42,30 +44,34 @@ class CommMonitor(SimObject):
     )
 
     def splice(self, port: PortRef, position: int = 0) -> None:
-        """Takes its place on the wire that a memory port, of either role, already has."""
+        """Inserts the monitor into a wire that a memory port, of either role, already has."""
         if not isinstance(port, PortRef) or port.declaration.role not in ("request", "response"):
             raise ConfigError(f"{self}: a monitor sits on a memory port, and {port} is not one")
         ends = self.cpu_side, self.mem_side
         port.splice(position, *(ends if port.declaration.role == "request" else reversed(ends)))
 
     def file_name(self) -> str:
+        """Returns the name of its trace among the run's results."""
         return f"{self.path()}.trc.gz" if self.trace_file is None else self.trace_file
 
     def validate(self) -> None:
         self._check_name()
         name = self.file_name()
         *_, root = self.ancestors()
-        for other in root.descendants() if self.trace_file else ():
+        if not self.trace_file:  # The default name is the monitor's own path.
+            return
+        for other in root.descendants():
             if isinstance(other, CommMonitor) and other is not self and other.file_name() == name:
                 raise ConfigError(f"{self} and {other} would both write {name}")
 
     def _check_name(self) -> None:
+        """Raises ConfigError unless the trace's name is a plain file name with a known suffix."""
         name = self.file_name()
         if (
             Path(name).name != name
             or not name.endswith(_SUFFIXES)
             or not name.isprintable()
-            or len(name.encode()) > 255
+            or len(name.encode()) > _MAX_NAME_BYTES
         ):
             raise ConfigError(
                 f"{self}.trace_file = {excerpt(name)}: give a name that ends in .trc or .trc.gz, and no folder"
@@ -75,6 +81,12 @@ class CommMonitor(SimObject):
         self._spool = _Spool(self.path(), TraceEncoder("gem5", simulation.tick), self.file_name().endswith(".gz"))
         self._tap = Tap(simulation.queue, self._spool.add)
         return self._tap
+
+    def charges_transfers(self) -> bool:
+        return True
+
+    def only_observes(self) -> bool:
+        return True
 
     def restored(self) -> str:
         return "records only the requests that follow the checkpoint"
@@ -99,9 +111,11 @@ class _Spool:
         self._append(encoder.start(source))
 
     def add(self, records: Records) -> None:
+        """Appends records to the trace."""
         self._append(self._encoder.encode(records))
 
     def copy_to(self, path: Path) -> None:
+        """Writes the trace so far as a complete file. The spool can go on afterwards."""
         shutil.copyfile(self._file, path)
         if self._compressor:
             with path.open("ab") as file:

@@ -1,11 +1,12 @@
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
-
+from archsim.core.arrays import Rows
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
 class Tap(Component):
-    def __init__(self, queue: EventQueue, write: Callable[[NDArray[np.void]], None]) -> None: ...
-    def hand_over(self) -> None: ...
+    """Passes requests on at once, and hands their records to `write` in batches."""
+
+    def __init__(self, queue: EventQueue, write: Callable[[Rows], None]) -> None: ...
+    def hand_over(self) -> None:
+        """Passes the records that it has kept so far to `write`."""

@@ -9,11 +9,11 @@ from archsim.core.component cimport (
     Command,
     Component,
     Packet,
+    as_request,
     charge,
     now,
     peek,
     request,
-    request_pc,
     respond,
     retry,
 )
@@ -41,9 +41,11 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Tap(Component):
+    """Passes requests on at once, and hands their records to `write` in batches."""
+
     cdef object write  # Takes an array of records, whose times are ticks.
     cdef Table records
-    cdef size_t kept
+    cdef size_t kept  # The rows of `records` that are in use.
     cdef Counters* count
 
     def __init__(self, EventQueue queue, write):
@@ -53,6 +55,7 @@ cdef class Tap(Component):
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
     def hand_over(self):
+        """Passes the records that it has kept so far to `write`."""
         self.write(self.records.array[:self.kept])
         self.kept = 0
 
@@ -83,7 +86,10 @@ cdef class Tap(Component):
 
 
 cdef int keep(Tap self, const Packet* packet, uint32_t kind) except -1 nogil:
-    (<Record*>self.records.data)[self.kept] = Record(packet.address, now(self), request_pc(packet), packet.size, kind)
+    """Records a request at the current tick, and hands the batch over if it is full."""
+    (<Record*>self.records.data)[self.kept] = Record(
+        address=packet.address, time=now(self), pc=as_request(packet).pc, size=packet.size, kind=kind
+    )
     self.kept += 1
     if self.kept == BATCH:
         with gil:

@@ -22,20 +22,22 @@ def _link_names(network: MessageNetwork) -> list[str]:
 
 
 def _utilization(window: Window, of_ports: bool) -> dict[str, float]:
+    """Returns the busy share of each link at an endpoint if `of_ports`, and otherwise of each link between switches."""
     routes = window.owner._routes
-    return {
-        link.name: ratio(busy, window.ticks)
-        for link, busy in zip(routes.links, window.counters["linkBusyTicks"].tolist(), strict=True)
-        if (min(link.source, link.target) < routes.endpoints) == of_ports
-    }
+    shares = {}
+    for link, busy_ticks in zip(routes.links, window.counters["linkBusyTicks"].tolist(), strict=True):
+        is_port = min(link.source, link.target) < routes.endpoints  # The endpoints are the first vertices.
+        if is_port == of_ports:
+            shares[link.name] = ratio(busy_ticks, window.ticks)
+    return shares
 
 
 class MessageNetwork(SimObject):
     """Stores and forwards messages. Each direction of a link sends one at a time, and the rest queue for it."""
 
-    topology = Param.Object(Topology)(GroupedTopology(), "A Topology, or a networkx graph")
+    topology = Param.Object(Topology)(GroupedTopology(), "Shape of the network: a Topology, or a networkx graph")
 
-    endpoints = VectorNetworkPort("The nth wire is node n of the graph")
+    endpoints = VectorNetworkPort("To the endpoints; the nth wire is node n of the graph")
 
     statistics = (
         Scalar("messagesSent", "Messages that entered the network", "Count"),

@@ -9,6 +9,11 @@ from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport Tick, later
 
 
+cdef enum:
+    WORD_BYTES = 8
+    TRACE_CONFLICT = 0  # Its position in BankedMemory.trace_points.
+
+
 cdef struct Counters:  # Each field is the statistic of that name.
     uint64_t accesses
     uint64_t conflicts
@@ -18,9 +23,11 @@ COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
 cdef class Banks(Component):
+    """Serves a request if its bank is free, and otherwise refuses it until the bank is."""
+
     cdef uint32_t banks, bank_free_event
     cdef Tick access_time
-    cdef Tick* free  # For each bank. What `add_state` returns is saved in checkpoints.
+    cdef Tick* free  # For each bank, the tick at which it is free. What `add_state` returns is saved in checkpoints.
     cdef Counters* count
 
     def __init__(self, EventQueue queue, uint32_t count, Tick access_time):
@@ -32,10 +39,10 @@ cdef class Banks(Component):
         self.bank_free_event = self.add_handler("bank_free", on_bank_free, None)
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
-        cdef uint32_t bank = packet.address // 8 % self.banks
+        cdef uint32_t bank = packet.address // WORD_BYTES % self.banks
         if self.free[bank] > now(self):
             self.count.conflicts += 1
-            trace(self, 0, bank, 0, 0, 0)
+            trace(self, TRACE_CONFLICT, bank, 0, 0, 0)
             schedule(self, self.free[bank], self.bank_free_event, port)
             return False
         self.count.accesses += 1
@@ -45,4 +52,5 @@ cdef class Banks(Component):
 
 
 cdef int on_bank_free(PyObject* self, uint32_t port) except -1 nogil:
+    """Tells the refused requester that it may send again."""
     return retry(<Banks>self, port)

@@ -1,4 +1,4 @@
-"""The declaration of the model. banks.pyx computes."""
+"""Declares the banked memory's parameters and statistics. banks.pyx has its timing."""
 
 from archsim.params import Param, Scalar
 from archsim.plugin import MemoryObject, Simulation, TracePoint
@@ -6,10 +6,10 @@ from archsim_banked.banks import Banks
 
 
 class BankedMemory(MemoryObject):
-    """Words go round the banks, each of which serves one request at a time."""
+    """A memory with consecutive words in consecutive banks, each of which serves one request at a time."""
 
-    size = Param.MemorySize("1GiB", "Capacity")
-    banks = Param.Int(8, "Banks", minimum=1, maximum=1024)
+    size = Param.MemorySize("1GiB", "Capacity of the memory")
+    banks = Param.Int(8, "Number of banks", minimum=1, maximum=1024)
     access_time = Param.Latency("700ns", "Time for which a request occupies its bank")
 
     statistics = (
