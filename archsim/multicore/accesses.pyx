@@ -124,7 +124,8 @@ cdef class Accesses(Protocol):
         else:
             take_effect(self, thread, layout, locate(layout, thread.index, place).word, context_id)
             until[0] = later(now(self), self.atomic_latency) if locked else now(self)
-        if thread.op != Op.STORE and thread.op != Op.UPDATE:  # Where a nodelet's thread would be, for its copies.
+        # The thread's place follows where it would have migrated, since the place selects a replicated array's copy.
+        if thread.op != Op.STORE and thread.op != Op.UPDATE:
             thread.place = place
         return True
 
@@ -142,25 +143,25 @@ cdef class Accesses(Protocol):
     cdef int filled(self, const Miss* miss, uint32_t slot) except -1 nogil:
         """Completes the loads that waited for a line, and lets the core's stalled contexts try again."""
         cdef CoreCaches* core = self.cores + miss.demand.core
-        cdef Miss own = miss[0]
+        cdef Miss ended = miss[0]
         cdef OpenLoad load
         cdef Context* context
         cdef uint32_t context_id
-        if own.prefetch:
+        if ended.prefetch:
             core.usage[slot].prefetched = True
             core.prefetches.pfInFlight -= 1
             core.prefetches.pfResidentUnused += 1
-        core.usage[slot].touched |= own.demand.word
-        if own.loads.head and slot_of(&core.l1, own.demand.line) == NO_SLOT:
-            self.fill_l1(own.demand.core, own.demand.line, slot)
-        while own.loads.head:
-            load = (<OpenLoad*>self.loads.data)[own.loads.head]
-            give(self.loads, pop(self.loads, &own.loads))
+        core.usage[slot].touched |= ended.demand.word
+        if ended.loads.head and slot_of(&core.l1, ended.demand.line) == NO_SLOT:
+            self.fill_l1(ended.demand.core, ended.demand.line, slot)
+        while ended.loads.head:
+            load = (<OpenLoad*>self.loads.data)[ended.loads.head]
+            give(self.loads, pop(self.loads, &ended.loads))
             context = self.contexts + load.context
             context.open &= ~(1ULL << (context.issued - load.number))
             if context.latest[load.load] == load.number:
                 context.ready[load.load] = now(self)
-        cdef uint32_t first_context = own.demand.core * self.threads_per_core
+        cdef uint32_t first_context = ended.demand.core * self.threads_per_core
         for context_id in range(first_context, first_context + self.threads_per_core):
             if self.contexts[context_id].stalled:
                 self.retry_context(context_id)

@@ -41,10 +41,10 @@ cdef enum:
 
 # A core's scheduler.
 cdef struct Core:
-    Server issue      # Its issue slots.
+    Server issue      # The time that it spends issuing instructions.
     Fifo queue        # The threads that wait for one of its contexts.
     uint32_t running  # Its contexts in use.
-    uint32_t urgent  # A thread that was woken waits here, so one that runs gives way.
+    uint32_t urgent   # A thread that was woken waits here, so one that runs gives way.
 
 
 # The state of work stealing.
@@ -118,7 +118,7 @@ cdef inline int advance(Engine self, uint32_t context_id) except -1 nogil:
         shift(self.process.doings, RUNNING, AWAITING_MEMORY, now(self))
     elif thread.status == DONE:
         return after_operation(self, context_id, thread)
-    if thread.op <= Op.BARRIER and thread.status == WAITING:
+    if thread.op <= Op.BARRIER and thread.status == WAITING:  # The Ops up to BARRIER access a word.
         if not self.access(context_id, thread, &until):
             return wait_until(self, context_id, until)
         if until == now(self):

@@ -422,11 +422,16 @@ cdef int serve_burst(Engine self, const Packet* packet) except -1 nogil:
 
 
 cdef inline int submit(Engine self, RequestPacket request) except -1 nogil:
-    """Sends a request to its channel, or keeps it until the channel takes it."""
-    cdef uint32_t channel = 0
-    if not self.plain:
-        name_origin(self, &request)
-        channel = route(self, &request)
+    """Sends a request to the channel that holds its address."""
+    if self.plain:
+        return send_to_channel(self, 0, request)
+    name_origin(self, &request)
+    cdef uint32_t channel = route(self, &request)
+    return send_to_channel(self, channel, request)
+
+
+cdef inline int send_to_channel(Engine self, uint32_t channel, RequestPacket request) except -1 nogil:
+    """Offers a request to a channel, and keeps it until the channel's retry if it is refused."""
     cdef Packet packet = pack_request(request)
     return request_or_keep(self, FIRST_CHANNEL + channel, &packet, self.refused, self.backlogs + channel)
 

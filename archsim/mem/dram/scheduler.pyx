@@ -314,7 +314,7 @@ cdef inline int add_burst(
     """Queues a burst at its bank, and offers it for a column command or prepares its row, as it needs."""
     cdef uint32_t row = take(self.bursts)
     cdef Bank* bank = self.banks + bank_id
-    burst_at(self, row)[0] = Burst(0, request, start, last, self.plan.bursts, now(self))
+    burst_at(self, row)[0] = Burst(0, request, start, last, age=self.plan.bursts, arrived=now(self))
     push(self.bursts, bank.queue + direction, row)
     self.plan.bursts += 1
     self.plan.queued[direction] += 1
