@@ -9,7 +9,7 @@ _FIELD_OF_ALIAS = {"data": "account", "hold": "pc", "destination": "thread"}
 
 
 class _Fields(NamedTuple):
-    """A checkpoint saves a Packet as a list in this order."""
+    """The fields of a Packet, in the order in which a script may give them."""
 
     address: int
     size: int

@@ -5,7 +5,7 @@ import re
 from archsim.runtime.checkpoint.manifest import Arrays, Json
 
 _RECORD_FIELDS = {
-    "Packet": ("address", "size", "command", "tag", "data", "hold", "destination"),
+    "Packet": ("address", "size", "command", "tag", "account", "pc", "thread"),
     "Wire": ("port", "position"),
 }
 
