@@ -4,7 +4,7 @@
     archsim cluster.py --nodes 16 --bandwidth 25Gb/s --workload pipeline --schedule 1f1b --model vgg16
     archsim cluster.py --machine dgx-h100 --nodes 4 --workload collective --op allreduce --size 1GiB
 
-The machine and the workload bring their own flags: --help lists those of the ones that you name.
+The machine and the workload bring their own flags: --help lists the flags of the two that you name.
 """
 
 import archsim

@@ -6,17 +6,18 @@
     archsim replay.py threads.trace --machine emu-design --nodelets 16
     archsim replay.py job.graph --machine fat-tree --nodes 64 --taper 4
 
-With no trace, it generates traffic. --trace-out records the other two kinds; name one to see its flags here.
+With no trace, it generates traffic. The --trace-out of se.py records a program trace, and that of cluster.py
+a task graph. The flags depend on the kind of trace, so name the trace before --help.
 """
 
 import archsim
 from archsim.machines.channel import ChannelMachine
 from archsim.objects import GraphTrace, ProgramTrace, Root, TracePlayer
 
-of_cluster = archsim.ScriptParser.names_task_graph()
-if of_cluster or archsim.ScriptParser.names_program_trace():
-    parser = archsim.ScriptParser(__doc__, machine="star" if of_cluster else "emu-chick")
-    parser.add_object("workload", GraphTrace() if of_cluster else ProgramTrace(), positional="trace")
+is_task_graph = archsim.ScriptParser.names_task_graph()
+if is_task_graph or archsim.ScriptParser.names_program_trace():
+    parser = archsim.ScriptParser(__doc__, machine="star" if is_task_graph else "emu-chick")
+    parser.add_object("workload", GraphTrace() if is_task_graph else ProgramTrace(), positional="trace")
     options = parser.parse_args()
 
     # The machine of cluster.py or se.py, with recorded tasks or threads in place of a workload's.

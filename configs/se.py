@@ -4,7 +4,7 @@
     archsim se.py --machine emu-design --nodelets 16 --dataset train.svm --test test.svm --threads 256
     archsim se.py --workload my_kernel.py
 
-The machine and the workload bring their own flags: --help lists those of the ones that you name.
+The machine and the workload bring their own flags: --help lists the flags of the two that you name.
 """
 
 import archsim

@@ -1,1 +1,1 @@
-"""The archsim command, and the options that config scripts share."""
+"""The archsim command. This package only parses arguments and prints; commands.py lists what it can do."""

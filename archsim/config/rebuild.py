@@ -1,42 +1,116 @@
-"""Builds a tree again from its description in config.json."""
+"""Builds a tree of SimObjects again from its description in config.json.
+
+The classes may have changed since the record was written. Three rules make the tree the one that ran:
+
+1. A parameter in the record gets the recorded value, whatever its default is now. That includes None, where the
+   default has since become a number or a child object.
+2. A parameter that is not in the record was added later. It gets the value that the class lists for it in
+   `values_before_added`: the one with which the model behaves as it did without the parameter.
+3. If the class lists none, the parameter keeps the class's default, which may be a child object.
+
+No preset is read, so a value that a preset has gained never reaches an old run. Whoever adds a parameter whose
+default changes results, or changes the default of a parameter that some release lacked, must list it:
+
+    class Cache(SimObject):
+        prefetcher = Param.Object(Prefetcher)(StridePrefetcher(), "Predicts the next misses")
+        values_before_added = {"prefetcher": None}
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
+from archsim.config.describe import IDENTITY_KEYS, Entry, child_entries
 from archsim.config.ports import Connection
 from archsim.config.proxy import Proxy
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root
 from archsim.core.errors import ConfigError
 
-Entry = dict[str, Any]
-_ABOUT = ("type", "name", "path")
-_ABOUT_THE_FILE = ("format", "version", "run")
+__all__ = ["Entry", "rebuild"]
+
+_FILE_KEYS = ("format", "version", "run")  # They stand in the root's entry, and describe the file.
 
 
 def rebuild(tree: Entry, make: Callable[[Entry], SimObject], moved: Mapping[str, str]) -> Root:
-    """`make` returns a new object of an entry's class. `moved` says where the input files are now."""
+    """Returns the tree that a config.json describes.
+
+    `make` returns a new object of an entry's class. `moved` maps each input file's recorded path to its present one.
+    """
     root = Root()
-    pairs = list(_build(root, {key: value for key, value in tree.items() if key not in _ABOUT_THE_FILE}, make))
-    by_path = {member.path(): member for member, _ in pairs}
-    for member, settings in pairs:
-        for name, value in settings.items():
-            parameter = member._parameters.get(name)
-            if name in member._ports:
-                peers = value["peer"] if isinstance(value["peer"], list) else [value["peer"]]
-                member._connections[name] = [_connection(peer, by_path) for peer in peers]
-            elif parameter and parameter.type.holds and value is not None:
-                setattr(member, name, [by_path[path] for path in value] if parameter.vector else by_path[value])
-            else:
-                setattr(member, name, moved.get(value, value) if parameter and parameter.type.is_path else value)
-    for member, _ in pairs:
-        _inherit_again(member)
+    root_entry = {key: value for key, value in tree.items() if key not in _FILE_KEYS}
+    entries = dict(_make_descendants(root, root_entry, make))
+    by_path = {member.path(): member for member in entries}  # Ports and parameters refer to objects by their paths.
+    for member, entry in entries.items():
+        _set_unrecorded_parameters(member, entry)
+        _set_recorded_values(member, entry, by_path, moved)
+    for member in entries:
+        _restore_proxies(member)
     return root
 
 
-def _inherit_again(member: SimObject) -> None:
-    """config.json has resolved values. Where a proxy gives the same, it is put back, for -P to act through."""
+def _make_descendants(
+    member: SimObject, entry: Entry, make: Callable[[Entry], SimObject]
+) -> Iterator[tuple[SimObject, Entry]]:
+    """Gives an object the children that its entry lists. Yields it, and each object below it, with its entry."""
+    yield member, entry
+    for name, value in entry.items():
+        if entries := child_entries(value):
+            children = [make(child_entry) for child_entry in entries]
+            setattr(member, name, children if isinstance(value, list) else children[0])
+            for child, child_entry in zip(children, entries, strict=True):
+                yield from _make_descendants(child, child_entry, make)
+
+
+def _set_unrecorded_parameters(member: SimObject, entry: Entry) -> None:
+    """Gives each parameter that is newer than the record its value from `values_before_added`, if it has one."""
+    for cls in reversed(type(member).__mro__):  # A subclass adds to its bases' values, and overrides them.
+        for name, value in vars(cls).get("values_before_added", {}).items():
+            if name not in entry:
+                _set(member, name, value.clone() if isinstance(value, SimObject) else value)
+
+
+def _set_recorded_values(
+    member: SimObject, entry: Entry, by_path: Mapping[str, SimObject], moved: Mapping[str, str]
+) -> None:
+    """Sets the parameters and connects the ports that an entry lists."""
+    for name, value in entry.items():
+        if name in IDENTITY_KEYS or child_entries(value):
+            continue
+        parameter = member._parameters.get(name)
+        if name in member._ports:
+            peers = value["peer"] if isinstance(value["peer"], list) else [value["peer"]]
+            member._connections[name] = [_connection(peer, by_path) for peer in peers]
+        elif parameter is None or value is None:
+            _set(member, name, value)
+        elif parameter.type.holds:
+            _set(member, name, [by_path[path] for path in value] if parameter.vector else by_path[value])
+        elif parameter.type.is_path:
+            _set(
+                member, name, [moved.get(path, path) for path in value] if parameter.vector else moved.get(value, value)
+            )
+        else:
+            _set(member, name, value)
+
+
+def _set(member: SimObject, name: str, value: object) -> None:
+    """Sets a parameter as `setattr` does, but also to None where that is no longer its default."""
+    parameter = member._parameters.get(name)
+    if parameter and value is None:
+        replace(parameter, default=None).__set__(member, None)
+    else:
+        setattr(member, name, value)
+
+
+def _connection(peer: str, by_path: Mapping[str, SimObject]) -> Connection:
+    """Returns the connection to a port with a name such as 'system.network.endpoints[3]'."""
+    path, _, port = peer.rpartition(".")
+    name, _, index = port.rstrip("]").partition("[")
+    return Connection(getattr(by_path[path], name), int(index or 0))
+
+
+def _restore_proxies(member: SimObject) -> None:
+    """Puts back each default such as `Parent.clock` that gives the recorded value, so that -P can act through it."""
     for name, parameter in member._parameters.items():
         if isinstance(parameter.default, Proxy):
             recorded = member._values[name]
@@ -45,24 +119,3 @@ def _inherit_again(member: SimObject) -> None:
                 if getattr(member, name) == recorded:
                     continue
             member._values[name] = recorded
-
-
-def _build(member: SimObject, entry: Entry, make: Callable[[Entry], SimObject]) -> Iterator[tuple[SimObject, Entry]]:
-    """Makes the children. Yields each object with what is still to be set, once all exist."""
-    settings: Entry = {}
-    yield member, settings
-    for name, value in entry.items():
-        parts = value if isinstance(value, list) else [value]
-        if parts and all(isinstance(part, dict) and "path" in part for part in parts):
-            children = [make(part) for part in parts]
-            setattr(member, name, children if isinstance(value, list) else children[0])
-            for child, part in zip(children, parts, strict=True):
-                yield from _build(child, part, make)
-        elif name not in _ABOUT:
-            settings[name] = value
-
-
-def _connection(peer: str, by_path: Mapping[str, SimObject]) -> Connection:
-    path, _, port = peer.rpartition(".")
-    name, _, index = port.rstrip("]").partition("[")
-    return Connection(getattr(by_path[path], name), int(index or 0))

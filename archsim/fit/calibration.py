@@ -1,125 +1,117 @@
-"""Fits some of a machine's parameters to measurements, by least squares on the logarithms."""
+"""Compares a machine with a file of measurements, and writes a machine that is fitted to them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor
-from fractions import Fraction
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Sequence, Set
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import yaml
 
-from archsim.config.simobject import SimObject
-from archsim.core.errors import ArchsimError, ConfigError, InputError, UserError, suggestion
-from archsim.formats.measurements import UNITS, Measurement
+from archsim.core.arrays import Floats
+from archsim.core.errors import InputError, UserError
+from archsim.core.process_pool import process_pool
+from archsim.fit.bench import Bench, MachineSettings
+from archsim.fit.search import Search
+from archsim.formats.measurements import Measurement, read_measurements
+from archsim.io.guard import current_guard, guarding
+from archsim.io.staging import new_file
 from archsim.machines.catalog import MACHINES
-from archsim.session.blame import users_line
-from archsim.session.one_call import run
+from archsim.session.user_code import describe_exception
+from archsim.workloads.catalog import WORKLOADS
 
-STEP = 0.06  # Of a logarithm, for a derivative. A smaller one would drown in the races' noise.
-ANCHOR = 0.01  # Keeps a parameter that the measurements say little about near its start.
-BY_RATIO = ("spmv",)  # Which bytes it counts is a convention, so only its rows' ratios are compared.
+_ROLE = "the fitted machine"
 
 
-def _owner(machine: SimObject, path: str) -> tuple[SimObject, str]:
-    *parents, name = path.split(".")
-    for parent in parents:
-        machine = getattr(machine, parent)
-    if not isinstance(machine, SimObject) or name not in machine._parameters:
-        raise ConfigError(f"the machine has no parameter {path}{suggestion(name, getattr(machine, '_parameters', ()))}")
-    return machine, name
+class FitRequest(NamedTuple):
+    """What to fit, and where the fitted machine goes."""
+
+    output: Path
+    free_keys: Sequence[str]  # The parameters to fit, by their keys in a machine's file.
+    max_steps: int
+    on_step: Callable[[Floats], None]  # Gets the relative errors after each step of the search.
 
 
-def _simulate(job: tuple[str, Mapping[str, Any], Measurement]) -> float | str:
-    """In the measurement's unit, or else what is wrong with it."""
-    name, settings, point = job
-    machine, (statistic, scale) = MACHINES.load(name), UNITS[point.unit]
-    for column in {"machine", "params"} & set(point.flags):
-        return f"a row cannot set '{column}'; its columns are the flags of one machine and of its workload"
+class Comparison(NamedTuple):
+    """A machine's results beside the hardware's. The arrays have an element per measurement."""
+
+    measurements: Sequence[Measurement]
+    simulated: Floats
+    errors: Floats  # Relative to the measured value.
+    fitted: MachineSettings  # Empty without a fit.
+
+
+@guarding()
+def calibrate(source: str, machine: str, left_out: Set[str], fit: FitRequest | None) -> Comparison:
+    """Compares a machine with the measurements in the file `source`, after fitting it to them if that is requested.
+
+    The rows of the workloads in `left_out` are compared, but take no part in the fit.
+    """
+    measurements = read_measurements(source)
+    MACHINES.load(machine)  # To report a mistake in it before any row runs.
+    if not left_out < {measurement.workload for measurement in measurements}:
+        raise InputError(source, None, "--leave-out must name some of its workloads, and not all")
+    if fit:
+        _prepare_for_fit(fit.output)
+    _check_workloads(source, measurements)
+    with process_pool() as pool:
+        fitted: MachineSettings = {}
+        if fit:
+            used = [measurement for measurement in measurements if measurement.workload not in left_out]
+            search = Search(Bench(machine, source, used, pool), fit.free_keys)
+            fitted = search.solve(fit.max_steps, fit.on_step)
+            _write_machine(fit.output, machine, fitted)
+        bench = Bench(machine, source, measurements, pool)
+        simulated = bench.simulate(fitted)[0]
+    return Comparison(measurements, simulated, bench.ratios(simulated) - 1, fitted)
+
+
+def _prepare_for_fit(output: Path) -> None:
+    """Claims the output file, and checks that scipy is there, before any time is spent."""
+    if output.exists() or not output.parent.is_dir():
+        raise UserError(f"{output} must be a new file, in a folder that exists")
+    current_guard().claim(output, _ROLE)
+    if not find_spec("scipy"):
+        raise UserError('fitting needs scipy; in the clone, run pip install ".[fit]"')
+
+
+def _check_workloads(source: str, measurements: Sequence[Measurement]) -> None:
+    """Loads each workload once, to report an unknown or broken one and to announce the Python files that will run."""
+    first_lines: dict[str, int] = {}
+    for measurement in measurements:
+        first_lines.setdefault(measurement.workload, measurement.line)
+    for workload, line in first_lines.items():
+        try:
+            WORKLOADS.load(workload, named_by=source)
+        except UserError as error:
+            raise InputError(source, line, str(error)) from None
+        except Exception as error:
+            raise UserError(describe_exception(error)) from None
+
+
+def _write_machine(path: Path, base: str, settings: MachineSettings) -> None:
+    """Writes a machine's YAML file, which is `base` with the settings applied."""
+    if base not in MACHINES.names():
+        base = os.path.relpath(base, path.parent)
+    document = {"version": 1, "base": base, **_nested(settings)}
     try:
-        for path, value in settings.items():
-            setattr(*_owner(machine, path), value)
-        flags: dict[str, Any] = point.flags
-        found = run(machine, point.workload, **flags).get(f"system.workload.{statistic}", 0)
+        with new_file(path, _ROLE) as staged:
+            staged.write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
     except UserError as error:
-        return str(error)
-    except Exception as error:
-        if isinstance(error, (ArchsimError, MemoryError)) or not (where := users_line(error, innermost=True)):
-            raise
-        return f"{where}{type(error).__name__}: {error}"
-    return found / scale if found > 0 else f"that workload gives nothing in {point.unit}"
+        raise UserError(f"{error}; the fit was {dict(settings)}") from None
 
 
-class Bench(NamedTuple):
-    """`machine` is a name or a file, and `source` is where the points are from."""
-
-    machine: str
-    source: str
-    points: Sequence[Measurement]
-    pool: Executor
-
-    def simulate(self, *settings: Mapping[str, Any]) -> NDArray[Any]:
-        """A row for each of the settings."""
-        jobs = [(self.machine, each, point) for each in settings for point in self.points]
-        futures = [self.pool.submit(_simulate, job) for job in jobs]
-        found = []
-        for (_, _, point), future in zip(jobs, futures, strict=True):
-            value = future.result()
-            if isinstance(value, str):
-                raise InputError(self.source, point.line, value)
-            found.append(value)
-        return np.reshape(found, (len(settings), -1))
-
-    def ratios(self, simulated: NDArray[Any]) -> NDArray[Any]:
-        """Simulated over measured. Where only ratios count, the first such row is 1."""
-        ratios: NDArray[Any] = simulated / [point.value for point in self.points]
-        for workload in BY_RATIO:
-            own = [n for n, point in enumerate(self.points) if point.workload == workload]
-            ratios[..., own] /= ratios[..., own[:1]]
-        return ratios
-
-
-class Fit:
-    def __init__(self, bench: Bench, paths: Sequence[str]) -> None:
-        self._bench, self._paths, machine = bench, paths, MACHINES.load(bench.machine)
-        self._owners = [_owner(machine, path) for path in paths]
-        self._starts = [getattr(*each) for each in self._owners]
-        for path, start in zip(paths, self._starts, strict=True):
-            if type(start) not in (int, float, Fraction) or start <= 0:
-                raise ConfigError(f"{path} is {start}; to be fitted, it must start as a number above 0")
-
-    def settings(self, logs: NDArray[Any]) -> dict[str, Any]:
-        """As a machine's file has them."""
-        shown = (o._parameters[name].show(v) for (o, name), v in zip(self._owners, self._values(logs), strict=True))
-        return dict(zip(self._paths, shown, strict=True))
-
-    def solve(self, evaluations: int, report: Callable[[NDArray[Any]], None]) -> dict[str, Any]:
-        from scipy.optimize import least_squares
-
-        def residuals(logs: NDArray[Any]) -> NDArray[Any]:
-            self._last: NDArray[Any] = self._residuals(logs)[0]
-            report(np.expm1(self._last[: -len(logs)]))
-            return np.array(self._last)
-
-        start = np.zeros(len(self._paths))
-        limits = {"bounds": (-4, 4), "max_nfev": evaluations, "ftol": 0.01}
-        return self.settings(least_squares(residuals, start, self._derivatives, **limits).x)
-
-    def _values(self, logs: NDArray[Any]) -> list[Any]:
-        scaled = zip(self._starts, np.exp(logs) * [float(start) for start in self._starts], strict=True)
-        return [max(1, round(x)) if isinstance(start, int) else type(start)(f"{x:.3g}") for start, x in scaled]
-
-    def _residuals(self, *trials: NDArray[Any]) -> NDArray[Any]:
-        errors = np.log(self._bench.ratios(self._bench.simulate(*map(self.settings, trials))))
-        both: NDArray[Any] = np.hstack([errors, ANCHOR * np.array(trials)])
-        return both
-
-    def _derivatives(self, logs: NDArray[Any]) -> NDArray[Any]:
-        """A whole number moves by at least 1."""
-        values = self._values(logs)
-        steps = np.array([max(STEP, np.log1p(1.01 / v)) if isinstance(v, int) else STEP for v in values])
-        trials = logs + np.diag(steps)
-        moved = [np.log(float(self._values(trial)[n] / values[n])) for n, trial in enumerate(trials)]
-        slopes: NDArray[Any] = (self._residuals(*trials) - self._last).T / np.maximum(moved, STEP / 2)
-        return slopes
+def _nested(settings: MachineSettings) -> dict[str, object]:
+    """Returns {'a': {'b': 1, 'c': 2}} for {'a.b': 1, 'a.c': 2}."""
+    nested: dict[str, object] = {}
+    for key, value in settings.items():
+        name, dot, _ = key.partition(".")
+        if dot:
+            prefix = f"{name}."
+            inner = {other.removeprefix(prefix): each for other, each in settings.items() if other.startswith(prefix)}
+            nested[name] = _nested(inner)
+        else:
+            nested[name] = value
+    return nested

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from archsim.config.param import Param
 from archsim.config.system import Root
-from archsim.session.extras import TIMELINE_SPANS, Settings
+from archsim.io.notices import notify
 from archsim.session.flags import add_flag
-from archsim.session.parser import Parser, path_argument
+from archsim.session.parser import END_OF_FLAGS, Parser, path_argument
+from archsim.session.script_source import OwnArguments, own_arguments
+from archsim.session.settings import DEFAULT_TIMELINE_SPANS, Settings
+
+_MAX_TIMELINE_SPANS = 10**7
+_MISSPELLING_SIMILARITY = 0.85  # By difflib's measure, in which --max-tik and --max-tick have 0.95.
 
 
 class CommonParser(Parser):
-    """A parser of a script's arguments."""
+    """A parser of a script's arguments, which can add the flags that every script takes."""
 
     def __init__(self, script: str, description: str | None = None, add_help: bool = True) -> None:
         usage = "archsim %(prog)s [options]"
         super().__init__(prog=Path(script).name, description=description, usage=usage, add_help=add_help)
 
     def add_common_flags(self) -> None:
+        """Adds a flag for each field of `Settings`."""
         add_flag(self, Root.seed, "seed", Root.seed.default)
         self.add_argument(
             "-P",
@@ -38,15 +43,21 @@ class CommonParser(Parser):
             "--checkpoint-dir",
             metavar="DIR",
             type=path_argument,
-            help="Where to (default: OUTDIR/checkpoint). Without --checkpoint-at, write one where the run stops",
+            help="Folder for the checkpoint (default: OUTDIR/checkpoint). "
+            "Without --checkpoint-at, the checkpoint is written where the run stops",
         )
         self.add_argument(
-            "--restore", metavar="DIR", type=path_argument, help="Go on from a checkpoint. Only timing may differ"
+            "--restore",
+            metavar="DIR",
+            type=path_argument,
+            help="Go on from a checkpoint. Only timing parameters may differ from those of its run",
         )
-        self.add_argument("--timeline", metavar="FILE", type=path_argument, help="Write a trace that Perfetto opens")
-        self.add_argument("--timeline-start", metavar="T", help="Begin it at T")
-        spans = Param.Int(TIMELINE_SPANS, "End it after this many spans", minimum=1, maximum=10**7)
-        add_flag(self, replace(spans, name="timeline_spans"), "timeline_spans", TIMELINE_SPANS)
+        self.add_argument("--timeline", metavar="FILE", type=path_argument, help="Write a timeline that Perfetto opens")
+        self.add_argument("--timeline-start", metavar="T", help="Begin the timeline at T")
+        spans = Param.Int(
+            DEFAULT_TIMELINE_SPANS, "End the timeline after this many spans", minimum=1, maximum=_MAX_TIMELINE_SPANS
+        )
+        add_flag(self, replace(spans, name="timeline_spans"), "timeline_spans", DEFAULT_TIMELINE_SPANS)
 
     def explain_stray(self, word: str) -> str:
         if word.partition("=")[0] in ("-d", "--outdir", "-q", "--quiet") or word.startswith("--debug-"):
@@ -63,6 +74,7 @@ class CommandLine:
 
     @property
     def is_record(self) -> bool:
+        """Whether the script is a run's config.json."""
         return self.script.suffix.lower() == ".json"
 
     def settings(self) -> Settings:
@@ -73,25 +85,37 @@ class CommandLine:
         """
         if not self.arguments:
             return Settings()
-        from archsim.session.script_source import OwnArguments, own_arguments
-
-        own = OwnArguments(False, set()) if self.is_record else own_arguments(self.script)
-        parser = CommonParser(str(self.script), add_help=not own.reads_them)
+        own = OwnArguments() if self.is_record else own_arguments(self.script)
+        parser = CommonParser(str(self.script), add_help=not own.are_read)
         parser.add_common_flags()
-        if not own.reads_them:
-            return settings_of(parser.parse_all(self.arguments))
-        others = [word for word in self.arguments if word.partition("=")[0] not in own.flags]
-        return settings_of(parser.parse_known_args(others)[0])
+        if not own.are_read:
+            return Settings.from_options(parser.parse_all(self.arguments))
+        not_the_scripts = [word for word in self.arguments if word.partition("=")[0] not in own.flags]
+        options, unknown = parser.parse_known_args(not_the_scripts)
+        _warn_of_unclaimed_flags(unknown, own, parser)
+        return Settings.from_options(options)
 
     def settings_over(self, parsed: Settings, parsed_arguments: Sequence[str]) -> Settings:
-        """Returns the common flags for a script that has given a ScriptParser a list of its own making."""
+        """Returns the common flags for a script that has given a ScriptParser a list of its own making.
+
+        `parsed` is what the parser found in that list. What the user typed overrides it.
+        """
         if set(self.arguments) <= set(parsed_arguments):
             return parsed
-        typed = self.settings()
-        given = {name: value for name, value in typed._asdict().items() if value is not None}
-        given["param"] = [*parsed.param, *typed.param]
-        return parsed._replace(**given)
+        return parsed.overridden_by(self.settings())
 
 
-def settings_of(options: argparse.Namespace) -> Settings:
-    return Settings(**{name: value for name, value in vars(options).items() if name in Settings._fields})
+def _warn_of_unclaimed_flags(unknown: Sequence[str], own: OwnArguments, parser: CommonParser) -> None:
+    """Warns of each flag that looks like a misspelt common flag, or that the script's own parser does not define.
+
+    This is no error, since a script's source need not show every flag that the script takes.
+    """
+    for word in unknown:
+        if word == END_OF_FLAGS:
+            break
+        flag = word.partition("=")[0]
+        if not flag.startswith("--") or own.defines(flag):
+            continue
+        hint = parser.suggest_flag(flag, _MISSPELLING_SIMILARITY)
+        if hint or own.flags_are_complete:
+            notify(f"warning: neither archsim nor {parser.prog} defines {flag}, so it may have no effect{hint}")

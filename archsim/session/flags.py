@@ -3,30 +3,50 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TypeVar
 
 from archsim.config import units
 from archsim.config.parameter import REQUIRED, Parameter
 from archsim.core.errors import excerpt
 from archsim.session.parser import path_argument
 
+T = TypeVar("T")
 
-def add_flag(group: argparse._ActionsContainer, parameter: Parameter[Any], key: str, default: Any) -> None:
-    def parse(text: str) -> Any:
+
+def add_flag(group: argparse._ActionsContainer, parameter: Parameter[T], dest: str, default: object) -> None:
+    """Adds a parameter's flag to a parser or a group: --cache-size for `cache_size`, and a switch for a Bool.
+
+    The options have the attribute `dest` only if the flag is given. `default` only appears in the help.
+    """
+
+    def parse(text: str) -> object:
         try:
             return parameter.parse(path_argument(text) if parameter.type.is_path else text)
         except ValueError as error:
             raise argparse.ArgumentTypeError(f"{excerpt(text)}: {error}") from None
 
-    note = "" if default is None else " (required)" if default is REQUIRED else f" (default: {parameter.show(default)})"
-    switch = parameter.type.parse is units.parse_bool and not parameter.vector
-    options: dict[str, Any] = (
-        {"action": argparse.BooleanOptionalAction} if switch else {"type": parse, "metavar": parameter.type.metavar}
-    )
-    flag = f"--{parameter.name.replace('_', '-')}"
-    group.add_argument(flag, dest=key, default=argparse.SUPPRESS, help=literal(parameter.description + note), **options)
+    flag = flag_for(parameter.name)
+    text = escape_help(parameter.description + _note_on_default(parameter, default))
+    if parameter.type.parse is units.parse_bool and not parameter.vector:
+        group.add_argument(flag, dest=dest, default=argparse.SUPPRESS, help=text, action=argparse.BooleanOptionalAction)
+    else:
+        metavar = parameter.type.metavar
+        group.add_argument(flag, dest=dest, default=argparse.SUPPRESS, help=text, type=parse, metavar=metavar)
 
 
-def literal(text: str) -> str:
+def flag_for(parameter_name: str) -> str:
+    """Returns '--cache-size' for 'cache_size'."""
+    return f"--{parameter_name.replace('_', '-')}"
+
+
+def escape_help(text: str) -> str:
     """Returns a help text that argparse will not take for a format."""
     return text.replace("%", "%%")
+
+
+def _note_on_default(parameter: Parameter[T], default: object) -> str:
+    if default is None:
+        return ""
+    if default is REQUIRED:
+        return " (required)"
+    return f" (default: {parameter.show(default)})"

@@ -1,12 +1,12 @@
-"""`archsim.run`: a machine and a workload, from names to statistics, with no files."""
+"""`archsim.run`: runs a workload on a machine and returns the statistics, without a script or an output folder."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from archsim.config.overrides import set_parameter
+from archsim.config.simobject import SimObject
 from archsim.config.system import Root, Workload
 from archsim.core.errors import ConfigError, suggestion
 from archsim.core.simulation import ExitCause, Simulation
@@ -15,7 +15,7 @@ from archsim.machines.catalog import MACHINES, machine_for
 from archsim.machines.footprint import require_room_for_caches
 from archsim.machines.machine import Machine
 from archsim.runtime.instance import Instance
-from archsim.session.extras import parse_tick
+from archsim.session.settings import parse_tick
 from archsim.stats.recorder import Values
 from archsim.workloads.catalog import WORKLOADS
 
@@ -27,33 +27,45 @@ def run(
     *,
     seed: int = 0,
     max_tick: int | str | None = None,
-    params: Mapping[str, Any] | None = None,
-    **flags: Any,
+    params: Mapping[str, object] | None = None,
+    **flags: object,
 ) -> Values:
-    """Returns every statistic by name. `flags` are the machine's and the workload's, and `params` are -P's."""
-    recipe = machine.clone() if isinstance(machine, Machine) else MACHINES.load(str(machine))
-    work = workload.clone() if isinstance(workload, Workload) else WORKLOADS.load(str(workload))
-    recipe = machine_for(recipe, work)
+    """Runs a workload on a machine, and returns every statistic by name.
+
+        archsim.run("emu-design", "stream", nodelets=16, threads=256, params={"system.clock": "300MHz"})
+
+    The machine and the workload are each a name, a file or an object, which is left unchanged. `flags` are the
+    parameters of either. `params` sets any parameter of the built system by its path, as -P does.
+    """
+    machine = machine.clone() if isinstance(machine, Machine) else MACHINES.load(str(machine))
+    workload = workload.clone() if isinstance(workload, Workload) else WORKLOADS.load(str(workload))
+    machine = machine_for(machine, workload)
     for name, value in flags.items():
-        members = [*recipe.flag_owners(), *work.flag_owners()]
-        owners = [member for member in members if name in member._parameters]
-        if len(owners) > 1:
-            raise ConfigError(f"both the machine and the workload have '{name}'; set it through params")
-        if not owners:
-            hint = suggestion(name, (known for member in members for known in member._parameters))
-            raise ConfigError(f"neither the machine nor the workload has the parameter '{name}'{hint}")
-        setattr(owners[0], name, value)
-    callers_root = Root.newest
+        owner = _owner_of_flag(name, [*machine.flag_owners(), *workload.flag_owners()])
+        setattr(owner, name, value)
+    callers_root = Root.newest  # It must stay the one that the caller's `instantiate()` takes.
     try:
-        root = Root(system=recipe.build(), seed=seed)
+        root = Root(system=machine.build(), seed=seed)
     finally:
         Root.newest = callers_root
-    root.system.workload = work
+    root.system.workload = workload
     for path, value in (params or {}).items():
         set_parameter(root, path, value)
     limit = parse_tick("max_tick", None if max_tick is None else str(max_tick), root)
     require_room_for_caches(root)
     instance = Instance(root)
-    if Simulation.simulate(instance, limit).cause is ExitCause.INTERRUPT:  # No script's session is involved.
+    event = Simulation.simulate(instance, limit)  # `instance.simulate` would involve the calling script's session.
+    if event.cause is ExitCause.INTERRUPT:
         raise KeyboardInterrupt
     return instance.recorder.snapshot().values()
+
+
+def _owner_of_flag(name: str, candidates: Sequence[SimObject]) -> SimObject:
+    """Returns the one object that has a parameter of this name."""
+    owners = [member for member in candidates if name in member._parameters]
+    if len(owners) > 1:
+        raise ConfigError(f"both the machine and the workload have '{name}'; set it through params")
+    if not owners:
+        hint = suggestion(name, (known for member in candidates for known in member._parameters))
+        raise ConfigError(f"neither the machine nor the workload has the parameter '{name}'{hint}")
+    return owners[0]

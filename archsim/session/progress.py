@@ -1,4 +1,4 @@
-"""Progress on standard error: the workload's milestones, and a bar on a terminal or a line now and then."""
+"""Shows a simulation's progress on standard error."""
 
 from __future__ import annotations
 
@@ -19,35 +19,40 @@ SECONDS_BETWEEN_LINES = 10.0
 
 
 class Progress:
+    """Prints the workloads' milestones, with a bar on a terminal, or else with a line every ten seconds."""
+
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
+        self._on_terminal = sys.stderr.isatty()
         self._bar: rich.progress.Progress | None = None
+        self._shown_at = time.monotonic()
 
     def follow(self, instance: Instance) -> None:
-        instance.on_poll = partial(
-            self._poll, instance, {workload: len(workload.log(0)) for workload in instance.workloads}
-        )
+        """Shows this simulation's progress from now on. Milestones from before a restore are not printed again."""
+        milestones_seen = {workload: len(workload.log(0)) for workload in instance.workloads}
+        instance.on_poll = partial(self._update, instance, milestones_seen)
         self._shown_at = time.monotonic()
 
     def close(self) -> None:
+        """Removes the bar. It comes back if a simulation goes on."""
         if self._bar:
             self._bar.stop()
             self._bar = None
 
-    def _poll(self, instance: Instance, logged: dict[Workload, int]) -> None:
-        for workload, count in logged.items():
+    def _update(self, instance: Instance, milestones_seen: dict[Workload, int]) -> None:
+        for workload, count in milestones_seen.items():
             for line in workload.log(count):
-                logged[workload] += 1
+                milestones_seen[workload] += 1
                 self._print(line)
-        if time.monotonic() - self._shown_at < (SECONDS_BETWEEN_REDRAWS if self._terminal else SECONDS_BETWEEN_LINES):
+        interval = SECONDS_BETWEEN_REDRAWS if self._on_terminal else SECONDS_BETWEEN_LINES
+        if time.monotonic() - self._shown_at < interval:
             return
-        shares = [workload.progress() for workload in logged]
-        share = min((s for s in shares if s is not None), default=None)
+        shares = [workload.progress() for workload in instance.workloads]
+        share_done = min((share for share in shares if share is not None), default=None)
         simulated = f"{brief_seconds(float(instance.now * instance.tick))} simulated"
-        if self._terminal:
-            self._draw(share, simulated)
+        if self._on_terminal:
+            self._draw_bar(share_done, simulated)
         else:
-            self._print(simulated if share is None else f"{share:.0%} done, {simulated}")
+            self._print(simulated if share_done is None else f"{share_done:.0%} done, {simulated}")
 
     def _print(self, line: str) -> None:
         if self._bar:
@@ -56,7 +61,7 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
         self._shown_at = time.monotonic()
 
-    def _draw(self, share: float | None, simulated: str) -> None:
+    def _draw_bar(self, share_done: float | None, label: str) -> None:
         if self._bar is None:
             import rich.console
             import rich.progress
@@ -65,7 +70,7 @@ class Progress:
             self._bar = rich.progress.Progress(
                 console=console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
             )
-            self._task = self._bar.add_task(simulated, total=None if share is None else 1.0)
+            self._task = self._bar.add_task(label, total=None if share_done is None else 1.0)
             self._bar.start()
-        self._bar.update(self._task, completed=share, description=simulated, refresh=True)
+        self._bar.update(self._task, completed=share_done, description=label, refresh=True)
         self._shown_at = time.monotonic()

@@ -2,7 +2,10 @@
 
 import sys
 import types
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from archsim.config.system import Root
 from archsim.core.current import make_current
@@ -11,56 +14,45 @@ from archsim.io.guard import RESULT, current_guard, guarding
 from archsim.io.outdir import Outdir
 from archsim.io.reading import compile_python, is_file
 from archsim.runtime.instance import observed_by
-from archsim.session.blame import SHIPPED, users_line
 from archsim.session.command_line import CommandLine
-from archsim.session.extras import Debugging
-from archsim.session.parser import COMMANDS
 from archsim.session.rerun import Record
 from archsim.session.session import Session
+from archsim.session.settings import Debugging
+from archsim.session.user_code import SHIPPED_SCRIPTS, describe_exception, users_line
+
+
+class ScriptOutcome(NamedTuple):
+    """How a script ended."""
+
+    status: int  # What it passed to `sys.exit`, or else 0.
+    interrupted: bool  # By Ctrl-C, after a simulation had started.
+    summary: str  # Of all its simulations, ready to print.
 
 
 def run_script(
-    name: str, arguments: list[str], outdir: str, quiet: bool, debugging: Debugging, in_sweep: bool = False
-) -> int:
-    """Returns the exit status. The script may be a run's config.json."""
-    command_line = CommandLine(find_script(name), arguments)
-    with guarding(), Outdir(Path(outdir)) as results:
+    command_line: CommandLine, outdir: Path, quiet: bool, debugging: Debugging | None = None, in_sweep: bool = False
+) -> ScriptOutcome:
+    """Runs a script, or repeats the run that a config.json records, and writes the results into `outdir`."""
+    with guarding(), Outdir(outdir) as results:
         session = Session(results, command_line, quiet, debugging, in_sweep)
-        try:
+        with closing(session), _errors_with_the_users_line():
             status = run_in_session(session)
+            # That status means a mistake, as from the script's own argparse, and a mistake leaves the old results.
             summary = "" if status == UserError.exit_status else session.commit()
-        except (ArchsimError, BrokenPipeError) as error:
-            if not isinstance(error, ConfigError):
-                raise
-            raise UserError(f"{users_line(error, innermost=False)}{error}") from None
-        except Exception as error:
-            if not (where := users_line(error, innermost=True)):
-                raise  # Our own fault, for which the traceback is the best report.
-            raise UserError(f"{where}{type(error).__name__}: {error}") from None
-        finally:
-            session.close()
-    if summary and not quiet:
-        print(summary)
-    return 130 if session.interrupted else status
+    return ScriptOutcome(status, session.interrupted, summary)
 
 
 def run_in_session(session: Session) -> int:
-    """Runs the session's script as Python would, or repeats the run that its config.json records."""
+    """Runs the session's script as Python would, or repeats the run that it records. Returns the exit status."""
     script = session.command_line.script
     record = Record(script) if session.command_line.is_record else None
     current_guard().note_input(script, RESULT if record else None)  # A run may be repeated in its own folder.
-    module = types.ModuleType("__main__")
-    module.__file__ = str(script)
-    before = sys.argv, list(sys.path), sys.modules["__main__"]
-    sys.argv = [str(script), *session.command_line.arguments]
-    sys.modules["__main__"] = module
-    sys.path.insert(0, str(script.parent.absolute()))
     Root.newest = None
     make_current(None)
     try:
-        with observed_by(session):
+        with _as_main_module(session.command_line) as module, observed_by(session):
             if record:
-                record.replay()
+                record.repeat(session)
             else:
                 exec(compile_python(script), vars(module))
         if Root.newest and not session.started_count:
@@ -73,17 +65,54 @@ def run_in_session(session: Session) -> int:
         if not session.started_count:
             raise
         session.interrupted = True
-    finally:
-        sys.argv, sys.path[:], sys.modules["__main__"] = before
     return 0
 
 
-def find_script(name: str) -> Path:
+def find_script(name: str, commands: Collection[str] = ()) -> Path:
+    """Returns the file of that name, or else the script of that name that comes with archsim.
+
+    `commands` are the other words that the user may have meant, for the message.
+    """
     if is_file(name):
         return Path(name)
-    shipped = {str(path.relative_to(SHIPPED)): path for path in SHIPPED.rglob("[!_]*.py")}
-    if name in COMMANDS:
+    if name in commands:
         raise UserError(f"'{name}' is a command, so it comes first: archsim {name} ...")
-    if name.removeprefix("configs/") not in shipped:
-        raise UserError(f"there is no script or command '{name}'{suggestion(name, [*shipped, *COMMANDS])}")
-    return shipped[name.removeprefix("configs/")]
+    shipped = {str(path.relative_to(SHIPPED_SCRIPTS)): path for path in SHIPPED_SCRIPTS.rglob("[!_]*.py")}
+    if script := shipped.get(name.removeprefix("configs/")):
+        return script
+    sought = "script or command" if commands else "script"
+    raise UserError(f"there is no {sought} '{name}'{suggestion(name, [*shipped, *commands])}")
+
+
+@contextmanager
+def _as_main_module(command_line: CommandLine) -> Iterator[types.ModuleType]:
+    """Yields a new `__main__`, while `sys.argv` and `sys.path` are as Python would set them for the script."""
+    module = types.ModuleType("__main__")
+    module.__file__ = str(command_line.script)
+    outer_argv = sys.argv
+    outer_path = list(sys.path)
+    outer_main = sys.modules["__main__"]
+    sys.argv = [str(command_line.script), *command_line.arguments]
+    sys.path.insert(0, str(command_line.script.parent.absolute()))
+    sys.modules["__main__"] = module
+    try:
+        yield module
+    finally:
+        sys.argv = outer_argv
+        sys.path[:] = outer_path
+        sys.modules["__main__"] = outer_main
+
+
+@contextmanager
+def _errors_with_the_users_line() -> Iterator[None]:
+    """Turns an error that the user's Python has caused into a UserError that starts with the file and the line."""
+    try:
+        yield
+    except ConfigError as error:
+        raise UserError(f"{users_line(error, innermost=False)}{error}") from None
+    except (ArchsimError, BrokenPipeError):
+        raise
+    except Exception as error:
+        if not users_line(error, innermost=True):
+            raise  # The fault is archsim's, and the traceback is the best report of it.
+        raise UserError(describe_exception(error)) from None

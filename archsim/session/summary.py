@@ -1,6 +1,7 @@
 """The few lines that a run prints at its end."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -8,71 +9,86 @@ from typing import NamedTuple
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.simulation import ExitCause
 from archsim.runtime.instance import Instance
+from archsim.session.table import Row, format_table
 from archsim.stats.recorder import Dump
 
 SATURATED = 0.7  # From this utilisation on, a resource is called the bottleneck.
+MAX_CONTEXT_BYTES = 200  # The most that a real machine's migrating thread carries.
+_NEGLIGIBLE_PARTS = 200  # A breakdown leaves out a share of one in this many, or less.
 
 
 class Load(NamedTuple):
-    """How busy one kind of resource was."""
+    """The utilisation of one kind of resource, such as the memory channels."""
 
     resource: str
-    mean: float
-    peak: float
+    mean: float  # Over all resources of the kind.
+    peak: float  # Of the busiest one.
     busiest: str  # The statistic that holds the peak.
-    follows: bool
+    follows: bool  # True if it fills whenever another resource is the bottleneck, as thread slots do.
 
 
 class Summary(NamedTuple):
-    """What the run found. It holds nothing of the host, so the same run gives the same one."""
+    """What a run found. It holds nothing about the host, so the same run always gives the same summary."""
 
-    rows: list[tuple[str, str]]
+    rows: list[Row]
     loads: list[Load]
     workloads: list[str]  # Their paths.
 
-    def stored(self) -> str:
-        """As summary.json, from which the report says what the run said."""
-        document = {"format": "archsim-summary", "version": 1, "workloads": self.workloads, "rows": self.rows}
-        return json.dumps({**document, "loads": [load._asdict() for load in self.loads]}, indent=1) + "\n"
+    def as_json(self) -> str:
+        """Returns the text of summary.json, which `archsim report` reads."""
+        document = {
+            "format": "archsim-summary",
+            "version": 1,
+            "workloads": self.workloads,
+            "rows": self.rows,
+            "loads": [load._asdict() for load in self.loads],
+        }
+        return json.dumps(document, indent=1) + "\n"
 
 
 def summarize(instance: Instance) -> Summary:
+    """Returns the summary of a simulation's last dump of statistics."""
     dump = instance.recorder.dumps[-1]
     values = dump.values()
-    rows = [("simulated time", _time(instance, values))]
+    rows = [("simulated time", _simulated_time(instance, values))]
     for workload in instance.workloads:
+        system = workload.path().rpartition(".")[0]
         rows += workload.summary(values)
-        rows += _traffic(values, workload.path().rpartition(".")[0])
-        rows += _shares(values, f"{workload.path()}.lineMigrations::", "from lines", 3)
-        rows += _shares(values, f"{workload.path()}.threadTime::", "threads' time", 5)
+        rows += _memory_rows(values, system)
+        rows += _cache_rows(values, system)
+        rows += _context_warning(values, system)
+        rows += _breakdown(values, f"{workload.path()}.lineMigrations", "from lines", most=3)
+        rows += _breakdown(values, f"{workload.path()}.threadTime", "threads' time", most=5)
     if loads := _loads(dump):
-        shares = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
-        own = next(filter(None, (workload.own_limit(values) for workload in instance.workloads)), None)
-        rows += [("mean (peak) use", ", ".join(shares)), ("bottleneck", bottleneck(loads, own))]
+        own_limits = (workload.own_limit(values) for workload in instance.workloads)
+        workloads_limit = next((limit for limit in own_limits if limit), None)
+        uses = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
+        rows.append(("mean (peak) use", ", ".join(uses)))
+        rows.append(("bottleneck", _bottleneck(loads, workloads_limit)))
     rows += [("warning", text) for text in instance.warnings]
     rows += [("restore", note) for note in instance.notes]
     return Summary(rows, loads, [workload.path() for workload in instance.workloads])
 
 
-def printed(summary: Summary, instance: Instance, folder: Path, notes: list[tuple[str, str]]) -> str:
+def format_summary(summary: Summary, instance: Instance, folder: Path, file_rows: list[Row]) -> str:
+    """Returns the summary as it is printed, followed by the host's time and the names of the files written."""
     host_time = brief_seconds(instance.recorder.dumps[-1].values()["hostSeconds"])
-    return table([*summary.rows, ("host time", host_time), ("results", str(folder)), *notes])
+    return format_table([*summary.rows, ("host time", host_time), ("results", str(folder)), *file_rows])
 
 
-def table(rows: list[tuple[str, str]]) -> str:
-    width = max(len(label) for label, _ in rows)
-    return "\n".join(f"{label:<{width}}  {_printable(text)}" for label, text in rows)
-
-
-def bottleneck(loads: list[Load], own: str | None = None) -> str:
+def _bottleneck(loads: list[Load], workloads_limit: str | None) -> str:
+    """Names the busiest saturated resource, or else the limit that the workload set itself, or else latency."""
     saturated = [load for load in loads if load.peak >= SATURATED]
-    if not saturated:
-        return own or f"latency: nothing was {SATURATED:.0%} busy, so threads mostly waited for their own operations"
-    worst = max(saturated, key=lambda load: (not load.follows, load.peak))
-    return f"{worst.resource}, up to {worst.peak:.0%} busy ({worst.busiest})"
+    if saturated:
+        causes = [load for load in saturated if not load.follows] or saturated
+        worst = max(causes, key=lambda load: load.peak)
+        return f"{worst.resource}, up to {worst.peak:.0%} busy ({worst.busiest})"
+    latency = f"latency: nothing was {SATURATED:.0%} busy, so threads mostly waited for their own operations"
+    return workloads_limit or latency
 
 
-def _time(instance: Instance, values: Mapping[str, float]) -> str:
+def _simulated_time(instance: Instance, values: Mapping[str, float]) -> str:
+    """Returns the time that the statistics cover, with a note if that is not the whole of the workload."""
     text = brief_seconds(values["simSeconds"])
     if values["simTicks"] != values["finalTick"]:
         text += f" since the last reset, of {brief_seconds(values['finalTick'] / values['simFreq'])}"
@@ -84,50 +100,68 @@ def _time(instance: Instance, values: Mapping[str, float]) -> str:
     return text
 
 
-def _traffic(values: Mapping[str, float], system: str) -> Iterator[tuple[str, str]]:
-    if operations := values.get(f"{system}.memOps"):
+def _memory_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
+    """Yields the memory operations, and the migrations or the coherence traffic that they caused."""
+    operations = values.get(f"{system}.memOps")
+    if not operations:
+        return
+    text = f"{operations:,} operations"
+    if (transfers := values.get(f"{system}.transfers")) is not None:  # A plugin's memory may not count them.
+        text += f", {transfers:,} transfers"
+    yield "memory", text
+    if f"{system}.invalidations" in values:
+        yield from _coherence_rows(values, system)
+    else:
         migrations = values[f"{system}.migrations"]
-        transfers = values.get(f"{system}.transfers")  # A plugin's memory may not count them.
-        yield "memory", f"{operations:,} operations" + ("" if transfers is None else f", {transfers:,} transfers")
-        if (invalidations := values.get(f"{system}.invalidations")) is None:
-            yield "migrations", f"{migrations:,}, or {migrations / operations:.2f} an operation"
-        else:
-            yield from _coherence(values, system, invalidations)
+        yield "migrations", f"{migrations:,}, or {migrations / operations:.2f} per operation"
+
+
+def _coherence_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
+    invalidations = f"{values[f'{system}.invalidations']:,} invalidations"
+    transfers = f"{values[f'{system}.cacheTransfers']:,} lines from cache to cache"
+    within = brief_bytes(values[f"{system}.coherenceBytesWithin"])
+    between = brief_bytes(values[f"{system}.coherenceBytesBetween"])
+    yield "coherence", f"{invalidations}, {transfers}; {within} within sockets, {between} between"
+    sharing = f"{values[f'{system}.trueSharing']:,} true, {values[f'{system}.falseSharing']:,} false"
+    if failed := sum(count for name, count in values.items() if name.endswith(".failedCompareAndSwaps")):
+        sharing += f"; {failed:,} compare-and-swaps failed"
+    yield "sharing", sharing
+
+
+def _cache_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
     if accesses := values.get(f"{system}.cacheAccesses"):
         yield "cache", f"{accesses:,} accesses, {values[f'{system}.cacheMissRate']:.2%} missed"
         if (issued := values.get(f"{system}.prefetches")) is not None:
             yield "prefetches", f"{issued:,} issued, {values[f'{system}.usefulPrefetches']:,} used"
-    carried = sum(v for name, v in values.items() if name.startswith(f"{system}.") and name.endswith(".migrationBytes"))
-    if carried and (size := carried / values[f"{system}.migrations"]) >= 200:
-        yield "warning", f"contexts average {size:.0f} bytes; a real machine would spill to stay under 200"
 
 
-def _coherence(values: Mapping[str, float], system: str, invalidations: float) -> Iterator[tuple[str, str]]:
-    within, between = (brief_bytes(values[f"{system}.coherenceBytes{where}"]) for where in ("Within", "Between"))
-    moved = f"{values[f'{system}.cacheTransfers']:,} lines from cache to cache"
-    yield "coherence", f"{invalidations:,} invalidations, {moved}; {within} within sockets, {between} between"
-    true, false = (values[f"{system}.{kind}Sharing"] for kind in ("true", "false"))
-    failed = sum(count for name, count in values.items() if name.endswith(".failedCompareAndSwaps"))
-    yield "sharing", f"{true:,} true, {false:,} false" + f"; {failed:,} compare-and-swaps failed" * bool(failed)
+def _context_warning(values: Mapping[str, float], system: str) -> Iterator[Row]:
+    """Yields a warning if migrating threads carry more than they could on a real machine."""
+    names = [name for name in values if name.startswith(f"{system}.") and name.endswith(".migrationBytes")]
+    if carried := sum(values[name] for name in names):
+        mean = carried / values[f"{system}.migrations"]
+        if mean >= MAX_CONTEXT_BYTES:
+            remark = f"a real machine would spill to stay under {MAX_CONTEXT_BYTES}"
+            yield "warning", f"contexts average {mean:.0f} bytes; {remark}"
 
 
-def _shares(values: Mapping[str, float], prefix: str, label: str, most: int) -> Iterator[tuple[str, str]]:
-    parts = {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix) and n != f"{prefix}total"}
+def _breakdown(values: Mapping[str, float], vector: str, label: str, most: int) -> Iterator[Row]:
+    """Yields a row with the `most` largest elements of a vector statistic, as shares of its total."""
+    prefix = f"{vector}::"
+    parts = {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
+    parts.pop("total", None)
     if whole := sum(parts.values()):
         largest = sorted(parts, key=lambda name: -parts[name])[:most]
-        yield label, ", ".join(f"{name} {parts[name] / whole:.0%}" for name in largest if parts[name] > whole / 200)
+        notable = [name for name in largest if parts[name] > whole / _NEGLIGIBLE_PARTS]
+        yield label, ", ".join(f"{name} {parts[name] / whole:.0%}" for name in notable)
 
 
 def _loads(dump: Dump) -> list[Load]:
+    """Returns the load of each kind of resource that has a utilisation."""
     loads = []
-    for statistic, lines in dump.utilizations.items():
-        busiest = max(lines, key=lambda name: lines[name])
-        mean = sum(lines.values()) / len(lines)
-        if mean == mean:  # A window of no ticks has only nan.
-            loads.append(Load(statistic.resource, mean, lines[busiest], busiest, statistic.fills_when_others_do))
+    for statistic, utilizations in dump.utilizations.items():
+        busiest = max(utilizations, key=lambda name: utilizations[name])
+        mean = sum(utilizations.values()) / len(utilizations)
+        if not math.isnan(mean):  # A window of no ticks has no utilisation.
+            loads.append(Load(statistic.resource, mean, utilizations[busiest], busiest, statistic.fills_when_others_do))
     return loads
-
-
-def _printable(text: str) -> str:
-    """A file's name may hold control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.errors import UserError
@@ -15,151 +17,207 @@ from archsim.core.version import VERSION
 from archsim.io import notices
 from archsim.io.guard import current_guard
 from archsim.io.reading import digest, file_digest
-from archsim.sweep.inputs import code_digest
-from archsim.sweep.job import Digests, Inspection, Job, RunScript, run_job
-from archsim.sweep.plan import FORMAT_VERSION, Point, Setting, SweepPlan
+from archsim.session.run import find_script
+from archsim.sweep.arguments import command_with
+from archsim.sweep.inputs import Digests, code_digest
+from archsim.sweep.inspection import Inspection, inspect_point
+from archsim.sweep.job import Job, run_job
+from archsim.sweep.plan import FORMAT_VERSION, SEED, Point, SweepPlan
 from archsim.sweep.processes import Failure, in_processes, usable_cores
 from archsim.sweep.progress import Tally
-from archsim.sweep.remote import Cluster
-from archsim.sweep.store import Statistics, Store
+from archsim.sweep.remote import DaskCluster
+from archsim.sweep.store import Store
+from archsim.sweep.table import PointRow, Statistics, format_csv
 
 OK = "ok"
 PENDING = "not run yet"
 HOPELESS_SAMPLE = 100  # If this many points drawn at random all fail their inspection, the sweep is refused.
 SECONDS_BETWEEN_TABLES = 2.0
-
-
-class Scripts(NamedTuple):
-    """What the command line knows about scripts. `inspect` and `run` each get a process of their own."""
-
-    spell: Callable[[list[str], list[Setting]], list[str]]  # A command with settings as its arguments.
-    inspect: Callable[[list[str], list[Setting]], Inspection]
-    run: RunScript
+MAX_SHARE_FOR_TABLES = 0.05  # Of the time. A table that is slow to write is written less often.
 
 
 class Totals(NamedTuple):
+    """How many points ran and succeeded, were up to date already, and failed."""
+
     ran: int
     kept: int
     failed: int
 
 
+@dataclass
+class _PointState:
+    """What the sweep knows of a point so far."""
+
+    point: Point
+    status: str = PENDING  # PENDING, OK, or the cause of its failure.
+    statistics: Statistics = field(default_factory=dict)
+    # These are set once the point has passed its inspection.
+    command: list[str] = field(default_factory=list)
+    seed: str = ""
+    inputs: Digests = field(default_factory=dict)
+    key: str = ""  # A digest of all that decides its results.
+
+
 class Sweep:
-    def __init__(self, plan: SweepPlan, store: Store, scripts: Scripts) -> None:
-        self._plan, self._store, self._scripts = plan, store, scripts
-        self._points = {point.name: point for point in plan.points()}
+    """Runs a plan's points into an output folder.
+
+    A folder that holds earlier results stays untouched until some point is good, so that a mistake loses nothing.
+    From then on the sweep has *claimed* the folder, and writes its table and its failures there.
+    """
+
+    def __init__(self, plan: SweepPlan, outdir: Path) -> None:
+        self._plan = plan
+        self._store = Store(outdir)
+        self._script = find_script(plan.command[0])
+        self._states = {point.name: _PointState(point) for point in plan.points()}
         self._digest_of = cache(file_digest)  # A file has one content for a whole sweep.
-        self._status = dict.fromkeys(self._points, PENDING)
-        self._statistics: dict[str, Statistics] = {}
-        self._inspections: dict[str, Inspection] = {}  # Of the points that passed theirs.
-        self._inputs: dict[str, Digests] = {}
-        self._keys: dict[str, str] = {}
-        self._begun = False
-        self._next_table = 0.0
+        self._folder_is_claimed = False
+        self._next_table_at = 0.0
 
-    def run(self, jobs: int | None, scheduler: str | None, quiet: bool) -> Totals:
-        """Runs the points that are due. A folder that holds results stays as it is until some point is good."""
-        refused = self._inspect(jobs or usable_cores())
-        with self._store.locked(), ExitStack() as stack:
-            kept = {name for name, key in self._keys.items() if self._store.is_current(name, key, self._digest_of)}
-            for name in kept:
-                self._status[name], self._statistics[name] = OK, self._store.statistics(name)
-            due = {name: self._job(name) for name in self._points if name in self._inspections and name not in kept}
-            if scheduler is not None and due:
-                outcomes = stack.enter_context(closing(Cluster(scheduler))).run(self._scripts.run, due, jobs)
-            else:
-                calls = {name: partial(run_job, self._scripts.run, job.words, job.folder) for name, job in due.items()}
-                outcomes = in_processes(calls, jobs or usable_cores())
-            if kept or not self._store.has_results():
-                self._begin()
-            stack.callback(self._write_table)
-            tally = stack.enter_context(closing(Tally(len(refused) + len(due), quiet)))
-            for name, outcome in chain(refused.items(), stack.enter_context(closing(outcomes))):
-                self._end(name, outcome)
-                tally.count(self._points[name].label(), None if self._status[name] == OK else self._status[name])
-                if time.monotonic() > self._next_table:
-                    self._write_table()
-        if not self._begun:
-            cause = self._status[next(iter(due))]
+    def run(self, at_once: int | None, scheduler: str | None, quiet: bool) -> Totals:
+        """Runs the points that are due, `at_once` at a time, here or on the Dask cluster at the address `scheduler`."""
+        current_guard().note_input(self._script)
+        refused = self._inspect_points(at_once or usable_cores())
+        with self._store.locked():
+            kept = self._keep_current_points()
+            due = {name: self._job(name) for name in self._states if name not in refused and name not in kept}
+            with _outcomes_of(due, at_once, scheduler) as outcomes:
+                if kept or not self._store.has_results():
+                    self._claim_folder()
+                with closing(Tally(len(refused) + len(due), quiet)) as tally:
+                    self._collect(chain(refused.items(), outcomes), tally)
+        if not self._folder_is_claimed:
+            cause = self._states[next(iter(due))].status
             raise UserError(f"every point failed, so {self._store.path} is as it was; the first: {cause}")
-        failed = sum(status != OK for status in self._status.values())
-        return Totals(len(self._points) - len(kept) - failed, len(kept), failed)
+        failed = sum(state.status != OK for state in self._states.values())
+        return Totals(ran=len(self._states) - len(kept) - failed, kept=len(kept), failed=failed)
 
-    def _inspect(self, jobs: int) -> dict[str, Failure]:
-        plan, code, failures = self._plan, code_digest(".py", ".yaml", ".so"), dict[str, Failure]()
+    def _inspect_points(self, at_once: int) -> dict[str, Failure]:
+        """Inspects every point, and returns the failures in the plan's order. Raises UserError if none passes."""
+        shuffled = random.Random(0).sample(list(self._states.values()), len(self._states))
         calls = {
-            point.name: partial(self._scripts.inspect, plan.command, plan.settings(point))
-            for point in random.Random(0).sample(list(self._points.values()), len(self._points))
+            state.point.name: partial(inspect_point, self._plan.command, self._plan.settings_of(state.point))
+            for state in shuffled
         }
-        with closing(in_processes(calls, jobs)) as inspections:
-            for name, found in inspections:
-                if isinstance(found, Failure):
-                    failures[name] = found
-                    if len(failures) == HOPELESS_SAMPLE and not self._inspections:
-                        break
-                    continue
-                inputs = {file: content for file in sorted(found.inputs) if (content := self._digest_of(file))}
-                self._inspections[name] = found
-                self._inputs[name] = inputs
-                self._keys[name] = digest(code, found.words, inputs)
-        failures = {name: failures[name] for name in self._points if name in failures}
-        if not self._inspections:
+        failures: dict[str, Failure] = {}
+        any_passed = False
+        with closing(in_processes(calls, at_once)) as inspections:
+            for name, outcome in inspections:
+                if isinstance(outcome, Failure):
+                    failures[name] = outcome
+                else:
+                    self._note_inspection(self._states[name], outcome)
+                    any_passed = True
+                if len(failures) == HOPELESS_SAMPLE and not any_passed:
+                    break
+        failures = {name: failures[name] for name in self._states if name in failures}
+        if not any_passed:
             raise UserError(next(iter(failures.values())).message)
-        for file in {file for inputs in self._inputs.values() for file in inputs}:
+        for file in {file for state in self._states.values() for file in state.inputs}:
             current_guard().note_input(file)
         return failures
 
-    def _job(self, name: str) -> Job:
-        return Job(self._inspections[name].words, self._inputs[name], self._store.attempt(name).path)
+    def _note_inspection(self, state: _PointState, inspection: Inspection) -> None:
+        state.command = inspection.command
+        state.seed = str(inspection.seed)
+        # An input without a digest is no file, but a name such as that of a synthetic data set.
+        state.inputs = {file: sha256 for file in inspection.inputs if (sha256 := self._digest_of(file))}
+        state.key = digest(code_digest(), state.command, state.inputs)
 
-    def _begin(self) -> None:
+    def _keep_current_points(self) -> set[str]:
+        """Takes over the results that are up to date, and returns the names of their points."""
+        kept = set()
+        for name, state in self._states.items():
+            if state.key and self._store.is_current(name, state.key, self._digest_of):
+                self._mark_ok(name)
+                kept.add(name)
+        return kept
+
+    def _job(self, name: str) -> Job:
+        state = self._states[name]
+        return Job(state.command, state.inputs, self._store.attempt(name).path)
+
+    def _collect(self, outcomes: Iterator[tuple[str, Digests | Failure]], tally: Tally) -> None:
+        """Stores each outcome as it arrives. The table is written now and then, and at the end, however that comes."""
+        try:
+            for name, outcome in outcomes:
+                self._store_outcome(name, outcome)
+                state = self._states[name]
+                tally.count(state.point.label(), None if state.status == OK else state.status)
+                if time.monotonic() > self._next_table_at:
+                    self._write_table()
+        finally:
+            self._write_table()
+
+    def _store_outcome(self, name: str, outcome: Digests | Failure) -> None:
+        """Accepts or rejects a point's attempt. The outcome of a run that succeeded is the files that it read."""
+        for line in self._store.log(name).splitlines():
+            if line.startswith(notices.PREFIX):  # Nobody reads the log of a point that went well.
+                notices.notify(line.removeprefix(notices.PREFIX))
+        if isinstance(outcome, Failure):
+            cause = " ".join(outcome.message.split())
+            self._mark_failed(name, f"failed: {cause}" if cause in (OK, PENDING) else cause)
+        elif changed := [file for file, sha256 in outcome.items() if self._digest_of(file) != sha256]:
+            self._store.attempt(name).close()
+            self._mark_failed(name, f"{changed[0]} changed while the sweep ran, or is another file on the worker")
+        else:
+            if not self._folder_is_claimed:
+                self._claim_folder()
+            state = self._states[name]
+            self._store.accept(name, state.key, state.command, outcome)
+            self._mark_ok(name)
+
+    def _mark_ok(self, name: str) -> None:
+        self._states[name].status = OK
+        self._states[name].statistics = self._store.statistics(name)
+
+    def _mark_failed(self, name: str, cause: str) -> None:
+        self._states[name].status = self._store.with_final_paths(name, cause)
+        if self._folder_is_claimed:
+            self._store.reject(name, self._states[name].status)
+
+    def _claim_folder(self) -> None:
         """Makes the folder this sweep's: it gets the description, the table, and the logs of the failures so far."""
         description = {
             "format": "archsim-sweep",
             "version": FORMAT_VERSION,
             "archsim": VERSION,
-            "command": self._scripts.spell(self._plan.command, self._plan.settings()),
+            "command": command_with(self._plan.command, self._plan.shared_settings()),
             "vary": self._plan.columns(),
-            "values": {axis[0].name: [setting.shown for setting in axis] for axis in self._plan.axes},
+            "values": {axis.name: [setting.shown for setting in axis.settings] for axis in self._plan.axes},
         }
-        self._store.write_table(*self._table(), description)
-        self._begun = True
-        self._next_table = time.monotonic() + SECONDS_BETWEEN_TABLES
-        for name, status in self._status.items():
-            if status not in (OK, PENDING):
-                self._store.reject(name, status)
-
-    def _end(self, name: str, outcome: Digests | Failure) -> None:
-        for line in self._store.log(name).splitlines():
-            if line.startswith(notices.PREFIX):  # Nobody reads the log of a point that went well.
-                notices.notify(line.removeprefix(notices.PREFIX))
-        if isinstance(outcome, Failure):
-            self._fail(name, " ".join(outcome.message.split()) if outcome.message != OK else "failed: ok")
-        elif changed := [file for file, content in outcome.items() if self._digest_of(file) != content]:
-            self._store.attempt(name).close()
-            self._fail(name, f"{changed[0]} changed while the sweep ran, or is another file on the worker")
-        else:
-            if not self._begun:
-                self._begin()
-            self._store.accept(name, self._keys[name], self._inspections[name].words, outcome)
-            self._status[name], self._statistics[name] = OK, self._store.statistics(name)
-
-    def _fail(self, name: str, cause: str) -> None:
-        self._status[name] = self._store.final_names(name, cause)
-        if self._begun:
-            self._store.reject(name, self._status[name])
+        self._store.write_table(self._table(), description)
+        self._folder_is_claimed = True
+        self._next_table_at = time.monotonic() + SECONDS_BETWEEN_TABLES
+        for name, state in self._states.items():
+            if state.status not in (OK, PENDING):
+                self._store.reject(name, state.status)
 
     def _write_table(self) -> None:
-        if self._begun:
+        if self._folder_is_claimed:
             start = time.monotonic()
-            self._store.write_table(*self._table())
-            self._next_table = start + max(SECONDS_BETWEEN_TABLES, 20 * (time.monotonic() - start))
+            self._store.write_table(self._table())
+            seconds_taken = time.monotonic() - start
+            self._next_table_at = start + max(SECONDS_BETWEEN_TABLES, seconds_taken / MAX_SHARE_FOR_TABLES)
 
-    def _table(self) -> tuple[list[str], list[tuple[list[str], Statistics]]]:
-        rows = [(self._cells(point), self._statistics.get(name, {})) for name, point in self._points.items()]
-        return ["point", "status", *self._plan.columns(), "seed"], rows
+    def _table(self) -> str:
+        rows = []
+        for name, state in self._states.items():
+            varied = {setting.name: setting.shown for setting in state.point.varied}
+            seed = varied.pop(SEED, state.seed)
+            rows.append(PointRow([name, state.status, *varied.values(), seed], state.statistics))
+        return format_csv(["point", "status", *self._plan.columns(), SEED], rows)
 
-    def _cells(self, point: Point) -> list[str]:
-        shown = {setting.name: setting.shown for setting in point.varied}
-        inspection = self._inspections.get(point.name)
-        seed = shown.pop("seed", str(inspection.seed) if inspection else "")
-        return [point.name, self._status[point.name], *shown.values(), seed]
+
+@contextmanager
+def _outcomes_of(
+    jobs: Mapping[str, Job], at_once: int | None, scheduler: str | None
+) -> Iterator[Iterator[tuple[str, Digests | Failure]]]:
+    """Yields an iterator that runs the jobs, and gives each one's name and outcome. Leaving the block ends them."""
+    if scheduler is not None and jobs:
+        with closing(DaskCluster(scheduler)) as cluster, closing(cluster.run(jobs, at_once)) as outcomes:
+            yield outcomes
+    else:
+        calls = {name: partial(run_job, job.command, job.folder) for name, job in jobs.items()}
+        with closing(in_processes(calls, at_once or usable_cores())) as outcomes:
+            yield outcomes

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib.util
+import io
 import os
 import sys
 import sysconfig
@@ -10,64 +12,96 @@ from contextlib import suppress
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from archsim.core.version import VERSION
-from archsim.io.reading import digest, file_digest
+from archsim.io.reading import CHUNK_BYTES, digest, file_digest
+
+Digests: TypeAlias = dict[str, str]  # Each file's name, with the SHA-256 of its content.
 
 _PACKAGES = ("archsim", "archsim.configs", "archsim.workload_library")
-_SYSTEM = ("/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
-_INSTALLED = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
+_INSTALLED_FOLDER_ENDINGS = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
+_SHOWN_DIGITS = 12
+
+
+def code_digest() -> str:
+    """Returns archsim's release with a digest of its files, since editing a model does not change the release."""
+    return f"{VERSION} ({_digest_of_own_files('.py', '.yaml', '.so')})"
+
+
+def source_digest() -> str:
+    """Returns the like of `code_digest` without the compiled files, which differ between hosts with one archsim."""
+    return f"{VERSION} ({_digest_of_own_files('.py', '.yaml')})"
+
+
+def input_name(path: str | Path, working_folder: Path) -> str:
+    """Returns the name by which a sweep knows a file. It is relative if it can be, so that a project can move."""
+    absolute = Path(path).absolute()
+    return str(absolute.relative_to(working_folder) if absolute.is_relative_to(working_folder) else absolute)
+
+
+class OpenedFiles:
+    """Notes each of the user's files that this process opens for reading from now on, whichever code opens it.
+
+    It uses an audit hook, which cannot be removed, so it belongs in a process that ends with the point.
+    """
+
+    def __init__(self, outdir: Path, *, hashing: bool) -> None:
+        self.digests: Digests = {}  # As each file was when first opened. Without `hashing`, the digests are empty.
+        self._hashing = hashing
+        self._working_folder = Path.cwd()
+        self._ignored_folders = [*map(Path, _SYSTEM_FOLDERS), *_own_folders(), outdir.absolute()]
+        self._seen: set[Path] = set()
+        sys.addaudithook(self._on_event)
+
+    def _on_event(self, event: str, arguments: tuple[object, ...]) -> None:
+        if event != "open":
+            return
+        name, _mode, flags = arguments
+        if not isinstance(name, (str, bytes, os.PathLike)) or not isinstance(flags, int):
+            return  # A file descriptor.
+        path = Path(os.fsdecode(name)).absolute()
+        if path.suffix == ".pyc":  # An import that finds cached bytecode never opens the source.
+            with suppress(ValueError):
+                path = Path(importlib.util.source_from_cache(str(path)))
+        if path in self._seen:
+            return
+        self._seen.add(path)
+        is_written = flags & (os.O_WRONLY | os.O_CREAT)
+        if not is_written and self._is_the_users(path):
+            self.digests[input_name(path, self._working_folder)] = _digest_of_opened(path) if self._hashing else ""
+
+    def _is_the_users(self, path: Path) -> bool:
+        if any(part.endswith(_INSTALLED_FOLDER_ENDINGS) for part in path.parts):
+            return False
+        normalized = Path(os.path.normpath(path))
+        if any(normalized.is_relative_to(folder) for folder in self._ignored_folders):
+            return False
+        return os.path.isfile(path)  # noqa: PTH113 (it never raises)
+
+
+def _digest_of_opened(path: Path) -> str:
+    """Returns the SHA-256 of the very file at a path, or '' if it cannot be read.
+
+    Unlike `open`, FileIO is not led to a worker's copies by overlay.py. So if some code has gone round the overlay
+    and read another file of the same name, the digest shows it.
+    """
+    running = hashlib.sha256()
+    try:
+        with io.FileIO(path) as file:
+            while chunk := file.read(CHUNK_BYTES):
+                running.update(chunk)
+    except OSError:
+        return ""
+    return running.hexdigest()
 
 
 def _own_folders() -> list[Path]:
     return [Path(str(resources.files(package))) for package in _PACKAGES]
 
 
-def code_digest(*suffixes: str) -> str:
-    """The release, and its files: someone who edits a model does not change the release's number."""
-    return f"{VERSION} ({_files_digest(suffixes)[:12]})"
-
-
 @cache
-def _files_digest(suffixes: tuple[str, ...]) -> str:
+def _digest_of_own_files(*suffixes: str) -> str:
     files = {path for folder in _own_folders() for path in folder.rglob("*") if path.suffix in suffixes}
-    return digest(sorted(file_digest(path) or "" for path in files))
-
-
-def source_digest() -> str:
-    """It leaves out compiled files, which differ between hosts that have the same archsim."""
-    return code_digest(".py", ".yaml")
-
-
-def input_name(path: str | Path, home: Path) -> str:
-    """Relative if it can be, so that a project's folder can move."""
-    whole = Path(path).absolute()
-    return str(whole.relative_to(home) if whole.is_relative_to(home) else whole)
-
-
-class Reads:
-    """Notes the user's files that this process opens from now on, whichever code opens them. It cannot be undone."""
-
-    def __init__(self, outdir: Path, *, hashing: bool) -> None:
-        self.files: dict[str, str] = {}  # With the SHA-256 that each had when first opened, if `hashing`.
-        self._hashing = hashing
-        self._home = Path.cwd()
-        self._ignored = [*map(Path, _SYSTEM), *_own_folders(), outdir.absolute()]
-        self._seen: set[Path] = set()
-        sys.addaudithook(self._hear)
-
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
-            return
-        path = Path(os.fsdecode(arguments[0])).absolute()
-        if path.suffix == ".pyc":
-            with suppress(ValueError):
-                path = Path(importlib.util.source_from_cache(str(path)))
-        if path in self._seen:
-            return
-        self._seen.add(path)
-        if arguments[2] & (os.O_WRONLY | os.O_CREAT) or any(part.endswith(_INSTALLED) for part in path.parts):
-            return
-        if not any(map(Path(os.path.normpath(path)).is_relative_to, self._ignored)) and os.path.isfile(path):  # noqa: PTH113 (it never raises)
-            self.files[input_name(path, self._home)] = (self._hashing and file_digest(path)) or ""
+    return digest(sorted(file_digest(path) or "" for path in files))[:_SHOWN_DIGITS]

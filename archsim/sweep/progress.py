@@ -1,4 +1,4 @@
-"""Counts points on standard error: a bar on a terminal, or else a line each. Failures are always shown."""
+"""Shows a sweep's progress on standard error."""
 
 from __future__ import annotations
 
@@ -10,28 +10,23 @@ if TYPE_CHECKING:
 
 
 class Tally:
+    """Counts the points that end: with a bar on a terminal, or else with a line each. `quiet` shows only failures."""
+
     def __init__(self, total: int, quiet: bool = False) -> None:
-        self._total, self._quiet, self._ended = total, quiet, 0
+        self._total = total
+        self._quiet = quiet
+        self._ended = 0
         self._bar: rich.progress.Progress | None = None
         if total and not quiet and sys.stderr.isatty():
-            from rich import console, progress
-
-            # With no thread to refresh it and no streams replaced, the process can still fork.
-            self._bar = progress.Progress(
-                *progress.Progress.get_default_columns(),
-                progress.MofNCompleteColumn(),
-                console=console.Console(stderr=True),
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
+            self._bar = _new_bar()
             self._bar.start()
             self._task = self._bar.add_task("points", total=total)
 
     def count(self, label: str, failure: str | None = None) -> None:
+        """Counts one point that has ended. `failure` is the cause, if it failed."""
         self._ended += 1
-        line = f"[{self._ended}/{self._total}] {label}: {'ok' if failure is None else f'failed: {failure}'}"
+        status = "ok" if failure is None else f"failed: {failure}"
+        line = f"[{self._ended}/{self._total}] {label}: {status}"
         if self._bar:
             if failure is not None:
                 self._bar.console.print(line, markup=False, highlight=False, emoji=False)
@@ -40,5 +35,21 @@ class Tally:
             print(line, file=sys.stderr, flush=True)
 
     def close(self) -> None:
+        """Removes the bar."""
         if self._bar:
             self._bar.stop()
+
+
+def _new_bar() -> rich.progress.Progress:
+    """Returns a bar that starts no thread and replaces no stream, so that the process can still fork."""
+    from rich import console, progress
+
+    return progress.Progress(
+        *progress.Progress.get_default_columns(),
+        progress.MofNCompleteColumn(),
+        console=console.Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )

@@ -324,7 +324,7 @@ def test_a_report_on_results_that_have_been_replaced_meanwhile_is_dropped(cli, m
         cli(*SVM)
 
     cli(*GRAPH)
-    monkeypatch.setattr("archsim.cli.report.write_page", draw_slowly)
+    monkeypatch.setattr("archsim.report.folder.write_page", draw_slowly)
     status, _, err = cli("report")
     assert (status, "another run has replaced" in err, Path("m5out/report.html").exists()) == (2, True, False)
 

@@ -15,8 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from archsim.cli.main import main
-from archsim.cli.report import report_command
+from archsim.cli.main import dispatch, main
 from archsim.core.errors import UserError
 from archsim.report.charts import Axis, Bars, Chart, Lines, Series
 from archsim.report.page import Picture
@@ -164,7 +163,7 @@ def test_a_shared_axis_holds_the_data_of_every_panel():
 
 
 def test_a_new_run_removes_the_report_and_nothing_of_the_users(tmp_path):
-    report_command([str(run(tmp_path, TINY))])
+    dispatch(["report", str(run(tmp_path, TINY))])
     assert (tmp_path / "figures" / "machine.pdf").read_bytes().startswith(b"%PDF")
     (tmp_path / "figures" / "mine.txt").write_text("")
     run(tmp_path, TINY)
@@ -180,18 +179,18 @@ def test_a_damaged_file_is_named(runs, tmp_path, name, damage):
     folder = shutil.copytree(runs["pipeline"], tmp_path / "copy")
     (folder / name).write_text(damage((folder / name).read_text()))
     with pytest.raises(UserError, match=name):
-        report_command([str(folder)])
+        dispatch(["report", str(folder)])
 
 
 def test_missing_results_and_a_missing_matplotlib_are_one_message(runs, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="holds no results"):
-        report_command([str(tmp_path / "nothing")])
+        dispatch(["report", str(tmp_path / "nothing")])
     with pytest.raises(UserError, match=r"results\.csv.*damaged"):
-        report_command([str(write_sweep(tmp_path, ["n"], [(0, "ok")]))])
+        dispatch(["report", str(write_sweep(tmp_path, ["n"], [(0, "ok")]))])
     monkeypatch.delitem(sys.modules, "archsim.report.drawing", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib.style", None)
     with pytest.raises(UserError, match="needs matplotlib"):
-        report_command([str(runs["replay"])])
+        dispatch(["report", str(runs["replay"])])
 
 
 @pytest.fixture
@@ -225,7 +224,7 @@ def test_every_kind_opens_in_a_browser_with_no_error_and_no_request(runs, tmp_pa
     folders = {**runs, "sweep": write_sweep(tmp_path / "sweep", ["dataset"], rows)}
     folders["odd"] = run(tmp_path / "odd", "se.py --nodelets 1 --epochs 1 --dataset", ODD)
     for folder in folders.values():
-        report_command([str(folder)])
+        dispatch(["report", str(folder)])
     # One launch opens them all in frames. The last frame is a faulty page, which shows that a fault would be seen.
     Path("faulty.html").write_text(f'<img src="{picture_url}"><script>fault()</script>')
     sources = [*((folder / "report.html").as_uri() for folder in folders.values()), "faulty.html"]

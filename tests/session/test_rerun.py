@@ -1,3 +1,5 @@
+"""`archsim config.json` repeats the run that the file records."""
+
 import hashlib
 import json
 import shutil
@@ -6,9 +8,12 @@ from pathlib import Path
 import pytest
 
 import archsim
-from tests.cli.test_run import SCRIPT
 from tests.helpers import PROJECT, command
+from tests.session.test_run import SCRIPT
+from tests.test_versions import within
 
+RELEASED_RUNS = PROJECT / "tests/versions/1/runs"
+CORRECTED_TIMES = ("background", "dram", "dram-cached")  # Cases whose length a later correction has changed.
 WINDOWS = (
     "archsim.stats.dump()\narchsim.simulate(10**6)\narchsim.stats.dump()\narchsim.stats.reset()\narchsim.simulate(77)"
 )
@@ -102,3 +107,23 @@ def test_a_model_in_a_module_beside_the_script_is_found_again(cli):
     Path("s.py").write_text("import beside\n" + SCRIPT.replace("Nodelet()", "beside.Wide()"))
     cli("s.py")
     assert command("-d", "again", "m5out/config.json").returncode == cli("diff", "m5out", "again").status == 0
+
+
+@pytest.mark.parametrize("case", sorted(path.parent.name for path in RELEASED_RUNS.glob("*/config.json")))
+def test_each_record_of_the_first_release_repeats(cli, tmp_path, monkeypatch, case):
+    monkeypatch.chdir(RELEASED_RUNS / case)
+    assert cli("-d", tmp_path, "config.json").status == 0
+    old, new = (json.loads((folder / "config.json").read_text()) | {"run": None} for folder in (Path(), tmp_path))
+    assert within(old, new)
+    if case not in CORRECTED_TIMES:
+        old, new = (archsim.stats.read_stats(folder / "stats.txt")[-1] for folder in (Path(), tmp_path))
+        assert new["simTicks"] == old["simTicks"]
+
+
+def test_a_value_that_a_preset_has_gained_does_not_reach_an_older_record(cli):
+    cli("cluster.py", "--machine", "ndv4", "--nodes", 2, "--size", "1MiB")
+    record = json.loads(Path("m5out/config.json").read_text())
+    assert record["system"]["transport"].pop("nics_per_gpu") == 1
+    Path("older.json").write_text(json.dumps(record))
+    assert cli("older.json").status == 0
+    assert json.loads(Path("m5out/config.json").read_text())["system"]["transport"]["nics_per_gpu"] is None

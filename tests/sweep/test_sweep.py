@@ -1,71 +1,19 @@
 """`archsim sweep`: each row is the run that it stands for, wherever it ran and whatever was killed."""
 
-import csv
 import json
 import os
 import signal
 import subprocess
-import sys
-import time
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
 import archsim
 from archsim.core.errors import ArchsimError
+from archsim.sweep.processes import Failure, in_processes
 from tests.helpers import PROJECT, simulated
+from tests.sweep.rig import DATA, TINY, gated, process, runs, table, until
 from tools.measuring import measure
-
-TINY = ("--samples", 8, "--epochs", 1, "--features", 64)
-DATA = "+1 1:1 2:0.5\n-1 2:1 3:2\n"
-# It notes each run in the file `--gate`.log, and the one with three nodelets waits for the file `--gate`.
-GATED = """
-import os, time, archsim
-from archsim.objects import Root
-parser = archsim.ScriptParser(machine="emu-chick", workload="svm")
-parser.add_argument("--gate")
-options = parser.parse_args()
-system = options.machine.build()
-system.workload = options.workload
-parser.run(Root(system=system), options)
-with open(options.gate + ".log", "a") as log:
-    print(options.machine.nodelets, os.getpid(), os.environ.get("WORKER"), file=log)
-while options.machine.nodelets == 3 and not os.path.exists(options.gate):
-    time.sleep(0.02)
-"""
-
-
-def table(outdir="m5out"):
-    with Path(outdir, "results.csv").open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
-
-
-@contextmanager
-def process(*words, **options):
-    with subprocess.Popen([sys.executable, "-m", *map(str, words)], **options) as started:
-        try:
-            yield started
-        finally:
-            started.kill()
-
-
-def gated():
-    Path("gated.py").write_text(GATED)
-    Path("gate.log").touch()
-    return "sweep", "gated.py", *TINY, "--gate", Path("gate").absolute(), "--vary", "nodelets=1,2,3", "--jobs", 1
-
-
-def runs():
-    return [line.split() for line in Path("gate.log").read_text().splitlines()]
 
 
 def test_each_row_is_the_run_with_its_flags_paths_and_seed(cli):
@@ -102,6 +50,7 @@ def test_a_failing_point_is_reported_and_the_others_finish(cli):
         ("--vary nodelets=1,", "empty"),
         ("--vary caches=maybe", "is a switch"),
         ("--vary seed=1,2 --repeats 2", "varied twice"),
+        ("--repeats 2 --caches=true", "--caches is a switch, and takes no value; write --caches or --no-caches"),
         ("--repeats 1000000000000", "at most 10,000 points"),
         ("--repeats 2 --jobs 0", "at least 1"),
         ("", "nothing to vary"),
@@ -160,43 +109,58 @@ def test_nothing_finished_is_redone_after_a_killed_process_or_sweep(cli):
     assert [run[0] for run in runs()] == ["1", "2", "3", "3", "3"]
 
 
-def test_a_dask_cluster_gives_the_same_table_and_outlives_a_worker(cli, tmp_path):
-    pytest.importorskip("distributed")
-    Path("files").mkdir()
-    Path("files/data").write_text(DATA)
-    Path("files/base.yaml").write_text("base: svm\ndataset: data\nepochs: 1")
-    Path("svm.yaml").write_text(f"base: {tmp_path}/files/base.yaml")
-    Path("files/sizes.py").write_text("N = 3")
-    Path("files/k.py").write_text(
-        "from archsim import kernel\nfrom sizes import N\n@kernel\ndef main(n: int = N) -> int:\n    return n\n"
-    )
-    words = "sweep", "se.py", "--vary", f"workload=svm.yaml,{tmp_path}/files/k.py", "--vary", "nodelets=1,2,0"
-    with ExitStack() as stack:
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+def test_a_sweep_that_is_ended_leaves_no_process_and_keeps_its_finished_points(cli, ending, status):
+    def take_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job inherits SIG_IGN.
 
-        def start(name, *arguments):
-            Path(name).mkdir()
-            settings = {**os.environ, "WORKER": name, "PYTHONPATH": str(PROJECT), "TMPDIR": str(tmp_path / name)}
-            common = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-            return stack.enter_context(process(*arguments, *common, "--scheduler-file", found, cwd=name, env=settings))
+    with process("archsim", *gated(), stderr=subprocess.PIPE, text=True, preexec_fn=take_ctrl_c) as sweep:
+        until(lambda: len(runs()) == 3 and len(list(Path("m5out").glob("points/*/point.json"))) == 2)
+        sweep.send_signal(ending)
+        _, err = sweep.communicate(timeout=60)  # The pipe closes only once every worker has ended.
+    assert (sweep.returncode, "Traceback" in err) == (status, False)
+    until(lambda: has_ended(int(runs()[2][1])))
+    Path("gate").touch()
+    assert "1 ran, 2 were up to date" in cli(*gated()).out
 
-        found = tmp_path / "scheduler.json"
-        start("scheduler", "distributed.cli.dask_scheduler", "--port", 0)
-        workers = {name: start(name, "distributed.cli.dask_worker", "--nthreads", 1, "--no-nanny") for name in "ab"}
-        assert cli("-d", "local", *words).status == 1
-        cluster = "--scheduler", json.loads(until(lambda: found.exists() and found.read_text()))["address"]
-        assert cli("-d", "dask", *words, *cluster).status == 1
-        assert [row["status"] == "ok" for row in table("dask")] == [True, True, False] * 2
-        assert Path("dask/results.csv").read_bytes() == Path("local/results.csv").read_bytes()
-        point = table("dask")[0]["point"]
-        assert cli("-d", "again", f"dask/points/{point}/config.json").status == 0
-        assert cli("diff", "again", f"local/points/{point}").status == 0
 
-        with process("archsim", *gated(), *cluster) as sweep:
-            until(lambda: len(runs()) == 3)
-            workers[runs()[2][2]].kill()
-            Path("gate").touch()
-            assert sweep.wait(60) == 0
-        assert [run[0] for run in runs()] == ["1", "2", "3", "3"]
+def has_ended(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True, check=False).stdout
+    return state.strip()[:1] in ("", "Z")
+
+
+def test_a_call_that_dies_fails_alone_and_no_call_sees_another():
+    seen = []
+
+    def note():
+        seen.append(os.getpid())
+        return len(seen)
+
+    calls = {
+        "first": note,
+        "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
+        "terminated": lambda: os.kill(os.getpid(), signal.SIGTERM),
+        "exits": lambda: os._exit(7),
+        "raises": lambda: 1 / 0,
+        "large": lambda: bytes(2**22),
+        "last": note,
+    }
+    outcomes = dict(in_processes(calls, jobs=2))
+    assert (outcomes["first"], outcomes["last"], len(outcomes["large"])) == (1, 1, 2**22)
+    assert "signal 9" in outcomes["killed"].message
+    assert "signal 15" in outcomes["terminated"].message
+    assert outcomes["exits"] == Failure("its process exited with 7")
+    assert outcomes["raises"] == Failure("ZeroDivisionError: division by zero")
+
+
+def test_a_switch_of_the_script_itself_can_be_varied(cli):
+    script = (PROJECT / "configs/se.py").read_text()
+    own = "parser.add_argument('--loud', action='store_true')\noptions = parser.parse_args()\nprint(options.loud)"
+    Path("s.py").write_text(script.replace("options = parser.parse_args()", own))
+    assert cli("sweep", "s.py", *TINY, "--vary", "loud=true,false", "--vary", "no-caches=false").status == 0
+    points = [Path("m5out/points", row["point"]) for row in table()]
+    assert [(point / "log.txt").read_text() for point in points] == ["True\n", "False\n"]
+    assert "--caches" in json.loads((points[0] / "point.json").read_text())["command"]
 
 
 def test_a_version_1_description_gives_the_same_points_and_columns(cli):

@@ -66,6 +66,38 @@ def test_a_script_that_only_mentions_its_arguments_refuses_an_unknown_flag(cli):
     assert cli("s.py", "--max-tik", 5) == (2, "", "archsim: s.py has no flag --max-tik; did you mean '--max-tick'?\n")
 
 
+@pytest.mark.parametrize(
+    ("start", "flag", "ending"),
+    [
+        (OWN_PARSER, "--colour", "no effect"),
+        (OWN_PARSER, "--max-tik", "did you mean '--max-tick'?"),
+        ("import sys; sys.argv[1:]", "--max-tik", "did you mean '--max-tick'?"),
+    ],
+)
+def test_a_flag_that_neither_the_script_nor_archsim_defines_is_reported(cli, start, flag, ending):
+    Path("s.py").write_text(start + RUN)
+    status, _, err = cli("-q", "s.py", flag, 5)
+    assert (status, f"neither archsim nor s.py defines {flag}" in err, err.endswith(f"{ending}\n")) == (0, True, True)
+
+
+@pytest.mark.parametrize("start", [OWN_PARSER, OWN_PARSER.replace("'--label'", "'--' + 'label'")])
+def test_a_flag_that_the_script_abbreviates_or_computes_is_not_reported(cli, start):
+    Path("s.py").write_text(start + RUN)
+    assert cli("-q", "s.py", "--lab", "x") == (0, "x\n", "")
+
+
+def test_a_script_with_a_strict_parser_of_its_own_refuses_other_flags_itself(cli):
+    Path("s.py").write_text(OWN_PARSER.replace("parse_known_args()[0]", "parse_args()") + RUN)
+    assert cli("-q", "s.py", "--label", "x") == (0, "x\n", "")
+    status, _, err = cli("-q", "s.py", "--colour", "red")
+    assert (status, "--colour" in err) == (2, True)
+
+
+def test_a_script_gets_a_plain_list_as_its_arguments(cli):
+    Path("s.py").write_text("import sys; print(type(sys.argv) is list)" + RUN)
+    assert cli("-q", "s.py").out == "True\n"
+
+
 def test_a_scripts_class_does_not_change_a_preset_of_the_same_name():
     def alltoall():
         values = archsim.run("fat-tree", "collective", nodes=32, op="alltoall", size="64MB")

@@ -1,0 +1,97 @@
+"""Simulates the rows of a table of measurements, and compares the results with the hardware's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from archsim.config.simobject import SimObject
+from archsim.core.arrays import Floats
+from archsim.core.errors import ArchsimError, ConfigError, InputError, UserError, suggestion
+from archsim.formats.measurements import UNITS, Measurement
+from archsim.machines.catalog import MACHINES
+from archsim.session.one_call import run
+from archsim.session.user_code import describe_exception, users_line
+
+# Which bytes these workloads count is a convention, so only the ratios between their rows are compared.
+COMPARED_BY_RATIO = ("spmv",)
+
+MachineSettings: TypeAlias = Mapping[str, object]  # Values by their keys in a machine's file, such as memory.latency.
+
+
+class _BadRow(Exception):
+    """A measurement cannot be simulated. The message lacks the file and the line."""
+
+
+class Bench(NamedTuple):
+    """A machine, and the measurements that it is compared with."""
+
+    machine: str  # A name or a file.
+    source: str  # The file of the measurements.
+    measurements: Sequence[Measurement]
+    pool: Executor
+
+    def simulate(self, *trials: MachineSettings) -> Floats:
+        """Returns the simulated values in the measured units, with a row per trial and a column per measurement."""
+        runs = [
+            (measurement, self.pool.submit(_simulate, self.machine, settings, measurement))
+            for settings in trials
+            for measurement in self.measurements
+        ]
+        values = []
+        for measurement, future in runs:
+            try:
+                values.append(future.result())
+            except _BadRow as error:
+                raise InputError(self.source, measurement.line, str(error)) from None
+        return np.reshape(values, (len(trials), len(self.measurements)))
+
+    def ratios(self, simulated: Floats) -> Floats:
+        """Returns simulated over measured values. A workload that is compared by ratio has 1 in its first row."""
+        ratios: Floats = simulated / [measurement.value for measurement in self.measurements]
+        for workload in COMPARED_BY_RATIO:
+            columns = [index for index, row in enumerate(self.measurements) if row.workload == workload]
+            ratios[..., columns] /= ratios[..., columns[:1]]
+        return ratios
+
+
+def find_parameter(machine: SimObject, key: str) -> tuple[SimObject, str]:
+    """Returns the object and the parameter's name that a key such as 'memory.latency' stands for."""
+    *parents, name = key.split(".")
+    owner = machine
+    for parent in parents:
+        owner = getattr(owner, parent)
+    known = owner._parameters if isinstance(owner, SimObject) else {}
+    if name not in known:
+        raise ConfigError(f"the machine has no parameter {key}{suggestion(name, known)}")
+    return owner, name
+
+
+def _simulate(machine_name: str, settings: MachineSettings, measurement: Measurement) -> float:
+    """Returns what the machine, with these settings, gives for a measurement, in that measurement's unit."""
+    for column in ("machine", "params"):
+        if column in measurement.flags:
+            raise _BadRow(f"a row cannot set '{column}'; its columns are the flags of one machine and of its workload")
+    machine = MACHINES.load(machine_name)
+    flags: Mapping[str, Any] = measurement.flags  # The user's keywords, which may include `seed`.
+    try:
+        for key, value in settings.items():
+            owner, name = find_parameter(machine, key)
+            setattr(owner, name, value)
+        statistics = run(machine, measurement.workload, **flags)
+    except UserError as error:
+        raise _BadRow(str(error)) from None
+    except (ArchsimError, MemoryError):
+        raise
+    except Exception as error:
+        if not users_line(error, innermost=True):
+            raise
+        raise _BadRow(describe_exception(error)) from None
+    statistic, per_unit = UNITS[measurement.unit]
+    simulated = statistics.get(f"system.workload.{statistic}", 0)
+    if not simulated > 0:  # It may be nan.
+        raise _BadRow(f"that workload gives nothing in {measurement.unit}")
+    return simulated / per_unit
