@@ -13,11 +13,12 @@ OPENERS = {"open", "GzipFile", "BZ2File", "LZMAFile", "ZipFile", "FileIO"}
 HANDING_OUT = {"new_file", "folder", "file", "Scratch"}
 # The functions, besides every `write_results`, whose callers pass them a staging folder or a scratch folder.
 HANDED_A_FOLDER = {
-    "archsim/cli/trace.py": {"_open_compressed"},
+    "archsim/formats/memtrace/conversion.py": {"_open_for_writing"},
     "archsim/mem/traffic/monitor.py": {"copy_to", "_append"},
     "archsim/report/drawing.py": {"save"},
     "archsim/report/page.py": {"write_page"},
-    "archsim/sweep/remote.py": {"add", "_write"},
+    "archsim/sweep/remote.py": {"_write_files"},
+    "archsim/sweep/worker.py": {"add"},
 }
 
 

@@ -25,6 +25,7 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 # In a worker, all the pool's calls. They arrive by the fork, so a call need not be something that pickle can send.
+# A call's result may be of any type, and `in_processes` gives it back to a caller who knows which.
 _calls: list[Callable[[], Any]] = []
 
 

@@ -55,6 +55,7 @@ def work(pickled_request: bytes, contents: Mapping[str, bytes]) -> Reply:
         return Reply(Failure(cause), {})
     with Scratch() as root:
         mirror = _Mirror(root, request.working_folder)
+        mirror.path_of(request.working_folder).mkdir(parents=True, exist_ok=True)
         for name, sha256 in request.job.inputs.items():
             mirror.add(name, contents[sha256])
         folder = mirror.path_of(request.job.folder)
@@ -70,7 +71,6 @@ class _Mirror:
         self._root = root
         self._working_folder = working_folder
         self._copies: dict[Path, Path] = {}  # By the originals' absolute paths.
-        self.path_of(working_folder).mkdir(parents=True, exist_ok=True)
 
     def path_of(self, name: str | Path) -> Path:
         """Returns the path in the mirror for a name on the sweep's host."""
