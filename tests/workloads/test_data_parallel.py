@@ -8,11 +8,12 @@ from archsim.core.errors import ConfigError
 from archsim.formats.profile import Layer
 from tests.cluster.rig import B, seconds, stats, used
 
-M = 10**9
+M = 10**9  # Bytes of the model.
 run = partial(stats, "data-parallel")
 
 
 def write_profile(path, layers):
+    """Writes a chain of layers in PipeDream's format, and returns the path."""
     lines = [
         f"node{n} -- {layer.name} -- forward_compute_time={layer.forward * 1e3}, "
         f"backward_compute_time={layer.backward * 1e3}, activation_size={layer.activation}, "

@@ -1,3 +1,5 @@
+"""Checkpoints and campaigns, against the planning sheet, Young's and Daly's formulas, and scripted failures."""
+
 import math
 from functools import cache
 
@@ -7,12 +9,18 @@ from archsim.core.errors import ConfigError
 from archsim.objects import LlmCheckpoint
 from archsim.workloads.training.checkpointing import campaign
 from archsim.workloads.training.checkpointing.campaign import Campaign, Phases, simulate
-from archsim.workloads.training.checkpointing.estimate import estimate, goodputs, repeat, youngs_interval
+from archsim.workloads.training.checkpointing.estimate import (
+    estimate_mean,
+    goodput_by_interval,
+    simulate_seeds,
+    youngs_interval,
+)
 from archsim.workloads.training.checkpointing.sheet import planning_sheet
 from tests.cluster.rig import stats
 from tests.helpers import simulated
 
-HOUR, SIZE = 3600, 14e9
+HOUR = 3600
+SIZE = 14e9  # Bytes of a checkpoint of JOB.
 # Eight hosts of one GPU, with links of 12.5 GB/s at the back and the front. Two of them write.
 JOB = {"nodes": 8, "parameters": 1e9, "pipeline_parallel": 2, "batch": 8, "tokens": 1e10, "campaigns": 5}
 JOB |= {
@@ -26,6 +34,7 @@ JOB |= {
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch, request):
+    """Shortens the search for the best interval, except in the test of its result."""
     if "youngs" not in request.node.name:
         monkeypatch.setattr("archsim.workloads.training.checkpointing.estimate.SEARCH_EVENTS", 5000)
 
@@ -68,24 +77,24 @@ def test_the_sheet_takes_the_runs_figures_or_the_given_ones():
 def test_the_waste_is_youngs(stall, minutes, waste):
     plan = Campaign(work=60 * 24 * HOUR, interval=1, phases=Phases(stall), mtbf=31.25 * HOUR)
     plan = plan._replace(interval=youngs_interval(plan))
-    found = estimate([(each.stalled + each.lost) / plan.work for each in repeat(plan, 1, 20)])
+    found = estimate_mean([(each.stalled + each.lost) / plan.work for each in simulate_seeds(plan, 1, 20)])
     assert plan.interval / 60 == pytest.approx(minutes, abs=0.05)
     assert found.low < waste < found.high < 1.07 * waste
-    best = max((tried := goodputs(plan, 1, 1)), key=tried.get)
+    best = max((tried := goodput_by_interval(plan, 1, 1)), key=tried.get)
     assert 0.7 <= best / plan.interval <= 1.42
 
 
 def test_with_frequent_failures_the_time_is_dalys():
     plan = Campaign(work=2e6, interval=500, phases=Phases(100, restore=50), mtbf=1000, restart=150)
-    runs = repeat(plan, 7, 20)
+    runs = simulate_seeds(plan, 7, 20)
     assert all(each.seconds == pytest.approx(plan.work + each.stalled + each.lost + each.restarting) for each in runs)
-    assert estimate([each.seconds for each in runs]).mean == pytest.approx(
+    assert estimate_mean([each.seconds for each in runs]).mean == pytest.approx(
         4000 * 1000 * math.exp(0.2) * math.expm1(0.6), rel=0.01
     )
 
 
 def scripted(monkeypatch, plan, *failures):
-    """Each failure is its time since the last, and its node."""
+    """Runs a campaign with these failures, each given as its time since the last one and its node."""
     draws = [x for gap, node in failures for x in (1 - math.exp(-gap / plan.mtbf), (node + 0.5) / plan.nodes, 0.5)]
     source = iter([*draws, 1 - 1e-16])
     monkeypatch.setattr(campaign.random.Random, "random", lambda _: next(source))
@@ -168,7 +177,7 @@ def test_every_parameter_changes_something():
 
 
 def test_a_campaign_that_never_ends_is_refused(monkeypatch):
-    monkeypatch.setattr("archsim.workloads.training.checkpointing.estimate.MOST_EVENTS", 10_000)
+    monkeypatch.setattr("archsim.workloads.training.checkpointing.estimate.MAX_EVENTS", 10_000)
     with pytest.raises(ConfigError, match="do not end within"):
         run(failure_rate=1e6)
 

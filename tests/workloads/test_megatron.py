@@ -1,8 +1,10 @@
+"""Megatron's schedule and splits, against the paper's formulas and against a simulation without reuse."""
+
 import pytest
 
 from archsim.core.errors import ConfigError
 from archsim.objects import Megatron
-from archsim.workloads.training.models.gpt import Transformer, shaped_for
+from archsim.workloads.training.models.gpt import Transformer, transformer_of_size
 from tests.cluster.rig import seconds, stats, used
 
 MODEL = {"layers": 8, "hidden": 1024, "heads": 8, "batch": 32}
@@ -15,7 +17,7 @@ def test_sizes_and_flops_are_the_papers():
     assert model.parameters == pytest.approx(12 * layers * h * h * (1 + 13 / (12 * h) + (v + s) / (12 * layers * h)))
     assert model.flops(True) == pytest.approx(96 * s * layers * h * h * (1 + s / (6 * h) + v / (16 * layers * h)))
     for size in (7e9, 70e9, 314e9):
-        assert shaped_for(size, 8, 4, s, v).parameters == pytest.approx(size, rel=0.03)
+        assert transformer_of_size(size, 8, 4, s, v).parameters == pytest.approx(size, rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -24,9 +26,9 @@ def test_sizes_and_flops_are_the_papers():
 def test_the_bubble_is_the_papers(stages, chunks, batch):
     job = {**MODEL, **FREE, "batch": batch, "nodes": stages, "pipeline_parallel": stages, "interleave": chunks}
     passes = [seconds("megatron", **job | {"batch": n * batch}) for n in (1, 2)]
-    a_microbatch = (passes[1] - passes[0]) / batch
+    per_microbatch = (passes[1] - passes[0]) / batch
     update = 28 * (8 // stages * (12 * 1024**2 + 13 * 1024) + 2049 * 1024) / 2039e9
-    assert passes[0] - update == pytest.approx((batch + (stages - 1) / chunks) * a_microbatch, rel=1e-3)
+    assert passes[0] - update == pytest.approx((batch + (stages - 1) / chunks) * per_microbatch, rel=1e-3)
 
 
 @pytest.mark.parametrize(

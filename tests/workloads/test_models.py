@@ -1,3 +1,5 @@
+"""The built-in models, against their published sizes and flops."""
+
 import math
 
 import pytest
@@ -5,8 +7,9 @@ import pytest
 from archsim.core.errors import ConfigError
 from archsim.formats.profile import read_profile
 from archsim.workloads.training.models import MODELS, build_profile
-from archsim.workloads.training.parallelism.cuts import Graph
-from archsim.workloads.training.parallelism.partition import Platform, best_plan
+from archsim.workloads.training.parallelism.cuts import LayerGraph
+from archsim.workloads.training.parallelism.partition import best_plan
+from archsim.workloads.training.parallelism.plans import Platform
 from tests.helpers import shared_data
 
 
@@ -82,7 +85,7 @@ def test_a_model_is_one_graph_with_few_cuts(name):
     assert all(k < position for position, layer in enumerate(layers) for k in layer.inputs)
     assert {k for layer in layers for k in layer.inputs} == set(range(len(layers) - 1))
     assert len({layer.name for layer in layers}) == len(layers)
-    assert Graph(layers).all_cuts(300)
+    assert LayerGraph(layers).all_cuts(300)
 
 
 @pytest.mark.parametrize("name", sorted(set(MODELS) - {"gpt3"}))

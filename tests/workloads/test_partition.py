@@ -1,3 +1,5 @@
+"""The pipeline's planner, against brute force and against PipeDream's own optimiser."""
+
 import csv
 import functools
 import itertools
@@ -11,16 +13,19 @@ from archsim.core.errors import ConfigError
 from archsim.formats.profile import Layer, Profile, read_profile
 from archsim.workloads.training.models import build_profile
 from archsim.workloads.training.parallelism import partition
-from archsim.workloads.training.parallelism.cuts import Graph
-from archsim.workloads.training.parallelism.partition import Platform, Rules, best_plan, candidate_plans
+from archsim.workloads.training.parallelism.cuts import LayerGraph
+from archsim.workloads.training.parallelism.partition import best_plan, candidate_plans
+from archsim.workloads.training.parallelism.plans import Platform, Rules
 from tests.helpers import shared_data
 
 
 def flat(workers, bandwidth=math.inf, memory=math.inf):
+    """A platform with one worker per host, and the same bandwidth everywhere."""
     return Platform(workers, 1, bandwidth, bandwidth, bandwidth, memory)
 
 
 def chain(count, activation=0, parameters=0, stages=None):
+    """A profile of equal layers, each of which feeds the next."""
     layers = (
         Layer(f"l{k}", 0.1, 0.2, activation, parameters, (k - 1,) if k else (), stage=stages and stages[k])
         for k in range(count)
@@ -29,6 +34,7 @@ def chain(count, activation=0, parameters=0, stages=None):
 
 
 def fan(width):
+    """A profile with `width` parallel layers between two others, which has 2**width + 2 cuts."""
     middle = [Layer(f"m{k}", 1 + k % 7, 1, 10, 10, (0,)) for k in range(width)]
     ends = Layer("in", 1, 1, 10, 10, ()), Layer("out", 1, 1, 10, 10, tuple(range(1, width + 1)))
     return Profile("fan", (ends[0], *middle, ends[1]), None)
@@ -43,6 +49,7 @@ def replicas(plan):
 
 
 def crossing(layers, before):
+    """The bytes of the outputs of the layers `before` a cut that some layer after the cut reads."""
     wanted = {k for position, layer in enumerate(layers) if position not in before for k in layer.inputs}
     return sum(layers[k].activation for k in wanted & before)
 
@@ -95,7 +102,7 @@ def check(plan, profile, platform, rules):
         assert stage.layers == tuple(sorted(after - before)) != ()
         assert all(set(profile.layers[k].inputs) <= after for k in after)
         seconds, memory = stage_cost(profile.layers, platform, rules, before, after, first, stage.replicas)
-        assert stage[2:] == (first, crossing(profile.layers, after), memory)
+        assert (stage.first_worker, stage.sent, stage.memory) == (first, crossing(profile.layers, after), memory)
         assert memory <= platform.memory
         before, first, slowest = after, first + stage.replicas, max(slowest, seconds)
     assert (len(before), first) == (len(profile.layers), platform.workers)
@@ -104,6 +111,7 @@ def check(plan, profile, platform, rules):
 
 
 def random_case(seed):
+    """A profile, a platform and rules that are small enough for brute force."""
     draw = random.Random(seed)
     count, workers = draw.randint(1, 6), draw.randint(1, 8)
     layers = []
@@ -194,7 +202,7 @@ def test_given_stages_leave_only_the_replicas_to_choose():
 
 def test_max_cuts_is_the_most_that_a_complete_search_has():
     cuts = 2**6 + 2
-    assert len(Graph(fan(6).layers).all_cuts(cuts)) == cuts
+    assert len(LayerGraph(fan(6).layers).all_cuts(cuts)) == cuts
     plans = [best_plan(fan(6), flat(4, 10), Rules(max_cuts=limit)) for limit in (cuts, cuts - 1, 1)]
     assert [plan.complete for plan in plans] == [True, False, False]
     assert plans[0].bottleneck <= plans[1].bottleneck <= plans[2].bottleneck

@@ -15,12 +15,16 @@ from tests.workloads.test_data_parallel import write_profile
 from tools.manual import Manual
 from tools.validation import pipedream
 
-W, A, T = 10**9, 1000, 0.03  # Of each layer.
+W = 10**9  # Bytes of each layer's weights.
+A = 1000  # Bytes of each layer's output.
+T = 0.03  # Seconds of each layer's two passes.
 FAST = {"latency": "0s", "bandwidth": "1PB/s"}
 
 
 @pytest.fixture
 def equal(tmp_path):
+    """Runs a pipeline of p equal layers, by default on p GPUs with ideal links."""
+
     def run(p, **flags):
         profile = write_profile(tmp_path / "equal.txt", [Layer(f"l{n}", T / 3, 2 * T / 3, A, W, ()) for n in range(p)])
         return stats("pipeline", **{"profile": profile, "nodes": p, **FAST, **flags})

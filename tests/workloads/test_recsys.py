@@ -15,13 +15,17 @@ from tests.cluster.rig import B, L, stats, used
 from tests.helpers import PROJECT, simulated
 
 # Three tables of eight rows on four workers. A minibatch is so large that it asks each owner for all its six rows.
-ROW, ROWS, BATCH = 4 * 1000, 6, 500
+ROW = 4 * 1000  # Bytes.
+ROWS = 6  # Per owner.
+BATCH = 500
 TINY = {"nodes": 4, "tables": 3, "dimension": 999, "embedding_size": 24 * ROW, "layers": [5], "batch": BATCH, "skew": 0}
 WEIGHTS = 3 * 999 * 5 + 5
 DENSE = 4 * (WEIGHTS + 5 + 1)
 WORKING = 2 * (DENSE + BATCH * (3 * ROW + 4 * 6))
-HBM, GPU_FLOPS = 2039e9, 156e12 / 2
-PASSES = 6 * BATCH * WEIGHTS
+HBM = 2039e9  # Bytes per second.
+GPU_FLOPS = 156e12 / 2
+PASSES = 6 * BATCH * WEIGHTS  # Flops of both.
+# Seconds of each alltoall, and of the allreduce.
 KEYS, VECTORS = (3 * ROWS * size / B + 2 * L for size in (8, ROW))
 RING = 6 * (DENSE / 4 / B + 2 * L)
 

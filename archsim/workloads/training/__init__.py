@@ -1,1 +1,1 @@
-"""What runs on a cluster: collectives, data parallelism and pipelines."""
+"""Workloads that train a neural network on a cluster, and the parts that they share."""

@@ -1,39 +1,58 @@
-"""Every GPU trains the whole model on its own minibatch."""
+"""Data parallelism: every GPU trains the whole model on its own minibatch."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from archsim.cluster import Layout, TaskGraph, host_of
-from archsim.cluster.graph.tasks import Measure, TaskRole
+from archsim.cluster.graph.tasks import Measure, TaskIds
 from archsim.config.param import Param, VectorParam
 from archsim.config.units import brief_bytes, brief_seconds
+from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError
-from archsim.stats.kinds import Formula, Window
+from archsim.formats.profile import Profile
+from archsim.stats.kinds import Formula
 from archsim.workloads.training.job import TrainingJob
 from archsim.workloads.training.passes import Block, add_passes, blocks_of
-from archsim.workloads.training.sync.gradients import synchronise
+from archsim.workloads.training.sync.gradients import SyncSettings, synchronise
 from archsim.workloads.training.sync.periods import Period, move_weights, periods_of
 from archsim.workloads.training.sync.servers import Servers
+from archsim.workloads.training.tasks import (
+    ASYNC_WARMUP,
+    MIN_ASYNC_ITERATIONS,
+    TaskOptions,
+    add_joins,
+    free_running,
+    wait_for_iterations,
+)
 
-MOST_LEAD = 10**4  # How many times more iterations a worker that waits for no other may run.
+SYNC_WARMUP = 2  # Iterations.
+DEFAULT_SYNC_ITERATIONS = 3
+DEFAULT_ASYNC_ITERATIONS = 16
+# Under bounded staleness, the warm-up lasts this many times as long as a fast worker needs to reach the bound.
+DRIFT_MARGIN = 3
+MIN_WARMUP_PER_LEAD = 8  # And at least this many iterations for each iteration by which a worker may lead.
+MIN_DRIFT = 0.01  # Keeps that warm-up finite when a straggler is hardly slower than the rest.
 
 
-def _period_times(window: Window) -> dict[str, float] | None:
-    self = window.owner
-    if len(self._periods) == 1:
-        return None
-    tick = float(self.simulation.tick)
-    return {str(start): self.steady_state_of(measure).iteration * tick for start, measure in self._measures.items()}
+class _PeriodTasks(NamedTuple):
+    """What the graph holds for one period."""
+
+    first: Ints  # For each GPU, the task that begins an iteration.
+    end: int  # The task that ends the period.
+    servers: Servers | None
+    measure: Measure | None  # None if the period is too short to measure.
 
 
-def _change_times(window: Window) -> dict[str, float] | None:
-    log, tick = window.owner.task_log(), float(window.owner.simulation.tick)
-    ends = dict(zip(log["task"].tolist(), log["end"].tolist(), strict=True))
-    return {str(start): (ends[b] - ends[a]) * tick for start, a, b in window.owner._changes if b in ends} or None
+class _Change(NamedTuple):
+    """The pause between two periods, in which the servers change."""
+
+    iteration: int  # The first one after the pause.
+    began: int  # The task that ends the earlier period.
+    ended: int  # The task that ends the pause.
 
 
 class DataParallel(TrainingJob):
@@ -48,91 +67,139 @@ class DataParallel(TrainingJob):
     staleness = Param.Int(
         2, "Iterations by which a worker may lead under --consistency bounded", minimum=0, maximum=1000
     )
-    replicate = Param.Bool(False, "Whether a parameter server copies each update to the next before it answers")
+    replicate = Param.Bool(False, "Whether a parameter server copies each update to the next server before it answers")
     servers = VectorParam.Int([], "CPU machines in use at first, and after each resize; none for all", minimum=0)
-    resize_at = VectorParam.Int([], "Iterations, from 0, before which that number changes", minimum=1, maximum=10**6)
+    resize_at = VectorParam.Int(
+        [], "Iterations, from 0, before which the next count in --servers takes effect", minimum=1, maximum=10**6
+    )
     fail_at = Param.Int(None, "Iteration before which a CPU machine fails", minimum=1, maximum=10**6)
-    fail_server = Param.Int(0, "Which one", minimum=0)
-    detection_time = Param.Latency("1s", "Time until the others know", maximum="1d")
+    fail_server = Param.Int(0, "Number of the CPU machine that fails at --fail-at", minimum=0)
+    detection_time = Param.Latency("1s", "Time from a server's failure until the other machines notice", maximum="1d")
 
     statistics = (
         Formula(
-            "periodTime", "iterationTime from each change of servers on, by its iteration", "Second", _period_times
+            "periodTime",
+            "Time of an iteration in each period between changes of servers, by the period's first iteration",
+            "Second",
+            lambda window: window.owner._period_times(),
         ),
-        Formula("changeTime", "Time for which training stood still at each change", "Second", _change_times),
+        Formula(
+            "changeTime",
+            "Time for which training stood still at each change of servers, by the next iteration",
+            "Second",
+            lambda window: window.owner._change_times() or None,
+        ),
     )
 
     def validate(self) -> None:
         super().validate()
         if self.model_size and (self.model or self.profile):
             raise ConfigError(f"{self} has a model_size, and also a model or a profile; give one")
-        with_compute = "precision", "overlap", "priority", "bucket_size"
-        self.refuse_unless(not self.model_size, "--model-size has no layers", *with_compute)
+        needing_layers = "precision", "overlap", "priority", "bucket_size"
+        self.refuse_unless(not self.model_size, "--model-size has no layers", *needing_layers)
         self.refuse_unless(self.sync != "ring", "--sync ring has no servers", "consistency")
         self.refuse_unless(self.consistency == "bounded", "it is for --consistency bounded", "staleness")
         self.refuse_unless(self.sync in ("ps", "ps-colocated"), "only parameter servers hold weights", "replicate")
         self.refuse_unless(self.sync in ("ps", "byteps"), "only ps and byteps use CPU machines", "servers", "fail_at")
         self.refuse_unless(self.fail_at is not None, "there is no --fail-at", "fail_server", "detection_time")
-        if len(self.resize_at) != max(len(self.servers) - 1, 0) or list(self.resize_at) != sorted(set(self.resize_at)):
+        resizes = max(len(self.servers) - 1, 0)
+        rises = list(self.resize_at) == sorted(set(self.resize_at))
+        if len(self.resize_at) != resizes or not rises:
             raise ConfigError(f"{self}.resize_at must rise, and have one entry fewer than {self}.servers")
 
+    def sync_settings(self) -> SyncSettings:
+        return super().sync_settings()._replace(consistency=self.consistency, replicate=self.replicate)
+
     def build(self, layout: Layout) -> TaskGraph:
-        graph, self._blocks, self._periods = TaskGraph(), self._load(layout), self._plan_periods(layout)
-        self._measures: dict[int, Measure] = {}  # By the period's first iteration.
-        self._changes: list[tuple[int, int, int]] = []  # The iteration, and the tasks before and after.
-        last = self._periods[-1]
-        ends = [*(period.start for period in self._periods[1:]), last.start + self._warmup(last) + self._measured()]
-        end, servers = 0, None
-        for period, until in zip(self._periods, ends, strict=True):
-            first, following, new = self._add_period(graph, layout, period, until - period.start)
-            if period.start:
-                graph.wait(first, self._add_change(graph, layout, period, servers, new, end))
-            end, servers = following, new
-        if self.replicate and not last.start and not (servers and len(servers.devices) > 1):
-            raise ConfigError(f"{self}.replicate needs a second server")
+        """Returns the iterations of each period in turn, with the pause in which the servers change between them."""
+        self._load_model(layout)
+        self._periods = self._plan_periods(layout)
+        self._period_tasks: list[_PeriodTasks] = []
+        self._changes: list[_Change] = []
+        graph = TaskGraph()
+        for period, iterations in zip(self._periods, self._period_lengths(), strict=True):
+            tasks = self._add_period(graph, layout, period, iterations)
+            if self._period_tasks:
+                change = self._add_change(graph, layout, period, self._period_tasks[-1], tasks.servers)
+                graph.wait(tasks.first, change.ended)
+                self._changes.append(change)
+            self._period_tasks.append(tasks)
+        if self.replicate and len(self._periods) == 1:
+            servers = self._period_tasks[0].servers
+            if servers is None or len(servers.devices) < 2:
+                raise ConfigError(f"{self}.replicate needs a second server")
         return graph
 
-    def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        layout, size, path = self.layout, sum(block.parameters for block in self._blocks), self.path()
-        rows = [
-            ("training", f"{self._about}, {brief_bytes(size)}, on {layout.gpus:,} GPUs by {self.sync}"),
-            *super().summary(values),
+    def decisions(self) -> object:
+        """Returns, for each period, its CPU machines, its servers' devices, and their shares of the model."""
+        return [
+            {
+                "start": period.start,
+                "cpu_nodes": list(period.cpu_nodes),
+                "servers": tasks.servers.devices.tolist() if tasks.servers else [],
+                "shares": tasks.servers.shares.tolist() if tasks.servers else [],
+            }
+            for period, tasks in zip(self._periods, self._period_tasks, strict=True)
         ]
-        if formula := self._formula(size):
-            rows.insert(2, ("by formula", f"{brief_seconds(formula)} for the exchange alone, on ideal links"))
+
+    def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
+        job = f"{self._model_name}, {brief_bytes(self._model_bytes)}, on {self.layout.gpus:,} GPUs by {self.sync}"
+        iteration_row, *other_rows = super().summary(values)
+        rows = [("training", job), iteration_row]
+        if ideal := self._ideal_exchange_time():
+            rows.append(("by formula", f"{brief_seconds(ideal)} for the exchange alone, on ideal links"))
+        rows += other_rows
         for period in self._periods[1:]:
-            if (pause := values.get(f"{path}.changeTime::{period.start}")) is not None:
+            pause = values.get(f"{self.path()}.changeTime::{period.start}")
+            if pause is not None:
                 cause = "resize" if period.failed is None else "failure"
                 when = f"{brief_seconds(pause)} before iteration {period.start}"
                 rows.append((cause, f"{when}; then {len(period.cpu_nodes)} CPU machines"))
         return rows
 
     def describe_throughput(self, rate: float, values: Mapping[str, float]) -> str:
-        text = f"{rate:,.1f} {'samples' if self._batch else 'minibatches'}/s"
-        computing = sum(block.forward + block.backward for block in self._blocks)
+        unit = "samples" if self._batch else "minibatches"
+        text = f"{rate:,.1f} {unit}/s"
+        pass_seconds = sum(block.forward + block.backward for block in self._blocks)
         on_nodelets = self.layout.in_detail[self.layout.gpu_hosts].any()  # The blocks' times are then a guess.
-        return text + f"; the passes alone take {brief_seconds(computing)}" * (computing > 0 and not on_nodelets)
+        if pass_seconds > 0 and not on_nodelets:
+            text += f"; the passes alone take {brief_seconds(pass_seconds)}"
+        return text
 
-    def _load(self, layout: Layout) -> list[Block]:
+    @property
+    def _model_bytes(self) -> int:
+        return sum(block.parameters for block in self._blocks)
+
+    def _load_model(self, layout: Layout) -> None:
+        """Sets the model's name, batch and blocks. Under `model_size`, the model is one block that takes no time."""
         profile = self.load_profile(layout)
         if self.model_size:
-            self._about, self._batch = "gradients only", self.batch
-            return [Block("model", 0, 0, 0, self.model_size)]
-        self._about, self._batch = profile.name, profile.batch
-        weights = sum(layer.parameters for layer in profile.layers)
-        activations, room = (
-            sum(layer.activation + layer.kept for layer in profile.layers),
-            self.gpu_memory_bytes(layout),
+            self._model_name = "gradients only"
+            self._batch = self.batch
+            self._blocks = [Block("model", forward=0, backward=0, update=0, parameters=self.model_size)]
+        else:
+            self._check_gpu_memory(profile, self.gpu_memory_bytes(layout))
+            self._model_name = profile.name
+            self._batch = profile.batch
+            self._blocks = blocks_of(profile.layers)
+
+    def _check_gpu_memory(self, profile: Profile, capacity: int) -> None:
+        """Refuses a model whose weights, gradients and activations do not fit a GPU of this many bytes."""
+        weights_and_gradients = 2 * sum(layer.parameters for layer in profile.layers)
+        activations = sum(layer.activation + layer.kept for layer in profile.layers)
+        if weights_and_gradients + activations <= capacity:
+            return
+        remedies = "--workload pipeline or --gpu-memory"
+        if not self.profile:
+            remedies = f"a smaller --batch, {remedies}"
+        raise ConfigError(
+            f"{profile.name} does not fit a GPU of {brief_bytes(capacity)}: its weights and gradients take "
+            f"{brief_bytes(weights_and_gradients)} and a minibatch's activations {brief_bytes(activations)}; "
+            f"try {remedies}"
         )
-        if 2 * weights + activations > room:
-            raise ConfigError(
-                f"{profile.name} does not fit a GPU of {brief_bytes(room)}: its weights and gradients take "
-                f"{brief_bytes(2 * weights)} and a minibatch's activations {brief_bytes(activations)}; "
-                f"try {'a smaller --batch, ' * (not self.profile)}--workload pipeline or --gpu-memory"
-            )
-        return blocks_of(profile.layers)
 
     def _plan_periods(self, layout: Layout) -> list[Period]:
+        """Divides the run at each resize and failure, and refuses changes that the cluster cannot make."""
         counts = self.servers or [layout.cpu_nodes]
         try:
             periods = periods_of(counts, self.resize_at, self.fail_at, self.fail_server, layout.cpu_nodes)
@@ -143,86 +210,146 @@ class DataParallel(TrainingJob):
                 raise ConfigError(f"{self}: no parameter server is left at iteration {period.start}")
         return periods
 
-    def _warmup(self, period: Period) -> int:
-        """Without a barrier, workers need some iterations to drift as far apart as they may."""
+    def _period_lengths(self) -> list[int]:
+        """Returns each period's iterations. The last period has a warm-up, and the iterations that are measured."""
+        starts = [period.start for period in self._periods]
+        last_length = self._warmup_iterations(self._periods[-1]) + self._measured_iterations()
+        return [*np.diff(starts).tolist(), last_length]
+
+    def _warmup_iterations(self, period: Period) -> int:
+        """Returns how many iterations a period needs to reach its steady state."""
         if self.consistency == "bounded":
-            gain = min(max(self.slowdown - 1, 0.01), 1) if self.stragglers else 1  # On the slowest, an iteration.
-            return max(8, round(3 / gain)) * (self.staleness + 1)
+            # The iterations that a fast worker gains on the slowest, per iteration.
+            drift = min(max(self.slowdown - 1, MIN_DRIFT), 1) if self.stragglers else 1
+            return max(MIN_WARMUP_PER_LEAD, round(DRIFT_MARGIN / drift)) * (self.staleness + 1)
         if self.consistency == "async":
-            return 4
-        cached = any(host.has_cache() for host in self.cluster.hosts)
-        return bool(period.start or cached) if self.model_size else 2
+            return ASYNC_WARMUP
+        if not self.model_size:
+            return SYNC_WARMUP
+        # Bare exchanges are all alike, unless the first one follows a change of servers or finds a cache cold.
+        has_cache = any(host.has_cache() for host in self.cluster.hosts)
+        return 1 if period.start or has_cache else 0
 
-    def _measured(self) -> int:
+    def _measured_iterations(self) -> int:
+        """Returns how many iterations follow the last period's warm-up: `iterations`, or its default."""
         if self.consistency == "sync":
-            return self.iterations or (1 if self.model_size else 3)
-        if (self.iterations or 4) < 4:
-            raise ConfigError(f"{self}.iterations must be at least 4 unless the workers are synchronous")
-        return self.iterations or 16
-
-    def _add_period(
-        self, graph: TaskGraph, layout: Layout, period: Period, count: int
-    ) -> tuple[Any, int, Servers | None]:
-        """Returns the tasks that begin an iteration, and the one that ends the period."""
-        gpus, synchronous = np.arange(layout.gpus), self.consistency == "sync"
-        options: dict[str, Any] = {"repeat": count}
-        if not synchronous and period is self._periods[-1]:  # The fast go on until the slowest is done.
-            options = {"repeat": count * MOST_LEAD, "role": TaskRole.OPTIONAL}
-        forward, backward, _ = passes = add_passes(graph, self._blocks, gpus, **options)
-        synced = synchronise(
-            graph, layout, self.sync_settings(), gpus, self._blocks, passes, period.cpu_nodes, **options
-        )
-        graph.wait(forward[0], backward[0], lag=1)
-        graph.wait(forward[synced.blocks], synced.updated, lag=1)
-        if self.consistency == "bounded" and synced.servers:
-            graph.wait(forward[0], synced.applied, lag=self.staleness + 1)
-        # An update may run well into the next forward pass, and the last iteration has none, so it is no steady mark.
-        ends = synced.updated if self.model_size else backward[0]
-        marks = graph.delay(
-            np.zeros(() if synchronous else len(gpus)), after=ends, name="end of the iteration", **options
-        )
-        end = graph.delay(repeat=1, name="end of the period")
-        graph.wait_by(end, [synced.updated, marks], 0, count, 1, 1)
-        graph.watch([end, *np.ravel(marks)])
-        if count > 1 or not self._warmup(period):
-            self._measures[period.start] = graph.measure(
-                marks,
-                warmup=min(
-                    self._warmup(period), count - 1 if synchronous or period is self._periods[-1] else count // 3
-                ),
-                firings=np.size(marks),
-                samples=layout.gpus * (self._batch or 1),
+            return self.iterations or (1 if self.model_size else DEFAULT_SYNC_ITERATIONS)
+        iterations = self.iterations or DEFAULT_ASYNC_ITERATIONS
+        if iterations < MIN_ASYNC_ITERATIONS:
+            raise ConfigError(
+                f"{self}.iterations must be at least {MIN_ASYNC_ITERATIONS} unless the workers are synchronous"
             )
-        return forward[0], end, synced.servers
+        return iterations
+
+    def _add_period(self, graph: TaskGraph, layout: Layout, period: Period, iterations: int) -> _PeriodTasks:
+        """Adds one period's iterations: on every GPU, both passes and then the synchronisation of the gradients."""
+        gpus = np.arange(layout.gpus)
+        synchronous = self.consistency == "sync"
+        options: TaskOptions = {"repeat": iterations}
+        if not synchronous and period is self._periods[-1]:
+            options = free_running(iterations)
+        passes = add_passes(graph, self._blocks, gpus, options)
+        synced = synchronise(graph, layout, self.sync_settings(), gpus, self._blocks, passes, period.cpu_nodes, options)
+        forward_begin = passes.forward[0]
+        backward_end = passes.backward[0]
+
+        # A forward pass follows the last backward pass, and each of its blocks waits only for its own new weights.
+        graph.wait(forward_begin, backward_end, lag=1)
+        graph.wait(passes.forward[synced.blocks], synced.updated, lag=1)
+        if self.consistency == "bounded" and synced.servers:
+            # Bounded staleness: iteration i starts once all workers' gradients of i - staleness - 1 are applied.
+            graph.wait(forward_begin, synced.applied, lag=self.staleness + 1)
+
+        # The backward pass marks an iteration's end, if there is one. An update is no steady mark, since it competes
+        # with the next forward pass in every iteration but the last.
+        last_tasks = synced.updated if self.model_size else backward_end
+        marks_shape = () if synchronous else (len(gpus),)  # One mark for all workers, or one for each.
+        marks = add_joins(graph, marks_shape, "end of the iteration", options, after=last_tasks)
+        end = graph.delay(repeat=1, name="end of the period")
+        wait_for_iterations(graph, end, [synced.updated, marks], iterations)
+        graph.watch([end, *np.ravel(marks)])
+        return _PeriodTasks(forward_begin, end, synced.servers, self._measure_period(graph, period, iterations, marks))
+
+    def _measure_period(self, graph: TaskGraph, period: Period, iterations: int, marks: Ints) -> Measure | None:
+        """Has the graph measure a period's iterations by their `marks`, unless its only iteration is a warm-up.
+
+        The graph keeps the last measure that it is given, so `iterationTime` is that of the last period.
+        """
+        warmup = self._warmup_iterations(period)
+        if iterations == 1 and warmup:
+            return None
+        # In an earlier period, fast asynchronous workers stop before the slow ones, so the measure must begin early.
+        all_run_to_the_end = self.consistency == "sync" or period is self._periods[-1]
+        longest_warmup = iterations - 1 if all_run_to_the_end else iterations // 3
+        samples = self.layout.gpus * (self._batch or 1)
+        return graph.measure(marks, warmup=min(warmup, longest_warmup), firings=np.size(marks), samples=samples)
 
     def _add_change(
-        self, graph: TaskGraph, layout: Layout, period: Period, old: Servers | None, new: Servers | None, end: int
-    ) -> int:
-        wait = 0 if period.failed is None else float(self.detection_time)
-        steps: list[Any] = [graph.delay(wait, after=end, repeat=1, name="detect the failure")]
-        if old and new and new.update:
-            workers = host_of(np.unique(layout.gpu_hosts, return_index=True)[1])
-            size = sum(block.parameters for block in self._blocks)
-            steps += move_weights(graph, old, new, period.failed, workers, size, self.replicate, steps[0])
-        done: int = graph.delay(after=steps, repeat=1, name="servers changed")
-        graph.watch(done)
-        self._changes.append((period.start, end, done))
-        return done
-
-    def _formula(self, size: int) -> float | None:
-        """The papers' time, where their assumptions hold. It is only printed."""
-        layout = self.layout
-        bandwidth = layout.host_bandwidth()
-        if self.sync == "ring":  # The GPUs send, and may leave NICs unused.
-            in_use = np.minimum(
-                layout.of_hosts("gpus_per_node") * (layout.transport.stripes or layout.own_nics), layout.nics
+        self, graph: TaskGraph, layout: Layout, period: Period, previous: _PeriodTasks, servers: Servers | None
+    ) -> _Change:
+        """Adds the pause before `period`, in which a failure is detected and weights move to the period's `servers`."""
+        detection_time = 0 if period.failed is None else float(self.detection_time)
+        detected = graph.delay(detection_time, after=previous.end, repeat=1, name="detect the failure")
+        steps: list[TaskIds] = [detected]
+        if previous.servers and servers and servers.run_optimiser:  # Summation servers hold no weights.
+            _, first_gpu_of_host = np.unique(layout.gpu_hosts, return_index=True)
+            moves = move_weights(
+                graph,
+                old=previous.servers,
+                new=servers,
+                failed=period.failed,
+                worker_cpus=host_of(first_gpu_of_host),
+                model_bytes=self._model_bytes,
+                replicate=self.replicate,
+                after=detected,
             )
-            bandwidth = (bandwidth * in_use / layout.nics)[layout.gpu_hosts]
-        rates = set(bandwidth.tolist())
-        n, k = len(set(layout.gpu_hosts.tolist())), len(self._periods[-1].cpu_nodes)
-        if len(rates) > 1 or n < 2 or self.consistency != "sync" or not layout.has_one_link_a_nic():
+            steps.append(moves)
+        ended = graph.delay(after=steps, repeat=1, name="servers changed")
+        graph.watch(ended)
+        return _Change(period.start, began=previous.end, ended=ended)
+
+    def _period_times(self) -> dict[str, float] | None:
+        """Returns the seconds per iteration of each period, by its first iteration; None if there is one period."""
+        if len(self._periods) == 1:
+            return None
+        seconds_per_tick = float(self.simulation.tick)
+        return {
+            str(period.start): self.steady_state_of(tasks.measure).iteration * seconds_per_tick
+            for period, tasks in zip(self._periods, self._period_tasks, strict=True)
+            if tasks.measure is not None
+        }
+
+    def _change_times(self) -> dict[str, float]:
+        """Returns the seconds of each finished pause between periods, by the iteration that follows the pause."""
+        end_tick = dict(self.task_log()[["task", "end"]].tolist())
+        seconds_per_tick = float(self.simulation.tick)
+        return {
+            str(change.iteration): (end_tick[change.ended] - end_tick[change.began]) * seconds_per_tick
+            for change in self._changes
+            if change.ended in end_tick
+        }
+
+    def _ideal_exchange_time(self) -> float | None:
+        """Returns the seconds of one exchange by the BytePS paper's formulas, or None where their assumptions fail.
+
+        They are for n synchronous GPU machines with equal links, and k CPU machines. Only the summary shows the
+        result; the simulation does not use it.
+        """
+        layout = self.layout
+        bandwidths = layout.host_bandwidth()
+        if self.sync == "ring":  # The GPUs send, and may leave NICs unused.
+            nics_per_gpu = layout.transport.stripes or layout.own_nics
+            nics_in_use = np.minimum(layout.of_hosts("gpus_per_node") * nics_per_gpu, layout.nics)
+            bandwidths = (bandwidths * nics_in_use / layout.nics)[layout.gpu_hosts]
+        distinct_bandwidths = set(bandwidths.tolist())
+        n = len(set(layout.gpu_hosts.tolist()))
+        k = len(self._periods[-1].cpu_nodes)
+        if len(distinct_bandwidths) > 1 or n < 2 or self.consistency != "sync" or not layout.has_one_link_a_nic():
             return None
         if self.sync == "ps":
-            return float(max(1, n / k) * size / rates.pop())
-        k = min(k, n) if self.sync == "byteps" else 0
-        return float(2 * n * (n - 1) / (n * n + k * n - 2 * k) * size / rates.pop())
+            bytes_per_model_byte = max(1, n / k)
+        else:
+            # With k = 0, BytePS's formula is that of a ring and of colocated servers. Beyond k = n it gains nothing.
+            k = min(k, n) if self.sync == "byteps" else 0
+            bytes_per_model_byte = 2 * n * (n - 1) / (n * n + k * n - 2 * k)
+        return float(bytes_per_model_byte * self._model_bytes / distinct_bandwidths.pop())

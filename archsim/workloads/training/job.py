@@ -8,9 +8,10 @@ from archsim.config.param import Param
 from archsim.core.errors import ConfigError
 from archsim.formats.profile import Profile, read_profile
 from archsim.workloads.training.models import MODELS, build_profile
-from archsim.workloads.training.sync.gradients import SYNCS, Sync
+from archsim.workloads.training.sync.gradients import SYNCS, SyncSettings
 
 DEFAULT_MODEL = "vgg16"
+BYTES_PER_VALUE = {"fp32": 4, "fp16": 2}
 
 
 class TrainingJob(GraphWorkload):
@@ -18,23 +19,23 @@ class TrainingJob(GraphWorkload):
 
     abstract = True
 
-    model = Param.Choice(list(MODELS))(None, f"A built-in model; {DEFAULT_MODEL} unless there is another")
+    model = Param.Choice(list(MODELS))(None, f"Built-in model to train; {DEFAULT_MODEL} if no model is given at all")
     profile = Param.Path(None, "A profile in PipeDream's format, in place of a built-in model")
     batch = Param.Int(
         None,
-        "Samples in a minibatch; none for the model's usual. For a profile, it only says so",
+        "Samples per minibatch; none for the model's usual. With a profile, it only converts minibatches to samples",
         minimum=1,
         maximum=10**7,
     )
-    precision = Param.Choice(["fp32", "fp16"])("fp32", "Of a built-in model's values")
+    precision = Param.Choice(list(BYTES_PER_VALUE))("fp32", "Precision of a built-in model's values")
     iterations = Param.Int(None, "Iterations that are measured, after the warm-up", minimum=1, maximum=10**6)
     sync = Param.Choice(SYNCS)("ring", "How replicas synchronise. ps and byteps use the CPU machines")
-    algorithm = Param.Choice(["auto", *ALGORITHMS])("ring", "Of the allreduce of --sync ring")
-    bucket_size = Param.DataSize("25MiB", "Gradients that --sync ring gathers for an allreduce", minimum="1B")
-    partition_size = Param.DataSize(4_096_000, "Largest piece that is pushed to a server", minimum="1kB")
-    partitions = Param.Int(64, "Fewest pieces into which a server's share is cut", minimum=1, maximum=2**20)
-    overlap = Param.Bool(True, "Whether gradients leave as the backward pass makes them")
-    priority = Param.Bool(False, "Whether those of the layers that the next forward pass needs first go first")
+    algorithm = Param.Choice(["auto", *ALGORITHMS])("ring", "Algorithm of the allreduce under --sync ring")
+    bucket_size = Param.DataSize("25MiB", "Gradients that --sync ring gathers for each allreduce", minimum="1B")
+    partition_size = Param.DataSize(4_096_000, "Largest partition of gradients pushed to a server", minimum="1kB")
+    partitions = Param.Int(64, "Fewest partitions into which a server's share is cut", minimum=1, maximum=2**20)
+    overlap = Param.Bool(True, "Whether gradients leave as the backward pass makes them, or only after it")
+    priority = Param.Bool(False, "Whether the front layers' gradients go first, as the next forward pass needs them")
 
     def validate(self) -> None:
         if self.model and self.profile:
@@ -44,21 +45,41 @@ class TrainingJob(GraphWorkload):
         self.refuse_unless(self.sync != "ring", "--sync ring has no servers", "partition_size", "partitions")
 
     def load_profile(self, layout: Layout) -> Profile:
+        """Returns the layers' times and sizes: those in the profile's file, or a built-in model's on these GPUs.
+
+        It first refuses a cluster that lacks the GPUs or the CPU machines that the job needs.
+        """
         if not layout.gpus:
             raise ConfigError(f"{self} needs a GPU")
         if self.sync == "ps" and not layout.cpu_nodes:
             raise ConfigError(f"{self}.sync is ps, which needs CPU machines; set --cpu-nodes, or use ps-colocated")
         if self.profile:
             return read_profile(self.profile)._replace(batch=self.batch)
-        gpus = {layout.host(host).model._replace(memory=0) for host in set(layout.gpu_hosts.tolist())}
-        if len(gpus) > 1:
+        # GPUs that differ only in their memory's size take the same times.
+        gpu_models = {layout.host(host).model._replace(memory=0) for host in set(layout.gpu_hosts.tolist())}
+        if len(gpu_models) > 1:
             raise ConfigError(f"{self}: a built-in model is timed for one kind of GPU; use stragglers for slower ones")
-        gpu, half = gpus.pop(), self.precision == "fp16"
-        rate = gpu.half_flops if half else gpu.single_flops
-        return build_profile(self.model or DEFAULT_MODEL, self.batch, 2 if half else 4, rate, gpu.memory_bandwidth)
+        gpu = gpu_models.pop()
+        return build_profile(
+            self.model or DEFAULT_MODEL,
+            self.batch,
+            value_bytes=BYTES_PER_VALUE[self.precision],
+            flop_rate=gpu.half_flops if self.precision == "fp16" else gpu.single_flops,
+            memory_bandwidth=gpu.memory_bandwidth,
+        )
 
     def gpu_memory_bytes(self, layout: Layout) -> int:
+        """Returns the size of the smallest GPU memory in the cluster."""
         return min(layout.host(host).model.memory for host in set(layout.gpu_hosts.tolist()))
 
-    def sync_settings(self) -> Sync:
-        return Sync(**{name: getattr(self, name) for name in Sync._fields if name in self._parameters})
+    def sync_settings(self) -> SyncSettings:
+        """Returns the parameters that say how replicas exchange their gradients."""
+        return SyncSettings(
+            sync=self.sync,
+            algorithm=self.algorithm,
+            bucket_size=self.bucket_size,
+            partition_size=self.partition_size,
+            partitions=self.partitions,
+            overlap=self.overlap,
+            priority=self.priority,
+        )

@@ -1,10 +1,13 @@
-"""A GPT on tensor, pipeline and data parallelism."""
+"""A GPT that is trained with tensor, pipeline and data parallelism together (Narayanan et al., 2021).
+
+As in the paper, t is the number of GPUs that share a layer, p that of the stages, and d that of the replicas.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, NoReturn
 
 from archsim.cluster import GraphWorkload, Layout, TaskGraph
 from archsim.cluster.hardware.host import Host
@@ -13,19 +16,33 @@ from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.errors import ConfigError
 from archsim.stats.invariants import BelowPeak, Invariant, Reading, Share
 from archsim.stats.kinds import Formula, Statistic, Window, ratio
-from archsim.workloads.training.models.gpt import Transformer, shaped_for
+from archsim.workloads.training.arithmetic import ceil_div
+from archsim.workloads.training.models.gpt import MAX_HEADS, Transformer, transformer_of_size
 from archsim.workloads.training.parallelism.split import Split
 from archsim.workloads.training.schedules.megatron import Iteration
 
-DEFAULT_PARAMETERS, DEFAULT_BATCH = 7e9, 512
-SIZE_TOLERANCE = 0.1  # Of a shape that is picked for a number of parameters.
+DEFAULT_PARAMETERS = 7e9
+DEFAULT_BATCH = 512  # Sequences.
+MICROBATCHES_PER_STAGE = 8  # The default batch has at least this many, which keeps the pipeline's bubble small.
+SIZE_TOLERANCE = 0.1  # The share by which a shape that is picked for a number of parameters may miss that number.
+RANKS_IN_SUMMARY = 5
 
 
-def _ranking(window: Window) -> dict[str, float] | None:
-    return {f"t{s.tensor}_p{s.pipeline}_d{s.data}": time for time, s in window.owner.ranked} or None
+class TimedSplit(NamedTuple):
+    """A split, and the simulated time of its iteration."""
+
+    seconds: float
+    split: Split
 
 
-def _gpu_rate(reading: Reading) -> float:
+def _ranked_times(window: Window) -> dict[str, float] | None:
+    """Returns the seconds per iteration of each split that `rank` simulated, under labels such as t8_p2_d4."""
+    ranked: list[TimedSplit] = window.owner.ranked
+    return {f"t{split.tensor}_p{split.pipeline}_d{split.data}": seconds for seconds, split in ranked} or None
+
+
+def _gpu_flop_rate(reading: Reading) -> float:
+    """Returns the 16-bit flops per second that one of the cluster's GPUs reaches."""
     layout: Layout = reading.window.owner.layout
     return layout.host(layout.gpu_hosts[0]).model.half_flops
 
@@ -35,55 +52,70 @@ class Megatron(GraphWorkload):
 
     keeps_collectives_alone = True
 
-    layers = Param.Int(None, "Transformer layers; with --hidden and --heads", minimum=1, maximum=10_000)
-    hidden = Param.Int(None, "Hidden size", minimum=1, maximum=2**20)
-    heads = Param.Int(None, "Attention heads", minimum=1, maximum=2**14)
-    parameters = Param.Float(None, "Picks a shape of about this size instead; 7e9 if none", minimum=1e8, maximum=1e14)
-    sequence = Param.Int(2048, "Tokens of a sequence", minimum=1, maximum=2**20)
-    vocabulary = Param.Int(51_200, "Words", minimum=1, maximum=2**22)
-    tensor_parallel = Param.Int(None, "GPUs that share a layer; none for the fewest that fit", minimum=1)
-    pipeline_parallel = Param.Int(None, "Stages; none for the fewest that fit", minimum=1)
-    batch = Param.Int(None, f"Sequences an iteration; none for about {DEFAULT_BATCH}", minimum=1, maximum=2**22)
-    microbatch = Param.Int(1, "Sequences of a microbatch", minimum=1, maximum=2**22)
-    interleave = Param.Int(1, "Chunks of layers on a stage; above 1, the interleaved schedule", minimum=1, maximum=256)
+    layers = Param.Int(None, "Transformer layers; give --hidden and --heads too", minimum=1, maximum=10_000)
+    hidden = Param.Int(None, "Hidden size of the model", minimum=1, maximum=2**20)
+    heads = Param.Int(None, "Attention heads per layer", minimum=1, maximum=2**14)
+    parameters = Param.Float(
+        None, "Rough number of parameters, in place of a shape; 7e9 if neither is given", minimum=1e8, maximum=1e14
+    )
+    sequence = Param.Int(2048, "Tokens per sequence", minimum=1, maximum=2**20)
+    vocabulary = Param.Int(51_200, "Tokens in the vocabulary", minimum=1, maximum=2**22)
+    tensor_parallel = Param.Int(None, "GPUs that share a layer (t); none for the fewest that fit", minimum=1)
+    pipeline_parallel = Param.Int(None, "Stages of the pipeline (p); none for the fewest that fit", minimum=1)
+    batch = Param.Int(None, f"Sequences per iteration; none for about {DEFAULT_BATCH}", minimum=1, maximum=2**22)
+    microbatch = Param.Int(1, "Sequences per microbatch", minimum=1, maximum=2**22)
+    interleave = Param.Int(1, "Chunks of layers per stage; above 1, the interleaved schedule", minimum=1, maximum=256)
     recompute = Param.Bool(True, "Whether the backward pass runs the forward pass again, to save memory")
-    scatter_gather = Param.Bool(True, "Whether a tensor group sends the next stage one copy in slices, or one each")
-    rank = Param.Bool(False, "Whether to simulate each feasible (t, p, d) first, and run the fastest")
+    scatter_gather = Param.Bool(
+        True, "Whether each GPU of a tensor group sends the next stage a slice of the activations, or all of them"
+    )
+    rank = Param.Bool(False, "Whether to simulate each feasible split (t, p, d) first, and run the fastest")
 
     statistics: ClassVar[Sequence[Statistic]] = (
-        Formula("flopsPerGpu", "Flops a second, recomputation included", "(Count/Second)", lambda w: w.owner.flop_rate),
-        Formula("parameters", "Of the model", "Count", lambda w: w.owner.split.model.parameters),
-        Formula("tensorParallel", "t", "Count", lambda w: w.owner.split.tensor),
-        Formula("pipelineParallel", "p", "Count", lambda w: w.owner.split.pipeline),
-        Formula("dataParallel", "d", "Count", lambda w: w.owner.split.data),
         Formula(
-            "bubbleFraction", "Share of the GPUs' time in which they did not compute", "Ratio", lambda w: w.owner.idle
+            "flopsPerGpu",
+            "Flops per second and GPU, recomputation included",
+            "(Count/Second)",
+            lambda window: window.owner.flop_rate,
         ),
-        Formula("peakMemory", "Most that a GPU holds", "Byte", lambda w: w.owner.split.memory),
-        Formula("rankedTime", "iterationTime of each feasible split, the fastest first", "Second", _ranking),
+        Formula("parameters", "Parameters of the model", "Count", lambda window: window.owner.split.model.parameters),
+        Formula("tensorParallel", "GPUs that share a layer (t)", "Count", lambda window: window.owner.split.tensor),
+        Formula("pipelineParallel", "Stages of the pipeline (p)", "Count", lambda window: window.owner.split.pipeline),
+        Formula("dataParallel", "Replicas of the model (d)", "Count", lambda window: window.owner.split.data),
+        Formula(
+            "bubbleFraction",
+            "Share of the GPUs' time in which they did not compute",
+            "Ratio",
+            lambda window: window.owner.idle,
+        ),
+        Formula("peakMemory", "Most memory that any GPU holds", "Byte", lambda window: window.owner.split.memory),
+        Formula("rankedTime", "Time of an iteration under each feasible split, fastest first", "Second", _ranked_times),
     )
 
     invariants: ClassVar[Sequence[Invariant]] = (
         Share("bubbleFraction"),
-        BelowPeak("flopsPerGpu", "the rate that a GPU reaches", _gpu_rate),
+        BelowPeak("flopsPerGpu", "the rate that a GPU reaches", _gpu_flop_rate),
     )
 
     @property
     def split(self) -> Split:
+        """The model, the batch, and their division among the GPUs, as they run."""
         return self._split
 
     @property
-    def ranked(self) -> list[tuple[float, Split]]:
+    def ranked(self) -> list[TimedSplit]:
+        """The feasible splits with their times, the fastest first. It is empty unless `rank` is set."""
         return self._ranked
 
     @property
     def flop_rate(self) -> float:
-        return ratio(
-            self._split.batch * self._split.model.flops(self.recompute), self.iteration_time * self.layout.gpus
-        )
+        """The flops per second that each GPU achieved, recomputation included."""
+        flops_per_iteration = self._split.batch * self._split.model.flops(self.recompute)
+        return ratio(flops_per_iteration, self.iteration_time * self.layout.gpus)
 
     @property
     def idle(self) -> float:
+        """The share of the GPUs' time in which they did not compute."""
         return 1 - self.steady_state.computing / self.layout.gpus
 
     def validate(self) -> None:
@@ -95,35 +127,54 @@ class Megatron(GraphWorkload):
         self.refuse_unless(not (self.tensor_parallel and self.pipeline_parallel), "t and p are both given", "rank")
 
     def build(self, layout: Layout) -> TaskGraph:
-        return self.add_iteration(layout)[0]
+        graph, _ = self.add_iteration(layout)
+        return graph
 
     def add_iteration(self, layout: Layout) -> tuple[TaskGraph, int]:
-        """Returns a new graph, and the task that ends the iteration. All are alike, since each ends in a flush."""
-        hosts = {layout.host(host) for host in set(layout.gpu_hosts.tolist())}
-        if len(hosts) != 1 or layout.in_detail.any():
+        """Chooses the split, and returns a new graph of one iteration with the task that ends the iteration.
+
+        One iteration stands for all, since each ends in a flush.
+        """
+        host_kinds = {layout.host(number) for number in set(layout.gpu_hosts.tolist())}
+        if len(host_kinds) != 1 or layout.in_detail.any():
             raise ConfigError(f"{self} needs GPUs, all in hosts of one kind")
-        splits, tick = self._feasible(layout, host := hosts.pop()), float(self.simulation.tick)
-        tried = ((self.dry_run(self._graph_of(split, host)[0]).iteration * tick, split) for split in splits)
-        self._ranked = sorted(tried) if self.rank else []
-        self._split = self._ranked[0][1] if self.rank else splits[0]
+        host = host_kinds.pop()
+        splits = self._feasible_splits(layout.gpus, host)
+        self._ranked = sorted(self._simulate_split(split, host) for split in splits) if self.rank else []
+        self._split = self._ranked[0].split if self.rank else splits[0]
         return self._graph_of(self._split, host)
 
+    def decisions(self) -> object:
+        """Returns the model's shape, the batch, and (t, p, d), any of which the parameters may leave open."""
+        split = self._split
+        return {
+            "layers": split.model.layers,
+            "hidden": split.model.hidden,
+            "heads": split.model.heads,
+            "batch": split.batch,
+            "tensor_parallel": split.tensor,
+            "pipeline_parallel": split.pipeline,
+            "data_parallel": split.data,
+        }
+
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        split, model = self._split, self._split.model
+        split = self._split
+        model = split.model
         shape = f"{model.layers} layers of {model.hidden:,}, {model.heads} heads"
-        work = f"a batch of {split.batch:,} in {split.microbatches:,} microbatches a replica"
+        batch = f"a batch of {split.batch:,} in {split.microbatches:,} microbatches per replica"
         rows = [
             ("model", f"{model.parameters / 1e9:,.1f} billion parameters: {shape}"),
-            ("(t, p, d)", f"{split.name}; {work}; {brief_bytes(split.memory)} a GPU"),
+            ("(t, p, d)", f"{split.name}; {batch}; {brief_bytes(split.memory)} per GPU"),
         ]
-        rows += [(f"rank {n}", f"{s.name} {brief_seconds(time)}") for n, (time, s) in enumerate(self._ranked[:5], 1)]
+        for place, timed in enumerate(self._ranked[:RANKS_IN_SUMMARY], 1):
+            rows.append((f"rank {place}", f"{timed.split.name} {brief_seconds(timed.seconds)}"))
         return rows + super().summary(values)
 
     def describe_throughput(self, rate: float, values: Mapping[str, float]) -> str:
-        return f"{self.flop_rate / 1e12:,.1f} TFLOP/s a GPU, {rate:,.1f} sequences/s; GPUs idle {self.idle:.1%}"
+        return f"{self.flop_rate / 1e12:,.1f} TFLOP/s per GPU, {rate:,.1f} sequences/s; GPUs idle {self.idle:.1%}"
 
     def charted(self) -> tuple[Mapping[int, str], int]:
-        """A GPU of each stage of the first replica."""
+        """Charts one iteration, on one GPU of each stage of the first replica."""
         gpus = self._split.gpus[:, 0, 0].tolist()
         return {gpu: f"stage {stage}, gpu{gpu}" for stage, gpu in enumerate(gpus)}, 1
 
@@ -133,55 +184,97 @@ class Megatron(GraphWorkload):
     def write_results(self, folder: Path) -> None:
         super().write_results(folder)
         if self._ranked:
-            rows = (f"{s.tensor},{s.pipeline},{s.data},{time!r},{s.memory}\n" for time, s in self._ranked)
-            (folder / "ranking.csv").write_text("".join(["t,p,d,seconds,bytes\n", *rows]))
+            lines = ["t,p,d,seconds,bytes\n"]
+            for seconds, split in self._ranked:
+                lines.append(f"{split.tensor},{split.pipeline},{split.data},{seconds!r},{split.memory}\n")
+            (folder / "ranking.csv").write_text("".join(lines))
 
     def _graph_of(self, split: Split, host: Host) -> tuple[TaskGraph, int]:
+        """Returns a new graph of one iteration under this split, and the task that ends the iteration."""
         graph = TaskGraph()
         end = Iteration(graph, split, host, self.scatter_gather).end
         graph.measure(end, samples=split.batch)
         return graph, end
 
-    def _feasible(self, layout: Layout, host: Host) -> list[Split]:
-        """Those with the fewest GPUs to a replica first, and among those the fewest stages."""
-        divisors = [n for n in range(1, layout.gpus + 1) if layout.gpus % n == 0]
-        tensors = (
-            [self.tensor_parallel] if self.tensor_parallel else [n for n in divisors if host.gpus_per_node % n == 0]
-        )
-        pairs = [(t, p) for t in tensors for p in ([self.pipeline_parallel] if self.pipeline_parallel else divisors)]
-        splits = [self._split_by(t, p, layout.gpus // (t * p)) for t, p in pairs if t * p in divisors]
+    def _simulate_split(self, split: Split, host: Host) -> TimedSplit:
+        """Times one iteration under this split, in a dry run."""
+        graph, _ = self._graph_of(split, host)
+        return TimedSplit(self.dry_run(graph).iteration * float(self.simulation.tick), split)
+
+    def _feasible_splits(self, gpus: int, host: Host) -> list[Split]:
+        """Returns the splits that can run, the preferred one first, and refuses the job if there is none."""
+        gpu_memory = host.model.memory
+        candidates = self._candidate_splits(gpus, host.gpus_per_node)
+        feasible = [split for split in candidates if not self._why_infeasible(split, gpu_memory)]
+        if not feasible:
+            self._refuse_splits(candidates, gpus, gpu_memory)
+        # Each candidate picked a shape and a batch to suit itself. To be comparable, all now take the preferred one's.
+        preferred = feasible[0]
+        comparable = [split._replace(model=preferred.model, batch=preferred.batch) for split in candidates]
+        return [split for split in comparable if not split.why_infeasible(gpu_memory)]
+
+    def _candidate_splits(self, gpus: int, gpus_per_host: int) -> list[Split]:
+        """Returns a split for each (t, p, d) that uses all GPUs and agrees with the parameters.
+
+        Those with the most replicas come first, and among them those with the fewest stages. Unless t is given, a
+        tensor group stays within one host.
+        """
+        divisors = [count for count in range(1, gpus + 1) if gpus % count == 0]
+        within_a_host = [count for count in divisors if gpus_per_host % count == 0]
+        tensor_choices = [self.tensor_parallel] if self.tensor_parallel else within_a_host
+        stage_choices = [self.pipeline_parallel] if self.pipeline_parallel else divisors
+        splits = [
+            self._make_split(tensor, stages, replicas=gpus // (tensor * stages))
+            for tensor in tensor_choices
+            for stages in stage_choices
+            if gpus % (tensor * stages) == 0
+        ]
         if not splits:
-            raise ConfigError(f"{self}: tensor_parallel x pipeline_parallel must divide the {layout.gpus:,} GPUs")
-        splits.sort(key=lambda split: (-split.data, split.pipeline))
-        causes = [self._why_infeasible(split, host.model.memory) for split in splits]
-        if all(causes):
-            split, cause = min(
-                zip(splits, causes, strict=True), key=lambda each: ("would hold" not in str(each[1]), each[0].data)
-            )
-            others = ", and no other split can" * (len(splits) > 1)
-            raise ConfigError(f"{self}: (t, p, d) = {split.name} cannot run on {layout.gpus:,} GPUs{others}: {cause}")
-        feasible = [split for split, cause in zip(splits, causes, strict=True) if not cause]
-        like = (split._replace(model=feasible[0].model, batch=feasible[0].batch) for split in splits)
-        return [
-            split for split in like if not split.why_infeasible(host.model.memory)
-        ]  # All on one model and one batch.
+            raise ConfigError(f"{self}: tensor_parallel x pipeline_parallel must divide the {gpus:,} GPUs")
+        return sorted(splits, key=lambda split: (-split.data, split.pipeline))
 
-    def _why_infeasible(self, split: Split, room: int) -> str | None:
-        if (
-            not self.layers
-            and abs(split.model.parameters / (self.parameters or DEFAULT_PARAMETERS) - 1) > SIZE_TOLERANCE
-        ):
-            return "no shape of that size divides so"
-        return split.why_infeasible(room)
-
-    def _split_by(self, tensor: int, stages: int, data: int) -> Split:
-        text = self.sequence, self.vocabulary
+    def _make_split(self, tensor: int, stages: int, replicas: int) -> Split:
+        """Returns the split (t, p, d), with a shape and a batch that suit it unless the parameters give them."""
         if self.layers and self.hidden and self.heads:
-            model = Transformer(self.layers, self.hidden, self.heads, *text)
+            model = Transformer(self.layers, self.hidden, self.heads, self.sequence, self.vocabulary)
         else:
-            model = shaped_for(
-                self.parameters or DEFAULT_PARAMETERS, min(tensor, 1024), stages * self.interleave, *text
+            model = transformer_of_size(
+                self.parameters or DEFAULT_PARAMETERS,
+                heads_divisor=min(tensor, MAX_HEADS),
+                layers_divisor=stages * self.interleave,
+                sequence=self.sequence,
+                vocabulary=self.vocabulary,
             )
-        unit = data * self.microbatch * (stages if self.interleave > 1 else 1)
-        batch = self.batch or -(-max(DEFAULT_BATCH, 8 * stages * data * self.microbatch) // unit) * unit
-        return Split(model, tensor, stages, data, batch, self.microbatch, self.interleave, self.recompute)
+        batch = self.batch or self._default_batch(stages, replicas)
+        return Split(model, tensor, stages, replicas, batch, self.microbatch, self.interleave, self.recompute)
+
+    def _default_batch(self, stages: int, replicas: int) -> int:
+        """Returns the least batch that keeps the pipeline full, has at least DEFAULT_BATCH, and divides evenly."""
+        one_microbatch_each = replicas * self.microbatch
+        least = max(DEFAULT_BATCH, MICROBATCHES_PER_STAGE * stages * one_microbatch_each)
+        # The interleaved schedule takes the microbatches in groups of one per stage.
+        unit = one_microbatch_each * stages if self.interleave > 1 else one_microbatch_each
+        return ceil_div(least, unit) * unit
+
+    def _why_infeasible(self, split: Split, gpu_memory: int) -> str | None:
+        """Returns why a split cannot run this job on GPUs of this many bytes, or None if it can."""
+        if self._misses_size(split.model):
+            return "no shape of that size divides so"
+        return split.why_infeasible(gpu_memory)
+
+    def _misses_size(self, model: Transformer) -> bool:
+        """Returns whether a shape that was picked for a number of parameters is too far from that number."""
+        if self.layers:
+            return False
+        return abs(model.parameters / (self.parameters or DEFAULT_PARAMETERS) - 1) > SIZE_TOLERANCE
+
+    def _refuse_splits(self, splits: Sequence[Split], gpus: int, gpu_memory: int) -> NoReturn:
+        """Raises the error for a job with no feasible split, naming the one that came closest.
+
+        That is the split with the most GPUs per replica, among those that lack only memory if there are any.
+        """
+        only_too_large = [split for split in splits if not (self._misses_size(split.model) or split.why_indivisible())]
+        closest = min(only_too_large or splits, key=lambda split: split.data)
+        others = ", and no other split can" if len(splits) > 1 else ""
+        cause = self._why_infeasible(closest, gpu_memory)
+        raise ConfigError(f"{self}: (t, p, d) = {closest.name} cannot run on {gpus:,} GPUs{others}: {cause}")

@@ -1,92 +1,206 @@
-"""Months of training under failures, event by event, from the times of its phases. Times are seconds."""
+"""Months of training under failures, event by event, from the times of a checkpoint's phases. Times are seconds.
+
+Progress is counted in seconds of training, and a checkpoint is known by the progress that it holds.
+"""
 
 from __future__ import annotations
 
 import math
 import random
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
+
+NEVER = math.inf
 
 
 class Phases(NamedTuple):
-    stall: float
-    drain: float = 0  # To the shared storage, beside the training.
-    restore: float = 0  # From there.
-    local: float | None = None  # To the nodes' disks, beside the training, if they are used.
-    local_restore: float = 0
+    """How long each step of writing a checkpoint and of restoring it takes."""
+
+    stall: float  # For which the training stops.
+    drain: float = 0  # The write to shared storage that follows, beside the training.
+    restore: float = 0  # From shared storage.
+    local: float | None = None  # The write to the nodes' disks, which comes before the drain; None if there is none.
+    local_restore: float = 0  # From those disks.
 
 
 class Campaign(NamedTuple):
-    work: float  # Training alone.
-    interval: float  # Of training, between checkpoints.
+    """A whole training run: its work, how it takes checkpoints, and how it fails."""
+
+    work: float  # The training alone.
+    interval: float  # The training between two checkpoints.
     phases: Phases
-    mtbf: float
-    restart: float = 0
-    drain_every: int = 1
+    mtbf: float  # The mean time between failures, over the whole cluster.
+    restart: float = 0  # From a failure to the start of the restore.
+    drain_every: int = 1  # Local checkpoints for each that goes on to shared storage.
     nodes: int = 1
     copies: Mapping[int, int] = {}  # For each node that writes, the node with its second copy, or itself.
-    wide_share: float = 0  # Of failures, that take all local copies.
+    wide_share: float = 0  # The share of failures that destroy all local copies.
 
 
 class Outcome(NamedTuple):
-    """`seconds` is the work and the next three."""
+    """Where one campaign's time went. `seconds` is the campaign's work plus `stalled`, `lost` and `restarting`."""
 
     seconds: float
-    stalled: float
-    lost: float
-    restarting: float
+    stalled: float  # Waiting for checkpoints.
+    lost: float  # Training that a failure undid.
+    restarting: float  # From failures to the ends of their restores.
     failures: int
-    shared_writes: int
+    shared_writes: int  # Whole checkpoints that reached shared storage.
 
 
 class TooLong(Exception):
-    pass
+    """A campaign has more checkpoints or failures than may be simulated."""
 
 
-def simulate(plan: Campaign, seed: int, most_events: int) -> Outcome:
-    """A checkpoint is the work that it holds. It counts only once it is whole, and the one before stays until then."""
-    draw, phases = random.Random(seed), plan.phases
+def simulate(campaign: Campaign, seed: int, max_events: int) -> Outcome:
+    """Runs a campaign once, with failures drawn from `seed`. Raises TooLong after `max_events` events."""
+    return _Run(campaign, seed, max_events).to_the_end()
 
-    def next_failure(now: float) -> float:
-        return now - plan.mtbf * math.log(1 - draw.random()) if plan.mtbf < math.inf else math.inf
 
-    now = done = stalled = lost = restarting = shared = local = 0.0
-    to_shared = to_local = (math.inf, 0.0)  # When the write under way ends, and what it holds.
-    buffer_free = drain_free = 0.0
-    failure, failures, written, shared_writes, lost_nodes = next_failure(0), 0, 0, 0, set[int]()
-    for _ in range(most_events):
-        trained = now + min(plan.interval, plan.work - done)
-        is_last = plan.work - done <= plan.interval
-        resumed = trained if is_last else max(trained, buffer_free) + phases.stall
-        if to_shared[0] <= min(failure, resumed):
-            shared, shared_writes, to_shared = to_shared[1], shared_writes + 1, (math.inf, 0)
-        if to_local[0] <= min(failure, resumed):
-            local, to_local = to_local[1], (math.inf, 0)
-            lost_nodes.clear()
-        if failure >= resumed:
-            done, stalled, now, written = done + trained - now, stalled + resumed - trained, resumed, written + 1
+@dataclass(slots=True)
+class _Store:
+    """Shared storage, or the nodes' disks. A checkpoint counts once it is whole, and the one before stays till then."""
+
+    saved: float = 0.0  # The progress in the newest whole checkpoint; 0 if there is none.
+    being_written: float = 0.0  # The progress in the checkpoint whose write is under way.
+    write_ends: float = NEVER
+
+
+class _Run:
+    """One campaign as it unfolds, an interval of training at a time."""
+
+    def __init__(self, campaign: Campaign, seed: int, max_events: int) -> None:
+        self._campaign = campaign
+        self._phases = campaign.phases
+        self._max_events = max_events
+        self._random = random.Random(seed)
+        self._now = 0.0
+        self._progress = 0.0
+        self._next_failure = self._draw_failure(after=0)
+
+        self._shared = _Store()
+        self._local = _Store()
+        self._buffer_free_at = 0.0  # When the last checkpoint will have left the hosts' memory.
+        self._drain_free_at = 0.0  # When the last drain from the nodes' disks will have ended.
+        self._checkpoints_since_drain = 0
+        self._lost_nodes: set[int] = set()  # Those that have failed since the last local checkpoint was whole.
+
+        self._stalled = 0.0
+        self._lost = 0.0
+        self._restarting = 0.0
+        self._failures = 0
+        self._shared_writes = 0
+
+    def to_the_end(self) -> Outcome:
+        """Trains for an interval and takes a checkpoint, or recovers from a failure, until the work is done."""
+        work = self._campaign.work
+        interval = self._campaign.interval
+        stall = self._phases.stall
+        for _ in range(self._max_events):
+            work_left = work - self._progress
+            is_last = work_left <= interval
+            if is_last:  # No checkpoint follows.
+                training_ends = self._now + work_left
+                stall_ends = training_ends
+            else:  # A checkpoint waits for the one before to leave the hosts' memory.
+                training_ends = self._now + interval
+                stall_ends = max(training_ends, self._buffer_free_at) + stall
+
+            if self._next_failure < stall_ends:
+                self._finish_writes(until=self._next_failure)
+                self._fail(training_ends)
+                continue
+            self._finish_writes(until=stall_ends)
+            self._progress = self._progress + training_ends - self._now
+            self._stalled = self._stalled + stall_ends - training_ends
+            self._now = stall_ends
             if is_last:
-                return Outcome(now, stalled, lost, restarting, failures, shared_writes)
-            if phases.local is None:
-                to_shared = (buffer_free := now + phases.drain), done
-            else:
-                to_local = (buffer_free := now + phases.local), done
-                if written >= plan.drain_every and drain_free <= now:
-                    to_shared, written = ((drain_free := buffer_free + phases.drain), done), 0
-            continue
-        done, stalled = done + min(failure, trained) - now, stalled + max(failure - trained, 0)
-        now, back = failure, math.inf
-        while failure < back:  # One during a restart begins it again.
-            failures += 1
-            if failures > most_events:
+                return Outcome(
+                    self._now, self._stalled, self._lost, self._restarting, self._failures, self._shared_writes
+                )
+            self._start_writes()
+        raise TooLong
+
+    def _draw_failure(self, after: float) -> float:
+        """Returns the time of the next failure. The gaps between failures are exponentially distributed."""
+        if self._campaign.mtbf == math.inf:
+            return NEVER
+        return after - self._campaign.mtbf * math.log(1 - self._random.random())
+
+    def _start_writes(self) -> None:
+        """Starts the writes, beside the training, of the checkpoint whose stall has just ended.
+
+        The checkpoint goes straight to shared storage unless the nodes' disks are used. From those, only one in every
+        `drain_every` goes on, and only once the drain before has ended.
+        """
+        phases = self._phases
+        if phases.local is None:
+            self._buffer_free_at = self._now + phases.drain
+            self._shared.being_written = self._progress
+            self._shared.write_ends = self._buffer_free_at
+            return
+        self._buffer_free_at = self._now + phases.local
+        self._local.being_written = self._progress
+        self._local.write_ends = self._buffer_free_at
+        self._checkpoints_since_drain += 1
+        if self._checkpoints_since_drain >= self._campaign.drain_every and self._drain_free_at <= self._now:
+            self._checkpoints_since_drain = 0
+            self._drain_free_at = self._buffer_free_at + phases.drain
+            self._shared.being_written = self._progress
+            self._shared.write_ends = self._drain_free_at
+
+    def _finish_writes(self, until: float) -> None:
+        """Makes each checkpoint whose write has ended by this time the newest of its store."""
+        if self._shared.write_ends <= until:
+            self._shared.saved = self._shared.being_written
+            self._shared.write_ends = NEVER
+            self._shared_writes += 1
+        if self._local.write_ends <= until:
+            self._local.saved = self._local.being_written
+            self._local.write_ends = NEVER
+            self._lost_nodes.clear()
+
+    def _fail(self, training_ends: float) -> None:
+        """Runs up to the next failure, restarts, and goes back to the newest checkpoint that survives.
+
+        The failure falls in an interval whose training would end at `training_ends`, or in the stall after it.
+        """
+        failed_at = self._next_failure
+        progress_reached = self._progress + min(failed_at, training_ends) - self._now
+        self._stalled += max(failed_at - training_ends, 0)
+        self._now = self._restart()
+        self._progress = max(self._local.saved, self._shared.saved)
+        self._lost = self._lost + progress_reached - self._progress
+        self._restarting = self._restarting + self._now - failed_at
+        # The writes that were under way are abandoned.
+        self._shared.write_ends = NEVER
+        self._local.write_ends = NEVER
+        self._buffer_free_at = 0.0
+        self._drain_free_at = 0.0
+
+    def _restart(self) -> float:
+        """Takes the next failure, and each that interrupts the restart from it. Returns when training resumes."""
+        while True:
+            self._failures += 1
+            if self._failures > self._max_events:
                 raise TooLong
-            lost_nodes.add(int(draw.random() * plan.nodes))
-            if draw.random() < plan.wide_share or any(plan.copies.get(node) in lost_nodes for node in lost_nodes):
-                local = 0
-            reading = phases.local_restore if local and local >= shared else phases.restore if shared else 0
-            back, failure = failure + plan.restart + reading, next_failure(failure)
-        kept = max(local, shared)
-        lost, restarting, now, done = lost + done - kept, restarting + back - now, back, kept
-        to_shared = to_local = (math.inf, 0)
-        buffer_free = drain_free = 0
-    raise TooLong
+            self._lose_a_node()
+            resumes_at = self._next_failure + self._campaign.restart + self._restore_seconds()
+            self._next_failure = self._draw_failure(after=self._next_failure)
+            if self._next_failure >= resumes_at:
+                return resumes_at
+
+    def _lose_a_node(self) -> None:
+        """Fails a random node. The local checkpoint is lost if the failure is wide, or a part now has no copy left."""
+        campaign = self._campaign
+        self._lost_nodes.add(int(self._random.random() * campaign.nodes))
+        is_wide = self._random.random() < campaign.wide_share
+        if is_wide or any(campaign.copies.get(node) in self._lost_nodes for node in self._lost_nodes):
+            self._local.saved = 0.0
+
+    def _restore_seconds(self) -> float:
+        """Returns the time to read the newest checkpoint, from the nodes' disks if they have it; 0 if there is none."""
+        if self._local.saved and self._local.saved >= self._shared.saved:
+            return self._phases.local_restore
+        return self._phases.restore if self._shared.saved else 0

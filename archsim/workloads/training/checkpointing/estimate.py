@@ -1,18 +1,22 @@
-"""Campaigns over many seeds, and the interval that does best."""
+"""Campaigns over many seeds, and the search for the best interval between checkpoints."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from archsim.workloads.training.checkpointing.campaign import Campaign, Outcome, TooLong, simulate
 
-MOST_EVENTS = 5_000_000  # Of one campaign: some seconds of the host.
-SEARCH_FAILURES = 3000  # Most for each interval that is tried. With 500, its waste is right to about 1.5%.
+MAX_EVENTS = 5_000_000  # Checkpoints and failures of one campaign, which take the simulator some seconds.
+# Each interval that is tried runs for about this many failures, or this many checkpoints if they come sooner. With 500
+# failures, its waste is right to about 1.5%.
+SEARCH_FAILURES = 3000
 SEARCH_EVENTS = 200_000
-FACTORS = (0.5, 0.71, 1, 1.41, 2)  # Of Young's interval.
+INTERVAL_FACTORS = (0.5, 0.71, 1, 1.41, 2)  # The multiples of Young's interval that are tried.
+_STUDENT_T = {1: 12.71, 2: 4.3, 3: 3.18}  # The 97.5% quantile, by degrees of freedom.
 
 
 class Estimate(NamedTuple):
@@ -23,42 +27,65 @@ class Estimate(NamedTuple):
     high: float
 
 
-def estimate(values: list[float]) -> Estimate:
-    mean, count = float(np.mean(values)), len(values)
+def estimate_mean(values: Sequence[float]) -> Estimate:
+    """Returns the mean of a sample of a quantity that is never negative, with its confidence interval.
+
+    The interval is Student's. For a single value, its ends are nan.
+    """
+    mean = float(np.mean(values))
+    count = len(values)
     if count < 2:
         return Estimate(mean, math.nan, math.nan)
-    student = {2: 12.71, 3: 4.3, 4: 3.18}.get(count, 1.96 + 2.4 / (count - 1) + 3.4 / (count - 1) ** 2)
-    reach = student * float(np.std(values, ddof=1)) / math.sqrt(count)
-    return Estimate(mean, max(mean - reach, 0), mean + reach)
+    half_width = _student_t(count - 1) * float(np.std(values, ddof=1)) / math.sqrt(count)
+    return Estimate(mean, max(mean - half_width, 0), mean + half_width)
 
 
-def repeat(plan: Campaign, stream: int, seeds: int, events: int = MOST_EVENTS) -> list[Outcome]:
-    """Fewer than `seeds` if they would pass that many events in all. Raises TooLong."""
-    if plan.work / plan.interval > MOST_EVENTS:
+def _student_t(degrees_of_freedom: int) -> float:
+    """Returns the 97.5% quantile of Student's t: from a table, or else by a series around the normal's 1.96."""
+    if degrees_of_freedom in _STUDENT_T:
+        return _STUDENT_T[degrees_of_freedom]
+    return 1.96 + 2.4 / degrees_of_freedom + 3.4 / degrees_of_freedom**2
+
+
+def simulate_seeds(campaign: Campaign, stream: int, seeds: int, event_budget: int = MAX_EVENTS) -> list[Outcome]:
+    """Runs a campaign once for each of `seeds` seeds from `stream` on, and returns the outcomes.
+
+    It runs fewer, but at least one, if their checkpoints or their failures would exceed `event_budget` in all. Raises
+    TooLong if one run has more than MAX_EVENTS.
+    """
+    checkpoints = campaign.work / campaign.interval
+    if checkpoints > MAX_EVENTS:
         raise TooLong
-    count = max(1, min(seeds, int(events / (plan.work / plan.interval + 1))))
-    first = simulate(plan, stream, MOST_EVENTS)
-    count = min(count, max(1, events // (first.failures + 1)))
-    return [first, *(simulate(plan, stream + n, MOST_EVENTS) for n in range(1, count))]
+    first = simulate(campaign, stream, MAX_EVENTS)
+    runs = min(seeds, int(event_budget / (checkpoints + 1)), event_budget // (first.failures + 1))
+    return [first, *(simulate(campaign, stream + number, MAX_EVENTS) for number in range(1, runs))]
 
 
-def youngs_interval(plan: Campaign) -> float:
-    return math.sqrt(2 * plan.phases.stall * plan.mtbf)
+def youngs_interval(campaign: Campaign) -> float:
+    """Returns the interval between checkpoints that wastes least by Young's (1974) first-order formula."""
+    return math.sqrt(2 * campaign.phases.stall * campaign.mtbf)
 
 
-def goodputs(plan: Campaign, iteration: float, stream: int) -> dict[float, float]:
-    """In the long run, for some intervals around Young's, in whole iterations. All meet the same failures."""
-    if plan.mtbf == math.inf:
+def goodput_by_interval(campaign: Campaign, iteration_time: float, stream: int) -> dict[float, float]:
+    """Returns the long-run goodput of some intervals around Young's, by interval. It is empty if nothing fails.
+
+    Each interval is a whole number of iterations, and all meet the same failures. An interval under which the work
+    never ends has a goodput of 0.
+    """
+    if campaign.mtbf == math.inf:
         return {}
-    background = plan.phases.drain if plan.phases.local is None else plan.phases.local
-    centre = max(youngs_interval(plan), background)
-    intervals = sorted({max(1, round(factor * centre / iteration)) * iteration for factor in FACTORS})
-    work, found = min(SEARCH_FAILURES * plan.mtbf, SEARCH_EVENTS * intervals[0]), {}
+    # Checkpoints cannot come faster than they leave the hosts' memory.
+    background_write = campaign.phases.drain if campaign.phases.local is None else campaign.phases.local
+    centre = max(youngs_interval(campaign), background_write)
+    iteration_counts = {max(1, round(factor * centre / iteration_time)) for factor in INTERVAL_FACTORS}
+    intervals = [count * iteration_time for count in sorted(iteration_counts)]
+    work = min(SEARCH_FAILURES * campaign.mtbf, SEARCH_EVENTS * intervals[0])
+    goodputs: dict[float, float] = {}
     for interval in intervals:
         try:
-            found[interval] = (
-                work / simulate(plan._replace(interval=interval, work=work), stream, 2 * SEARCH_EVENTS).seconds
-            )
+            outcome = simulate(campaign._replace(interval=interval, work=work), stream, 2 * SEARCH_EVENTS)
         except TooLong:
-            found[interval] = 0
-    return found
+            goodputs[interval] = 0
+        else:
+            goodputs[interval] = work / outcome.seconds
+    return goodputs

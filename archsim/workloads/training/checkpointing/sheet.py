@@ -2,8 +2,12 @@
 
 import math
 
-CHECKPOINT_BYTES = 14  # Of a parameter: its 16-bit value, and the optimiser's three 32-bit ones.
-DAY = 86_400
+CHECKPOINT_BYTES = 14  # Per parameter: its 16-bit value, and the optimiser's three 32-bit ones.
+FLOPS_PER_PARAMETER_AND_TOKEN = 6  # Two in the forward pass, and four in the backward pass.
+FAILURE_RATE_GPUS = 1000  # A failure rate is per day and this many GPUs.
+HOURS_PER_DAY = 24
+HOUR = 3600  # Seconds.
+DAY = HOURS_PER_DAY * HOUR
 
 
 def planning_sheet(
@@ -17,18 +21,24 @@ def planning_sheet(
     price: float,
     failure_rate: float,
 ) -> dict[str, float]:
-    """In bytes and seconds. The price is for a GPU and an hour, and the failures for 1,000 GPUs and a day."""
-    size, days = CHECKPOINT_BYTES * parameters, 6 * parameters * tokens / (DAY * gpus * flop_rate)
-    failures = failure_rate * days * gpus / 1000
+    """Returns the sheet's closed-form estimates of a training run, by their labels in stats.txt.
+
+    `flop_rate` is per GPU and second, `price` per GPU and hour, and `failure_rate` per 1,000 GPUs and day. Every
+    `interval` seconds, a checkpoint of `files` files is written in `write_time` seconds.
+    """
+    checkpoint_bytes = CHECKPOINT_BYTES * parameters
+    days = FLOPS_PER_PARAMETER_AND_TOKEN * parameters * tokens / (DAY * gpus * flop_rate)
+    bytes_per_day = checkpoint_bytes * DAY / interval
+    failures = failure_rate * days * gpus / FAILURE_RATE_GPUS
     return {
-        "checkpointBytes": size,
-        "fileBytes": size / files,
-        "bandwidth": size / write_time if write_time else math.inf,
-        "impact": write_time / interval,
+        "checkpointBytes": checkpoint_bytes,
+        "fileBytes": checkpoint_bytes / files,
+        "bandwidth": checkpoint_bytes / write_time if write_time else math.inf,
+        "impact": write_time / interval,  # The time that checkpoints add, as a share of the training.
         "days": days,
-        "bytesADay": size * DAY / interval,
-        "bytesWritten": size * DAY / interval * days,
-        "cost": 24 * gpus * days * price,
+        "bytesADay": bytes_per_day,
+        "bytesWritten": bytes_per_day * days,
+        "cost": HOURS_PER_DAY * gpus * days * price,
         "failures": failures,
-        "noFailure": math.exp(-failures),
+        "noFailure": math.exp(-failures),  # The chance that the whole run meets none.
     }

@@ -1,84 +1,98 @@
-"""A whole training run, with its checkpoints and its failures."""
+"""A large language model's whole training run, with its checkpoints and its failures."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from archsim.cluster import Layout, TaskGraph
+from archsim.cluster.hardware.host import Host
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes, brief_seconds
+from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError
 from archsim.stats.invariants import Reading, Share, SumOf
 from archsim.stats.kinds import Formula, Window
 from archsim.workloads.training.checkpointing.campaign import Campaign, Outcome, Phases, TooLong
 from archsim.workloads.training.checkpointing.estimate import (
-    MOST_EVENTS,
+    MAX_EVENTS,
     Estimate,
-    estimate,
-    goodputs,
-    repeat,
+    estimate_mean,
+    goodput_by_interval,
+    simulate_seeds,
     youngs_interval,
 )
-from archsim.workloads.training.checkpointing.sheet import CHECKPOINT_BYTES, DAY, planning_sheet
-from archsim.workloads.training.checkpointing.storage import MODES, add_phases, partners_of
+from archsim.workloads.training.checkpointing.metrics import METRICS, Job
+from archsim.workloads.training.checkpointing.sheet import (
+    CHECKPOINT_BYTES,
+    DAY,
+    FAILURE_RATE_GPUS,
+    HOUR,
+    planning_sheet,
+)
+from archsim.workloads.training.checkpointing.storage import MODES, add_phases, gpus_by_replica, local_copy_holders
 from archsim.workloads.training.megatron import Megatron
+
+_StatisticValue: TypeAlias = float | Mapping[str, float] | None
 
 
 class Findings(NamedTuple):
+    """The campaign that the simulated phases imply, and the results of running it."""
+
     plan: Campaign
-    runs: list[Outcome]
-    goodputs: dict[float, float]  # By interval.
+    runs: list[Outcome]  # One for each seed.
+    goodputs: dict[float, float]  # The long-run goodput of each interval that was tried.
 
 
-MEASURES: dict[str, tuple[str, str, Callable[[Any, Campaign, Outcome], float]]] = {
-    "goodput": ("Share of the campaign that was training and was kept", "Ratio", lambda _, c, o: c.work / o.seconds),
-    "waste": ("Share that was stalls and lost work", "Ratio", lambda _, c, o: (o.stalled + o.lost) / o.seconds),
-    "days": ("Length of the campaign, in days", "Count", lambda _, c, o: o.seconds / DAY),
-    "cost": ("Its GPUs' hours, at their price", "Count", lambda w, c, o: o.seconds / 3600 * w.layout.gpus * w.price),
-    "lostWork": ("Training that was done again", "Second", lambda _, c, o: o.lost),
-    "stalled": ("Time for which checkpoints stopped the training", "Second", lambda _, c, o: o.stalled),
-    "restarting": ("Time from failures to the end of their restores", "Second", lambda _, c, o: o.restarting),
-    "failures": ("Failures", "Count", lambda _, c, o: o.failures),
-    "storageWritten": (
-        "Whole checkpoints that reached shared storage",
-        "Byte",
-        lambda w, c, o: o.shared_writes * w.size,
-    ),
-    "storageHeld": (
-        "Most in shared storage at once: those kept, and one being written",
-        "Byte",
-        lambda w, c, o: min(o.shared_writes, w.keep + 1) * w.size,
-    ),
-}
+class _FindingsCache:
+    """Holds the findings once they are computed. They follow from the task log, so no saved simulation needs them."""
+
+    findings: Findings | None = None
 
 
-def _of_findings(name: str, about: str, unit: str, value: Callable[..., float | Mapping[str, float] | None]) -> Formula:
-    def compute(window: Window) -> float | Mapping[str, float] | None:
-        return None if window.owner.findings is None else value(window.owner)
+def _campaign_statistic(
+    name: str, description: str, unit: str, value_of: Callable[[LlmCheckpoint, Findings], _StatisticValue]
+) -> Formula:
+    """Returns a statistic of the campaign, which has no line until all of a checkpoint's phases have ended."""
 
-    return Formula(name, about, unit, compute)
+    def compute(window: Window) -> _StatisticValue:
+        workload: LlmCheckpoint = window.owner
+        return None if workload.findings is None else value_of(workload, workload.findings)
+
+    return Formula(name, description, unit, compute)
 
 
-def _with_interval(name: str) -> tuple[Formula, Formula]:
-    about, unit, _ = MEASURES[name]
+def _mean_and_interval(name: str) -> tuple[Formula, Formula]:
+    """Returns the two statistics of one of METRICS: its mean over the seeds, and that mean's confidence interval."""
+    metric = METRICS[name]
+
+    def mean(workload: LlmCheckpoint, _: Findings) -> float:
+        return workload.measure(name).mean
+
+    def interval(workload: LlmCheckpoint, _: Findings) -> dict[str, float]:
+        estimate = workload.measure(name)
+        return {"low": estimate.low, "high": estimate.high}
+
     return (
-        _of_findings(name, f"{about}; the mean over the seeds", unit, lambda self: self.measure(name).mean),
-        _of_findings(
-            f"{name}Interval",
-            "95% confidence interval of that mean",
-            unit,
-            lambda self: {"low": self.measure(name).low, "high": self.measure(name).high},
-        ),
+        _campaign_statistic(name, f"{metric.description}; the mean over the seeds", metric.unit, mean),
+        _campaign_statistic(f"{name}Interval", f"95% confidence interval of the mean of {name}", metric.unit, interval),
     )
 
 
 def _parts_of_the_campaign(reading: Reading) -> list[float]:
-    seconds = reading.window.owner.findings.plan.work, reading["stalled"], reading["lostWork"], reading["restarting"]
-    return [each / DAY for each in seconds]
+    """Returns the days of training, of stalls, of lost work and of restarts, which must add up to the campaign's."""
+    work = reading.window.owner.findings.plan.work
+    return [seconds / DAY for seconds in (work, reading["stalled"], reading["lostWork"], reading["restarting"])]
+
+
+def _disk_space(host: Host) -> int | None:
+    """Returns the bytes of a host's disks together, or None if it has disks of unlimited size."""
+    if not host.disks:
+        return 0
+    return None if host.disk_size is None else host.disks * host.disk_size
 
 
 class LlmCheckpoint(Megatron):
@@ -87,37 +101,64 @@ class LlmCheckpoint(Megatron):
     usual_machine = "ndv5-1024"
     needs_storage = True
 
-    tokens = Param.Float(1.5e12, "Tokens of the whole campaign", minimum=1, maximum=1e16)
+    tokens = Param.Float(1.5e12, "Tokens on which the whole campaign trains", minimum=1, maximum=1e16)
     interval = Param.Latency("30min", "Training between checkpoints; rounded to whole iterations", minimum="1ms")
     mode = Param.Choice(MODES)("direct", "How a checkpoint is written")
     partner = Param.Bool(True, "Whether a hierarchical checkpoint also goes to another node's disks")
-    drain_every = Param.Int(4, "Hierarchical checkpoints for each that goes on to shared storage", minimum=1)
+    drain_every = Param.Int(4, "One in this many hierarchical checkpoints goes on to shared storage", minimum=1)
     keep = Param.Int(3, "Checkpoints kept in shared storage", minimum=1)
-    all_read = Param.Bool(False, "Whether every replica reads shared storage, or one reads and broadcasts")
-    restart_time = Param.Latency("10min", "From a failure to the start of the restore")
-    failure_rate = Param.Float(1, "Failures a day for 1,000 GPUs", minimum=0, maximum=1e6)
-    wide_failures = Param.Float(0.05, "Share of them that take all local copies, not one node's", minimum=0, maximum=1)
-    price = Param.Float(5, "Of a GPU for an hour", minimum=0, maximum=1e9)
-    campaigns = Param.Int(100, "Seeds", minimum=1, maximum=100_000)
-    sheet_flops = Param.Float(None, "A GPU's flop/s in the planning sheet; none for the simulated", minimum=1)
-    sheet_write_time = Param.Latency(None, "A checkpoint's time there; none for the simulated stall", minimum="1ms")
+    all_read = Param.Bool(False, "Whether every replica restores from shared storage, or one reads and broadcasts")
+    restart_time = Param.Latency("10min", "Time from a failure to the start of the restore")
+    failure_rate = Param.Float(1, "Failures per day and 1,000 GPUs", minimum=0, maximum=1e6)
+    wide_failures = Param.Float(
+        0.05, "Share of failures that destroy every node's local checkpoint, and not only one's", minimum=0, maximum=1
+    )
+    price = Param.Float(5, "Price of one GPU for one hour", minimum=0, maximum=1e9)
+    campaigns = Param.Int(100, "Campaigns to average, each with its own seed of failures", minimum=1, maximum=100_000)
+    sheet_flops = Param.Float(None, "A GPU's flop/s in the planning sheet; none for the simulated rate", minimum=1)
+    sheet_write_time = Param.Latency(
+        None, "Time to write a checkpoint in the planning sheet; none for the simulated stall", minimum="1ms"
+    )
 
     statistics = (
-        Formula("checkpointBytes", "Size of a checkpoint", "Byte", lambda w: w.owner.size),
-        Formula("phaseTime", "Time of each phase that has ended", "Second", lambda w: w.owner.phase_times()),
-        *(formula for name in MEASURES for formula in _with_interval(name)),
-        _of_findings("campaignsRun", "Seeds in those figures", "Count", lambda self: len(self.findings.runs)),
-        _of_findings(
-            "youngInterval", "The square root of 2 x stall x MTBF", "Second", lambda s: youngs_interval(s.findings.plan)
+        Formula("checkpointBytes", "Size of a checkpoint", "Byte", lambda window: window.owner.size),
+        Formula(
+            "phaseTime",
+            "Time of each finished phase of writing and restoring a checkpoint",
+            "Second",
+            lambda window: window.owner.phase_times(),
         ),
-        _of_findings("recommendedInterval", "The best of those that were tried", "Second", lambda s: s.best_interval()),
-        _of_findings(
+        *(formula for name in METRICS for formula in _mean_and_interval(name)),
+        _campaign_statistic(
+            "campaignsRun",
+            "Campaigns that were simulated and averaged, each with its own seed",
+            "Count",
+            lambda _, findings: len(findings.runs),
+        ),
+        _campaign_statistic(
+            "youngInterval",
+            "Young's interval between checkpoints, the square root of 2 x stall x MTBF",
+            "Second",
+            lambda _, findings: youngs_interval(findings.plan),
+        ),
+        _campaign_statistic(
+            "recommendedInterval",
+            "Interval between checkpoints with the best long-run goodput, among some around Young's",
+            "Second",
+            lambda workload, _: workload.best_interval(),
+        ),
+        _campaign_statistic(
             "goodputByInterval",
-            "Long-run goodput of each that was tried, by its seconds",
+            "Long-run goodput of each interval between checkpoints that was tried, by its seconds",
             "Ratio",
-            lambda self: {f"{interval:.0f}": value for interval, value in self.findings.goodputs.items()} or None,
+            lambda _, findings: {f"{seconds:.0f}": goodput for seconds, goodput in findings.goodputs.items()} or None,
         ),
-        _of_findings("sheet", "The planning sheet, in bytes, seconds and days", "Count", lambda self: self.sheet()),
+        _campaign_statistic(
+            "sheet",
+            "Estimates of Lockwood and Kartik's planning sheet, in bytes, seconds and days",
+            "Count",
+            lambda workload, _: workload.sheet(),
+        ),
     )
 
     invariants = (
@@ -129,142 +170,182 @@ class LlmCheckpoint(Megatron):
 
     @property
     def size(self) -> int:
+        """The bytes of a checkpoint."""
         return round(CHECKPOINT_BYTES * (self.parameters or self.split.model.parameters))
 
     def validate(self) -> None:
         super().validate()
-        local = "partner", "drain_every", "wide_failures"
-        self.refuse_unless(self.mode == "hierarchical", "only --mode hierarchical has local copies", *local)
+        needing_local_copies = "partner", "drain_every", "wide_failures"
+        self.refuse_unless(
+            self.mode == "hierarchical", "only --mode hierarchical has local copies", *needing_local_copies
+        )
 
     def build(self, layout: Layout) -> TaskGraph:
-        graph, end = self.add_iteration(layout)
+        """Returns one of Megatron's iterations, followed by the phases of a checkpoint and of its restore."""
+        graph, iteration_end = self.add_iteration(layout)
         if self.mode == "hierarchical" and self.partner and len(set(layout.gpu_hosts.tolist())) < 2:
             raise ConfigError(f"{self}.partner needs a second node")
         self._check_room(layout)
-        self._phases = add_phases(graph, layout, self.split, self.size, self.mode, self.partner, self.all_read, end)
-        self._memo = _Memo()
+        self._phases = add_phases(
+            graph, layout, self.split, self.size, self.mode, self.partner, self.all_read, after=iteration_end
+        )
+        self._cache = _FindingsCache()
         return graph
 
-    def _check_room(self, layout: Layout) -> None:
-        """Disks hold the last checkpoint while they take the next, and a partner's beside their own."""
-        writers, host = self.split.gpus[:, 0].ravel(), layout.host(int(layout.gpu_hosts[0]))
-        homes = [writers, *[partners_of(layout, writers)] * self.partner]
-        staged, stored = (
-            np.bincount(layout.gpu_hosts[np.ravel(g)]).max() * self.size / len(writers) for g in (writers, homes)
-        )
-        needs = {"async": [(staged, host.memory_size, "memory", "--memory-size")]}
-        disks = host.disks and host.disk_size and host.disks * host.disk_size
-        needs["hierarchical"] = [*needs["async"], (2 * stored, disks, "disks", "--disks and --disk-size")]
-        for size, room, what, flags in needs.get(self.mode, []):
-            if room is not None and size > room:
-                raise ConfigError(
-                    f"{self}: --mode {self.mode} puts {brief_bytes(size)} into a node's {what}, "
-                    f"of {brief_bytes(room)}; see {flags}"
-                )
+    def decisions(self) -> object:
+        """Returns Megatron's decisions, the size of a checkpoint, and the names of its phases in their order."""
+        return {"training": super().decisions(), "checkpoint_bytes": self.size, "phases": list(self._phases)}
 
     def phase_times(self) -> dict[str, float]:
-        ends, tick = dict(self.task_log()[["task", "end"]].tolist()), float(self.simulation.tick)
-        return {name: (ends[end] - ends[start]) * tick for name, (start, end) in self._phases.items() if end in ends}
+        """Returns the seconds of each phase of the checkpoint and the restore that has ended, by its name."""
+        end_tick = dict(self.task_log()[["task", "end"]].tolist())
+        seconds_per_tick = float(self.simulation.tick)
+        return {
+            name: (end_tick[phase.end] - end_tick[phase.before]) * seconds_per_tick
+            for name, phase in self._phases.items()
+            if phase.end in end_tick
+        }
 
     @property
     def findings(self) -> Findings | None:
-        """None until all phases have ended."""
-        if self._memo.findings is None and len(times := self.phase_times()) == len(self._phases):
-            plan, stream = self._plan(times), self.simulation.stream(f"{self}.failures")
-            try:
-                runs = repeat(plan, stream, self.campaigns)
-            except TooLong:
-                raise ConfigError(
-                    f"{self}: {plan.work / DAY:,.0f} days of training, with a failure every "
-                    f"{brief_seconds(plan.mtbf)}, do not end within {MOST_EVENTS:,} checkpoints and failures; "
-                    "see --interval, --tokens, --failure-rate and --restart-time"
-                ) from None
-            self._memo.findings = Findings(plan, runs, goodputs(plan, self.iteration_time, stream))
-        return self._memo.findings
+        """The results of the campaigns, which run when first asked for. It is None until all phases have ended."""
+        if self._cache.findings is None:
+            times = self.phase_times()
+            if len(times) == len(self._phases):
+                self._cache.findings = self._run_campaigns(self._campaign_of(times))
+        return self._cache.findings
 
     def measure(self, name: str) -> Estimate:
-        assert self.findings
-        return estimate([MEASURES[name][2](self, self.findings.plan, run) for run in self.findings.runs])
+        """Returns the mean over the seeds, with its confidence interval, of the figure of this name in METRICS."""
+        findings = self.findings
+        assert findings
+        job = Job(findings.plan.work, self.layout.gpus, self.price, self.size, checkpoints_kept=self.keep)
+        return estimate_mean([METRICS[name].value_of(job, run) for run in findings.runs])
 
     def best_interval(self) -> float | None:
+        """Returns the tried interval between checkpoints with the best long-run goodput, or None if nothing fails."""
         assert self.findings
-        return max(self.findings.goodputs, key=self.findings.goodputs.__getitem__, default=None)
+        goodputs = self.findings.goodputs
+        return max(goodputs, key=lambda interval: goodputs[interval], default=None)
 
     def sheet(self) -> dict[str, float]:
-        write_time = float(self.sheet_write_time or self.phase_times()["stall"])
-        job = self.size / CHECKPOINT_BYTES, self.tokens, self.layout.gpus, self.sheet_flops or self.flop_rate
-        files = self.split.tensor * self.split.pipeline
-        return planning_sheet(*job, files, write_time, float(self.interval), self.price, self.failure_rate)
+        """Returns the planning sheet of this job, with the simulated flop rate and stall unless others are given."""
+        return planning_sheet(
+            parameters=self.size / CHECKPOINT_BYTES,
+            tokens=self.tokens,
+            gpus=self.layout.gpus,
+            flop_rate=self.sheet_flops or self.flop_rate,
+            files=self.split.tensor * self.split.pipeline,
+            write_time=float(self.sheet_write_time or self.phase_times()["stall"]),
+            interval=float(self.interval),
+            price=self.price,
+            failure_rate=self.failure_rate,
+        )
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        phases = ", ".join(f"{name} {brief_seconds(time)}" for name, time in self.phase_times().items())
+        phases = ", ".join(f"{name} {brief_seconds(seconds)}" for name, seconds in self.phase_times().items())
         rows = [*super().summary(values), ("checkpoint", f"{brief_bytes(self.size)}, {self.mode}: {phases}")]
-        if not (found := self.findings):
+        if self.findings is None:
             return [*rows, ("campaign", "none, since the run stopped before all phases had ended")]
-        sheet = self.sheet()
-
-        def row(name: str, show: Callable[[float], str], planned: float | None = None) -> str:
-            mean, low, high = self.measure(name)
-            interval = f" ({show(low)} to {show(high)})" if low < high else ""
-            return show(mean) + interval + ("" if planned is None else f"; the sheet has {show(planned)}")
-
-        rows += [
-            (
-                "campaign",
-                f"a checkpoint every {brief_seconds(found.plan.interval)}; "
-                f"means of {len(found.runs)} seeds, with 95% intervals",
-            ),
-            ("goodput", row("goodput", "{:.2%}".format, 1 / (1 + sheet["impact"]))),
-            ("days", row("days", "{:,.2f}".format, sheet["days"])),
-            ("cost", row("cost", "{:,.0f}".format, sheet["cost"])),
-            ("failures", row("failures", "{:,.1f}".format, sheet["failures"])),
-            ("lost work", row("lostWork", lambda seconds: f"{seconds / 3600:,.1f} h")),
-            (
-                "storage",
-                f"{row('storageHeld', brief_bytes)} held; "
-                f"written {row('storageWritten', brief_bytes, sheet['bytesWritten'])}",
-            ),
-        ]
-        if best := self.best_interval():
-            young = f"Young's is {brief_seconds(youngs_interval(found.plan))}"
-            rows.append(
-                (
-                    "best interval",
-                    f"{brief_seconds(best)}, for a long-run goodput of {found.goodputs[best]:.2%}; {young}",
-                )
-            )
-        return rows
+        return rows + self._describe_campaign(self.findings)
 
     def own_limit(self, values: Mapping[str, float]) -> str:
         return "none over all phases together; --timeline shows each"
 
-    def _plan(self, times: Mapping[str, float]) -> Campaign:
-        layout, split, iteration = self.layout, self.split, self.iteration_time
-        writers = split.gpus[:, 0].ravel()
-        homes = (
-            layout.gpu_hosts[gpus].tolist()
-            for gpus in (writers, partners_of(layout, writers) if self.partner else writers)
-        )
+    def _describe_campaign(self, findings: Findings) -> list[tuple[str, str]]:
+        """Returns the summary's rows on the campaign, with the planning sheet's figures beside the simulated ones."""
+        sheet = self.sheet()
+        interval = brief_seconds(findings.plan.interval)
+        held = self._describe_metric("storageHeld", brief_bytes)
+        written = self._describe_metric("storageWritten", brief_bytes, sheet["bytesWritten"])
+        rows = [
+            ("campaign", f"a checkpoint every {interval}; means of {len(findings.runs)} seeds, with 95% intervals"),
+            ("goodput", self._describe_metric("goodput", "{:.2%}".format, 1 / (1 + sheet["impact"]))),
+            ("days", self._describe_metric("days", "{:,.2f}".format, sheet["days"])),
+            ("cost", self._describe_metric("cost", "{:,.0f}".format, sheet["cost"])),
+            ("failures", self._describe_metric("failures", "{:,.1f}".format, sheet["failures"])),
+            ("lost work", self._describe_metric("lostWork", lambda seconds: f"{seconds / HOUR:,.1f} h")),
+            ("storage", f"{held} held; written {written}"),
+        ]
+        if best := self.best_interval():
+            goodput = f"a long-run goodput of {findings.goodputs[best]:.2%}"
+            youngs = brief_seconds(youngs_interval(findings.plan))
+            rows.append(("best interval", f"{brief_seconds(best)}, for {goodput}; Young's is {youngs}"))
+        return rows
+
+    def _describe_metric(self, name: str, show: Callable[[float], str], in_sheet: float | None = None) -> str:
+        """Returns a figure's mean and interval as text, such as "23.1 (22.9 to 23.3); the sheet has 22.0"."""
+        estimate = self.measure(name)
+        text = show(estimate.mean)
+        if estimate.low < estimate.high:
+            text += f" ({show(estimate.low)} to {show(estimate.high)})"
+        if in_sheet is not None:
+            text += f"; the sheet has {show(in_sheet)}"
+        return text
+
+    def _check_room(self, layout: Layout) -> None:
+        """Refuses a mode that puts more of a checkpoint into some node's memory or disks than they hold."""
+        host = layout.host(int(layout.gpu_hosts[0]))
+        writers = gpus_by_replica(self.split)[0]
+        if self.mode in ("async", "hierarchical"):
+            staged = self._most_bytes_on_a_node(layout, [writers])
+            self._require_room(staged, host.memory_size, "memory", "--memory-size")
+        if self.mode == "hierarchical":
+            # The disks keep the last checkpoint while they take the next.
+            stored = 2 * self._most_bytes_on_a_node(layout, local_copy_holders(layout, writers, self.partner))
+            self._require_room(stored, _disk_space(host), "disks", "--disks and --disk-size")
+
+    def _most_bytes_on_a_node(self, layout: Layout, holders: list[Ints]) -> float:
+        """Returns the most bytes that any node gets, if each array of GPUs holds one copy of a checkpoint's files."""
+        files_per_copy = len(holders[0])
+        files_by_node = np.bincount(layout.gpu_hosts[np.concatenate(holders)])
+        return float(files_by_node.max() * self.size / files_per_copy)
+
+    def _require_room(self, needed: float, capacity: int | None, place: str, flags: str) -> None:
+        """Refuses to put `needed` bytes into a node's memory or disks, unless they fit. None is no limit."""
+        if capacity is not None and needed > capacity:
+            raise ConfigError(
+                f"{self}: --mode {self.mode} puts {brief_bytes(needed)} into a node's {place}, "
+                f"of {brief_bytes(capacity)}; see {flags}"
+            )
+
+    def _campaign_of(self, phase_times: Mapping[str, float]) -> Campaign:
+        """Returns the campaign that the parameters describe, with the simulated times of the iteration and phases."""
+        layout = self.layout
+        iteration_time = self.iteration_time
+        iterations = math.ceil(self.tokens / (self.split.batch * self.sequence))
+        iterations_per_checkpoint = max(1, round(float(self.interval) / iteration_time))
+        writers = gpus_by_replica(self.split)[0]
+        holders = local_copy_holders(layout, writers, self.partner)
+        own_nodes = layout.gpu_hosts[holders[0]].tolist()
+        partner_nodes = layout.gpu_hosts[holders[-1]].tolist()  # Without partners, the same nodes.
         return Campaign(
-            work=math.ceil(self.tokens / (split.batch * self.sequence)) * iteration,
-            interval=max(1, round(float(self.interval) / iteration)) * iteration,
+            work=iterations * iteration_time,
+            interval=iterations_per_checkpoint * iteration_time,
             phases=Phases(
-                times["stall"],
-                times.get("drain", 0),
-                times["restore"],
-                times.get("local"),
-                times.get("localRestore", 0),
+                stall=phase_times["stall"],
+                drain=phase_times.get("drain", 0),
+                restore=phase_times["restore"],
+                local=phase_times.get("local"),
+                local_restore=phase_times.get("localRestore", 0),
             ),
-            mtbf=DAY * 1000 / (self.failure_rate * layout.gpus) if self.failure_rate else math.inf,
+            mtbf=DAY * FAILURE_RATE_GPUS / (self.failure_rate * layout.gpus) if self.failure_rate else math.inf,
             restart=float(self.restart_time),
             drain_every=self.drain_every,
             nodes=len(set(layout.gpu_hosts.tolist())),
-            copies=dict(zip(*homes, strict=True)),
+            copies=dict(zip(own_nodes, partner_nodes, strict=True)),
             wide_share=self.wide_failures,
         )
 
-
-class _Memo:
-    """What follows from the log, so a checkpoint need not hold it."""
-
-    findings: Findings | None = None
+    def _run_campaigns(self, campaign: Campaign) -> Findings:
+        """Runs the campaign under each seed, and tries other intervals. Refuses a campaign that would never end."""
+        stream = self.simulation.stream(f"{self}.failures")
+        try:
+            runs = simulate_seeds(campaign, stream, self.campaigns)
+        except TooLong:
+            raise ConfigError(
+                f"{self}: {campaign.work / DAY:,.0f} days of training, with a failure every "
+                f"{brief_seconds(campaign.mtbf)}, do not end within {MAX_EVENTS:,} checkpoints and failures; "
+                "see --interval, --tokens, --failure-rate and --restart-time"
+            ) from None
+        return Findings(campaign, runs, goodput_by_interval(campaign, self.iteration_time, stream))

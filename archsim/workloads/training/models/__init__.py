@@ -11,13 +11,15 @@ from archsim.workloads.training.models.shapes import Network, mlp
 from archsim.workloads.training.models.transformers import bert, gpt
 from archsim.workloads.training.models.vision import resnet50, vgg16
 
-BACKWARD_COST = 2  # In forward passes: a gradient for the inputs, and one for the weights.
+BACKWARD_COST = 2  # A backward pass, in forward passes: a gradient for the inputs, and one for the weights.
 UPDATE_PASSES = 3  # Plain SGD reads a weight and its gradient, and writes the weight.
 
 
 class Model(NamedTuple):
+    """An entry of the catalogue of built-in models."""
+
     description: str
-    batch: int  # The usual one for a GPU.
+    batch: int  # The usual samples per minibatch on one GPU.
     network: Callable[[], Network]
 
 
@@ -34,22 +36,40 @@ MODELS: Mapping[str, Model] = {
 }
 
 
-def build_profile(name: str, batch: int | None, value_bytes: int, flops: float, memory_bandwidth: float) -> Profile:
-    """A pass takes the longer of its arithmetic, at `flops` a second, and its traffic to the device's memory."""
+def build_profile(name: str, batch: int | None, value_bytes: int, flop_rate: float, memory_bandwidth: float) -> Profile:
+    """Returns the times and sizes of a built-in model's layers on a device with these rates.
+
+    A `batch` of None is the model's usual one. A forward pass takes the longer of its arithmetic and its traffic to the
+    device's memory.
+    """
     if name not in MODELS:
         raise ConfigError(f"unknown model {excerpt(name)}{suggestion(name, MODELS)}")
     samples = MODELS[name].batch if batch is None else batch
-    given = {"batch": samples, "size of a value": value_bytes, "flop rate": flops, "memory bandwidth": memory_bandwidth}
-    for what, value in given.items():
+    for what, value in (
+        ("batch", samples),
+        ("size of a value", value_bytes),
+        ("flop rate", flop_rate),
+        ("memory bandwidth", memory_bandwidth),
+    ):
         if not value > 0:
             raise ConfigError(f"a model's {what} must be positive, not {value}")
     layers = []
     for shape in MODELS[name].network().shapes:
-        work = 2.0 * samples * shape.products
-        touched = (samples * shape.touched + shape.weight_passes * shape.parameters) * value_bytes
-        forward = max(work / flops, touched / memory_bandwidth)
-        activation, parameters = samples * shape.output * value_bytes, shape.parameters * value_bytes
-        update = UPDATE_PASSES * parameters / memory_bandwidth
-        layer = Layer(shape.name, forward, BACKWARD_COST * forward, activation, parameters, shape.inputs, update, work)
-        layers.append(layer._replace(kept=samples * shape.kept * value_bytes))
+        flops = 2.0 * samples * shape.multiply_adds
+        traffic_bytes = (samples * shape.touched + shape.weight_reads * shape.parameters) * value_bytes
+        forward_seconds = max(flops / flop_rate, traffic_bytes / memory_bandwidth)
+        parameter_bytes = shape.parameters * value_bytes
+        layers.append(
+            Layer(
+                name=shape.name,
+                forward=forward_seconds,
+                backward=BACKWARD_COST * forward_seconds,
+                activation=samples * shape.output * value_bytes,
+                parameters=parameter_bytes,
+                inputs=shape.inputs,
+                update=UPDATE_PASSES * parameter_bytes / memory_bandwidth,
+                flops=flops,
+                kept=samples * shape.kept * value_bytes,
+            )
+        )
     return Profile(name, tuple(layers), samples)

@@ -1,78 +1,107 @@
-"""A GPT's size, work and memory, after Narayanan et al. (2021). Values are 16-bit."""
+"""A GPT's size, work and memory in closed form, after Narayanan et al. (2021)."""
 
 from __future__ import annotations
 
 import math
 from typing import NamedTuple
 
+VALUE_BYTES = 2  # Weights, gradients and activations have 16 bits.
+STATE_BYTES = 16  # Per parameter: its value and gradient, and Adam's three 32-bit values.
+UPDATE_BYTES = 28  # Per parameter, what Adam reads (the gradient and its three values) and writes (those, the weight).
+LOGIT_BYTES = 6  # Per logit, on the last stage: a 16-bit copy and a 32-bit one.
+
+# For picking a shape, given only the number of parameters.
 HEAD_WIDTH = 128
-WIDTH_A_LAYER = 128  # What published models have, roughly.
-STATE_BYTES = 16  # Of a parameter: its value and gradient, and Adam's three 32-bit values.
-UPDATE_BYTES = 28  # That the optimiser reads and writes for it.
+MAX_HEADS = 1024
+WIDTH_PER_LAYER = 128  # The hidden size over the layers, roughly as in published models.
+SIZE_WEIGHT = 60  # How much more a relative error in the size counts than one in that proportion.
 
 
 class Transformer(NamedTuple):
+    """The shape of a GPT. Its flops and its activations' bytes are for one sequence."""
+
     layers: int
     hidden: int
     heads: int
-    sequence: int
+    sequence: int  # Tokens.
     vocabulary: int
 
     @property
     def layer_parameters(self) -> int:
+        """The parameters of one layer: 12 h² in its four matrices, and 13 h in its biases and two norms."""
         return 12 * self.hidden**2 + 13 * self.hidden
 
     @property
     def embedding_parameters(self) -> int:
+        """The parameters of the embeddings of the tokens and of their positions."""
         return (self.vocabulary + self.sequence) * self.hidden
 
     @property
     def parameters(self) -> int:
+        """The parameters of the whole model."""
         return self.layers * self.layer_parameters + self.embedding_parameters
-
-    # The rest is for one sequence, and but for `flops` for a forward pass.
 
     @property
     def activation_bytes(self) -> int:
-        return 2 * self.sequence * self.hidden
+        """The bytes that one layer hands to the next."""
+        return VALUE_BYTES * self.sequence * self.hidden
 
     @property
     def layer_flops(self) -> float:
+        """The flops of one layer's forward pass: its products with the weights, and then those of the attention."""
         return 24.0 * self.sequence * self.hidden**2 + 4.0 * self.sequence**2 * self.hidden
 
     @property
     def logit_flops(self) -> float:
+        """The flops of the output layer's forward pass."""
         return 2.0 * self.sequence * self.hidden * self.vocabulary
 
     def flops(self, recompute: bool) -> float:
-        return (3 + recompute) * self.layers * self.layer_flops + 3 * self.logit_flops
+        """Returns the flops of training on one sequence.
+
+        A backward pass costs two forward ones. Recomputation adds another for the layers, but not for the logits.
+        """
+        layer_passes = 4 if recompute else 3
+        return layer_passes * self.layers * self.layer_flops + 3 * self.logit_flops
 
     def streamed_bytes(self, tensor: int) -> float:
-        """What a layer's GPU reads and writes outside matrix products.
+        """Returns the bytes that one of a layer's `tensor` GPUs reads and writes outside the matrix products.
 
-        Norms, dropouts and residuals are not split; the GeLU, the transposes and the attention's scores are.
+        They are for a forward pass. Every GPU runs the norms, dropouts and residual sums in full, while the GeLU, the
+        transposes and the attention's scores are divided among the GPUs.
         """
         values = self.sequence * self.hidden
-        return 22 * values + (32 * values + 13 * self.sequence**2 * self.heads) / tensor
+        scores = self.sequence**2 * self.heads
+        return 22 * values + (32 * values + 13 * scores) / tensor
 
     def kept_bytes(self, tensor: int) -> float:
-        """What a layer's GPU keeps for the backward pass, as Korthikanti et al. (2022) count it."""
+        """Returns the bytes that one of a layer's `tensor` GPUs keeps for the backward pass.
+
+        The count is that of Korthikanti et al. (2022), for tensor parallelism without sequence parallelism.
+        """
         values = self.sequence * self.hidden
-        return 10 * values + (24 * values + 5 * self.sequence**2 * self.heads) / tensor
+        scores = self.sequence**2 * self.heads
+        return 10 * values + (24 * values + 5 * scores) / tensor
 
 
-def shaped_for(parameters: float, tensor: int, stages: int, sequence: int, vocabulary: int) -> Transformer:
-    """A model of about this size and the usual proportions, which this many GPUs and stages divide."""
+def transformer_of_size(
+    parameters: float, heads_divisor: int, layers_divisor: int, sequence: int, vocabulary: int
+) -> Transformer:
+    """Returns a shape of about this many parameters and of the usual proportions.
 
-    def shape(heads: int) -> Transformer:
-        flat = Transformer(0, heads * HEAD_WIDTH, heads, sequence, vocabulary)
-        return flat._replace(
-            layers=stages * max(1, round((parameters - flat.parameters) / flat.layer_parameters / stages))
-        )
+    Its heads are a multiple of `heads_divisor`, and its layers of `layers_divisor`, so that it can be split.
+    """
+
+    def shape_with(heads: int) -> Transformer:
+        """Returns the shape with these heads whose number of layers comes closest to the size."""
+        no_layers = Transformer(0, heads * HEAD_WIDTH, heads, sequence, vocabulary)
+        ideal_layers = (parameters - no_layers.parameters) / no_layers.layer_parameters
+        return no_layers._replace(layers=layers_divisor * max(1, round(ideal_layers / layers_divisor)))
 
     def misfit(model: Transformer) -> float:
-        return 60 * abs(math.log(model.parameters / parameters)) + abs(
-            math.log(model.hidden / model.layers / WIDTH_A_LAYER)
-        )
+        """Returns how far a shape is from the size and from the usual proportions."""
+        size_error = abs(math.log(model.parameters / parameters))
+        proportion_error = abs(math.log(model.hidden / model.layers / WIDTH_PER_LAYER))
+        return SIZE_WEIGHT * size_error + proportion_error
 
-    return min(map(shape, range(tensor, 1025, tensor)), key=misfit)
+    return min((shape_with(heads) for heads in range(heads_divisor, MAX_HEADS + 1, heads_divisor)), key=misfit)

@@ -5,34 +5,57 @@ from archsim.workloads.training.models.shapes import Network
 VOCABULARY = 32_320
 HIDDEN = 1024
 TOKENS = 50  # Of a source sentence, and of its translation.
-DEPTH = 4  # Of the encoder, and of the decoder.
+DEPTH = 4  # LSTM layers of the encoder, and of the decoder.
+LSTM_GATES = 4
 
 
 def gnmt() -> Network:
+    """Returns GNMT: an encoder and a decoder of LSTM layers, joined by attention, and a classifier."""
     net = Network()
-    last = net.embedding("encoder.embedding", TOKENS, HIDDEN, VOCABULARY * HIDDEN)
-    last = _lstm(net, "encoder.lstm1", last, directions=2)
-    encoded = _stack(net, "encoder", last)
-    last = _lstm(net, "decoder.lstm1", net.embedding("decoder.embedding", TOKENS, HIDDEN, VOCABULARY * HIDDEN))
-    pairs = TOKENS**2 * HIDDEN  # Additive attention forms a vector for each query and key.
-    products = 2 * TOKENS * HIDDEN**2 + 2 * pairs
-    context = net.add("attention", (encoded, last), TOKENS * HIDDEN, 2 * HIDDEN**2 + HIDDEN, products, 2 * pairs)
-    net.linear("classifier", _stack(net, "decoder", last, context), VOCABULARY, TOKENS)
+    source = net.embedding("encoder.embedding", TOKENS, HIDDEN, parameters=VOCABULARY * HIDDEN)
+    first_encoder_layer = _add_lstm(net, "encoder.lstm1", source, directions=2)
+    encoded = _add_upper_layers(net, "encoder", first_encoder_layer)
+    target = net.embedding("decoder.embedding", TOKENS, HIDDEN, parameters=VOCABULARY * HIDDEN)
+    first_decoder_layer = _add_lstm(net, "decoder.lstm1", target)
+    context = _add_attention(net, keys=encoded, queries=first_decoder_layer)
+    decoded = _add_upper_layers(net, "decoder", first_decoder_layer, context)
+    net.linear("classifier", decoded, VOCABULARY, TOKENS)
     return net
 
 
-def _stack(net: Network, name: str, last: int, *context: int) -> int:
-    """The layers above the first. Residual connections start at the third."""
-    last = _lstm(net, f"{name}.lstm2", last, *context)
-    for k in range(3, DEPTH + 1):
-        last = net.elementwise(f"{name}.add{k}", last, _lstm(net, f"{name}.lstm{k}", last, *context))
+def _add_attention(net: Network, keys: int, queries: int) -> int:
+    """Adds additive attention, which projects the queries and the keys, and forms a vector for each pair of them."""
+    pair_values = TOKENS**2 * HIDDEN
+    return net.add(
+        "attention",
+        (keys, queries),
+        output=TOKENS * HIDDEN,
+        parameters=2 * HIDDEN**2 + HIDDEN,
+        multiply_adds=2 * TOKENS * HIDDEN**2 + 2 * pair_values,
+        also_touched=2 * pair_values,
+    )
+
+
+def _add_upper_layers(net: Network, name: str, first_layer: int, *context: int) -> int:
+    """Adds the LSTM layers above the first, each of which also reads `context`. Residual sums start at the third."""
+    last = _add_lstm(net, f"{name}.lstm2", first_layer, *context)
+    for number in range(3, DEPTH + 1):
+        lstm = _add_lstm(net, f"{name}.lstm{number}", last, *context)
+        last = net.elementwise(f"{name}.add{number}", last, lstm)
     return last
 
 
-def _lstm(net: Network, name: str, *inputs: int, directions: int = 1) -> int:
-    """Four gates, each with two biases as in PyTorch. Every step in time reads the weights again."""
-    width = sum(net.shapes[k].output for k in inputs) // TOKENS
-    gates = 4 * HIDDEN * directions
-    weights = gates * (width + HIDDEN)
-    output = TOKENS * HIDDEN * directions
-    return net.add(name, inputs, output, weights + 2 * gates, TOKENS * weights, 2 * TOKENS * gates, TOKENS)
+def _add_lstm(net: Network, name: str, *inputs: int, directions: int = 1) -> int:
+    """Adds an LSTM layer over its concatenated inputs. Each gate has two biases, as in PyTorch."""
+    input_width = sum(net.shapes[position].output for position in inputs) // TOKENS
+    gate_values = LSTM_GATES * HIDDEN * directions  # Per token.
+    weights = gate_values * (input_width + HIDDEN)
+    return net.add(
+        name,
+        inputs,
+        output=TOKENS * HIDDEN * directions,
+        parameters=weights + 2 * gate_values,
+        multiply_adds=TOKENS * weights,
+        also_touched=2 * TOKENS * gate_values,
+        weight_reads=TOKENS,  # Every step in time reads the weights again.
+    )

@@ -1,4 +1,8 @@
-"""The places where a graph of layers can be cut: the sets of layers that are closed under predecessors.
+"""The places where a graph of layers can be cut into stages.
+
+A cut is the set of the layers before it, which must hold the inputs of each of its members. A set of layers is an
+integer with bit k set for the layer at position k. If layer 0 feeds 1 and 2, and both feed 3, the cuts are 0b0000,
+0b0001, 0b0011, 0b0101, 0b0111 and 0b1111.
 
 Every list of cuts here starts with the empty one, ends with the whole graph, and has each cut after its subsets.
 """
@@ -13,96 +17,136 @@ from archsim.formats.profile import Layer
 
 
 class Cut(NamedTuple):
-    members: int = 0  # A bit for each layer before the cut. The next three fields are sums over these.
-    seconds: float = 0.0  # Forward and backward.
-    parameters: int = 0
-    activations: int = 0
-    sent: int = 0  # The activation bytes of the members that have a successor beyond the cut.
+    """The layers before a cut, with their totals. A stage's totals are the differences between its two cuts'."""
+
+    members: int = 0  # A bit for each of those layers.
+    seconds: float = 0.0  # Their forward and backward passes.
+    parameters: int = 0  # Bytes.
+    activations: int = 0  # Bytes that they keep for the backward pass.
+    sent: int = 0  # Bytes of their outputs that a layer beyond the cut reads.
 
 
 def positions(members: int) -> Iterator[int]:
+    """Yields the positions of the layers in a set, in rising order: 0 and 2 for 0b101."""
     while members:
-        lowest = members & -members
-        yield lowest.bit_length() - 1
-        members ^= lowest
+        lowest_bit = members & -members
+        yield lowest_bit.bit_length() - 1
+        members ^= lowest_bit
 
 
-class Graph:
+def _set_of(layer_positions: Iterable[int]) -> int:
+    """Returns the set of the layers at these positions: 0b101 for 0 and 2."""
+    return sum(1 << position for position in set(layer_positions))
+
+
+class LayerGraph:
+    """A profile's layers and the edges between them, with methods that list cuts."""
+
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = layers
-        self._before = [sum(1 << k for k in set(layer.inputs)) for layer in layers]
-        self._after = [0] * len(layers)
-        for position, before in enumerate(self._before):
-            for k in positions(before):
-                self._after[k] |= 1 << position
-        self._sources = sum(1 << k for k, before in enumerate(self._before) if not before)
+        self._inputs = [_set_of(layer.inputs) for layer in layers]
+        self._successors = [0] * len(layers)
+        for position, layer in enumerate(layers):
+            for source in layer.inputs:
+                self._successors[source] |= 1 << position
+        self._without_inputs = _set_of(position for position, layer in enumerate(layers) if not layer.inputs)
 
     def all_cuts(self, limit: int) -> list[Cut] | None:
-        """None as soon as there prove to be more than `limit`."""
-        cuts, ready = [Cut()], {0: self._sources}
+        """Returns every cut, or None as soon as there prove to be more than `limit`."""
+        cuts = [Cut()]
+        can_follow = {0: self._without_inputs}  # For each cut found, the layers outside it whose inputs are all in it.
         for cut in cuts:  # The list is the queue of a breadth-first search.
-            for position in positions(ready[cut.members]):
-                if (members := cut.members | 1 << position) in ready:
+            for position in positions(can_follow[cut.members]):
+                layer_bit = 1 << position
+                members = cut.members | layer_bit
+                if members in can_follow:
                     continue
                 if len(cuts) >= limit:
                     return None
                 cuts.append(self._extend(cut, position))
-                ready[members] = ready[cut.members] ^ 1 << position | self._freed(members, position)
+                can_follow[members] = (can_follow[cut.members] & ~layer_bit) | self._newly_ready(members, position)
         return cuts
 
     def some_cuts(self, limit: int) -> list[Cut]:
-        """The prefixes of the layers' own order, and of as many seeded orders as keep the number within `limit`."""
-        found = {cut.members: cut for cut in self._prefixes(range(len(self.layers)))}
+        """Returns a sample of the cuts, which is the same in every run.
+
+        It has the cut after each layer in the profile's own order, even if those exceed `limit`, and then the cuts
+        along as many random orders as keep the total within `limit`.
+        """
+        found = {cut.members: cut for cut in self._cuts_along(range(len(self.layers)))}
         stream = random.Random(0)
         for attempt in range(2 * limit // len(self.layers)):
             order = self._random_order(stream, depth_first=attempt % 2 == 0)
-            new = {cut.members: cut for cut in self._prefixes(order) if cut.members not in found}
+            new = {cut.members: cut for cut in self._cuts_along(order) if cut.members not in found}
             if len(found) + len(new) > limit:
                 break
             found |= new
         return sorted(found.values(), key=lambda cut: cut.members.bit_count())
 
     def given_cuts(self) -> list[Cut]:
-        """The cuts between the stages that the layers name."""
-        stages = []
+        """Returns the cuts between the stages to which the profile assigns its layers."""
+        stages = self._given_stages()
+        order = sorted(range(len(stages)), key=lambda position: stages[position])
+        cuts = list(self._cuts_along(order))
+        # cuts[count] has the first `count` layers of the order.
+        boundaries = [cuts[count] for count in range(1, len(order)) if stages[order[count - 1]] != stages[order[count]]]
+        return [cuts[0], *boundaries, cuts[-1]]
+
+    def _given_stages(self) -> list[int]:
+        """Returns each layer's stage_id, and refuses a layer that has none or that comes before one of its inputs."""
+        stages: list[int] = []
         for layer in self.layers:
             if layer.stage is None:
                 raise ConfigError(f"the stages are to come from the profile, but layer '{layer.name}' has no stage_id")
             stages.append(layer.stage)
-            for k in layer.inputs:
-                if stages[k] > layer.stage:
+            for source in layer.inputs:
+                if stages[source] > layer.stage:
                     raise ConfigError(
                         f"layer '{layer.name}' is in stage {layer.stage}, "
-                        f"but its input '{self.layers[k].name}' is in the later stage {stages[k]}"
+                        f"but its input '{self.layers[source].name}' is in the later stage {stages[source]}"
                     )
-        order = sorted(range(len(stages)), key=stages.__getitem__)
-        cuts = list(self._prefixes(order))
-        inner = [cuts[k] for k in range(1, len(order)) if stages[order[k - 1]] != stages[order[k]]]
-        return [cuts[0], *inner, cuts[-1]]
+        return stages
 
     def _extend(self, cut: Cut, position: int) -> Cut:
-        layer, members = self.layers[position], cut.members | 1 << position
-        spent = sum(self.layers[k].activation for k in set(layer.inputs) if self._after[k] | members == members)
+        """Returns the cut that has the layer at `position` beside the members of `cut`."""
+        layer = self.layers[position]
+        members = cut.members | (1 << position)
+        # An input stops crossing the cut once all the layers that read it are members.
+        no_longer_sent = sum(
+            self.layers[source].activation for source in set(layer.inputs) if not self._successors[source] & ~members
+        )
+        newly_sent = layer.activation if self._successors[position] else 0
         return Cut(
             members,
             cut.seconds + (layer.forward + layer.backward),
             cut.parameters + layer.parameters,
             cut.activations + layer.activation + layer.kept,
-            cut.sent - spent + (layer.activation if self._after[position] else 0),
+            cut.sent - no_longer_sent + newly_sent,
         )
 
-    def _freed(self, members: int, position: int) -> int:
-        """The successors of a layer that have all their inputs among `members`."""
-        return sum(1 << k for k in positions(self._after[position]) if self._before[k] | members == members)
+    def _newly_ready(self, members: int, position: int) -> int:
+        """Returns the set of the successors of the layer at `position` that have all their inputs among `members`."""
+        successors = positions(self._successors[position])
+        return sum(1 << successor for successor in successors if not self._inputs[successor] & ~members)
 
-    def _prefixes(self, order: Iterable[int]) -> Iterator[Cut]:
+    def _cuts_along(self, order: Iterable[int]) -> Iterator[Cut]:
+        """Yields the empty cut, and then the cut after each layer of a topological order."""
         return itertools.accumulate(order, self._extend, initial=Cut())
 
     def _random_order(self, stream: random.Random, depth_first: bool) -> Iterator[int]:
-        """Depth first, it finishes a branch before the next, so its prefixes cut few edges."""
-        members, ready = 0, sorted(positions(self._sources), key=lambda _: stream.random())
+        """Yields the layers' positions in a random topological order.
+
+        A depth-first order finishes one branch before it starts the next, so the cuts along it cross few edges.
+        """
+
+        def shuffled(layers: int) -> list[int]:
+            # Only random() is sure to give the same numbers in every version of Python; shuffle() is not.
+            return sorted(positions(layers), key=lambda _: stream.random())
+
+        members = 0
+        ready = shuffled(self._without_inputs)
         while ready:
-            position = ready.pop(-1 if depth_first else int(stream.random() * len(ready)))
+            position = ready.pop() if depth_first else ready.pop(int(stream.random() * len(ready)))
             members |= 1 << position
-            ready += sorted(positions(self._freed(members, position)), key=lambda _: stream.random())
+            ready += shuffled(self._newly_ready(members, position))
             yield position

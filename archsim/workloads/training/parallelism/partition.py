@@ -5,7 +5,7 @@ A stage with r replicas, C seconds of work, W bytes of weights, and a_in and a_o
     (C + 4 (r - 1) W / (r B)) / r       or, if it is longer and the stage is not the first,
     2 max(a_in, a_out) / (r B)
 
-for each minibatch. The best plan is the one whose slowest stage is fastest.
+for each minibatch, on links of bandwidth B. The best plan is the one whose slowest stage, the bottleneck, is fastest.
 """
 
 import itertools
@@ -13,137 +13,186 @@ import math
 from collections.abc import Iterator, Sequence
 
 from archsim.formats.profile import Profile
-from archsim.workloads.training.parallelism.cuts import Cut, Graph, positions
+from archsim.workloads.training.parallelism.cuts import Cut, LayerGraph, positions
 from archsim.workloads.training.parallelism.planner import Planner
-from archsim.workloads.training.parallelism.plans import (
+from archsim.workloads.training.parallelism.plans import PipelinePlan, Platform, Rules, Stage, StageSpan
+from archsim.workloads.training.parallelism.refusals import (
     MAX_STATES,
-    PipelinePlan,
-    Platform,
-    Rules,
-    Stage,
     check_given_stages,
     check_memory,
     check_request,
-    no_fit,
+    no_plan_fits,
 )
 
-__all__ = ["PipelinePlan", "Platform", "Rules", "Stage", "best_plan", "candidate_plans"]
-
-PIPEDREAM_TRAFFIC = 4  # What a replica sends to synchronise, in units of (r - 1) W / r.
+# What a replica sends to synchronise, in units of (r - 1) W / r.
+PIPEDREAM_TRAFFIC = 4
 RING_TRAFFIC = 2
-OVERLAPPED_TRAFFIC = 0
-TIE = 1e-9  # Times that differ by less than this share are equal.
-ROUGH_CUTS = 256  # For a first estimate of the bottleneck.
-VARIANT_CUTS = 1000  # For the candidates after the best, which need not be the best at anything.
-_DEFAULT_RULES = Rules()
+OVERLAPPED_TRAFFIC = 0  # The backward pass hides all of it.
 
-_Span = tuple[int, int, int, int]  # A stage: the indices of its two cuts, its first worker and its replicas.
+TIE = 1e-9  # Times that differ by less than this share are equal.
+ROUGH_CUTS = 256  # About this many are searched for a first estimate of the bottleneck.
+VARIANT_CUTS = 1000  # At most this many are searched for the candidates after the best, which need not be optimal.
+_DEFAULT_RULES = Rules()
 
 
 def best_plan(profile: Profile, platform: Platform, rules: Rules = _DEFAULT_RULES) -> PipelinePlan:
-    """Among those that tie, it prefers one whose first stage can send in that time too, and then more stages."""
+    """Returns the plan with the least bottleneck by PipeDream's formula.
+
+    Among plans that tie, it prefers one whose first stage can also send within that time, and then more stages.
+    """
     return next(_Search(profile, platform, rules).plans())
 
 
 def candidate_plans(profile: Profile, platform: Platform, rules: Rules, count: int) -> list[PipelinePlan]:
-    """The best plan, then others that may beat it on a machine that overlaps and synchronises differently."""
-    plans = _Search(profile, platform, rules).plans()
+    """Returns up to `count` distinct plans: the best by PipeDream's formula, and others that may run faster."""
     found: list[PipelinePlan] = []
-    while len(found) < count and (plan := next(plans, None)):
+    for plan in _Search(profile, platform, rules).plans():
         if plan not in found:
             found.append(plan)
+        if len(found) == count:
+            break
     return found
 
 
 class _Search:
+    """One request for a plan, checked, with the cuts among which to search."""
+
     def __init__(self, profile: Profile, platform: Platform, rules: Rules) -> None:
         check_request(profile, platform, rules)
-        self.profile, self.platform, self.rules = profile, platform, rules
-        graph = Graph(profile.layers)
+        self._profile = profile
+        self._platform = platform
+        self._rules = rules
+        graph = LayerGraph(profile.layers)
         if rules.given_stages:
-            self.cuts, self.complete = graph.given_cuts(), True
-            self.rough = self.fewer = self.cuts
-            check_given_stages(profile, platform, rules, len(self.cuts) - 1)
+            self._cuts = graph.given_cuts()
+            self._complete = True
+            self._variant_cuts = self._cuts
+            self._rough_cuts = self._cuts
+            check_given_stages(profile, platform, rules, stages=len(self._cuts) - 1)
         else:
+            # The cuts along the profile's own order are always searched.
             limit = max(min(rules.max_cuts, MAX_STATES // platform.workers), len(profile.layers) + 1)
-            every = graph.all_cuts(limit)
-            self.cuts, self.complete = every or graph.some_cuts(limit), every is not None
-            self.fewer = self.cuts if len(self.cuts) <= VARIANT_CUTS else graph.some_cuts(VARIANT_CUTS)
-            rough = graph.some_cuts(min(limit, ROUGH_CUTS))
-            self.rough = [*rough[: -1 : max(1, len(rough) // ROUGH_CUTS)], rough[-1]]
+            all_cuts = graph.all_cuts(limit)
+            self._cuts = all_cuts or graph.some_cuts(limit)
+            self._complete = all_cuts is not None
+            self._variant_cuts = self._cuts if len(self._cuts) <= VARIANT_CUTS else graph.some_cuts(VARIANT_CUTS)
+            self._rough_cuts = _thin_out(graph.some_cuts(min(limit, ROUGH_CUTS)), ROUGH_CUTS)
         check_memory(profile, platform, rules)
 
     def plans(self) -> Iterator[PipelinePlan]:
-        workers = self.platform.workers
-        best = self._solve(self.cuts, PIPEDREAM_TRAFFIC, workers)
-        if best is None:
-            raise no_fit(self.profile, self.platform, self.rules, self.complete)
-        yield best
-        if self.rules.replicas is None and not self.rules.given_stages:
-            parallel = self._plan(self.cuts, [(0, len(self.cuts) - 1, 0, workers)])
-            if parallel.stages[0].memory <= self.platform.memory:
-                yield parallel
-        variants = [(RING_TRAFFIC, workers), (OVERLAPPED_TRAFFIC, workers)]
-        if self.rules.replicas is None:
-            caps = dict.fromkeys([self.platform.host_size, 1, workers // 2, workers // 4, 2])
-            variants += [(RING_TRAFFIC, cap) for cap in caps if 0 < cap < workers <= cap * len(self.profile.layers)]
-        yield from filter(None, (self._solve(self.fewer, traffic, cap) for traffic, cap in variants))
+        """Yields the best plan by PipeDream's formula, and then other plans that are worth simulating.
 
-    def _solve(self, cuts: Sequence[Cut], traffic: float, cap: int) -> PipelinePlan | None:
-        """The best plan on a few of the cuts is cheap to find, and spares most passes over all of them."""
-        floor = cuts[-1].seconds / self.platform.workers
-        known = math.inf
-        if len(cuts) > 2 * len(self.rough):
-            known = _least_bound(self._planner(self.rough, traffic, cap), floor, known)
-        planner = self._planner(cuts, traffic, cap)
-        bound = _least_bound(planner, floor, known)
-        if bound == math.inf:
+        The formula overcharges replicas, so the others are plain data parallelism, the best plans when synchronising
+        costs less, and the best with limits on a stage's replicas. A plan may come more than once.
+        """
+        workers = self._platform.workers
+        best = self._solve(self._cuts, PIPEDREAM_TRAFFIC, max_replicas=workers)
+        if best is None:
+            raise no_plan_fits(self._profile, self._platform, self._rules, self._complete)
+        yield best
+
+        replicas_are_free = self._rules.replicas is None
+        if replicas_are_free and not self._rules.given_stages:
+            whole_model = StageSpan(start=0, end=len(self._cuts) - 1, first_worker=0, replicas=workers)
+            data_parallel = self._plan_of(self._cuts, [whole_model])
+            if data_parallel.stages[0].memory <= self._platform.memory:
+                yield data_parallel
+
+        variants = [(RING_TRAFFIC, workers), (OVERLAPPED_TRAFFIC, workers)]
+        if replicas_are_free:
+            variants += [(RING_TRAFFIC, limit) for limit in self._replica_limits()]
+        for sync_traffic, max_replicas in variants:
+            if plan := self._solve(self._variant_cuts, sync_traffic, max_replicas):
+                yield plan
+
+    def _replica_limits(self) -> list[int]:
+        """Returns some limits on a stage's replicas to try, under each of which the stages can use all workers."""
+        workers = self._platform.workers
+        most_stages = len(self._profile.layers)
+        distinct_limits = dict.fromkeys([self._platform.host_size, 1, workers // 2, workers // 4, 2])
+        return [limit for limit in distinct_limits if 0 < limit < workers and limit * most_stages >= workers]
+
+    def _solve(self, cuts: Sequence[Cut], sync_traffic: float, max_replicas: int) -> PipelinePlan | None:
+        """Returns the plan on these cuts with the least bottleneck, or None if no plan fits the GPUs' memory."""
+        perfectly_balanced = cuts[-1].seconds / self._platform.workers
+        known_bottleneck = math.inf
+        if len(cuts) > 2 * len(self._rough_cuts):
+            # The best plan on a few of the cuts is cheap to find, and spares most passes over all of them.
+            rough_planner = self._planner(self._rough_cuts, sync_traffic, max_replicas)
+            known_bottleneck = _least_bottleneck(rough_planner, perfectly_balanced, math.inf)
+        planner = self._planner(cuts, sync_traffic, max_replicas)
+        bottleneck = _least_bottleneck(planner, perfectly_balanced, known_bottleneck)
+        if bottleneck == math.inf:
             return None
-        for charges_first in (True, planner.charges_first):
-            planner.charges_first = charges_first
-            if spans := planner.within(bound * (1 + TIE), most_stages=True):
-                return self._plan(cuts, spans)
+        # Among the plans that tie, first look for one whose first stage can also send within the time.
+        for charges_first_stage in (True, planner.charges_first_stage):
+            planner.charges_first_stage = charges_first_stage
+            if spans := planner.plan_within(bottleneck * (1 + TIE), most_stages=True):
+                return self._plan_of(cuts, spans)
         return None
 
-    def _planner(self, cuts: Sequence[Cut], traffic: float, cap: int) -> Planner:
-        workers = self.platform.workers
-        fewest, most = [1] * workers, [cap] * workers
-        if self.rules.replicas is not None:
-            fixed = dict(zip(itertools.accumulate(self.rules.replicas, initial=0), self.rules.replicas, strict=False))
-            most = [fixed.get(first, 0) for first in range(workers)]
-            fewest = [max(1, replicas) for replicas in most]
-        planner = Planner(cuts, self.platform, self.rules, fewest, most, traffic)
-        planner.charges_first = traffic != PIPEDREAM_TRAFFIC
+    def _planner(self, cuts: Sequence[Cut], sync_traffic: float, max_replicas: int) -> Planner:
+        """Returns a planner whose stages have the replicas that the rules fix, or else up to `max_replicas`."""
+        workers = self._platform.workers
+        # The range of replicas that a stage may have, by the stage's first worker.
+        fewest_replicas = [1] * workers
+        most_replicas = [max_replicas] * workers
+        if self._rules.replicas is not None:
+            most_replicas = [0] * workers  # No stage may start between those that are fixed.
+            first_workers = itertools.accumulate(self._rules.replicas[:-1], initial=0)
+            for first_worker, replicas in zip(first_workers, self._rules.replicas, strict=True):
+                fewest_replicas[first_worker] = replicas
+                most_replicas[first_worker] = replicas
+        planner = Planner(cuts, self._platform, self._rules, fewest_replicas, most_replicas, sync_traffic)
+        planner.charges_first_stage = sync_traffic != PIPEDREAM_TRAFFIC
         return planner
 
-    def _plan(self, searched: Sequence[Cut], spans: list[_Span]) -> PipelinePlan:
-        cuts = [searched[0], *(searched[end] for _, end, _, _ in spans)]
-        costs = self._planner(cuts, PIPEDREAM_TRAFFIC, self.platform.workers)
-        stages, bottleneck = [], 0.0
-        for k, (_, _, first, replicas) in enumerate(spans):
-            layers = tuple(positions(cuts[k + 1].members ^ cuts[k].members))
+    def _plan_of(self, cuts: Sequence[Cut], spans: Sequence[StageSpan]) -> PipelinePlan:
+        """Turns the search's stages into a plan, whose bottleneck is by PipeDream's formula however it was found."""
+        chosen_cuts = [cuts[0], *(cuts[span.end] for span in spans)]
+        costs = self._planner(chosen_cuts, PIPEDREAM_TRAFFIC, self._platform.workers)
+        stages = []
+        bottleneck = 0.0
+        for number, span in enumerate(spans):
+            before = cuts[span.start]
+            after = cuts[span.end]
+            among_chosen = span._replace(start=number, end=number + 1)
             stages.append(
-                Stage(layers, replicas, first, cuts[k + 1].sent, int(costs.memory(k, k + 1, first, replicas)))
+                Stage(
+                    layers=tuple(positions(after.members & ~before.members)),
+                    replicas=span.replicas,
+                    first_worker=span.first_worker,
+                    sent=after.sent,
+                    memory=int(costs.stage_memory(*among_chosen)),
+                )
             )
-            bottleneck = max(bottleneck, costs.seconds(k, k + 1, first, replicas))
-        return PipelinePlan(tuple(stages), bottleneck, self.complete)
+            bottleneck = max(bottleneck, costs.stage_seconds(*among_chosen))
+        return PipelinePlan(tuple(stages), bottleneck, self._complete)
 
 
-def _least_bound(planner: Planner, low: float, high: float) -> float:
-    """The least bottleneck, given that none is below `low` and one is `high`. Infinite if no plan fits.
+def _thin_out(cuts: Sequence[Cut], count: int) -> list[Cut]:
+    """Returns about `count` of the cuts, evenly spaced, with the first and the last."""
+    stride = max(1, len(cuts) // count)
+    return [*cuts[:-1:stride], cuts[-1]]
 
-    Bisection narrows the range, and every other step asks for any gain at all, which is what ends the search.
+
+def _least_bottleneck(planner: Planner, low: float, high: float) -> float:
+    """Returns the least bottleneck of any plan, or infinity if no plan fits.
+
+    No plan is faster than `low`, and `high` is a known plan's bottleneck or infinity. Two kinds of step alternate.
+    One bisects the range. The other asks for any plan that beats `high`, and ends the search if there is none.
     """
-    bisect = False
+    bisecting = False
     while high > low * (1 + TIE):
-        bound = (low + high) / 2 if bisect else high * (1 - TIE)
-        if spans := planner.within(bound, most_stages=False):
-            reached = max(planner.seconds(*span) for span in spans)
+        bound = (low + high) / 2 if bisecting else high * (1 - TIE)
+        if spans := planner.plan_within(bound, most_stages=False):
+            reached = max(planner.stage_seconds(*span) for span in spans)
             if reached >= high:
                 break
-            high, bisect = reached, not bisect
-        elif bisect:
-            low, bisect = bound, False
+            high = reached
+        elif bisecting:
+            low = bound
         else:
             break
+        bisecting = not bisecting
     return high

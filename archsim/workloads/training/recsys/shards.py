@@ -3,68 +3,105 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from archsim.cluster import TaskGraph, disk_of
+from archsim.cluster.graph.tasks import TaskIds
 from archsim.core.arrays import Ints
+from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.recsys.workers import TIERS, Workers
+from archsim.workloads.training.tasks import TaskOptions, add_joins
 
 
 class Shards:
-    """A request is an owner, its rows on each tier, and a task to wait for. The tiers work side by side."""
+    """Adds the tasks that serve requests for the rows that each worker owns.
 
-    def __init__(self, graph: TaskGraph, workers: Workers, row_size: int, block_size: int, **options: Any) -> None:
-        self._graph, self._workers, self._options = graph, workers, options
-        self._row_size, self._stored_size = row_size, -(-row_size // block_size) * block_size
-        self._disk_lanes = graph.lanes((2, workers.count))
+    Requests come as arrays that pair up. Each request has an owner, a count of rows for each tier (the last axis of
+    `rows`), and a task `after` which it may start. The tiers of a request work side by side.
+    """
 
-    def read(self, owners: Ints, rows: Ints, after: Any) -> Any:
-        """Returns a task for each request, which ends once the rows are in the owner's own memory."""
-        return self._on_each_tier(self._read, "rows read", owners, rows, after)
+    def __init__(
+        self, graph: TaskGraph, workers: Workers, row_size: int, block_size: int, options: TaskOptions
+    ) -> None:
+        self._graph = graph
+        self._workers = workers
+        self._options = options
+        self._row_size = row_size
+        self._row_size_on_disk = ceil_div(row_size, block_size) * block_size
+        self._disk_read_lanes = graph.lanes(workers.count)
+        self._disk_write_lanes = graph.lanes(workers.count)
 
-    def update(self, owners: Ints, rows: Ints, after: Any) -> Any:
-        return self._on_each_tier(self._update, "rows updated", owners, rows, after)
+    def read(self, owners: Ints, rows: Ints, after: Ints | int) -> Ints:
+        """Adds the reading of rows. Returns a task per request, which ends once they are in the owner's own memory."""
+        return self._on_each_tier(self._read_from_tier, "rows read", owners, rows, after)
+
+    def update(self, owners: Ints, rows: Ints, after: Ints | int) -> Ints:
+        """Adds the updating of rows. Returns a task per request, which ends once they are stored on their tiers."""
+        return self._on_each_tier(self._update_on_tier, "rows updated", owners, rows, after)
 
     def _on_each_tier(
-        self, add: Callable[[str, Ints, Ints, Ints], Any], name: str, owners: Ints, rows: Ints, after: Any
-    ) -> Any:
-        owners, after = (np.broadcast_to(each, rows.shape[:-1]) for each in (owners, after))
-        done = self._graph.delay(np.zeros(owners.shape), after=after, name=name, **self._options)
-        for tier, counts in zip(TIERS, np.moveaxis(rows, -1, 0), strict=True):
-            if (used := counts > 0).any():
-                self._graph.wait(done[used], add(tier, owners[used], counts[used], after[used]))
+        self, add_work: Callable[[str, Ints, Ints, Ints], Ints], name: str, owners: Ints, rows: Ints, after: Ints | int
+    ) -> Ints:
+        """Calls `add_work` for each tier with the requests that have rows there, and joins each request's work."""
+        requests_shape = rows.shape[:-1]
+        owners = np.broadcast_to(owners, requests_shape)
+        starts = np.broadcast_to(after, requests_shape)
+        done = add_joins(self._graph, requests_shape, name, self._options, after=starts)
+        for number, tier in enumerate(TIERS):
+            rows_on_tier = rows[..., number]
+            uses_tier = rows_on_tier > 0
+            if uses_tier.any():
+                work = add_work(tier, owners[uses_tier], rows_on_tier[uses_tier], starts[uses_tier])
+                self._graph.wait(done[uses_tier], work)
         return done
 
-    def _read(self, tier: str, owners: Ints, rows: Ints, after: Ints) -> Any:
-        graph, workers, size = self._graph, self._workers, rows * self._row_size
+    def _read_from_tier(self, tier: str, owners: Ints, rows: Ints, after: Ints) -> TaskIds:
+        """Adds the tasks that bring rows from one tier to their owners, and returns the last for each request."""
+        graph = self._graph
+        workers = self._workers
+        devices = workers.devices[owners]
+        size = rows * self._row_size
+        if tier == "ssd":  # The rows first come into the host's memory, and then go on as that tier's do.
+            after = self._access_disks(owners, rows, after, writing=False)
+        if tier == "gpu":
+            return graph.compute(devices, size=size, after=after, name="look up", **self._options)
+        if workers.on_gpus:
+            return graph.transfer(workers.cpus[owners], devices, size, after=after, name="look up", **self._options)
+        seconds = size / workers.memory_bandwidth[owners]
+        return graph.compute(devices, seconds, after=after, name="look up", **self._options)
+
+    def _update_on_tier(self, tier: str, owners: Ints, rows: Ints, after: Ints) -> TaskIds:
+        """Adds the tasks that apply gradients to rows on one tier, and returns the last for each request.
+
+        The GPU updates the rows in its own memory, and the host's CPU those of the other two tiers.
+        """
+        graph = self._graph
+        workers = self._workers
+        size = rows * self._row_size
+        name = "update rows"
+        if tier == "gpu":
+            return workers.add_update(graph, owners, size, after, name, self._options)
+        cpus = workers.cpus[owners]
+        if workers.on_gpus:
+            after = graph.transfer(workers.devices[owners], cpus, size, after=after, name=name, **self._options)
+        updates = graph.update(cpus, size, after=after, name=name, **self._options)
         if tier == "ssd":
-            after = self._use_disks(owners, rows, after, writes=False)
-        options = {"after": after, "name": "look up", **self._options}
-        if tier == "gpu":
-            return graph.compute(workers.devices[owners], size=size, **options)
-        if workers.on_gpus:
-            return graph.transfer(workers.cpus[owners], workers.devices[owners], size, **options)
-        return graph.compute(workers.devices[owners], size / workers.memory_bandwidth[owners], **options)
+            return self._access_disks(owners, rows, updates, writing=True)
+        return updates
 
-    def _update(self, tier: str, owners: Ints, rows: Ints, after: Ints) -> Any:
-        graph, workers, size = self._graph, self._workers, rows * self._row_size
-        options = {"name": "update rows", **self._options}
-        if tier == "gpu":
-            return workers.update(graph, owners, size, after=after, **options)
+    def _access_disks(self, owners: Ints, rows: Ints, after: Ints, writing: bool) -> TaskIds:
+        """Adds a task per request that moves its rows, in whole blocks, between the host's disks and its memory."""
+        graph = self._graph
+        workers = self._workers
+        size = rows * self._row_size_on_disk
+        name = "write blocks" if writing else "read blocks"
         if workers.on_gpus:
-            after = graph.transfer(workers.devices[owners], workers.cpus[owners], size, after=after, **options)
-        updated = graph.update(workers.cpus[owners], size, after=after, **options)
-        return self._use_disks(owners, rows, updated, writes=True) if tier == "ssd" else updated
-
-    def _use_disks(self, owners: Ints, rows: Ints, after: Ints, writes: bool) -> Any:
-        workers, size = self._workers, rows * self._stored_size
-        options = {"after": after, "name": "write blocks" if writes else "read blocks", **self._options}
-        if workers.on_gpus:
-            ends = disk_of(workers.devices[owners]), workers.cpus[owners]
-            source, target = reversed(ends) if writes else ends
-            return self._graph.transfer(source, target, size, **options)
-        # The disks of a host without GPUs are no device. Its one worker has them to itself, so a queue stands for them.
-        rate = np.minimum(workers.disk_bandwidth, workers.memory_bandwidth)[owners]
-        return self._graph.delay(size / rate, lane=self._disk_lanes[int(writes), owners], **options)
+            disks = disk_of(workers.devices[owners])
+            memories = workers.cpus[owners]
+            source, target = (memories, disks) if writing else (disks, memories)
+            return graph.transfer(source, target, size, after=after, name=name, **self._options)
+        # The disks of a host without GPUs are no device. Its one worker has them to itself, so a lane stands for them.
+        seconds = size / np.minimum(workers.disk_bandwidth, workers.memory_bandwidth)[owners]
+        lanes = self._disk_write_lanes if writing else self._disk_read_lanes
+        return graph.delay(seconds, lane=lanes[owners], after=after, name=name, **self._options)

@@ -12,90 +12,110 @@ from archsim.cluster.collectives.choice import ALGORITHMS
 from archsim.cluster.graph.tasks import require_room
 from archsim.config.param import Param, VectorParam
 from archsim.config.units import brief_bytes
-from archsim.core.arrays import Ints
+from archsim.core.arrays import Floats, Ints
 from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
-from archsim.stats.kinds import Formula, Window
+from archsim.stats.kinds import Formula
+from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.recsys.iteration import KEY_SIZE, Iteration
 from archsim.workloads.training.recsys.lookups import draw_lookups
 from archsim.workloads.training.recsys.workers import TIERS, Workers
+from archsim.workloads.training.tasks import ASYNC_WARMUP, MIN_ASYNC_ITERATIONS
 
-VALUE_SIZE = 4
-ASYNC_WARMUP = 4  # Iterations in which the workers drift apart.
-MAX_LOOKUPS = 2**30  # Of an iteration. Each is drawn.
-_PLACES = {"gpu": "GPU memory", "cpu": "host memory", "ssd": "disks"}
-_LARGER = {"gpu": "--gpu-memory", "cpu": "--memory-size"}
+VALUE_SIZE = 4  # Bytes.
+DEFAULT_ASYNC_ITERATIONS = 8
+MAX_LOOKUPS = 2**30  # Per iteration. The simulator draws each one.
+HOST_BYTES_PER_LOOKUP = 64  # Of the simulator's own memory, while it draws the lookups of one table.
+TRANSFERS_PER_PAIR = 3  # Between any two workers: keys, vectors and gradients.
+_TIER_NAMES = {"gpu": "GPU memory", "cpu": "host memory", "ssd": "disks", "mixed": "all its tiers"}
+_FLAG_FOR_MORE_ROOM = {"gpu": "--gpu-memory", "cpu": "--memory-size", "ssd": "--disks", "mixed": "--disks"}
 
 
-def _by_tier(counts: Ints) -> dict[str, float]:
+def _by_tier(counts: Ints) -> dict[str, int]:
+    """Labels each of the counts with its tier's name."""
     return dict(zip(TIERS, counts.tolist(), strict=True))
-
-
-def _exchanged(window: Window) -> dict[str, float]:
-    iteration = window.owner._iteration
-    asked = iteration.lookups.asked.sum(axis=2)
-    rows = int(asked.sum() - asked.trace())
-    return {"keys": rows * KEY_SIZE, "vectors": rows * iteration.row_size, "gradients": rows * iteration.row_size}
-
-
-def _imbalance(window: Window) -> float:
-    rows = window.owner._iteration.lookups.asked.sum(axis=(0, 2))
-    return float(rows.max() / rows.mean())
 
 
 class Recsys(GraphWorkload):
     """Training of a recommendation model, whose embedding tables are sharded over the workers."""
 
-    embedding_size = Param.DataSize("64GB", "All embedding tables together", minimum="1B", maximum="1PB")
-    tables = Param.Int(32, "Tables, of equal size. A sample looks up a row of each", minimum=1, maximum=10**4)
-    dimension = Param.Int(64, "Values in a row for the deep part; the wide part adds one", minimum=1, maximum=2**16)
+    embedding_size = Param.DataSize("64GB", "Size of all embedding tables together", minimum="1B", maximum="1PB")
+    tables = Param.Int(32, "Embedding tables, of equal size. A sample looks up a row of each", minimum=1, maximum=10**4)
+    dimension = Param.Int(64, "Values per row for the deep part; the wide part adds one", minimum=1, maximum=2**16)
     layers = VectorParam.Int([1024, 512, 256], "Widths of the hidden dense layers", minimum=1, maximum=2**20)
     batch = Param.Int(1024, "Samples in a worker's minibatch", minimum=1, maximum=10**7)
     skew = Param.Float(1, "Exponent of the power law of the rows' popularity; 0 is uniform", minimum=0, maximum=10)
-    tier = Param.Choice(["mixed", *TIERS])("mixed", "Where tables are held. mixed fills each in turn, hot rows first")
+    tier = Param.Choice(["mixed", *TIERS])(
+        "mixed", "Where the tables are held. mixed fills each tier in turn, with the most popular rows first"
+    )
     block_size = Param.DataSize("4KiB", "Unit in which a disk reads and writes a row", minimum="1B", maximum="1GiB")
-    workers = Param.Choice(["gpus", "cpus"])(None, "Every GPU, or every host's CPU; none for GPUs if there are any")
+    workers = Param.Choice(["gpus", "cpus"])(
+        None, "Whether every GPU trains, or every host's CPU; none for the GPUs if there are any"
+    )
     consistency = Param.Choice(["sync", "async"])(
-        "sync", "sync uses alltoall and allreduce; async uses gather and scatter, and push and pull"
+        "sync", "How workers exchange: sync by alltoall and allreduce, async by gather and scatter, and push and pull"
     )
     concurrent = Param.Bool(True, "Whether the embeddings and the dense gradients travel at the same time")
-    algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Of the allreduce")
-    iterations = Param.Int(None, "Iterations that are measured; none for 1, or 8 if async", minimum=1, maximum=10**6)
+    algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Algorithm of the allreduce of the dense gradients")
+    iterations = Param.Int(
+        None,
+        f"Iterations that are measured; none for 1, or {DEFAULT_ASYNC_ITERATIONS} if async",
+        minimum=1,
+        maximum=10**6,
+    )
 
     statistics = (
-        Formula("denseBytes", "Weights of the dense layers", "Byte", lambda w: w.owner._iteration.dense_size),
-        Formula("tierBytes", "Embedding tables on each tier", "Byte", lambda w: w.owner._tier_bytes),
-        Formula("rowsRead", "Rows that an iteration reads from each tier", "Count", lambda w: w.owner._rows_read),
-        Formula("exchangedBytes", "What an iteration's lookups send between workers", "Byte", _exchanged),
-        Formula("ownerImbalance", "Rows asked of the busiest owner, over the mean", "Ratio", _imbalance),
+        Formula(
+            "denseBytes", "Size of the dense layers' weights", "Byte", lambda window: window.owner._iteration.dense_size
+        ),
+        Formula(
+            "tierBytes", "Size of the embedding tables on each tier", "Byte", lambda window: window.owner._tier_bytes()
+        ),
+        Formula(
+            "rowsRead", "Rows that an iteration reads from each tier", "Count", lambda window: window.owner._rows_read()
+        ),
+        Formula(
+            "exchangedBytes",
+            "Bytes that an iteration's lookups send between workers, by kind",
+            "Byte",
+            lambda window: window.owner._exchanged_bytes(),
+        ),
+        Formula(
+            "ownerImbalance",
+            "Rows asked of the busiest worker, over the mean of all workers",
+            "Ratio",
+            lambda window: window.owner._owner_imbalance(),
+        ),
     )
 
     def validate(self) -> None:
         self.refuse_unless(self.consistency == "sync", "--consistency async has no allreduce", "algorithm")
-        if self.consistency == "async" and (self.iterations or 4) < 4:
-            raise ConfigError(f"{self}.iterations must be at least 4 unless the workers are synchronous")
-        if not self._rows:
-            least = brief_bytes(self.tables * self._row_size)
+        if self.consistency == "async" and self.iterations is not None and self.iterations < MIN_ASYNC_ITERATIONS:
+            raise ConfigError(
+                f"{self}.iterations must be at least {MIN_ASYNC_ITERATIONS} unless the workers are synchronous"
+            )
+        if not self._rows_per_table:
+            least = brief_bytes(self._row_size_in_all_tables)
             raise ConfigError(f"{self}.embedding_size must be at least {least}, for one row in each table")
 
     def build(self, layout: Layout) -> TaskGraph:
-        workers, synchronous = self._choose_workers(layout), self.consistency == "sync"
-        widths = [self.tables * self.dimension, *self.layers, 1]
+        """Places the tables on the workers' tiers, draws one iteration's lookups, and returns the iterations' graph."""
+        workers = self._choose_workers(layout)
+        widths = [self.tables * self.dimension, *self.layers, 1]  # From the dense layers' input to their one output.
         weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
-        dense_size = VALUE_SIZE * (weights + sum(widths[1:]))
-        # Weights, looked-up rows and activations, each with its gradient.
-        working = 2 * (dense_size + self.batch * (self.tables * self._row_size + VALUE_SIZE * sum(widths[1:])))
-        held = self._place(workers, working)
-        self.refuse_unless(bool(held[:, TIERS.index("ssd")].any()), "no row is on a disk", "block_size")
-        lookups = draw_lookups(
-            self.simulation.stream(self.path()), self.tables, self._rows, self.batch, self.skew, held
-        )
-        filled = np.minimum(np.cumsum(held.sum(axis=0)), self._rows)  # Some shards are a row shorter.
-        self._tier_bytes = _by_tier(np.diff(filled, prepend=0) * self.tables * self._row_size)
-        self._rows_read = _by_tier(lookups.served.sum(axis=0) if synchronous else lookups.asked.sum(axis=(0, 1)))
+        neurons = sum(widths[1:])  # Each has a bias, and an activation per sample.
+        dense_size = VALUE_SIZE * (weights + neurons)
+        bytes_per_sample = self._row_size_in_all_tables + VALUE_SIZE * neurons
+        # The weights, the looked-up rows and the activations each have a gradient of their size.
+        working_bytes = 2 * (dense_size + self.batch * bytes_per_sample)
+
+        self._rows_held = self._place_rows(workers, working_bytes)
+        uses_disks = bool(self._rows_held[:, TIERS.index("ssd")].any())
+        self.refuse_unless(uses_disks, "no row is on a disk", "block_size")
+        stream = self.simulation.stream(self.path())
         self._iteration = Iteration(
             workers=workers,
-            lookups=lookups,
+            lookups=draw_lookups(stream, self.tables, self._rows_per_table, self.batch, self.skew, self._rows_held),
             batch=self.batch,
             row_size=self._row_size,
             block_size=self.block_size,
@@ -103,16 +123,27 @@ class Recsys(GraphWorkload):
             forward_flops=2.0 * self.batch * weights,
             concurrent=self.concurrent,
         )
-        if synchronous:
-            return self._iteration.synchronous(self.iterations or 1, self.algorithm)
-        return self._iteration.asynchronous(self.iterations or 8, ASYNC_WARMUP)
+        if self.consistency == "sync":
+            return self._iteration.synchronous_graph(self.iterations or 1, self.algorithm)
+        return self._iteration.asynchronous_graph(self.iterations or DEFAULT_ASYNC_ITERATIONS, ASYNC_WARMUP)
+
+    def decisions(self) -> object:
+        """Returns the kind of the workers, the rows of a table that each holds per tier, and the lookups' totals."""
+        return {
+            "workers": "gpus" if self._iteration.workers.on_gpus else "cpus",
+            "rows_held": self._rows_held.tolist(),
+            "rows_read": self._rows_read(),
+            "exchanged_bytes": self._exchanged_bytes(),
+        }
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        workers, held, read = self._iteration.workers, self._tier_bytes, self._rows_read
-        dense, kind = brief_bytes(self._iteration.dense_size), "GPUs" if workers.on_gpus else "CPUs"
+        workers = self._iteration.workers
+        kind = "GPUs" if workers.on_gpus else "CPUs"
+        dense = brief_bytes(self._iteration.dense_size)
+        rows_read = self._rows_read()
         tiers = (
-            f"{brief_bytes(size)} on {tier} ({read[tier] / sum(read.values()):.1%} of the reads)"
-            for tier, size in held.items()
+            f"{brief_bytes(size)} on {tier} ({rows_read[tier] / sum(rows_read.values()):.1%} of the reads)"
+            for tier, size in self._tier_bytes().items()
             if size
         )
         return [
@@ -123,14 +154,48 @@ class Recsys(GraphWorkload):
 
     @property
     def _row_size(self) -> int:
+        """The bytes of a row, which has `dimension` values for the deep part and one for the wide part."""
         return VALUE_SIZE * (self.dimension + 1)
 
     @property
-    def _rows(self) -> int:
-        """Of each table."""
-        return self.embedding_size // (self.tables * self._row_size)
+    def _row_size_in_all_tables(self) -> int:
+        """The bytes of one row of each table, together."""
+        return self.tables * self._row_size
+
+    @property
+    def _rows_per_table(self) -> int:
+        return self.embedding_size // self._row_size_in_all_tables
+
+    def _tier_bytes(self) -> dict[str, int]:
+        """Returns the bytes of the tables that lie on each tier, over all workers."""
+        # Every worker has room for the longest shard, but some shards are a row shorter.
+        rows_up_to_tier = np.minimum(np.cumsum(self._rows_held.sum(axis=0)), self._rows_per_table)
+        return _by_tier(np.diff(rows_up_to_tier, prepend=0) * self._row_size_in_all_tables)
+
+    def _rows_read(self) -> dict[str, int]:
+        """Returns the rows that an iteration reads from each tier.
+
+        A synchronous owner reads a row once for all workers, and an asynchronous one for each worker that asks.
+        """
+        lookups = self._iteration.lookups
+        if self.consistency == "sync":
+            return _by_tier(lookups.served.sum(axis=0))
+        return _by_tier(lookups.asked.sum(axis=(0, 1)))
+
+    def _exchanged_bytes(self) -> dict[str, int]:
+        """Returns the bytes of keys, vectors and gradients that an iteration sends. A worker's own rows send none."""
+        rows = self._iteration.lookups.asked_of_owner
+        remote_rows = int(rows.sum() - rows.trace())
+        row_bytes = remote_rows * self._row_size
+        return {"keys": remote_rows * KEY_SIZE, "vectors": row_bytes, "gradients": row_bytes}
+
+    def _owner_imbalance(self) -> float:
+        """Returns the rows that are asked of the busiest owner, over the mean of all owners."""
+        rows_by_owner = self._iteration.lookups.asked_of_owner.sum(axis=0)
+        return float(rows_by_owner.max() / rows_by_owner.mean())
 
     def _choose_workers(self, layout: Layout) -> Workers:
+        """Returns the GPUs or the CPUs that train, and refuses a job that they, or the simulator, cannot run."""
         if layout.in_detail.any():
             raise ConfigError(f"{self} has no kernels for hosts of nodelets")
         if self.workers == "gpus" and not layout.gpus:
@@ -139,30 +204,49 @@ class Recsys(GraphWorkload):
         if self.tier == "gpu" and not workers.on_gpus:
             raise ConfigError(f"{self}.tier is gpu, but the workers are CPUs")
         self.refuse_unless(workers.count > 1, "one worker sends nothing", "concurrent", "algorithm")
-        if (count := workers.count * self.batch * self.tables) > MAX_LOOKUPS:
-            raise ConfigError(f"{self}: an iteration has {count:,} lookups, and may have {MAX_LOOKUPS:,}")
-        require_room(3 * workers.count**2, f"the exchange between {workers.count:,} workers")
-        require_memory(64 * workers.count * self.batch, f"{self}: the lookups of one table")
+        lookups_per_table = workers.count * self.batch
+        lookups = lookups_per_table * self.tables
+        if lookups > MAX_LOOKUPS:
+            raise ConfigError(f"{self}: an iteration has {lookups:,} lookups, and may have {MAX_LOOKUPS:,}")
+        require_room(TRANSFERS_PER_PAIR * workers.count**2, f"the exchange between {workers.count:,} workers")
+        require_memory(HOST_BYTES_PER_LOOKUP * lookups_per_table, f"{self}: the lookups of one table")
         return workers
 
-    def _place(self, workers: Workers, working: int) -> Ints:
-        """The rows of a table that each worker holds on each tier."""
-        room, own = workers.room(), "gpu" if workers.on_gpus else "cpu"
-        if working > (least := room[:, TIERS.index(own)].min()):
-            raise ConfigError(
-                f"{self}: the dense layers and a minibatch take {brief_bytes(working)}, "
-                f"and a worker has {brief_bytes(least)} of {_PLACES[own]}"
-            )
-        room[:, TIERS.index(own)] -= working
-        room[:, [self.tier not in ("mixed", tier) for tier in TIERS]] = 0
-        # Any worker may be the one with which a table's rows begin, so each needs room for the largest shard.
-        shard, across = -(-self._rows // workers.count), self.tables * self._row_size
-        filled = np.minimum(np.cumsum(np.floor(room / across), axis=1), shard).astype(np.int64)
-        if filled[:, -1].min() < shard:
-            place, larger = _PLACES.get(self.tier, "all its tiers"), _LARGER.get(self.tier, "--disks")
+    def _place_rows(self, workers: Workers, working_bytes: int) -> Ints:
+        """Returns how many rows of each table each worker holds on each tier, filling the fastest tier first.
+
+        `working_bytes` of a worker's own memory go to the dense layers and the minibatch.
+        """
+        free_bytes = self._bytes_for_tables(workers, working_bytes)
+        # Any worker may be the one with which a table's rows begin, so each needs room for the longest shard.
+        shard_rows = ceil_div(self._rows_per_table, workers.count)
+        rows_that_fit = np.floor(free_bytes / self._row_size_in_all_tables)
+        rows_up_to_tier = np.minimum(np.cumsum(rows_that_fit, axis=1), shard_rows).astype(np.int64)
+        rows_placed = rows_up_to_tier[:, -1]
+        if rows_placed.min() < shard_rows:
+            needed = brief_bytes(shard_rows * self._row_size_in_all_tables)
+            available = brief_bytes(free_bytes[rows_placed.argmin()].sum())
+            remedies = f"more --nodes or {_FLAG_FOR_MORE_ROOM[self.tier]}"
+            if self.tier != "mixed":
+                remedies += ", or --tier mixed"
             raise ConfigError(
                 f"{self}: the tables do not fit: of their {brief_bytes(self.embedding_size)}, a worker holds "
-                f"{brief_bytes(shard * across)}, and has room for {brief_bytes(room[filled[:, -1].argmin()].sum())} "
-                f"in {place}; try more --nodes or {larger}" + ", or --tier mixed" * (self.tier != "mixed")
+                f"{needed}, and has room for {available} in {_TIER_NAMES[self.tier]}; try {remedies}"
             )
-        return np.array(np.diff(filled, prepend=0), np.int64)
+        return np.array(np.diff(rows_up_to_tier, prepend=0), np.int64)
+
+    def _bytes_for_tables(self, workers: Workers, working_bytes: int) -> Floats:
+        """Returns the bytes that the tables may take, by worker and tier, once `working_bytes` are set aside."""
+        free_bytes = workers.capacities()
+        own_tier = "gpu" if workers.on_gpus else "cpu"
+        least_memory = free_bytes[:, TIERS.index(own_tier)].min()
+        if working_bytes > least_memory:
+            raise ConfigError(
+                f"{self}: the dense layers and a minibatch take {brief_bytes(working_bytes)}, "
+                f"and a worker has {brief_bytes(least_memory)} of {_TIER_NAMES[own_tier]}"
+            )
+        free_bytes[:, TIERS.index(own_tier)] -= working_bytes
+        for number, tier in enumerate(TIERS):
+            if self.tier not in ("mixed", tier):
+                free_bytes[:, number] = 0
+        return free_bytes

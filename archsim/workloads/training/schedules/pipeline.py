@@ -1,123 +1,195 @@
-"""The order in which a pipeline's workers take their passes."""
+"""The order in which a pipeline's workers take their passes: PipeDream's 1F1B, and GPipe's flushes.
+
+In the arrays of a `Passes`, `forward[0]` begins a forward pass and `forward[-1]` ends it, while `backward[-1]` begins
+a backward pass and `backward[0]` ends it.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from archsim.cluster import TaskGraph
+from archsim.core.arrays import Ints
+from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.parallelism.plans import PipelinePlan, Stage
 from archsim.workloads.training.passes import Block, Passes, add_passes
+from archsim.workloads.training.schedules.stash import Step
 from archsim.workloads.training.sync.gradients import Synced
 
-Synchronise = Callable[[Any, Sequence[Block], Passes, int], Synced]  # Of GPUs, blocks, their passes and iterations.
+# Adds a stage's exchange of gradients and its updates, given its GPUs, blocks, passes and number of iterations.
+SynchroniseStage: TypeAlias = Callable[[Ints, Sequence[Block], Passes, int], Synced]
 
 
-class Watch(NamedTuple):
-    """The tasks from which one worker's weights and activations are followed. They concern its first block."""
+class WorkerTasks(NamedTuple):
+    """The tasks of one worker's first block, from which its weight versions and activations are followed."""
 
     stage: int
     gpu: int
-    forward: Sequence[int]
+    forward: Sequence[int]  # One task under 1F1B, and one per microbatch under a flushing schedule.
     backward: Sequence[int]
     update: int
 
+    def steps(self) -> dict[int, Step]:
+        """Returns the step that each of these tasks stands for, by the task's number."""
+        return {
+            **dict.fromkeys(self.forward, Step.FORWARD),
+            **dict.fromkeys(self.backward, Step.BACKWARD),
+            self.update: Step.UPDATE,
+        }
 
-def in_flight(plan: PipelinePlan, stage: Stage) -> int:
-    """The minibatches that each of a stage's replicas admits, so that all later workers have one."""
+
+def minibatches_in_flight(plan: PipelinePlan, stage: Stage) -> int:
+    """Returns how many minibatches each of a stage's replicas starts under 1F1B before its first backward pass.
+
+    The stage starts as many minibatches as there are GPUs in it and in the later stages, so that each GPU has one.
+    """
     last = plan.stages[-1]
-    return -(-(last.first_worker + last.replicas - stage.first_worker) // stage.replicas)
+    gpus_from_here = last.first_worker + last.replicas - stage.first_worker
+    return ceil_div(gpus_from_here, stage.replicas)
 
 
-def one_forward_one_backward(
+def add_1f1b_schedule(
     graph: TaskGraph,
     plan: PipelinePlan,
     blocks: Sequence[Sequence[Block]],
-    synchronise: Synchronise,
+    synchronise: SynchroniseStage,
     measured: int,
     samples: int,
-) -> list[Watch]:
-    """Minibatch i goes to replica i modulo r of each stage. `measured` counts those of the most replicated one."""
-    first, widest = plan.stages[0].replicas, max(stage.replicas for stage in plan.stages)
-    depth = in_flight(plan, plan.stages[0])
-    warmup, cooldown = 2 * depth + 2 * -(-widest // first), 2 * depth
-    minibatches = first * (warmup + cooldown + 2) + widest * measured
-    passes, watches = [], []
-    for number, (stage, own) in enumerate(zip(plan.stages, blocks, strict=True)):
-        replica, depth = np.arange(stage.replicas), in_flight(plan, stage)
-        gpus, counts = stage.first_worker + replica, (minibatches - replica - 1) // stage.replicas + 1
-        forward, backward, _ = each = add_passes(graph, own, gpus, repeat=counts)
+) -> list[WorkerTasks]:
+    """Adds PipeDream's schedule, in which each worker fills up and then alternates a forward and a backward pass.
+
+    Minibatch i goes to replica i modulo r of a stage with r replicas. A worker with a depth of 3 runs
+    F0 F1 F2 B0 F3 B1 F4 B2 and so on, and updates its weights after each backward pass. `blocks` are by stage, and
+    `measured` counts minibatches per replica of the most replicated stage.
+    """
+    first_replicas = plan.stages[0].replicas
+    most_replicas = max(stage.replicas for stage in plan.stages)
+    # The measure leaves out the minibatches, per replica of the first stage, during which the pipeline fills or drains.
+    first_depth = minibatches_in_flight(plan, plan.stages[0])
+    warmup = 2 * first_depth + 2 * ceil_div(most_replicas, first_replicas)
+    cooldown = 2 * first_depth
+    minibatches = first_replicas * (warmup + cooldown + 2) + most_replicas * measured
+    stage_passes = []
+    workers = []
+    for number, (stage, stage_blocks) in enumerate(zip(plan.stages, blocks, strict=True)):
+        replicas = np.arange(stage.replicas)
+        gpus = stage.first_worker + replicas
+        depth = minibatches_in_flight(plan, stage)
+        minibatches_per_replica = (minibatches - replicas - 1) // stage.replicas + 1
+        passes = add_passes(graph, stage_blocks, gpus, {"repeat": minibatches_per_replica})
+        forward, backward, _ = passes
+        # Forward pass i follows the forward pass i - 1, and the backward pass i - depth.
         graph.wait(forward[0], forward[-1], lag=1)
         graph.wait(forward[0], backward[0], lag=depth)
+        # Backward pass i follows the backward pass i - 1, and the forward pass i + depth - 1.
         graph.wait(backward[-1], backward[0], lag=1)
         graph.wait(backward[-1], forward[-1], lag=1 - depth)
-        synced = synchronise(gpus, own, each, int(counts.min()))
+        synced = synchronise(gpus, stage_blocks, passes, int(minibatches_per_replica.min()))
+        # Both of the passes that come after a backward pass wait for its update.
         graph.wait(forward[synced.blocks], synced.updated, lag=depth)
         graph.wait(backward[-1], synced.updated, lag=1)
-        passes.append(each)
-        watches += [Watch(number, gpus[r], [forward[0, r]], [backward[0, r]], synced.updated[-1, r]) for r in replica]
-    for (stage, before), (following, after) in pairwise(zip(plan.stages, passes, strict=True)):
-        ends = (stage, before.forward[-1], before.backward[-1]), (following, after.forward[0], after.backward[0])
-        _deal(graph, ends[0][:2], ends[1][:2], stage.sent, minibatches, "activations")
-        _deal(graph, ends[1][::2], ends[0][::2], stage.sent, minibatches, "gradients")
-    graph.measure(passes[0].backward[0], warmup=warmup, cooldown=cooldown, samples=samples)
-    return watches
+        stage_passes.append(passes)
+        for replica, gpu in enumerate(gpus.tolist()):
+            update = int(synced.updated[-1, replica])
+            workers.append(WorkerTasks(number, gpu, [int(forward[0, replica])], [int(backward[0, replica])], update))
+    for (stage, passes), (next_stage, next_passes) in pairwise(zip(plan.stages, stage_passes, strict=True)):
+        for name, sender, made, receiver, needing in (
+            ("activations", stage, passes.forward[-1], next_stage, next_passes.forward[0]),
+            ("gradients", next_stage, next_passes.backward[0], stage, passes.backward[-1]),
+        ):
+            _send_round_robin(graph, name, sender, made, receiver, needing, stage.sent, minibatches)
+    graph.measure(stage_passes[0].backward[0], warmup=warmup, cooldown=cooldown, samples=samples)
+    return workers
 
 
-def _deal(graph: TaskGraph, source: Any, target: Any, size: int, minibatches: int, name: str) -> None:
-    """Each end is a stage, and a task for each replica. A transfer serves the minibatches of one pair of replicas."""
-    (sender, made), (receiver, needs) = source, target
+def _send_round_robin(
+    graph: TaskGraph, name: str, sender: Stage, made: Ints, receiver: Stage, needing: Ints, size: int, minibatches: int
+) -> None:
+    """Sends `size` bytes per minibatch between two stages, from and to the replicas whose turn the minibatch is.
+
+    `made` has the task of each sending replica that makes the bytes, and `needing` the task of each receiving replica
+    that needs them. The pairs of replicas repeat with a period, so one transfer serves the minibatches m, m + period,
+    m + 2 * period and so on. From 2 replicas to 3, the period is 6, and the transfer of minibatches 4, 10 and 16 runs
+    from replica 0 to replica 1.
+    """
     period = math.lcm(sender.replicas, receiver.replicas)
-    first = np.arange(min(period, minibatches))
-    a, b = first % sender.replicas, first % receiver.replicas
-    repeat = (minibatches - first - 1) // period + 1
-    sends = graph.transfer(sender.first_worker + a, receiver.first_worker + b, size, repeat=repeat, name=name)
-    graph.wait_by(sends, made[a], period // sender.replicas, first // sender.replicas + 1, 1, 1)
-    graph.wait_by(needs[b], sends, receiver.replicas, b - first + period, period, 1)
+    first_minibatch = np.arange(min(period, minibatches))  # Of each transfer.
+    source = first_minibatch % sender.replicas
+    target = first_minibatch % receiver.replicas
+    repeat = (minibatches - first_minibatch - 1) // period + 1
+    sends = graph.transfer(sender.first_worker + source, receiver.first_worker + target, size, repeat=repeat, name=name)
+    # A transfer's firing j carries the minibatch first + j * period, which its sender must have made.
+    made_by_first = first_minibatch // sender.replicas + 1
+    graph.wait_by(sends, made[source], scale=period // sender.replicas, offset=made_by_first, divisor=1, each=1)
+    # A receiver's pass j takes the minibatch target + j * replicas, so it needs all firings that carry up to that one.
+    offset = target - first_minibatch + period
+    graph.wait_by(needing[target], sends, scale=receiver.replicas, offset=offset, divisor=period, each=1)
 
 
-def flushing(
+def add_flushing_schedule(
     graph: TaskGraph,
     plan: PipelinePlan,
     blocks: Sequence[Sequence[Block]],
-    synchronise: Synchronise,
+    synchronise: SynchroniseStage,
     measured: int,
     samples: int,
     microbatches: int,
-) -> list[Watch]:
-    """All forward passes of a minibatch, then all backward ones, and nothing more until every stage has updated."""
+) -> list[WorkerTasks]:
+    """Adds GPipe's schedule: all forward passes of a minibatch, all backward passes, the updates, and then a flush.
+
+    The next minibatch starts only once every stage has updated. Microbatch m goes to replica m modulo r of a stage
+    with r replicas, so a replica's next microbatch is r further on. `blocks` are by stage, and `measured` minibatches
+    follow one that warms up.
+    """
     graph.iterations = measured + 1
-    flush, micro = graph.delay(name="flush"), np.arange(microbatches)
-    passes: list[Passes] = []
-    watches = []
-    for number, (stage, own) in enumerate(zip(plan.stages, blocks, strict=True)):
-        replicas, gpus = stage.replicas, stage.first_worker + np.arange(stage.replicas)
-        forward, backward, _ = each = add_passes(graph, own, gpus[micro % replicas], share=1 / microbatches)
-        last = micro[-replicas:][np.argsort(micro[-replicas:] % replicas)]  # Of each replica that has any.
+    flush = graph.delay(name="flush")
+    microbatch = np.arange(microbatches)
+    stage_passes: list[Passes] = []  # Their tasks are by block and microbatch.
+    workers = []
+    for number, (stage, stage_blocks) in enumerate(zip(plan.stages, blocks, strict=True)):
+        replicas = stage.replicas
+        gpus = stage.first_worker + np.arange(replicas)
+        passes = add_passes(graph, stage_blocks, gpus[microbatch % replicas], {}, batch_share=1 / microbatches)
+        forward, backward, _ = passes
+        last_round = microbatch[-replicas:]
+        last_of_replica = last_round[np.argsort(last_round % replicas)]  # For each replica that has a microbatch.
+        # After the flush, a replica runs its forward passes in order, and after the last its backward passes in order.
         graph.wait(forward[0], flush, lag=1)
         graph.wait(forward[0, replicas:], forward[-1, :-replicas])
-        graph.wait(backward[-1, :replicas], forward[-1, last])
+        graph.wait(backward[-1, :replicas], forward[-1, last_of_replica])
         graph.wait(backward[-1, replicas:], backward[0, :-replicas])
-        synced = synchronise(
-            gpus, own, each._replace(backward=backward[:, np.resize(last, replicas)]), graph.iterations
-        )
+        # A replica's last backward pass completes its gradients. One without a microbatch waits for another's.
+        last_backward = backward[:, np.resize(last_of_replica, replicas)]
+        synced = synchronise(gpus, stage_blocks, passes._replace(backward=last_backward), graph.iterations)
         graph.wait(flush, synced.updated)
-        passes.append(each)
-        watches += [
-            Watch(number, gpus[r], forward[0, r::replicas], backward[0, r::replicas], synced.updated[-1, r])
-            for r in range(replicas)
-        ]
-    for (stage, before), (following, after) in pairwise(zip(plan.stages, passes, strict=True)):
-        near, far = (each.first_worker + micro % each.replicas for each in (stage, following))
-        size, lanes = -(-stage.sent // microbatches), graph.lanes((2, stage.replicas, following.replicas))
-        there, back = lanes[:, micro % stage.replicas, micro % following.replicas]
-        sent = graph.transfer(near, far, size, after=before.forward[-1], lane=there, name="activations")
-        graph.wait(after.forward[0], sent)
-        sent = graph.transfer(far, near, size, after=after.backward[0], lane=back, name="gradients")
-        graph.wait(before.backward[-1], sent)
+        stage_passes.append(passes)
+        for replica, gpu in enumerate(gpus.tolist()):
+            own = slice(replica, None, replicas)
+            update = int(synced.updated[-1, replica])
+            workers.append(WorkerTasks(number, gpu, forward[0, own].tolist(), backward[0, own].tolist(), update))
+    for (stage, passes), (next_stage, next_passes) in pairwise(zip(plan.stages, stage_passes, strict=True)):
+        _send_microbatches(graph, stage, passes, next_stage, next_passes, microbatches)
     graph.measure(flush, warmup=1, samples=samples)
-    return watches
+    return workers
+
+
+def _send_microbatches(
+    graph: TaskGraph, stage: Stage, passes: Passes, next_stage: Stage, next_passes: Passes, microbatches: int
+) -> None:
+    """Sends each microbatch's activations to the next stage, and its gradients back, one at a time per pair of GPUs."""
+    replica = np.arange(microbatches) % stage.replicas
+    next_replica = np.arange(microbatches) % next_stage.replicas
+    gpus = stage.first_worker + replica
+    next_gpus = next_stage.first_worker + next_replica
+    size = ceil_div(stage.sent, microbatches)
+    lanes = graph.lanes((2, stage.replicas, next_stage.replicas))
+    lanes_there, lanes_back = lanes[:, replica, next_replica]
+    activations = graph.transfer(gpus, next_gpus, size, after=passes.forward[-1], lane=lanes_there, name="activations")
+    graph.wait(next_passes.forward[0], activations)
+    gradients = graph.transfer(next_gpus, gpus, size, after=next_passes.backward[0], lane=lanes_back, name="gradients")
+    graph.wait(passes.backward[-1], gradients)

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from archsim.cluster import Layout, TaskGraph, Use
+from archsim.cluster.graph.buffers import PRIVATE
+from archsim.core.arrays import Ints
+from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.passes import Block, Passes
-from archsim.workloads.training.sync.servers import Exchange, Piece, Servers, choose_servers
+from archsim.workloads.training.sync.exchange import ServerExchange
+from archsim.workloads.training.sync.pieces import Piece, cut_into_buckets, cut_into_rounds
+from archsim.workloads.training.sync.servers import Servers, choose_servers
+from archsim.workloads.training.tasks import TaskOptions
 
 SYNCS = ("ring", "ps", "ps-colocated", "byteps")
+UPDATE_FLOPS_PER_WORD = 2  # Plain SGD multiplies a gradient by the step, and adds it to the weight.
 
 
-class Sync(NamedTuple):
+class SyncSettings(NamedTuple):
+    """How replicas exchange their gradients. Each field is the workload's parameter of the same name."""
+
     sync: str
     algorithm: str
     bucket_size: int
@@ -27,89 +36,160 @@ class Sync(NamedTuple):
 
 
 class Synced(NamedTuple):
-    """By piece, in the order of the backward pass. Each task fires once an iteration."""
+    """The tasks that end a synchronisation. Pieces of gradients are in the order of the backward pass."""
 
-    blocks: list[int]  # The first block that needs the piece.
-    updated: Any  # Tasks, by piece and replica, that end when it has the new weights.
-    applied: Any  # A task that ends when the servers have applied all replicas' gradients, if there are servers.
+    blocks: list[int]  # For each piece, the first block of the forward pass that needs the piece's new weights.
+    updated: Ints  # Tasks, by piece and replica, that end when the replica has the piece's new weights.
+    applied: int | None  # With servers, a task that ends when they have applied all replicas' gradients.
     servers: Servers | None
 
 
 def synchronise(
     graph: TaskGraph,
     layout: Layout,
-    how: Sync,
-    gpus: Any,
+    settings: SyncSettings,
+    gpus: Ints,
     blocks: Sequence[Block],
     passes: Passes,
     cpu_nodes: Sequence[int],
-    **options: Any,
+    options: TaskOptions,
 ) -> Synced:
-    """The backward passes make the gradients. `options` go to every task."""
-    gradients, buffer = passes.backward, graph.buffers()
-    total, seconds = sum(block.parameters for block in blocks), sum(block.update for block in blocks)
-    alone = len(gpus) == 1 and how.sync != "ps"
-    servers = applied = None
-    if how.sync == "ring" or alone or not total:
-        pieces = _buckets(blocks, how.bucket_size)
+    """Adds the tasks that sum the gradients of the replicas on `gpus`, and then update each replica's weights.
+
+    The gradients come from the backward tasks of `passes`. `cpu_nodes` are the CPU machines that may be servers.
+    """
+    model_bytes = sum(block.parameters for block in blocks)
+    # A single replica has nothing to sum, but under ps its weights are still on other machines.
+    needs_exchange = model_bytes > 0 and (len(gpus) > 1 or settings.sync == "ps")
+    servers = None
+    if needs_exchange and settings.sync != "ring":
+        servers = choose_servers(layout, settings.sync, gpus, cpu_nodes)
+        largest_share = int(servers.shares.max() * model_bytes)
+        pieces = cut_into_rounds(blocks, max(settings.partitions, ceil_div(largest_share, settings.partition_size)))
     else:
-        servers = choose_servers(layout, how.sync, gpus, cpu_nodes)
-        pieces = _rounds(blocks, max(how.partitions, -(-int(servers.shares.max() * total) // how.partition_size)))
-    ready = [gradients[piece.block if how.overlap else 0] for piece in pieces]
-    priorities = [piece.block if how.priority else number for number, piece in enumerate(pieces)]
-    starts, words = np.array([piece.span for piece in pieces]).T[..., None]
-    graph.use(gradients[[piece.block for piece in pieces]], Use.MAKES, buffer, starts, words)
+        pieces = cut_into_buckets(blocks, settings.bucket_size)
+
+    gradients = _Gradients(graph, settings, gpus, passes, pieces, options)
+    applied = None
+    summed: Sequence[Ints | int]
     if servers:
-        exchange = Exchange(graph, layout, gpus, servers, how.consistency == "sync", how.replicate, buffer, options)
-        arrived = [exchange.add(*each) for each in zip(pieces, ready, priorities, strict=True)]
-        applied = graph.delay(after=exchange.applied, name="all gradients applied", **options)
-    elif alone or not total:
-        arrived = ready
+        summed, applied = gradients.sum_on_servers(layout, servers)
+    elif needs_exchange:
+        summed = gradients.sum_by_allreduce()
     else:
-        lane = graph.lanes()
-        arrived = [
-            graph.collective(
-                "allreduce", gpus, p.size, algorithm=how.algorithm, after=r, lane=lane, priority=n, **options
-            )
-            for p, r, n in zip(pieces, ready, priorities, strict=True)
-        ]
-        graph.use(np.array(arrived)[:, None], Use.HOLDS, buffer, starts, words)
-    share = 0 if servers and servers.update else seconds / max(total, 1)
-    # The backward pass still reads the weights, so the optimiser waits for its end.
-    updated = [
-        graph.compute(
-            gpus, piece.size * share, after=[each, gradients[0]], name="update", priority=piece.block + 1, **options
+        summed = gradients.ready
+
+    if servers and servers.run_optimiser:
+        seconds_per_byte = 0.0
+    else:
+        seconds_per_byte = sum(block.update for block in blocks) / max(model_bytes, 1)
+    updated = gradients.add_updates(summed, seconds_per_byte)
+    if settings.consistency == "sync" and (servers or len(gpus) > 1):
+        gradients.check_sums(updated)
+    if seconds_per_byte and any(block.flops for block in blocks):
+        gradients.declare_optimiser_work(updated)
+    return Synced([piece.block for piece in pieces], updated, applied, servers)
+
+
+class _Gradients:
+    """The replicas' gradients, piece by piece, with a method that adds the tasks of each step on their way."""
+
+    def __init__(
+        self,
+        graph: TaskGraph,
+        settings: SyncSettings,
+        gpus: Ints,
+        passes: Passes,
+        pieces: Sequence[Piece],
+        options: TaskOptions,
+    ) -> None:
+        self._graph = graph
+        self._settings = settings
+        self._gpus = gpus
+        self._passes = passes
+        self._pieces = pieces
+        self._options = options
+        # For each piece, each replica's task after which the piece may leave. Block 0 ends the backward pass.
+        self.ready: list[Ints] = [passes.backward[piece.block if settings.overlap else 0] for piece in pieces]
+        # The lowest goes first: the piece nearest the front of the model, or else the one that was made first.
+        self._priorities = [piece.block if settings.priority else number for number, piece in enumerate(pieces)]
+        # Where the pieces lie in a host of nodelets. These are columns, which pair up with the tasks of all replicas.
+        self._buffer: int = graph.buffers()
+        self._starts = np.array([[piece.first_word] for piece in pieces])
+        self._words = np.array([[piece.words] for piece in pieces])
+        makers = passes.backward[[piece.block for piece in pieces]]
+        graph.use(makers, Use.MAKES, self._buffer, self._starts, self._words)
+
+    def sum_on_servers(self, layout: Layout, servers: Servers) -> tuple[list[Ints], int]:
+        """Pushes each piece to the servers, and pulls the answer back.
+
+        Returns, for each piece, the tasks that end when each replica has the answer; and one task that ends when the
+        servers have applied all gradients.
+        """
+        exchange = ServerExchange(
+            self._graph,
+            layout,
+            self._gpus,
+            servers,
+            synchronous=self._settings.consistency == "sync",
+            replicate=self._settings.replicate,
+            gradient_buffer=self._buffer,
+            options=self._options,
         )
-        for piece, each in zip(pieces, arrived, strict=True)
-    ]
-    all_train = len(set(gradients[0].tolist())) == len(gpus)  # A replica without a microbatch makes no gradient.
-    if how.consistency == "sync" and all_train and (servers or len(gpus) > 1):
-        graph.use(np.array(updated), Use.CHECKS, buffer, starts, words, blocks=1, first=gpus[0], count=len(gpus))
-    if share and any(block.flops for block in blocks):
-        for use, each in ((Use.READS, buffer), (Use.READS, passes.weights), (Use.WRITES, passes.weights)):
-            graph.use(np.array(updated), use, each, starts, words)
-        graph.use(np.array(updated), Use.SPENDS, 0, 0, 2 * words)
-    return Synced([piece.block for piece in pieces], np.array(updated), applied, servers)
+        answered = [
+            exchange.add_piece(piece, ready, priority)
+            for piece, ready, priority in zip(self._pieces, self.ready, self._priorities, strict=True)
+        ]
+        applied = self._graph.delay(after=exchange.applied, name="all gradients applied", **self._options)
+        return answered, applied
 
+    def sum_by_allreduce(self) -> list[int]:
+        """Adds an allreduce for each piece, of which one runs at a time, and returns them."""
+        graph = self._graph
+        lane = graph.lanes()
+        algorithm = self._settings.algorithm
+        allreduces = []
+        for piece, ready, priority in zip(self._pieces, self.ready, self._priorities, strict=True):
+            options: TaskOptions = {**self._options, "priority": priority}
+            allreduces.append(
+                graph.collective(
+                    "allreduce", self._gpus, piece.size, algorithm=algorithm, after=ready, lane=lane, **options
+                )
+            )
+        graph.use(np.array(allreduces)[:, None], Use.HOLDS, self._buffer, self._starts, self._words)
+        return allreduces
 
-def _buckets(blocks: Sequence[Block], bucket_size: int) -> list[Piece]:
-    pieces, size, before = [], 0, 0
-    for number in reversed(range(len(blocks))):
-        size += blocks[number].parameters
-        if size >= bucket_size or number == 0:
-            pieces.append(Piece(number, size, 1, before))
-            size, before = 0, before + size
-    return pieces
+    def add_updates(self, summed: Sequence[Ints | int], seconds_per_byte: float) -> Ints:
+        """Adds the optimiser's step for each piece on each GPU, after the piece's tasks in `summed`.
 
+        Returns the new tasks, by piece and replica.
+        """
+        # The backward pass still reads the weights, so the optimiser waits for its end.
+        backward_end = self._passes.backward[0]
+        updates = []
+        for piece, sum_arrived in zip(self._pieces, summed, strict=True):
+            # The passes, whose priority is 0, go first. Then come the blocks that the forward pass needs soonest.
+            options: TaskOptions = {**self._options, "priority": piece.block + 1}
+            seconds = piece.size * seconds_per_byte
+            updates.append(
+                self._graph.compute(self._gpus, seconds, after=[sum_arrived, backward_end], name="update", **options)
+            )
+        return np.array(updates)
 
-def _rounds(blocks: Sequence[Block], rounds: int) -> list[Piece]:
-    """Cuts the gradients, as they are made, into equal rounds. A piece has those that one block completes."""
-    total = sum(block.parameters for block in blocks)
-    pieces, made, done = [], 0, 0
-    for number in reversed(range(len(blocks))):
-        made += blocks[number].parameters
-        if (complete := made * rounds // total) > done:
-            before = total * done // rounds
-            pieces.append(Piece(number, total * complete // rounds - before, complete - done, before))
-            done = complete
-    return pieces
+    def check_sums(self, updates: Ints) -> None:
+        """Has a host of nodelets verify that each update reads the exact sum of all replicas' gradients."""
+        gpus = self._gpus
+        # A replica without a microbatch makes no gradient. It has another replica's task as its backward pass.
+        all_make_gradients = len(set(self._passes.backward[0].tolist())) == len(gpus)
+        if all_make_gradients:
+            self._graph.use(
+                updates, Use.CHECKS, self._buffer, self._starts, self._words, blocks=1, first=gpus[0], count=len(gpus)
+            )
+
+    def declare_optimiser_work(self, updates: Ints) -> None:
+        """Tells the graph the words that the updates read and write, and their flops, for a host of nodelets."""
+        graph = self._graph
+        graph.use(updates, Use.READS, self._buffer, self._starts, self._words)
+        graph.use(updates, Use.READS, self._passes.weights, self._starts, self._words)
+        graph.use(updates, Use.WRITES, self._passes.weights, self._starts, self._words)
+        graph.use(updates, Use.SPENDS, PRIVATE, 0, UPDATE_FLOPS_PER_WORD * self._words)

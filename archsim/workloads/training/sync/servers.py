@@ -1,151 +1,80 @@
-"""Parameter servers (Li et al., 2014) and BytePS's summation servers (Jiang et al., 2020)."""
+"""Which machines are servers, and what share of the model each gets.
+
+Parameter servers (Li et al., 2014) hold the weights and run the optimiser. BytePS's summation servers (Jiang et al.,
+2020) only sum the gradients.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from archsim.cluster import Layout, TaskGraph, Use, cpu_node, host_of
-from archsim.cluster.graph.buffers import words_in
+from archsim.cluster import Layout, cpu_node, host_of
 from archsim.cluster.graph.tasks import WEIGHTS
+from archsim.core.arrays import Floats, Ints
 
-
-class Piece(NamedTuple):
-    """Gradients that are ready together."""
-
-    block: int  # The one that completes them.
-    size: int
-    rounds: int  # In each, every server gets a partition of its share.
-    before: int  # Bytes of the earlier pieces.
-
-    @property
-    def span(self) -> tuple[int, int]:
-        """Its first word, and how many it has."""
-        return words_in(self.before), words_in(self.before + self.size) - words_in(self.before)
+# A server's share, over the largest share, is the weight of its flows. The network takes no weight below this.
+MIN_RELATIVE_SHARE = WEIGHTS[0]
 
 
 class Servers(NamedTuple):
-    devices: NDArray[Any]
-    shares: NDArray[np.float64]  # Of the model. None is 0.
-    update: bool  # Whether they hold the weights and run the optimiser.
+    """The CPUs that sum the gradients."""
+
+    devices: Ints
+    shares: Floats  # Each server's fraction of the model. All are above 0, and they sum to 1.
+    run_optimiser: bool  # Whether the servers hold the weights and update them.
+
+    @property
+    def backups(self) -> Ints:
+        """The device that keeps the replica of each server's weights, which is the next server in a ring."""
+        return np.roll(self.devices, -1)
+
+    def bytes_held(self, model_bytes: int) -> dict[int, float]:
+        """Returns each server's part of the model, by its device."""
+        return dict(zip(self.devices.tolist(), (self.shares * model_bytes).tolist(), strict=True))
 
 
-def choose_servers(layout: Layout, sync: str, gpus: Any, cpu_nodes: Sequence[int]) -> Servers:
-    hosts, firsts = np.unique(layout.gpu_hosts[gpus], return_index=True)
-    colocated, dedicated = host_of(gpus[firsts]), cpu_node(np.array(cpu_nodes, np.int64))
-    if sync == "ps-colocated":
-        return Servers(colocated, np.full(len(hosts), 1 / len(hosts)), True)
-    links, sums = layout.host_bandwidth(), layout.of_hosts("sum_rate")
-    rates = np.minimum(links, sums)[layout.cpu_hosts[list(cpu_nodes)]]
-    own = 0.0 if sync == "ps" else _own_share(len(hosts), links[hosts].min(), sums[hosts].min(), rates.sum())
-    shares = np.append(np.full(len(hosts), own), (1 - len(hosts) * own) * rates / rates.sum())
-    used = shares > WEIGHTS[0] * shares.max()
-    return Servers(np.append(colocated, dedicated)[used], shares[used] / shares[used].sum(), sync == "ps")
+def choose_servers(layout: Layout, sync: str, gpus: Ints, cpu_nodes: Sequence[int]) -> Servers:
+    """Returns the servers of the replicas on `gpus`, each with its share of the model.
 
-
-def _own_share(n: int, link: float, sums: float, others: float) -> float:
-    """The share x of each of n GPU machines with which they end together with the CPU machines.
-
-    For each byte of the model, a GPU machine's link carries 1 + (n - 2) x and its CPU sums n x. The CPU machines
-    take n (1 - n x), at the rate `others` in all.
+    Under ps-colocated, the GPUs' own hosts share the model equally. Under ps, the CPU machines share it in proportion
+    to the rates at which they can receive and sum. Under byteps, both kinds serve, with shares such that all finish
+    together.
     """
-    if n == 1 or not others:
-        return 1 / n
-    by_link = (n * link - others) / (n * n * link + (n - 2) * others)
-    return max(0.0, min(by_link, 1 / (n + others / sums)))
+    gpu_hosts, first_in_host = np.unique(layout.gpu_hosts[gpus], return_index=True)
+    host_count = len(gpu_hosts)
+    colocated = host_of(gpus[first_in_host])
+    if sync == "ps-colocated":
+        return Servers(colocated, np.full(host_count, 1 / host_count), run_optimiser=True)
 
-
-class Exchange:
-    """Each host keeps one push and one pull in flight to each server, paced by that server's share."""
-
-    def __init__(
-        self,
-        graph: TaskGraph,
-        layout: Layout,
-        gpus: Any,
-        servers: Servers,
-        synchronous: bool,
-        replicate: bool,
-        gradients: int,
-        options: dict[str, Any],
-    ) -> None:
-        self._graph, self._gpus, self._servers, self._options = graph, gpus, servers, options
-        self._synchronous, self._replicate = synchronous, replicate and len(servers.devices) > 1
-        _, firsts, self._homes, self._mates = np.unique(
-            layout.gpu_hosts[gpus], return_index=True, return_inverse=True, return_counts=True
+    link_rates = layout.host_bandwidth()
+    sum_rates = layout.of_hosts("sum_rate")
+    dedicated = cpu_node(np.array(cpu_nodes, np.int64))
+    dedicated_rates = np.minimum(link_rates, sum_rates)[layout.cpu_hosts[list(cpu_nodes)]]
+    colocated_share = 0.0
+    if sync == "byteps":
+        colocated_share = _byteps_colocated_share(
+            host_count, link_rates[gpu_hosts].min(), sum_rates[gpu_hosts].min(), dedicated_rates.sum()
         )
-        self._hosts = host_of(gpus[firsts])[:, None]
-        self._pushes, self._pulls = (graph.lanes((len(firsts), len(servers.devices))) for _ in range(2))
-        self._local = graph.lanes((2, len(firsts)))
-        self._copies = graph.lanes((2, len(gpus)))
-        self._gradients, self._inboxes = gradients, graph.buffers((len(firsts), 1))
-        self._sums, self._weights = graph.buffers(alternate=synchronous), graph.buffers()
-        self._held = np.zeros(len(servers.devices))  # Words of the pieces so far, at each server.
-        self.applied: list[Any] = []
+    dedicated_shares = (1 - host_count * colocated_share) * dedicated_rates / dedicated_rates.sum()
 
-    def add(self, piece: Piece, ready: Any, priority: int) -> Any:
-        """Returns a task for each GPU, which ends when that has the piece back."""
-        graph, devices, shares = self._graph, self._servers.devices, self._servers.shares
-        options = {**self._options, "parts": piece.rounds, "priority": priority}
-        sizes = np.diff(np.rint(np.append(0, np.cumsum(shares)) * piece.size))
-        paced = {**options, "weight": shares / shares.max()}
-        slices = -(-piece.size // self._mates[self._homes])
-        scattered = self._in_hosts("reduce-scatter", piece, ready, options)
-        out = graph.transfer(self._gpus, host_of(self._gpus), slices, lane=self._copies[0], name="copy out", **options)
-        graph.follow(out, scattered)
-        staged = graph.delay(np.zeros(len(self._hosts)), name="staged", **options)
-        graph.follow(staged[self._homes], out)
-        push = graph.transfer(self._hosts, devices, sizes, lane=self._pushes, name="push", **paced)
-        graph.follow(push, staged[:, None])
-        bounds = piece.span[0] + np.rint(np.append(0, np.cumsum(shares)) * piece.span[1])
-        at_worker, at_server = (bounds[:-1], np.diff(bounds)), (self._held, np.diff(bounds))
-        self._held = self._held + np.diff(bounds)
-        graph.use(push, Use.READS, self._gradients, *at_worker)
-        graph.use(push, Use.WRITES, self._inboxes, *at_server)
-        answer = self._serve(push, sizes, at_server, options)
-        pull = graph.transfer(devices, self._hosts, sizes, lane=self._pulls, name="pull", **paced)
-        graph.follow(pull, answer)
-        graph.use(pull, Use.READS, self._sums, *at_server)
-        graph.use(pull, Use.WRITES, self._gradients, *at_worker)
-        pulled = graph.delay(np.zeros(len(self._hosts)), name="pulled", **options)
-        graph.follow(pulled[:, None], pull)
-        back = graph.transfer(host_of(self._gpus), self._gpus, slices, lane=self._copies[1], name="copy in", **options)
-        graph.follow(back, pulled[self._homes])
-        return self._in_hosts("allgather", piece, back, options)
+    devices = np.append(colocated, dedicated)
+    shares = np.append(np.full(host_count, colocated_share), dedicated_shares)
+    in_use = shares > MIN_RELATIVE_SHARE * shares.max()
+    return Servers(devices[in_use], shares[in_use] / shares[in_use].sum(), run_optimiser=sync == "ps")
 
-    def _serve(self, push: Any, sizes: Any, span: tuple[Any, Any], options: dict[str, Any]) -> Any:
-        """An asynchronous server applies each push by itself, and answers it at once."""
-        graph, devices = self._graph, self._servers.devices
-        summed = graph.sum(np.broadcast_to(devices, push.shape), sizes, **options)
-        graph.follow(summed, push)
-        owners = devices if self._synchronous else np.broadcast_to(devices, push.shape)
-        done = graph.update(owners, sizes * self._servers.update, name="server's update", **options)
-        graph.follow(done, summed)
-        graph.use(summed, Use.READS, self._inboxes, *span)
-        graph.use(summed, Use.ADDS, self._sums, *span)
-        if self._synchronous:
-            graph.use(done, Use.CLEARS, self._sums, *span)
-        if self._servers.update:
-            for how, buffer in ((Use.READS, self._sums), (Use.READS, self._weights), (Use.WRITES, self._weights)):
-                graph.use(done, how, buffer, *span)
-        if self._replicate:
-            copied = graph.transfer(owners, np.roll(devices, -1), sizes, name="replicate", **options)
-            graph.follow(copied, done)
-            done = copied
-        self.applied.append(done)
-        return done
 
-    def _in_hosts(self, op: str, piece: Piece, before: Any, options: dict[str, Any]) -> Any:
-        """The collective among each host's GPUs. Returns a task for each GPU, with a piece for each round."""
-        graph, inward = self._graph, op == "allgather"
-        tasks = graph.delay(np.zeros(len(self._gpus)), name=op, **options)
-        (graph.follow if inward else graph.wait)(tasks, before)
-        for host in np.flatnonzero(self._mates > 1).tolist():
-            own = self._homes == host
-            joint = graph.collective(op, self._gpus[own], piece.size, lane=self._local[int(inward), host], **options)
-            graph.follow(joint, tasks[own])
-            tasks[own] = joint
-        return tasks
+def _byteps_colocated_share(n: int, link_rate: float, sum_rate: float, dedicated_rate: float) -> float:
+    """Returns the share x of the model that each of n GPU machines sums, so that they finish with the CPU machines.
+
+    For each byte of the model, a GPU machine's link carries 1 + (n - 2) x bytes at `link_rate`, and its CPU sums n x
+    bytes at `sum_rate`. The CPU machines together take the other n (1 - n x) bytes at `dedicated_rate`. Equating
+    their time with the link's, and with the CPU's, gives two limits on x.
+    """
+    if n == 1 or not dedicated_rate:
+        return 1 / n
+    link_limit = (n * link_rate - dedicated_rate) / (n * n * link_rate + (n - 2) * dedicated_rate)
+    sum_limit = 1 / (n + dedicated_rate / sum_rate)
+    return max(0.0, min(link_limit, sum_limit))

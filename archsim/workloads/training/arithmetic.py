@@ -1,0 +1,14 @@
+"""Division of whole numbers that rounds up."""
+
+from typing import overload
+
+from archsim.core.arrays import Ints
+
+
+@overload
+def ceil_div(dividend: int, divisor: int) -> int: ...
+@overload
+def ceil_div(dividend: int, divisor: Ints) -> Ints: ...
+def ceil_div(dividend: int, divisor: int | Ints) -> int | Ints:
+    """Returns the quotient, rounded up. Unlike `math.ceil(dividend / divisor)`, it is exact beyond 2**53."""
+    return -(-dividend // divisor)
