@@ -1,7 +1,9 @@
-"""import-linter cannot see Cython files, so this applies its layers to them."""
+"""Imports point one way. import-linter checks the layers in Python files, and this does the rest."""
 
 import re
 
+import grimp
+import networkx as nx
 import pytest
 
 from tests.helpers import PROJECT
@@ -22,3 +24,10 @@ def test_cython_imports_point_one_way(source):
 
 def test_every_package_has_a_layer():
     assert {path.parent.name for path in (PROJECT / "archsim").glob("*/__init__.py")} <= set(LAYER)
+
+
+def test_no_two_files_import_each_other():
+    """Imports for type checking and within functions count too."""
+    imports = grimp.build_graph("archsim", cache_dir=None)
+    graph = nx.DiGraph((m, other) for m in imports.modules for other in imports.find_modules_directly_imported_by(m))
+    assert [sorted(cycle) for cycle in nx.strongly_connected_components(graph) if len(cycle) > 1] == []

@@ -116,8 +116,12 @@ class PythonModel(Responder, SimObject):
     # The rest joins it to the simulation.
 
     def charges_transfers(self) -> bool:
-        """Returns whether it passes requests on, and so charges back. A memory in Python charges nothing."""
-        return self.address_range() is None
+        """Returns whether it passes requests on from one requester, to whom it can then pass the charges back.
+
+        A memory in Python charges nothing.
+        """
+        requesters = sum(len(port.connections) for port in self.ports() if port.declaration.role == "response")
+        return self.address_range() is None and requesters == 1
 
     def create(self, simulation: Simulation) -> ScriptedComponent:
         self._check_hooks()

@@ -3,8 +3,8 @@ import pytest
 import archsim
 from archsim.core.errors import ConfigError, Deadlock
 from archsim.objects import MessageNetwork, Nodelet, Root, SimpleMemory, Svm, System
-from archsim.params import Param, RequestPort, ResponsePort, Scalar, Vector
-from archsim.plugin import Command, Packet, PythonModel
+from archsim.params import Param, RequestPort, ResponsePort, Scalar, Vector, VectorResponsePort
+from archsim.plugin import Command, Packet, PythonModel, Wire
 from archsim.stats import read_stats
 from tests.helpers import NS, PROJECT, simulated
 
@@ -73,6 +73,29 @@ def test_a_model_between_a_nodelet_and_its_memory_equals_a_slower_memory():
         return simulated(archsim.stats.values())
 
     assert train(50, 30) == train(80, 0) != train(50, 0)
+
+
+def test_transfers_by_phase_are_left_out_where_a_model_cannot_say_whose_they_were():
+    class Funnel(PythonModel):
+        cpu_side = VectorResponsePort("Takes the requests of several channels")
+        mem_side = RequestPort("Passes them on")
+
+        def on_request(self, wire, packet):
+            return self.request(self.mem_side, packet._replace(size=8 + wire.position))
+
+        def on_response(self, wire, packet, done):
+            self.respond(Wire("cpu_side", packet.size - 8), packet._replace(size=8), done)
+
+    nodelet = Nodelet(memory=SimpleMemory(), funnel=Funnel())
+    system = System(nodelet=nodelet, network=MessageNetwork(), workload=Svm(samples=30, epochs=1))
+    for _ in range(2):
+        nodelet.mem_side = nodelet.funnel.cpu_side
+    nodelet.funnel.mem_side = nodelet.memory.port
+    nodelet.net_port = system.network.endpoints
+    archsim.instantiate(root=Root(system=system)).simulate()
+    values = archsim.stats.values()
+    assert values["system.transfers"] > 0
+    assert not [name for name in values if "phaseTransfers" in name]
 
 
 @pytest.mark.parametrize(
