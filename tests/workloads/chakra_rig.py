@@ -13,33 +13,42 @@ MB = 10**6
 
 
 def write(*ranks):
-    for number, nodes in enumerate(ranks):
+    """Writes the trace `t` from each rank's list of nodes. A rank that is None gets no file."""
+    for rank, nodes in enumerate(ranks):
         if nodes is not None:
-            Path(f"t.{number}.et").write_bytes(encode_metadata({}) + b"".join(map(encode_node, nodes)))
+            Path(f"t.{rank}.et").write_bytes(encode_metadata({}) + b"".join(map(encode_node, nodes)))
 
 
-def compute(number, micros, *needs, **attributes):
-    return Node(number, "work", NodeType.COMPUTE, needs, micros, attributes)
+def compute(node_id, micros, *data_deps, **attributes):
+    """Returns a compute node that lasts `micros`."""
+    return Node(node_id, "work", NodeType.COMPUTE, data_deps, micros, attributes)
 
 
-def joint(number, kind=0, size=MB, *needs, **attributes):
-    return Node(number, "joint", NodeType.COLLECTIVE, needs, 0, {"comm_type": kind, "comm_size": size, **attributes})
+def collective(node_id, comm_type=0, size=MB, *data_deps, **attributes):
+    """Returns one rank's call to a collective, by default an allreduce."""
+    attributes = {"comm_type": comm_type, "comm_size": size, **attributes}
+    return Node(node_id, "collective", NodeType.COLLECTIVE, data_deps, 0, attributes)
 
 
-def send(number, to, *needs, size=MB, tag=0):
-    return Node(number, "out", NodeType.SEND, needs, 0, {"comm_dst": to, "comm_size": size, "comm_tag": tag})
+def send(node_id, target, *data_deps, size=MB, tag=0):
+    """Returns a send to the rank `target`."""
+    return Node(node_id, "out", NodeType.SEND, data_deps, 0, {"comm_dst": target, "comm_size": size, "comm_tag": tag})
 
 
-def receive(number, source, *needs, size=MB, tag=0):
-    return Node(number, "in", NodeType.RECEIVE, needs, 0, {"comm_src": source, "comm_size": size, "comm_tag": tag})
+def receive(node_id, source, *data_deps, size=MB, tag=0):
+    """Returns a receive from the rank `source`."""
+    return Node(node_id, "in", NodeType.RECEIVE, data_deps, 0, {"comm_src": source, "comm_size": size, "comm_tag": tag})
 
 
-def groups(world, **members):
-    listed = [{"pg_name": name, "ranks": ranks, "group_size": len(ranks) or world} for name, ranks in members.items()]
+def groups(world_size, **members):
+    """Returns PyTorch's node that lists process groups, with the id 99. A group with no members has all ranks."""
+    listed = [
+        {"pg_name": name, "ranks": ranks, "group_size": len(ranks) or world_size} for name, ranks in members.items()
+    ]
     return Node(99, GROUPS_NODE, NodeType.METADATA, inputs=f"['{json.dumps(listed)}']")
 
 
 def replay(trace="t", **flags):
-    """Returns the statistics. The warnings are dropped, so that they do not pass for the next command's."""
+    """Returns a replay's statistics. Its warnings are dropped, so that they do not pass for the next command's."""
     with redirect_stderr(io.StringIO()):
         return stats(Chakra(trace=str(trace)), **flags)

@@ -18,7 +18,7 @@ from archsim.formats.chakra.ranks import read_trace
 from archsim.workloads.chakra import export
 from tests.cluster.rig import B, seconds, stats
 from tests.helpers import PROJECT, shared_data
-from tests.workloads.chakra_rig import MB, compute, groups, joint, receive, replay, send, write
+from tests.workloads.chakra_rig import MB, collective, compute, groups, receive, replay, send, write
 
 pytestmark = pytest.mark.usefixtures("cli")  # For its empty folder.
 INTEGERS = [f"{kind}{bits}" for kind in ("int", "uint", "sint", "fixed", "sfixed") for bits in (32, 64)]
@@ -127,19 +127,19 @@ def test_the_roofline_times_a_node_without_a_duration_or_when_asked():
     [(0, "allreduce", MB), (2, "allgather", 4 * MB), (7, "reduce-scatter", MB), (9, "allreduce", 1)],
 )
 def test_a_collective_waits_for_its_last_rank(kind, op, size):
-    write(*([compute(1, 10 * rank), joint(rank + 2, kind, MB, 1)] for rank in range(4)))
+    write(*([compute(1, 10 * rank), collective(rank + 2, kind, MB, 1)] for rank in range(4)))
     alone = seconds(lambda graph: graph.collective(op, np.arange(4), size))
     assert replay()["iterationTime"] == pytest.approx(30e-6 + alone)
 
 
 @pytest.mark.parametrize("described", [[], [groups(4, g0=[0, 2], g1=[1, 3], all=[])]])
 def test_groups_run_side_by_side(described):
-    write(*([*described, joint(0, pg_name=f"g{rank % 2}")] for rank in range(4)))
+    write(*([*described, collective(0, pg_name=f"g{rank % 2}")] for rank in range(4)))
     assert replay()["iterationTime"] == seconds(lambda graph: graph.collective("allreduce", [0, 2], MB))
 
 
 def test_rank_0_alone_runs_as_if_all_had_its_file_and_the_files_are_recorded(cli):
-    nodes = [groups(8, all=[]), compute(0, 10), joint(1, 2, MB, 0, pg_name="all"), compute(2, 5, 1)]
+    nodes = [groups(8, all=[]), compute(0, 10), collective(1, 2, MB, 0, pg_name="all"), compute(2, 5, 1)]
     write(nodes)
     assert "mirrored on all 8 GPUs" in cli("cluster.py", "--workload", "chakra", "--trace", "t").out
     mirrored = replay(nodes=8)
@@ -154,16 +154,19 @@ def test_rank_0_alone_runs_as_if_all_had_its_file_and_the_files_are_recorded(cli
     ("ranks", "message"),
     [
         ([], "t: there is no Chakra trace"),
-        ([[joint(1)], None, [joint(1)]], r"t.0.et: node 1 \('joint'\): it needs rank 1, but t.1.et is missing"),
+        (
+            [[collective(1)], None, [collective(1)]],
+            r"t.0.et: node 1 \('collective'\): it needs rank 1, but t.1.et is missing",
+        ),
         ([None, [compute(1, 1)]], "t.0.et: the file of rank 0 is missing"),
         ([[send(4, 1)]], "t.0.et: node 4 .*t.1.et is missing"),
         ([[groups(3, all=[])]] * 2, "t.0.et: node 99 .*3 ranks, but t.2.et is missing"),
-        ([[groups(4, all=[], g=[0, 2]), joint(1, pg_name="g")]], "t.0.et: node 1 .*t.2.et is missing"),
-        ([[joint(1)], [joint(2, 5)]], "t.1.et: node 2 .*broadcast .* allreduce .* node 1 .* of t.0.et"),
-        ([[joint(1)], [joint(2, 0, 8)]], "t.1.et: node 2 .*8 bytes here"),
-        ([[joint(1), joint(2)], [joint(1)]], "t.0.et: node 2 .*t.1.et has 1"),
-        ([[joint(1, 77)]], "node 1 .*comm_type is 77"),
-        ([[joint(1, 0, -1)]], "node 1 .*comm_size is -1"),
+        ([[groups(4, all=[], g=[0, 2]), collective(1, pg_name="g")]], "t.0.et: node 1 .*t.2.et is missing"),
+        ([[collective(1)], [collective(2, 5)]], "t.1.et: node 2 .*broadcast .* allreduce .* node 1 .* of t.0.et"),
+        ([[collective(1)], [collective(2, 0, 8)]], "t.1.et: node 2 .*8 bytes here"),
+        ([[collective(1), collective(2)], [collective(1)]], "t.0.et: node 2 .*t.1.et has 1"),
+        ([[collective(1, 77)]], "node 1 .*comm_type is 77"),
+        ([[collective(1, 0, -1)]], "node 1 .*comm_size is -1"),
         ([[send(1, 1)], [receive(2, 0, tag=1)]], "t.0.et: node 1 .*t.1.et has no receive"),
         ([[send(1, 1)], [receive(2, 0, size=8)]], "t.1.et: node 2 .*receives 8 bytes"),
         ([[compute(1, 1, 2)]], "t.0.et: node 1 .*needs node 2"),
@@ -278,7 +281,10 @@ def test_a_version_1_export_replays(cli):
     ("change", "message"),
     [
         (lambda about, nodes: nodes.pop(), "job.0.et: after node .*cut off"),
-        (lambda about, nodes: nodes.append(nodes.pop()._replace(micros=9)), "changed since the export.*--no-extras"),
+        (
+            lambda about, nodes: nodes.append(nodes.pop()._replace(duration_micros=9)),
+            "changed since the export.*--no-extras",
+        ),
         (lambda about, nodes: about.update(archsim_version=2), "version 2, and this release reads version 1"),
         (lambda about, nodes: about.update(archsim_graph=0), "job.1.et: it is not of the same trace"),
         (lambda about, nodes: about.update(archsim_marks=(50,)), "attributes are damaged"),

@@ -162,7 +162,7 @@ def test_a_barrier_between_ranks_that_exchange_nothing_holds_on_another_machine_
 def test_short_durations_keep_their_sum(cli, device, micros):
     error, _ = round_trip(cli, lambda graph: graph.compute(device, micros * 1e-6, repeat=1000))
     assert abs(error) < 0.005
-    assert sum(node.micros for node in nodes_of(NodeType.COMPUTE)) == round(1000 * micros)
+    assert sum(node.duration_micros for node in nodes_of(NodeType.COMPUTE)) == round(1000 * micros)
 
 
 def test_either_the_duration_or_the_roofline_gives_megatrons_whole_time(cli):
@@ -179,7 +179,7 @@ def test_either_the_duration_or_the_roofline_gives_megatrons_whole_time(cli):
 def test_durations_are_those_of_the_graphs_own_gpu(cli):
     round_trip(cli, lambda graph: graph.compute(gpu(0), "1ms", flops=989e9), gpu="H100")
     (node,) = nodes_of(NodeType.COMPUTE)
-    assert node.micros == 1000 + 2000  # An H100 at half of its 989 TFLOP/s.
+    assert node.duration_micros == 1000 + 2000  # An H100 at half of its 989 TFLOP/s.
 
 
 @pytest.mark.parametrize(("workload", "flags"), [("megatron", GPT), ("recsys", {}), ("data-parallel", VGG)])
@@ -197,7 +197,7 @@ def test_an_export_keeps_astra_sims_rules(cli, workload, flags):
             if node.type >= NodeType.SEND:
                 assert not given["is_cpu_op"]
         assert by_group
-        assert all(before.id in after.needs for nodes in by_group.values() for before, after in pairwise(nodes))
+        assert all(before.id in after.data_deps for nodes in by_group.values() for before, after in pairwise(nodes))
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_a_copy_within_one_device_is_no_store(cli):
 
 def test_a_broadcast_has_its_duration(cli):
     round_trip(cli, "collective", shape={"nodes": 2}, op="broadcast", size="125MB", algorithm="direct")
-    assert [node.micros for node in nodes_of(NodeType.COLLECTIVE)] == [10_000 + 2] * 2
+    assert [node.duration_micros for node in nodes_of(NodeType.COLLECTIVE)] == [10_000 + 2] * 2
 
 
 def test_what_astra_sim_cannot_run_is_named(cli):
@@ -240,7 +240,7 @@ def test_what_astra_sim_cannot_run_is_named(cli):
 
 def test_stragglers_are_left_to_the_replay_and_named(cli):
     _, said = round_trip(cli, lambda graph: graph.compute(gpu(0), "1ms"), stragglers=[0], slowdown=3)
-    assert [node.micros for node in nodes_of(NodeType.COMPUTE)] == [1000]
+    assert [node.duration_micros for node in nodes_of(NodeType.COMPUTE)] == [1000]
     assert "--stragglers 0 --slowdown 3" in said
 
 

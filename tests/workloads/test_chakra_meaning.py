@@ -14,7 +14,7 @@ from archsim.formats.chakra import ranks as rank_files
 from archsim.formats.chakra.messages import Node, NodeType, encode_metadata, encode_node
 from archsim.formats.chakra.wire import delimited, field, read_varint
 from tests.helpers import shared_data
-from tests.workloads.chakra_rig import MB, compute, groups, joint, receive, replay, send, write
+from tests.workloads.chakra_rig import MB, collective, compute, groups, receive, replay, send, write
 
 pytestmark = pytest.mark.usefixtures("cli")  # For its empty folder.
 CASES = Path(__file__).parent / "chakra_cases"
@@ -72,11 +72,11 @@ def test_a_recording_in_which_nothing_waits_for_the_collectives_says_so(cli):
         # The second kernel is ready first, but keeps its place on the stream.
         ([compute(0, 3000, is_cpu_op=True), compute(1, 1000, 0, stream=7), compute(2, 1000, stream=7)], 5),
         ([compute(1, 1000, stream=7), compute(2, 1000, stream=8), compute(3, 500, stream=8)], 1.5),
-        ([joint(1, 0, 4 * MB, stream=7), compute(2, 1000, stream=7)], 7),
-        ([joint(1, 0, 4 * MB, stream=20), compute(2, 1000, stream=7)], 6),
+        ([collective(1, 0, 4 * MB, stream=7), compute(2, 1000, stream=7)], 7),
+        ([collective(1, 0, 4 * MB, stream=20), compute(2, 1000, stream=7)], 6),
         # Older converters put the stream in tid, and newer ones the launching thread.
-        ([compute(0, 0, is_cpu_op=True, tid=1), joint(1, 0, 4 * MB, tid=7), compute(2, 1000, tid=7)], 7),
-        ([compute(0, 0, is_cpu_op=True, tid=1), joint(1, 0, 4 * MB, tid=1), compute(2, 1000, tid=1)], 6),
+        ([compute(0, 0, is_cpu_op=True, tid=1), collective(1, 0, 4 * MB, tid=7), compute(2, 1000, tid=7)], 7),
+        ([compute(0, 0, is_cpu_op=True, tid=1), collective(1, 0, 4 * MB, tid=1), compute(2, 1000, tid=1)], 6),
         # CPU nodes all have the stream 0.
         ([compute(1, 1000, is_cpu_op=True, tid=1, stream=0), compute(2, 1000, is_cpu_op=True, tid=2, stream=0)], 1),
         # Start times put node 2 first, which then ends before the launch of node 1 does.
@@ -109,7 +109,7 @@ def test_kernels_that_the_roofline_times_share_the_gpu_whatever_their_streams():
 
 
 def test_a_stream_listed_against_its_dependencies_follows_them(cli):
-    write(*[[compute(1, 1000, 2, stream=7), joint(2, 0, 4 * MB, stream=7), compute(3, 1000, stream=7)]] * 4)
+    write(*[[compute(1, 1000, 2, stream=7), collective(2, 0, 4 * MB, stream=7), compute(3, 1000, stream=7)]] * 4)
     assert milliseconds() == 8
     assert "contradicts the dependencies" in warnings(cli)[0]
 
@@ -131,7 +131,7 @@ def test_ctrl_deps_that_form_a_cycle_only_across_ranks_are_named(cli):
 
 @pytest.mark.parametrize("name", ["comm_group.json", "t.json", "t_comm_groups.json", "Groups.JSON"])
 def test_a_file_of_groups_beside_the_trace_counts_and_is_recorded(cli, name):
-    write(*[[joint(1, 0, 4 * MB)]] * 4)
+    write(*[[collective(1, 0, 4 * MB)]] * 4)
     assert milliseconds() == 6
     Path(name).write_text(json.dumps(PAIRS))
     assert milliseconds() == 4
@@ -140,7 +140,7 @@ def test_a_file_of_groups_beside_the_trace_counts_and_is_recorded(cli, name):
 
 
 def test_other_json_files_beside_the_trace_are_left_alone():
-    write(*[[joint(1, 0, 4 * MB)]] * 4)
+    write(*[[collective(1, 0, 4 * MB)]] * 4)
     Path("t.json").write_text('{"id": 1, "name": "a trace as text"}')
     Path("grouped_results.json").write_text("[1.5]")
     Path("other.0.et").touch()
@@ -150,7 +150,7 @@ def test_other_json_files_beside_the_trace_are_left_alone():
 
 
 def test_two_files_of_groups_are_refused():
-    write(*[[joint(1)]] * 4)
+    write(*[[collective(1)]] * 4)
     for name in ("comm_group.json", "groups.json"):
         Path(name).write_text(json.dumps(PAIRS))
     with pytest.raises(UserError, match="name one with --comm-groups"):
@@ -160,10 +160,10 @@ def test_two_files_of_groups_are_refused():
 @pytest.mark.parametrize("attribute", [{"pg_name": "1"}, {"comm_group": 1}])
 def test_a_file_of_groups_shows_what_the_nodes_alone_would_hide(attribute):
     Path("comm_group.json").write_text(json.dumps(PAIRS))
-    write([joint(1, **attribute)])
+    write([collective(1, **attribute)])
     with pytest.raises(UserError, match="rank 0 cannot stand for the others"):
         replay()
-    write([joint(1, **attribute)], [compute(1, 1)])
+    write([collective(1, **attribute)], [compute(1, 1)])
     with pytest.raises(UserError, match=r"collective 1 of its group, but t\.1\.et has 0"):
         replay()
 
@@ -181,14 +181,14 @@ def test_a_file_of_groups_shows_what_the_nodes_alone_would_hide(attribute):
     ],
 )
 def test_a_wrong_file_of_groups_is_refused(text, message):
-    write(*[[joint(1, pg_name="1")]] * 2)
+    write(*[[collective(1, pg_name="1")]] * 2)
     Path("comm_group.json").write_text(text)
     with pytest.raises(UserError, match=message):
         replay()
 
 
 def test_groups_of_one_name_must_be_the_same_or_disjoint():
-    write(*([groups(3, g=members), joint(1, pg_name="g")] for members in ([0, 1], [1, 2], [1, 2])))
+    write(*([groups(3, g=members), collective(1, pg_name="g")] for members in ([0, 1], [1, 2], [1, 2])))
     with pytest.raises(UserError, match=r"t\.1\.et: node 99 .*other ranks than an earlier node"):
         replay()
 
@@ -203,12 +203,12 @@ def test_messages_of_different_groups_do_not_match_each_other():
 
 @pytest.mark.parametrize(("involved", "expected"), [((1, 0), 6), ((0, 1), 4), ((1, 1), 7), ((1, 0, 0), 6)])
 def test_a_collective_spans_its_involved_dimensions(involved, expected):
-    write(*[[joint(1, 0, 4 * MB, involved_dim=involved)]] * 8)
+    write(*[[collective(1, 0, 4 * MB, involved_dim=involved)]] * 8)
     assert milliseconds(nodes=8, dimensions=[4, 2]) == expected
 
 
 def test_the_first_dimension_is_of_neighbouring_ranks():
-    write(*[[joint(1, involved_dim=(1, 0))]] * 4)
+    write(*[[collective(1, involved_dim=(1, 0))]] * 4)
     assert milliseconds(nodes=2, gpus_per_node=2, nvlink_bandwidth="10GB/s", dimensions=[2, 2]) == 0.1
 
 
@@ -221,7 +221,7 @@ def test_involved_dimensions_need_their_sizes():
 
 
 def test_a_block_reduce_scatter_is_a_reduce_scatter():
-    write(*[[joint(1, 8, 4 * MB)]] * 4)
+    write(*[[collective(1, 8, 4 * MB)]] * 4)
     assert milliseconds() == 3
 
 
@@ -236,14 +236,14 @@ def test_ranks_after_the_last_gpu_run_on_the_cpu_machines():
 @pytest.mark.parametrize(
     ("node", "named"),
     [
-        (joint(1, comm_priority=3), "comm_priority"),
-        (joint(1, comm_src=1), "comm_src"),
-        (joint(1, comm_tag=1), "comm_tag"),
-        (joint(1, is_cpu_op=True), "is_cpu_op"),
-        (joint(1, pg_name="1", comm_group=2), "comm_group"),
+        (collective(1, comm_priority=3), "comm_priority"),
+        (collective(1, comm_src=1), "comm_src"),
+        (collective(1, comm_tag=1), "comm_tag"),
+        (collective(1, is_cpu_op=True), "is_cpu_op"),
+        (collective(1, pg_name="1", comm_group=2), "comm_group"),
         (Node(1, "load", NodeType.LOAD, attributes={"tensor_size": 8, "tensor_loc": 2}), "tensor_loc"),
         (Node(1, "untyped", NodeType.INVALID), "without a type"),
-        (Node(1, "note", NodeType.METADATA, micros=5), "duration of metadata"),
+        (Node(1, "note", NodeType.METADATA, duration_micros=5), "duration of metadata"),
         (compute(1, 1, comm_size=8), "comm_size"),
         (compute(1, 0, is_cpu_op=True, num_ops=9), "num_ops"),
         (compute(1, 1)._replace(start_micros=5), "start times"),
@@ -266,7 +266,7 @@ def test_a_receive_larger_than_its_send_and_a_cpus_stream_are_named(cli):
 
 
 def test_defaults_and_provenance_are_not_warned_of(cli):
-    write([joint(1, comm_priority=0, comm_tag=0, tensor_loc=0, involved_dim=(1, 1), rf_id=4, op_schema="f()")])
+    write([collective(1, comm_priority=0, comm_tag=0, tensor_loc=0, involved_dim=(1, 1), rf_id=4, op_schema="f()")])
     assert warnings(cli) == []
 
 

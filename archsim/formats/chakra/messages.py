@@ -1,4 +1,4 @@
-"""Chakra's metadata and nodes, from bytes and back."""
+"""Decodes and encodes Chakra's two messages: the metadata of a rank's file, and a node."""
 
 from __future__ import annotations
 
@@ -6,13 +6,28 @@ import struct
 from collections.abc import Mapping
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from archsim.formats.chakra.wire import delimited, field, fixed64, read_fields, read_varints, varint
+from archsim.formats.chakra.wire import (
+    FieldValue,
+    delimited,
+    field,
+    fixed64_field,
+    packed_varints,
+    read_fields,
+    read_varints,
+    require_bytes,
+)
+
+# A number, a bool, a string, bytes, a tuple of one of those, or None. A file may give any attribute any of these
+# types, so whoever uses a value checks it.
+AttributeValue: TypeAlias = Any
+Attributes: TypeAlias = dict[str, AttributeValue]
 
 SCHEMA = "0.0.4"
+MICROS_PER_SECOND = 1e6  # Chakra counts time in whole microseconds.
 BARRIER = 9
-COMM_TYPES = {
+COMM_TYPES = {  # The operation that each value of a collective's comm_type stands for.
     0: "allreduce",
     1: "reduce",
     2: "allgather",
@@ -24,20 +39,59 @@ COMM_TYPES = {
     8: "reduce-scatter",  # REDUCE_SCATTER_BLOCK. Every reduce-scatter here has equal blocks.
     BARRIER: "barrier",
 }
-GROUPS_NODE = "## process_group:init ##"  # PyTorch lists its process groups in the inputs of this node.
+GROUPS_NODE = "## process_group:init ##"  # PyTorch lists its process groups in the inputs of the node of this name.
 
-# An attribute's value is in one of these fields, and a list of such values in the next.
-_DOUBLE, _INT32, _INT64, _UINT64, _BOOL, _STRING, _BYTES = 3, 7, 9, 13, 27, 29, 31
-_ZIGZAG = 15, 17
-_FIXED = {_DOUBLE: "<d", 5: "<f", 19: "<I", 21: "<Q", 23: "<i", 25: "<q"}
-_WIDTHS = {"comm_src": _INT32, "comm_dst": _INT32, "comm_tag": _INT32, "tensor_size": _UINT64}  # Otherwise int64.
-_CACHED_BYTES = 256
+# The numbers of the metadata's fields.
+_VERSION = 1
+_METADATA_ATTRIBUTE = 2
 
-# The fields of a node.
-_ID, _NAME, _TYPE, _CTRL_DEPS, _DATA_DEPS, _START, _DURATION, _INPUTS, _OUTPUTS, _ATTRIBUTE = range(1, 11)
+# The numbers of a node's fields.
+_ID = 1
+_NAME = 2
+_TYPE = 3
+_CTRL_DEPS = 4
+_DATA_DEPS = 5
+_START = 6
+_DURATION = 7
+_INPUTS = 8
+_OUTPUTS = 9
+_ATTRIBUTE = 10
+
+_VALUES = 1  # The field that holds the content of a list, or of a node's inputs.
+
+# The numbers of an attribute's fields. The field that holds the value tells its type, and a list of that type is in
+# the field with the next number.
+_ATTRIBUTE_NAME = 1
+_DOUBLE = 3
+_FLOAT = 5
+_INT32 = 7
+_INT64 = 9
+_INT64_LIST = 10
+_UINT64 = 13
+_SINT32 = 15
+_SINT64 = 17
+_FIXED32 = 19
+_FIXED64 = 21
+_SFIXED32 = 23
+_SFIXED64 = 25
+_BOOL = 27
+_STRING = 29
+_BYTES = 31
+_SINGLE_VALUE_FIELDS = frozenset(range(_DOUBLE, _BYTES + 1, 2))
+_ITEM_TYPE_OF_LIST_FIELD = {number + 1: number for number in _SINGLE_VALUE_FIELDS}
+
+_STRUCT_FORMATS = {_DOUBLE: "<d", _FLOAT: "<f", _FIXED32: "<I", _FIXED64: "<Q", _SFIXED32: "<i", _SFIXED64: "<q"}
+# The types in which other tools expect these attributes. Every other integer is written as an int64.
+_INTEGER_TYPES = {"comm_src": _INT32, "comm_dst": _INT32, "comm_tag": _INT32, "tensor_size": _UINT64}
+
+# Most nodes repeat the same few attributes, so short ones are decoded and encoded once.
+_CACHED_ATTRIBUTES = 2**12
+_MAX_CACHED_BYTES = 256
 
 
 class NodeType(IntEnum):
+    """The types of node, with Chakra's numbers."""
+
     INVALID = 0
     METADATA = 1
     LOAD = 2
@@ -48,122 +102,162 @@ class NodeType(IntEnum):
     COLLECTIVE = 7
 
 
+COMMUNICATION_TYPES = frozenset({NodeType.SEND, NodeType.RECEIVE, NodeType.COLLECTIVE})
+NO_WORK_TYPES = frozenset({NodeType.INVALID, NodeType.METADATA})
+
+
 class Node(NamedTuple):
-    id: int
+    """One operation of one rank, such as a kernel, a send or a call to a collective."""
+
+    id: int  # Unique within its rank.
     name: str
-    type: int
-    needs: tuple[int, ...] = ()  # Its data_deps.
-    micros: int = 0
-    attributes: Mapping[str, Any] = {}
+    type: int  # A NodeType, unless the file has a number that the schema lacks.
+    data_deps: tuple[int, ...] = ()  # The ids of the nodes whose results it needs.
+    duration_micros: int = 0  # 0 if none was recorded.
+    attributes: Mapping[str, AttributeValue] = {}
     inputs: str = ""  # Read only for GROUPS_NODE.
-    ctrl_deps: tuple[int, ...] = ()
-    start_micros: int = 0
-    unknown_fields: tuple[int, ...] = ()  # The numbers of the fields that the schema does not have.
+    ctrl_deps: tuple[int, ...] = ()  # The ids of further nodes that it follows.
+    start_micros: int = 0  # 0 if none was recorded.
+    unknown_fields: tuple[int, ...] = ()  # The numbers of the fields that the schema lacks.
 
 
-def decode_metadata(data: bytes) -> dict[str, Any]:
-    """Its attributes, and its `version`."""
-    about: dict[str, Any] = {}
-    for number, value in read_fields(data):
-        if number <= 2:
-            about.update([("version", _text(value)) if number == 1 else _attribute(value)])
-    return about
+def decode_metadata(message: bytes) -> Attributes:
+    """Returns the attributes of a file's metadata, with the schema's version under the name `version`."""
+    metadata: Attributes = {}
+    for number, value in read_fields(message):
+        if number == _VERSION:
+            metadata["version"] = _decode_text(value)
+        elif number == _METADATA_ATTRIBUTE:
+            name, attribute = _decode_attribute(require_bytes(value))
+            metadata[name] = attribute
+    return metadata
 
 
-def decode_node(data: bytes) -> Node:
-    plain: dict[int, Any] = {_ID: 0, _NAME: b"", _TYPE: 0, _START: 0, _DURATION: 0, _INPUTS: b"", _OUTPUTS: b""}
-    needs, ctrl_deps, attributes, unknown_fields = [], [], [], []
-    for number, value in read_fields(data):
-        if number == _ATTRIBUTE:
-            attributes.append(_common_attribute(value) if len(value) < _CACHED_BYTES else _attribute(value))
+def decode_node(message: bytes) -> Node:
+    """Returns the node that a message describes. Raises ValueError or IndexError if the message is damaged."""
+    integer_fields = {_ID: 0, _TYPE: 0, _START: 0, _DURATION: 0}
+    bytes_fields = {_NAME: b"", _INPUTS: b"", _OUTPUTS: b""}
+    data_deps = []
+    ctrl_deps = []
+    attributes = []
+    unknown_fields = []
+    for number, value in read_fields(message):
+        if number == _ATTRIBUTE and isinstance(value, bytes):
+            decode = _decode_attribute_cached if len(value) < _MAX_CACHED_BYTES else _decode_attribute
+            attributes.append(decode(value))
         elif number == _DATA_DEPS:
-            needs += read_varints(value)
+            data_deps += read_varints(value)
         elif number == _CTRL_DEPS:
             ctrl_deps += read_varints(value)
-        elif number in plain:
-            if type(value) is not type(plain[number]):
-                raise ValueError
-            plain[number] = value
-        else:
+        elif number in integer_fields and isinstance(value, int):
+            integer_fields[number] = value
+        elif number in bytes_fields and isinstance(value, bytes):
+            bytes_fields[number] = value
+        elif number > _ATTRIBUTE:
             unknown_fields.append(number)
-    name = _text(plain[_NAME])
+        else:
+            raise ValueError("a field has the wrong wire type")
+    name = _decode_text(bytes_fields[_NAME])
     return Node(
-        id=plain[_ID],
+        id=integer_fields[_ID],
         name=name,
-        type=plain[_TYPE],
-        needs=tuple(needs),
-        micros=plain[_DURATION],
+        type=integer_fields[_TYPE],
+        data_deps=tuple(data_deps),
+        duration_micros=integer_fields[_DURATION],
         attributes=dict(attributes),
-        inputs=_text(dict(read_fields(plain[_INPUTS])).get(1, b"")) if GROUPS_NODE in name else "",
+        inputs=_decode_inputs(bytes_fields[_INPUTS]) if GROUPS_NODE in name else "",
         ctrl_deps=tuple(ctrl_deps),
-        start_micros=plain[_START],
+        start_micros=integer_fields[_START],
         unknown_fields=tuple(unknown_fields),
     )
 
 
-def encode_metadata(attributes: Mapping[str, Any]) -> bytes:
-    """With its length in front, as in a file."""
-    return delimited(b"".join([field(1, SCHEMA.encode()), *(field(2, _encoded(*pair)) for pair in attributes.items())]))
+def encode_metadata(attributes: Mapping[str, AttributeValue]) -> bytes:
+    """Returns the metadata's message with its length in front, as it stands at the start of a file."""
+    fields = [field(_VERSION, SCHEMA.encode())]
+    fields += [field(_METADATA_ATTRIBUTE, _encode_attribute(name, value)) for name, value in attributes.items()]
+    return delimited(b"".join(fields))
 
 
 def encode_node(node: Node) -> bytes:
-    """With its length in front, as in a file."""
-    plain: dict[int, int | bytes] = {
+    """Returns a node's message with its length in front, as it stands in a file."""
+    values: dict[int, FieldValue] = {
         _ID: node.id,
         _NAME: node.name.encode(errors="replace"),
         _TYPE: node.type,
-        _CTRL_DEPS: b"".join(map(varint, node.ctrl_deps)),
-        _DATA_DEPS: b"".join(map(varint, node.needs)),
+        _CTRL_DEPS: packed_varints(node.ctrl_deps),
+        _DATA_DEPS: packed_varints(node.data_deps),
         _START: node.start_micros,
-        _DURATION: node.micros,
-        _INPUTS: field(1, node.inputs.encode()) if node.inputs else b"",
+        _DURATION: node.duration_micros,
+        _INPUTS: field(_VALUES, node.inputs.encode()) if node.inputs else b"",
     }
-    parts = [field(number, value) for number, value in plain.items() if value]
-    return delimited(b"".join([*parts, *(field(_ATTRIBUTE, _encoded(*pair)) for pair in node.attributes.items())]))
+    fields = [field(number, value) for number, value in values.items() if value]  # Protobuf leaves out defaults.
+    fields += [field(_ATTRIBUTE, _encode_attribute(name, value)) for name, value in node.attributes.items()]
+    return delimited(b"".join(fields))
 
 
-def _text(value: Any) -> str:
-    return str(value, "utf-8", "replace")
+def _decode_text(value: FieldValue) -> str:
+    return require_bytes(value).decode(errors="replace")
 
 
-def _attribute(data: bytes) -> tuple[str, Any]:
-    name, found = "", None
-    for number, value in read_fields(data):
-        if number == 1:
-            name = _text(value)
-        elif _DOUBLE <= number <= _BYTES and number % 2:
-            (found,) = _values(number, value)
-        elif _DOUBLE < number <= _BYTES + 1:
-            found = tuple(each for _, run in read_fields(value) for each in _values(number - 1, run))
-    return name, found
+def _decode_inputs(message: bytes) -> str:
+    """Returns the text that lists the values of a node's inputs."""
+    fields = dict(read_fields(message))
+    return _decode_text(fields.get(_VALUES, b""))
 
 
-_common_attribute = lru_cache(2**12)(_attribute)
+def _decode_attribute(message: bytes) -> tuple[str, AttributeValue]:
+    """Returns an attribute's name and value. A list becomes a tuple."""
+    name = ""
+    decoded = None
+    for number, value in read_fields(message):
+        if number == _ATTRIBUTE_NAME:
+            name = _decode_text(value)
+        elif number in _SINGLE_VALUE_FIELDS:
+            (decoded,) = _decode_values(number, value)
+        elif number in _ITEM_TYPE_OF_LIST_FIELD:
+            items = []
+            for _, run in read_fields(require_bytes(value)):
+                items += _decode_values(_ITEM_TYPE_OF_LIST_FIELD[number], run)
+            decoded = tuple(items)
+    return name, decoded
 
 
-def _values(kind: int, value: Any) -> list[Any]:
-    if kind in (_STRING, _BYTES):
-        return [_text(value) if kind == _STRING else value]
-    if kind in _FIXED:
-        if len(value) % struct.calcsize(_FIXED[kind]):
-            raise ValueError
-        return [each for (each,) in struct.iter_unpack(_FIXED[kind], value)]
-    numbers = read_varints(value)
-    if kind in (_INT32, _INT64):
-        return [each - (each >> 63 << 64) for each in numbers]
-    if kind in _ZIGZAG:
-        return [each >> 1 ^ -(each & 1) for each in numbers]
-    return list(map(bool, numbers)) if kind == _BOOL else numbers
+_decode_attribute_cached = lru_cache(_CACHED_ATTRIBUTES)(_decode_attribute)
 
 
-@lru_cache(2**12, typed=True)
-def _encoded(name: str, value: Any) -> bytes:
+def _decode_values(value_type: int, value: FieldValue) -> list[AttributeValue]:
+    """Returns the values of one type in a field, which holds a single value or a packed run of numbers."""
+    if value_type == _STRING:
+        return [_decode_text(value)]
+    if value_type == _BYTES:
+        return [value]
+    if value_type in _STRUCT_FORMATS:
+        data = require_bytes(value)
+        if len(data) % struct.calcsize(_STRUCT_FORMATS[value_type]):
+            raise ValueError("a number is cut off")
+        return [number for (number,) in struct.iter_unpack(_STRUCT_FORMATS[value_type], data)]
+    integers = read_varints(value)
+    if value_type in (_INT32, _INT64):  # Two's complement, in 64 bits for both.
+        return [integer - 2**64 if integer >= 2**63 else integer for integer in integers]
+    if value_type in (_SINT32, _SINT64):  # Zigzag: 0, 1, 2, 3 stand for 0, -1, 1, -2.
+        return [-(integer + 1) // 2 if integer % 2 else integer // 2 for integer in integers]
+    if value_type == _BOOL:
+        return [bool(integer) for integer in integers]
+    return integers
+
+
+@lru_cache(_CACHED_ATTRIBUTES, typed=True)
+def _encode_attribute(name: str, value: str | float | tuple[int, ...]) -> bytes:
+    """Returns an attribute's message. The value's Python type picks the field that holds it."""
     if isinstance(value, str):
-        data = field(_STRING, value.encode(errors="replace"))
+        value_field = field(_STRING, value.encode(errors="replace"))
     elif isinstance(value, float):
-        data = fixed64(_DOUBLE, struct.pack("<d", value))
+        value_field = fixed64_field(_DOUBLE, struct.pack("<d", value))
     elif isinstance(value, tuple):
-        data = field(_INT64 + 1, field(1, b"".join(map(varint, value))))
+        value_field = field(_INT64_LIST, field(_VALUES, packed_varints(value)))
+    elif isinstance(value, bool):
+        value_field = field(_BOOL, value)
     else:
-        data = field(_BOOL if isinstance(value, bool) else _WIDTHS.get(name, _INT64), value)
-    return field(1, name.encode()) + data
+        value_field = field(_INTEGER_TYPES.get(name, _INT64), value)
+    return field(_ATTRIBUTE_NAME, name.encode()) + value_field

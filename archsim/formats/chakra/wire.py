@@ -1,75 +1,114 @@
-"""As much of protobuf's encoding as Chakra uses. Bytes that break it raise ValueError or IndexError."""
+"""As much of protobuf's wire format as Chakra uses. Bytes that break the format raise ValueError or IndexError.
+
+A message is a sequence of fields. A field is a key, which holds the field's number and wire type, and then a value.
+A varint holds an integer in seven bits per byte, lowest first, with the top bit set in every byte but the last.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
-_VARINT, _DELIMITED = 0, 2
-_FIXED_BYTES = {1: 8, 5: 4}
-_MASK = 2**64 - 1
+FieldValue: TypeAlias = int | bytes  # An int for a varint, and bytes for every other wire type.
+
+# The wire types, which are the lowest three bits of a key.
+_VARINT = 0
+_FIXED64 = 1
+_DELIMITED = 2
+_FIXED32 = 5
+_WIRE_TYPES = 8
+_FIXED_BYTES = {_FIXED64: 8, _FIXED32: 4}
+
+_VALUE_BITS = 0x7F  # Of one byte of a varint.
+_MORE_BYTES_BIT = 0x80
+_SHIFTS = range(0, 64, 7)  # The place of each byte of the longest varint.
+_UINT64_MASK = 2**64 - 1
 
 
-def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number, and where it ends."""
+def read_varint(data: bytes, offset: int) -> tuple[int, int]:
+    """Returns the unsigned integer that starts at an offset, and the offset after its last byte."""
     value = 0
-    for shift in range(0, 70, 7):
-        byte = data[at]
-        at += 1
-        value |= (byte & 127) << shift
-        if byte < 128:
-            return value & _MASK, at
-    raise ValueError
+    for shift in _SHIFTS:
+        byte = data[offset]
+        offset += 1
+        value |= (byte & _VALUE_BITS) << shift
+        if byte < _MORE_BYTES_BIT:
+            return value & _UINT64_MASK, offset
+    raise ValueError("a varint is longer than 64 bits")
 
 
-def read_varints(value: int | bytes) -> list[int]:
-    """Of a repeated field, whether it is packed or not."""
+def read_varints(value: FieldValue) -> list[int]:
+    """Returns the integers in one occurrence of a repeated field, which holds either one or a packed run."""
     if isinstance(value, int):
         return [value]
-    numbers, at = [], 0
-    while at < len(value):
-        number, at = read_varint(value, at)
-        numbers.append(number)
-    return numbers
+    integers = []
+    offset = 0
+    while offset < len(value):
+        integer, offset = read_varint(value, offset)
+        integers.append(integer)
+    return integers
 
 
-def read_fields(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Each field's number, and its value: an int for a varint, and bytes for any other."""
-    at = 0
-    while at < len(data):
-        key, at = read_varint(data, at)
-        number, encoding = divmod(key, 8)
-        if not number or encoding not in (_VARINT, _DELIMITED, *_FIXED_BYTES):
-            raise ValueError
-        if encoding == _VARINT:
-            value, at = read_varint(data, at)
+def read_fields(message: bytes) -> Iterator[tuple[int, FieldValue]]:
+    """Yields the number and the value of each field of a message."""
+    offset = 0
+    while offset < len(message):
+        key, offset = read_varint(message, offset)
+        number, wire_type = divmod(key, _WIRE_TYPES)
+        if number == 0:
+            raise ValueError("a field has the number 0")
+        if wire_type == _VARINT:
+            value, offset = read_varint(message, offset)
             yield number, value
             continue
-        size, start = read_varint(data, at) if encoding == _DELIMITED else (_FIXED_BYTES[encoding], at)
-        if (at := start + size) > len(data):
-            raise ValueError
-        yield number, data[start:at]
+        if wire_type == _DELIMITED:
+            size, offset = read_varint(message, offset)
+        elif wire_type in _FIXED_BYTES:
+            size = _FIXED_BYTES[wire_type]
+        else:
+            raise ValueError("a field has an unknown wire type")
+        end = offset + size
+        if end > len(message):
+            raise ValueError("a field runs past the end of its message")
+        yield number, message[offset:end]
+        offset = end
+
+
+def require_bytes(value: FieldValue) -> bytes:
+    """Returns the value of a field that must not be a varint, such as a string or a nested message."""
+    if isinstance(value, int):
+        raise ValueError("a field has the wrong wire type")
+    return value
 
 
 def varint(value: int) -> bytes:
-    value &= _MASK
+    """Encodes an integer as a varint. A negative integer is written in two's complement, in 64 bits."""
+    value &= _UINT64_MASK
     data = bytearray()
-    while value > 127:
-        data.append(value & 127 | 128)
+    while value > _VALUE_BITS:
+        data.append(value & _VALUE_BITS | _MORE_BYTES_BIT)
         value >>= 7
     data.append(value)
     return bytes(data)
 
 
+def packed_varints(values: tuple[int, ...]) -> bytes:
+    """Encodes integers as the value of a packed repeated field."""
+    return b"".join(map(varint, values))
+
+
 def delimited(data: bytes) -> bytes:
+    """Returns the bytes with their length in front."""
     return varint(len(data)) + data
 
 
-def field(number: int, value: int | bytes) -> bytes:
+def field(number: int, value: FieldValue) -> bytes:
+    """Encodes one field: an int as a varint, and bytes with their length."""
     if isinstance(value, int):
-        return varint(number * 8 + _VARINT) + varint(value)
-    return varint(number * 8 + _DELIMITED) + delimited(value)
+        return varint(number * _WIRE_TYPES + _VARINT) + varint(value)
+    return varint(number * _WIRE_TYPES + _DELIMITED) + delimited(value)
 
 
-def fixed64(number: int, value: bytes) -> bytes:
-    return varint(number * 8 + 1) + value
+def fixed64_field(number: int, value: bytes) -> bytes:
+    """Encodes one field of eight bytes, such as a double."""
+    return varint(number * _WIRE_TYPES + _FIXED64) + value

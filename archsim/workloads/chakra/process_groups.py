@@ -6,44 +6,47 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass
 
+from archsim.formats.chakra.groups import Members
 from archsim.formats.chakra.messages import GROUPS_NODE, Node, NodeType
-from archsim.workloads.chakra.nodes import GROUPS_ID, Completion
+from archsim.workloads.chakra.trace_builder import GROUPS_NODE_ID, Completion
 
 WORLD = "0"  # PyTorch's name for the group of all ranks. Its collectives need not name it.
 
 
 @dataclass
 class ProcessGroup:
+    """A named set of ranks that runs one collective at a time."""
+
     name: str
-    members: tuple[int, ...]
-    last: Completion | None = None  # Its latest collective, on which the next depends.
+    members: Members
+    last_collective: Completion | None = None  # The next collective of the group depends on it.
 
 
 class ProcessGroups:
-    """A group runs one collective at a time, so ranks get a further group for each that they run concurrently."""
+    """The process groups of an export. Collectives of the same ranks get separate groups if they overlap in time."""
 
     def __init__(self, ranks: int) -> None:
-        self._ranks = ranks
-        world = ProcessGroup(WORLD, tuple(range(ranks)))
-        self._by_members: dict[tuple[int, ...], list[ProcessGroup]] = defaultdict(list, {world.members: [world]})
-        self._of_rank: dict[int, list[ProcessGroup]] = defaultdict(list)
-        self.named = 0  # The groups beside the world.
+        self._world = ProcessGroup(WORLD, tuple(range(ranks)))
+        self._by_members: dict[Members, list[ProcessGroup]] = defaultdict(list)
+        self._by_members[self._world.members].append(self._world)
+        self._subgroups_of_rank: dict[int, list[ProcessGroup]] = defaultdict(list)
+        self.subgroup_count = 0  # A subgroup is any group but the world.
 
-    def idle_at(self, members: tuple[int, ...], tick: int) -> ProcessGroup:
-        """Returns a group of these ranks whose collectives had all ended by that tick of the original run."""
+    def idle_group(self, members: Members, tick: int) -> ProcessGroup:
+        """Returns a group of these ranks that was idle at that tick of the recorded run, making one if none was."""
         for group in self._by_members[members]:
-            if group.last is None or group.last.tick <= tick:
+            if group.last_collective is None or group.last_collective.tick <= tick:
                 return group
-        self.named += 1
-        group = ProcessGroup(str(self.named), members)
+        self.subgroup_count += 1
+        group = ProcessGroup(str(self.subgroup_count), members)
         self._by_members[members].append(group)
         for rank in members:
-            self._of_rank[rank].append(group)
+            self._subgroups_of_rank[rank].append(group)
         return group
 
-    def description(self, rank: int) -> Node:
-        """Returns the node in which PyTorch would list the rank's groups."""
-        listed = [{"pg_name": WORLD, "ranks": (), "group_size": self._ranks}]
-        for group in self._of_rank[rank]:
+    def listing_node(self, rank: int) -> Node:
+        """Returns the metadata node that lists a rank's groups, in the form in which PyTorch would."""
+        listed = [{"pg_name": WORLD, "ranks": (), "group_size": len(self._world.members)}]  # No ranks means all.
+        for group in self._subgroups_of_rank[rank]:
             listed.append({"pg_name": group.name, "ranks": group.members, "group_size": len(group.members)})
-        return Node(GROUPS_ID, GROUPS_NODE, NodeType.METADATA, inputs=f"['{json.dumps(listed)}']")
+        return Node(GROUPS_NODE_ID, GROUPS_NODE, NodeType.METADATA, inputs=f"['{json.dumps(listed)}']")

@@ -1,267 +1,210 @@
-"""Makes a task graph of what any Chakra trace says."""
+"""Converts the standard fields of any Chakra trace into a task graph."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from archsim.cluster.collectives.choice import ALGORITHMS
-from archsim.cluster.graph.buffers import USE
 from archsim.cluster.graph.devices import cpu_node, gpu, host_of
-from archsim.cluster.graph.tasks import MAX_BYTES, TASK, WAIT, Collective, Measure, TaskKind, TaskTables, check_tasks
-from archsim.core.errors import ConfigError, excerpt
+from archsim.cluster.graph.tasks import Collective, TaskKind
+from archsim.core.errors import excerpt
 from archsim.formats.chakra.groups import GroupFile
-from archsim.formats.chakra.messages import BARRIER, COMM_TYPES, Node, NodeType
-from archsim.formats.chakra.ranks import Rank, mention, missing_rank
-from archsim.workloads.chakra.attributes import unobeyed
-from archsim.workloads.chakra.communicators import Call, Communicator, Communicators, group_name
-from archsim.workloads.chakra.dependencies import Dependencies, Edges
-from archsim.workloads.chakra.streams import side_nodes, streams_of
+from archsim.formats.chakra.messages import (
+    BARRIER,
+    COMMUNICATION_TYPES,
+    MICROS_PER_SECOND,
+    NO_WORK_TYPES,
+    Node,
+    NodeType,
+)
+from archsim.formats.chakra.ranks import Trace
+from archsim.workloads.chakra.communicators import Call, CallsByRank, Communicator, Communicators
+from archsim.workloads.chakra.dependencies import AWAITED, WAITING, Dependencies, Edges
+from archsim.workloads.chakra.graph_builder import NO_LANE, GraphBuilder, size_attribute
+from archsim.workloads.chakra.ignored import warnings_of_ignored
+from archsim.workloads.chakra.matching import MessageMatcher, agreed_request, match_calls
+from archsim.workloads.chakra.streams import ids_on_side_streams, streams_of
 
-GATHERS = "allgather", "gather"  # Chakra's size is one rank's input, and ours is the whole.
-PLAIN_TASK: dict[str, float] = dict.fromkeys(TASK.names or (), 0) | {
-    "repeat": 1,
-    "parts": 1,
-    "weight": 1,
-    "efficiency": 1,
-}
+_LAST_NODE_TYPE = max(NodeType)
 
 
-class Settings(NamedTuple):
+class ReplaySettings(NamedTuple):
     """What a replay needs to know beside the trace."""
 
-    gpus: int  # Rank r runs on gpu(r). The ranks after the last GPU run on the CPU machines.
-    copies: int = 0  # If not 0, the trace is rank 0 alone, and its collectives are of this many GPUs.
-    roofline: bool = False
+    gpus: int  # Of the cluster. Rank r runs on gpu(r), and the ranks after the last GPU run on the CPU machines.
+    mirrored_ranks: int = 0  # If not 0, the trace is rank 0 alone, and its collectives are of this many GPUs.
+    roofline: bool = False  # Whether num_ops and tensor_size time even a node that has a recorded duration.
     group_file: GroupFile | None = None
-    dimensions: Sequence[int] = ()
-    algorithm: str = "auto"  # For the operations that it has.
-
-
-class _Channel(NamedTuple):
-    """The sends and the receives of one pair of ranks and one tag."""
-
-    sends: list[Node]
-    receives: list[Node]
-
-
-def place_of(rank: Rank, node: Node) -> str:
-    return f"{rank.path}, node {node.id}"
+    dimensions: Sequence[int] = ()  # The shape of the grid of ranks that involved_dim refers to.
+    algorithm: str = "auto"  # For the collectives whose operation it implements.
 
 
 class Replay:
-    """Converts a trace. `tasks` is the graph, and `warnings` say where the graph departs from the trace."""
+    """Converts a trace into a task graph, which is left in `graph`.
 
-    def __init__(self, ranks: list[Rank], settings: Settings) -> None:
-        self._ranks = ranks
+    `warnings` say where the graph departs from the trace. `side_stream_kernels` counts the compute nodes that run
+    beside their GPU's busiest stream, and so do not occupy the GPU.
+    """
+
+    def __init__(self, trace: Trace, settings: ReplaySettings) -> None:
+        self._trace = trace
         self._settings = settings
-        self._rows: list[tuple[float, ...]] = []
-        self._labels: list[str] = []
-        self._places: list[str] = []
-        self._lanes: dict[Hashable, int] = {}
-        self._collectives: list[Collective] = []
-        self._task_of: list[dict[int, int]] = [{} for _ in ranks]  # By rank and node id.
-        self._channels: dict[tuple[int, int, Hashable], _Channel] = defaultdict(lambda: _Channel([], []))
-        self._calls: list[Call] = []  # To collectives.
-        self._message_warnings: list[str] = []
-        self.side_kernels = 0  # Compute nodes that run beside their GPU's busiest stream.
+        self._builder = GraphBuilder(trace)
+        self._messages = MessageMatcher(trace)
+        self._calls: list[Call] = []  # These get their tasks once every rank has been read.
+        self.side_stream_kernels = 0
 
-        communicators = Communicators(ranks, settings.copies, settings.group_file, settings.dimensions)
-        streams = [streams_of(rank) for rank in ranks]
-        for number, own_streams in enumerate(streams):
-            self._add_rank(number, side_nodes(own_streams))
-        messages = self._match_messages()
-        for communicator, calls in communicators.sort(self._calls).items():
-            self._match_collectives(communicator, calls)
-        dependencies = Dependencies(ranks, self._task_of, messages, streams)
-        self.tasks = self._finish(dependencies.edges)
-        self.warnings = [*dependencies.warnings, *communicators.warnings, *self._message_warnings, *unobeyed(ranks)]
-        if self._computes_past_its_collectives(dependencies.edges):
+        communicators = Communicators(trace, settings.mirrored_ranks, settings.group_file, settings.dimensions)
+        streams = [streams_of(rank_file) for rank_file in trace]
+        for rank, streams_of_rank in enumerate(streams):
+            self._add_rank(rank, ids_on_side_streams(streams_of_rank))
+        messages = self._messages.match(self._builder.task_of)
+        for communicator, calls in communicators.group_calls(self._calls).items():
+            self._add_collectives(communicator, calls)
+        dependencies = Dependencies(trace, self._builder.task_of, messages, streams)
+        self.graph = self._builder.finish(dependencies.edges)
+
+        self.warnings = dependencies.warnings + communicators.warnings + self._messages.warnings
+        self.warnings += warnings_of_ignored(trace)
+        if self._computes_past_unawaited_collectives(dependencies.edges):
             self.warnings.append(
                 "nothing in the trace waits for its collectives, so they overlap all later computation, "
                 "and a slower network shows only if they outlast it"
             )
 
-    def _finish(self, edges: Edges) -> TaskTables:
-        waits = np.ones(len(edges), WAIT)
-        waits["task"], waits["on"] = edges.T
-        tasks = np.array(self._rows, TASK)
-        if fault := check_tasks(tasks):
-            raise ConfigError(f"{self._places[fault[0]]}: {fault[1]}")
-        return TaskTables(tasks, waits, self._labels, self._places, self._collectives, Measure(), np.zeros(0, USE))
+    def _add_rank(self, rank: int, side_stream_ids: set[int]) -> None:
+        """Converts every node of one rank. Refuses a repeated id, and a dependency on a node that the file lacks."""
+        rank_file = self._trace[rank]
+        ids = set()
+        for node in rank_file.nodes:
+            if node.id in ids:
+                raise rank_file.error(node, "an earlier node has the same id")
+            ids.add(node.id)
+            self._add_node(rank, node, on_side_stream=node.id in side_stream_ids)
+        for node in rank_file.nodes:
+            if absent := set(node.data_deps) - ids:
+                raise rank_file.error(node, f"it needs node {min(absent)}, which is not there; is the file cut off?")
 
-    def _computes_past_its_collectives(self, edges: Edges) -> bool:
-        """Whether a GPU's stream goes on after a collective, though no computation waits for any collective."""
-        if not self._calls:
-            return False
-        job = self.tasks.tasks["kind"]
-        waiting, awaited = job[edges.T]
-        if ((awaited == TaskKind.COLLECTIVE) & (waiting != TaskKind.COLLECTIVE)).any():
-            return False
-        rank, first_call = self._calls[0]
-        nodes = self._ranks[rank].nodes
-        later = nodes[nodes.index(first_call) :]
-        return any(job[self._task_of[rank][node.id]] == TaskKind.COMPUTE for node in later)
+    def _add_node(self, rank: int, node: Node, on_side_stream: bool) -> None:
+        """Adds the task that a node's type calls for. A call to a collective is only noted, to be matched later."""
+        rank_file = self._trace[rank]
+        is_cpu_op = node.attributes.get("is_cpu_op") or False
+        if node.type > _LAST_NODE_TYPE:
+            raise rank_file.error(node, f"its type is {node.type}, and those that replay are 1 to {_LAST_NODE_TYPE}")
+        if is_cpu_op not in (False, True):
+            raise rank_file.error(node, f"its is_cpu_op is {excerpt(is_cpu_op)}, and must be a boolean")
 
-    def _add(self, calls: list[Call], job: TaskKind, **columns: float) -> None:
-        for rank, node in calls:
-            self._task_of[rank][node.id] = len(self._rows)
-        self._labels.append(calls[0].node.name)
-        self._places.append(place_of(self._ranks[calls[0].rank], calls[0].node))
-        self._rows.append(tuple((PLAIN_TASK | columns | {"kind": job, "label": len(self._rows)}).values()))
+        if node.type in NO_WORK_TYPES:
+            self._builder.add_task(rank, node, TaskKind.DELAY)
+        elif is_cpu_op and not _really_communicates(node):
+            self._add_cpu_work(rank, node)
+        elif node.type == NodeType.COMPUTE:
+            self._add_kernel(rank, node, on_side_stream)
+        elif node.type == NodeType.COLLECTIVE:
+            self._calls.append(Call(rank, node))
+        elif node.type in (NodeType.SEND, NodeType.RECEIVE):
+            self._add_send_or_receive(rank, node)
+        else:
+            self._add_load_or_store(rank, node)
 
-    def _lane(self, key: Hashable) -> int:
-        return self._lanes.setdefault(key, len(self._lanes) + 1)
+    def _add_cpu_work(self, rank: int, node: Node) -> None:
+        """Adds a delay that occupies the node's CPU thread for the recorded duration, if there is one."""
+        thread = (rank, node.attributes.get("tid"))
+        lane = self._builder.lane_of(thread) if node.duration_micros else NO_LANE
+        self._builder.add_task(rank, node, TaskKind.DELAY, seconds=_recorded_seconds(node), lane=lane)
 
-    def _device(self, rank: int) -> int:
+    def _add_kernel(self, rank: int, node: Node, on_side_stream: bool) -> None:
+        """Adds the task of a GPU's compute node, which either its recorded duration or the GPU's roofline times.
+
+        A recorded duration includes what other streams cost the kernel, so on a side stream it is a mere delay. The
+        roofline's time is for the whole GPU, so a kernel timed by that occupies the GPU whatever its stream.
+        """
+        rank_file = self._trace[rank]
+        if rank >= self._settings.gpus:
+            cause = f"it computes on a GPU, but the trace has {len(self._trace):,} ranks"
+            raise rank_file.error(node, f"{cause}, and the cluster {self._settings.gpus:,} GPUs")
+        flops = rank_file.whole_number(node, "num_ops", default=0)
+        size = size_attribute(rank_file, node, "tensor_size", default=0)
+        if (flops or size) and not self._uses_recorded_duration(node):
+            self._builder.add_task(rank, node, TaskKind.COMPUTE, source=gpu(rank), flops=flops, size=size)
+        elif on_side_stream:
+            self.side_stream_kernels += 1
+            self._builder.add_task(rank, node, TaskKind.DELAY, seconds=_recorded_seconds(node))
+        else:
+            self._builder.add_task(rank, node, TaskKind.COMPUTE, source=gpu(rank), seconds=_recorded_seconds(node))
+
+    def _add_load_or_store(self, rank: int, node: Node) -> None:
+        """Adds a delay of the recorded duration, or else a transfer between the rank's GPU and its host's memory."""
+        size = size_attribute(self._trace[rank], node, "tensor_size", default=0)
+        has_gpu = rank < self._settings.gpus
+        if self._uses_recorded_duration(node) or size == 0 or not has_gpu:
+            self._builder.add_task(rank, node, TaskKind.DELAY, seconds=_recorded_seconds(node))
+        elif node.type == NodeType.LOAD:
+            self._builder.add_task(rank, node, TaskKind.TRANSFER, source=host_of(rank), target=gpu(rank), size=size)
+        else:
+            self._builder.add_task(rank, node, TaskKind.TRANSFER, source=gpu(rank), target=host_of(rank), size=size)
+
+    def _add_send_or_receive(self, rank: int, node: Node) -> None:
+        """Adds a transfer for a send. A receive becomes a task of no duration, which will wait for that transfer."""
+        peer = self._messages.add(rank, node)
+        if node.type == NodeType.RECEIVE:
+            self._builder.add_task(rank, node, TaskKind.DELAY)
+            return
+        size = size_attribute(self._trace[rank], node, "comm_size")
+        source = self._device_of(rank)
+        target = self._device_of(peer)
+        self._builder.add_task(rank, node, TaskKind.TRANSFER, source=source, target=target, size=size)
+
+    def _add_collectives(self, communicator: Communicator, calls: CallsByRank) -> None:
+        """Adds a task for each collective of one communicator. They share a lane, so they run one at a time."""
+        callers = (0,) if self._settings.mirrored_ranks else communicator.members
+        devices = tuple(map(self._device_of, communicator.members))
+        lane = self._builder.lane_of(communicator)
+        for matched_calls in match_calls(self._trace, callers, calls):
+            request = agreed_request(self._trace, matched_calls, len(devices))
+            collective = Collective(request.op, self._algorithm_for(request.op), devices, request.sizes)
+            self._builder.add_collective(matched_calls, collective, request.size, lane)
+
+    def _algorithm_for(self, op: str) -> str:
+        """Returns the algorithm that the user chose if it implements this collective operation, or else "auto"."""
+        chosen = self._settings.algorithm
+        return chosen if chosen != "auto" and op in ALGORITHMS[chosen].ops else "auto"
+
+    def _device_of(self, rank: int) -> int:
+        """Returns the device on which a rank runs: its GPU, or a CPU machine for a rank after the last GPU."""
         gpus = self._settings.gpus
         return int(gpu(rank) if rank < gpus else cpu_node(rank - gpus))
 
-    def _size(self, call: Call, name: str, default: int | None = None) -> int:
-        rank = self._ranks[call.rank]
-        if (size := rank.whole(call.node, name, default)) > MAX_BYTES:
-            raise rank.error(call.node, f"its {name} is over the limit of {MAX_BYTES:g}")
-        return size
+    def _uses_recorded_duration(self, node: Node) -> bool:
+        """Returns whether a node has a recorded duration, and the user has not asked for the roofline instead."""
+        return node.duration_micros > 0 and not self._settings.roofline
 
-    def _add_rank(self, number: int, on_side_streams: set[int]) -> None:
-        rank = self._ranks[number]
-        seen = set()
-        for node in rank.nodes:
-            if node.id in seen:
-                raise rank.error(node, "an earlier node has the same id")
-            seen.add(node.id)
-            self._add_node(Call(number, node), node.id in on_side_streams)
-        for node in rank.nodes:
-            for absent in set(node.needs) - seen:
-                raise rank.error(node, f"it needs node {absent}, which is not there; is the file cut off?")
+    def _computes_past_unawaited_collectives(self, edges: Edges) -> bool:
+        """Returns whether kernels follow the trace's first collective, though only collectives wait for collectives.
 
-    def _add_node(self, call: Call, on_side_stream: bool) -> None:
-        rank, node = self._ranks[call.rank], call.node
-        given = node.attributes
-        on_cpu = given.get("is_cpu_op") or False
-        if node.type > max(NodeType):
-            raise rank.error(node, f"its type is {node.type}, and those that replay are 1 to {max(NodeType)}")
-        if on_cpu not in (False, True):
-            raise rank.error(node, f"its is_cpu_op is {excerpt(on_cpu)}, and must be a boolean")
-        is_barrier = node.type == NodeType.COLLECTIVE and given.get("comm_type") == BARRIER
-        communicates = is_barrier or (node.type > NodeType.COMPUTE and "comm_size" in given)
-        if node.type <= NodeType.METADATA:
-            self._add([call], TaskKind.DELAY)
-        elif on_cpu and not communicates:
-            thread = self._lane((call.rank, given.get("tid"))) if node.micros else 0
-            self._add([call], TaskKind.DELAY, seconds=node.micros / 1e6, lane=thread)
-        elif node.type == NodeType.COMPUTE:
-            self._add_computation(call, on_side_stream)
-        elif node.type == NodeType.COLLECTIVE:
-            self._calls.append(call)
-        elif node.type in (NodeType.SEND, NodeType.RECEIVE):
-            self._add_message(call)
-        else:
-            self._add_load_or_store(call)
+        Such a recording lacks the dependencies that make a slow network hold up the computation.
+        """
+        if not self._calls:
+            return False
+        kind = self.graph.tasks["kind"]
+        is_collective = kind == TaskKind.COLLECTIVE
+        if (is_collective[edges[:, AWAITED]] & ~is_collective[edges[:, WAITING]]).any():
+            return False
+        first_call = self._calls[0]
+        nodes = self._trace[first_call.rank].nodes
+        later_nodes = nodes[nodes.index(first_call.node) :]
+        task_of_id = self._builder.task_of[first_call.rank]
+        return any(kind[task_of_id[node.id]] == TaskKind.COMPUTE for node in later_nodes)
 
-    def _add_computation(self, call: Call, on_side_stream: bool) -> None:
-        """A recorded duration includes what other streams cost the kernel. A roofline's time is for the whole GPU."""
-        rank, seconds = self._ranks[call.rank], call.node.micros / 1e6
-        if call.rank >= self._settings.gpus:
-            cause = f"it computes on a GPU, but the trace has {len(self._ranks):,} ranks"
-            raise rank.error(call.node, f"{cause}, and the cluster {self._settings.gpus:,} GPUs")
-        flops = rank.whole(call.node, "num_ops", 0)
-        size = self._size(call, "tensor_size", 0)
-        if (flops or size) and (self._settings.roofline or not seconds):
-            self._add([call], TaskKind.COMPUTE, source=gpu(call.rank), flops=flops, size=size)
-        elif on_side_stream:
-            self.side_kernels += 1
-            self._add([call], TaskKind.DELAY, seconds=seconds)
-        else:
-            self._add([call], TaskKind.COMPUTE, source=gpu(call.rank), seconds=seconds)
 
-    def _add_load_or_store(self, call: Call) -> None:
-        size = self._size(call, "tensor_size", 0)
-        has_gpu = call.rank < self._settings.gpus
-        if not (size and has_gpu) or (call.node.micros and not self._settings.roofline):
-            self._add([call], TaskKind.DELAY, seconds=call.node.micros / 1e6)
-        elif call.node.type == NodeType.LOAD:
-            self._add([call], TaskKind.TRANSFER, source=host_of(call.rank), target=gpu(call.rank), size=size)
-        else:
-            self._add([call], TaskKind.TRANSFER, source=gpu(call.rank), target=host_of(call.rank), size=size)
+def _recorded_seconds(node: Node) -> float:
+    """Returns a node's recorded duration in seconds, which is 0 if it has none."""
+    return node.duration_micros / MICROS_PER_SECOND
 
-    def _add_message(self, call: Call) -> None:
-        number, node = call
-        receives = node.type == NodeType.RECEIVE
-        peer = self._ranks[number].whole(node, "comm_src" if receives else "comm_dst")
-        if peer >= len(self._ranks):
-            raise missing_rank(self._ranks, peer, f"and {mention(node)} of rank {number} needs it")
-        tag = node.attributes.get("comm_tag", 0)
-        if receives:
-            self._channels[peer, number, tag].receives.append(node)
-            self._add([call], TaskKind.DELAY)
-        else:
-            self._channels[number, peer, tag].sends.append(node)
-            size = self._size(call, "comm_size")
-            self._add([call], TaskKind.TRANSFER, source=self._device(number), target=self._device(peer), size=size)
 
-    def _match_messages(self) -> list[tuple[int, int]]:
-        """Returns the task of each receive, with that of its send."""
-        pairs = []
-        for (source, target, tag), (sends, receives) in self._channels.items():
-            sender, receiver = self._ranks[source], self._ranks[target]
-            if len(sends) > len(receives):
-                raise sender.error(sends[len(receives)], f"{receiver.path} has no receive for it, with the tag {tag}")
-            if len(receives) > len(sends):
-                raise receiver.error(receives[len(sends)], f"{sender.path} has no send for it, with the tag {tag}")
-            if len(sends) > 1 and sorted(map(group_name, sends)) == sorted(map(group_name, receives)):
-                sends.sort(key=group_name)  # Each process group has an order of its own.
-                receives.sort(key=group_name)
-            for send, receive in zip(sends, receives, strict=True):
-                sent = sender.whole(send, "comm_size")
-                if (room := receiver.whole(receive, "comm_size", sent)) < sent:
-                    other = f"{mention(send)} of {sender.path}"
-                    raise receiver.error(receive, f"it receives {room:,} bytes, but {other} sends {sent:,}")
-                if room > sent and not self._message_warnings:
-                    place = f"{mention(receive)} of {receiver.path}"
-                    self._message_warnings.append(
-                        f"a receive with a larger comm_size gets only what is sent, as {place}"
-                    )
-                pairs.append((self._task_of[target][receive.id], self._task_of[source][send.id]))
-        return pairs
-
-    def _match_collectives(self, communicator: Communicator, calls: dict[int, list[Node]]) -> None:
-        """The n-th call of each member is one collective. Those of a communicator run one at a time."""
-        callers = (0,) if self._settings.copies else communicator.members
-        busiest = max(calls, key=lambda number: len(calls[number]))
-        for number in callers:
-            if (count := len(calls.get(number, ()))) < len(calls[busiest]):
-                cause = f"it is collective {count + 1:,} of its group, but {self._ranks[number].path} has {count:,}"
-                raise self._ranks[busiest].error(calls[busiest][count], cause)
-        group = tuple(map(self._device, communicator.members))
-        lane = self._lane(communicator)
-        algorithm = self._settings.algorithm
-        for nodes in zip(*(calls[number] for number in callers), strict=True):
-            joint = list(map(Call, callers, nodes))
-            op, size, sizes = self._agreed(joint, len(group))
-            self._add(joint, TaskKind.COLLECTIVE, source=len(self._collectives), size=size, lane=lane)
-            applies = algorithm != "auto" and op in ALGORITHMS[algorithm].ops
-            self._collectives.append(Collective(op, algorithm if applies else "auto", group, sizes))
-
-    def _agreed(self, joint: list[Call], ranks: int) -> tuple[str, int, NDArray[np.int64] | None]:
-        """Returns the operation, and its size or its matrix of sizes."""
-        asked: list[tuple[str, int]] = []
-        for call in joint:
-            rank = self._ranks[call.rank]
-            if not (op := COMM_TYPES.get(kind := rank.whole(call.node, "comm_type"))):
-                raise rank.error(call.node, f"its comm_type is {kind}; those that replay are 0 to {max(COMM_TYPES)}")
-            asked.append((op, 0 if kind == BARRIER else self._size(call, "comm_size")))
-            if op != asked[0][0] or (asked[-1] != asked[0] and op not in ("alltoall", "scatter")):
-                own, first = ("{} of {:,} bytes".format(*each) for each in (asked[-1], asked[0]))
-                other = f"{mention(joint[0].node)} of {self._ranks[joint[0].rank].path}"
-                raise rank.error(call.node, f"the collectives do not match: {own} here, and {first} in {other}")
-        op, sizes = asked[0][0], [size for _, size in asked]
-        if op == "barrier":
-            return "allreduce", 1, None
-        if op == "alltoall" and len(set(sizes)) > 1:
-            return op, 0, np.repeat(np.array(sizes)[:, None] // ranks, ranks, axis=1)
-        return op, min(max(sizes) * (ranks if op in GATHERS else 1), MAX_BYTES + 1), None
+def _really_communicates(node: Node) -> bool:
+    """Returns whether a node is a barrier or moves bytes. PyTorch's CPU wrappers of such calls have no comm_size."""
+    if node.type == NodeType.COLLECTIVE and node.attributes.get("comm_type") == BARRIER:
+        return True
+    return node.type in COMMUNICATION_TYPES and "comm_size" in node.attributes

@@ -1,4 +1,4 @@
-"""The workload `chakra`."""
+"""The workload `chakra`, which replays a Chakra trace on a cluster."""
 
 from __future__ import annotations
 
@@ -11,93 +11,128 @@ from archsim.cluster.graph.tasks import TaskTables, refuse_cycles
 from archsim.config.param import Param, VectorParam
 from archsim.core.errors import InputError
 from archsim.formats.chakra.groups import GroupFile, group_files_beside, read_group_file
-from archsim.formats.chakra.ranks import Rank, find_ranks, read_trace
+from archsim.formats.chakra.ranks import Trace, find_ranks, read_trace
 from archsim.workloads.chakra import extras
 from archsim.workloads.chakra.footprint import replay_bytes
+from archsim.workloads.chakra.from_extras import rebuild_graph
 from archsim.workloads.chakra.mirror import mirrored
-from archsim.workloads.chakra.replay import Replay, Settings
+from archsim.workloads.chakra.replay import Replay, ReplaySettings
+
+# The parameters that only say how to read the standard fields.
+_STANDARD_FIELD_PARAMETERS = ("roofline", "algorithm", "comm_groups", "dimensions")
 
 
 class Chakra(GraphWorkload):
     """Replays an MLCommons Chakra trace, with rank r on GPU r."""
 
-    trace = Param.Path("The PREFIX of PREFIX.0.et, PREFIX.1.et and so on; or one of them, or their folder")
-    roofline = Param.Bool(False, "Whether num_ops and tensor_size time a node that has a recorded duration too")
-    extras = Param.Bool(True, "Whether the archsim_* attributes of an exported task graph count")
-    algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Algorithm of the collectives for which it has a form")
-    comm_groups = Param.Path(None, "ASTRA-sim's JSON file of process groups; none for one that lies beside the trace")
+    trace = Param.Path("Trace to replay: the PREFIX of PREFIX.0.et, PREFIX.1.et and so on, one such file, or a folder")
+    roofline = Param.Bool(False, "Whether to time nodes by num_ops and tensor_size even if they have a duration")
+    extras = Param.Bool(True, "Whether to rebuild an exported task graph from the trace's archsim_* attributes")
+    algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Algorithm for the collectives whose operation it supports")
+    comm_groups = Param.Path(None, "ASTRA-sim's JSON file of process groups; by default one that lies beside the trace")
     dimensions = VectorParam.Int([], "Ranks along each dimension of involved_dim, fastest first: 4,2", minimum=1)
 
     def input_files(self) -> list[str]:
+        """Returns the ranks' files, and any file of groups that a replay would find beside them."""
         files = list(find_ranks(self.trace).values())
         if files and not self.comm_groups:
             files += group_files_beside(files[0])
         return list(map(str, files))
 
     def make_tasks(self) -> TaskTables:
-        ranks = read_trace(self.trace, replay_bytes)
-        exported = extras.is_export(ranks)
-        folds = exported and self.extras
-        extras.check_whole(ranks)
-        self.refuse_unless(exported, "the trace has no archsim_* attributes", "extras")
-        of_standard_fields = "roofline", "algorithm", "comm_groups", "dimensions"
-        self.refuse_unless(not folds, "an exported graph needs --no-extras for it", *of_standard_fields)
-        nodes = sum(len(rank.nodes) for rank in ranks)
-        if not nodes and not exported:
-            raise InputError(ranks[0].path, None, "the trace has no nodes")
-        self._about = f"{self.trace}: {nodes:,} nodes of " + (f"{len(ranks):,} ranks" if ranks[1:] else "rank 0")
-        self._details: list[tuple[str, str]] = []  # Further rows of the summary.
-        if folds:
-            graph = extras.folded(ranks)
-            self._about += f", exported from {ranks[0].metadata.get('archsim_workload')}"
+        """Reads the trace, and builds its task graph from an export's extras or else from the standard fields."""
+        rank_files = read_trace(self.trace, replay_bytes)
+        is_export = extras.is_export(rank_files)
+        uses_extras = is_export and self.extras
+        extras.check_whole(rank_files)
+        self.refuse_unless(is_export, "the trace has no archsim_* attributes", "extras")
+        self.refuse_unless(not uses_extras, "an exported graph needs --no-extras for it", *_STANDARD_FIELD_PARAMETERS)
+        nodes = sum(len(rank_file.nodes) for rank_file in rank_files)
+        if nodes == 0 and not is_export:
+            raise InputError(rank_files[0].path, None, "the trace has no nodes")
+
+        ranks = f"{len(rank_files):,} ranks" if len(rank_files) > 1 else "rank 0"
+        self._trace_summary = f"{self.trace}: {nodes:,} nodes of {ranks}"
+        self._further_summary_rows: list[tuple[str, str]] = []
+        if uses_extras:
+            graph = rebuild_graph(rank_files)
+            self._trace_summary += f", exported from {rank_files[0].metadata.get('archsim_workload')}"
         else:
-            graph = self._from_standard_fields(ranks, exported)
+            graph = self._graph_from_standard_fields(rank_files, is_export)
         refuse_cycles(graph)
         return graph
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        return [("trace", self._about), *super().summary(values), *self._details]
+        """Returns the rows of the run's summary, starting with one that describes the trace."""
+        return [("trace", self._trace_summary), *super().summary(values), *self._further_summary_rows]
 
-    def _from_standard_fields(self, ranks: list[Rank], exported: bool) -> TaskTables:
+    def _graph_from_standard_fields(self, rank_files: Trace, is_export: bool) -> TaskTables:
+        """Builds the task graph from the fields that any tool writes. A lone rank 0 is mirrored on every GPU."""
         gpus = self.layout.gpus
-        copies = gpus if len(ranks) == 1 and not exported else 0
-        self._place(len(ranks), copies)
-        has_dimensions = (("involved_dim" in node.attributes) for rank in ranks for node in rank.nodes)
-        self.refuse_unless(not self.dimensions or any(has_dimensions), "no node has an involved_dim", "dimensions")
-        group_file = self._group_file(ranks[0].path, exported)
+        is_mirrored = len(rank_files) == 1 and not is_export and gpus > 0
+        self._require_device_per_rank(len(rank_files))
+        self._trace_summary += self._describe_placement(len(rank_files), is_mirrored)
+        if self.dimensions:
+            applies = any("involved_dim" in node.attributes for rank_file in rank_files for node in rank_file.nodes)
+            self.refuse_unless(applies, "no node has an involved_dim", "dimensions")
+        group_file = self._find_group_file(rank_files[0].path, is_export)
         if group_file:
-            self._details.append(("groups", str(group_file.path)))
+            self._further_summary_rows.append(("groups", str(group_file.path)))
 
-        replay = Replay(ranks, Settings(gpus, copies, self.roofline, group_file, self.dimensions, self.algorithm))
-        algorithms = {collective.algorithm for collective in replay.tasks.collectives}
-        self.refuse_unless(self.algorithm in algorithms, "it has none of the trace's collectives", "algorithm")
-        if replay.side_kernels:
-            nodes = f"{replay.side_kernels:,} compute nodes run beside their GPU's busiest stream"
-            self._details.append(("streams", f"{nodes}, and gpuUtilization leaves them out"))
-            if self.stragglers:
-                self.simulation.warn("--stragglers slows only the busiest stream of a GPU")
-        if exported and (caveat := extras.caveat(ranks)):
+        settings = ReplaySettings(
+            gpus=gpus,
+            mirrored_ranks=gpus if is_mirrored else 0,
+            roofline=self.roofline,
+            group_file=group_file,
+            dimensions=self.dimensions,
+            algorithm=self.algorithm,
+        )
+        replay = Replay(rank_files, settings)
+        algorithms_used = {collective.algorithm for collective in replay.graph.collectives}
+        self.refuse_unless(self.algorithm in algorithms_used, "it has none of the trace's collectives", "algorithm")
+
+        self._report_side_streams(replay.side_stream_kernels)
+        if is_export and (caveat := extras.caveat(rank_files)):
             self.simulation.warn(caveat)
-        for text in replay.warnings:
-            self.simulation.warn(text)
-        return mirrored(replay.tasks, copies, self.trace) if copies else replay.tasks
+        for warning in replay.warnings:
+            self.simulation.warn(warning)
+        return mirrored(replay.graph, gpus, self.trace) if is_mirrored else replay.graph
 
-    def _group_file(self, rank_file: Path, exported: bool) -> GroupFile | None:
-        """An export lists its own groups, so a file beside it is another trace's."""
+    def _report_side_streams(self, kernels: int) -> None:
+        """Tells the user that gpuUtilization and --stragglers leave out the kernels on side streams, if any."""
+        if kernels == 0:
+            return
+        fact = f"{kernels:,} compute nodes run beside their GPU's busiest stream"
+        self._further_summary_rows.append(("streams", f"{fact}, and gpuUtilization leaves them out"))
+        if self.stragglers:
+            self.simulation.warn("--stragglers slows only the busiest stream of a GPU")
+
+    def _find_group_file(self, rank_path: Path, is_export: bool) -> GroupFile | None:
+        """Reads the file of groups that --comm-groups names, or else the one beside the trace, if there is one."""
         if self.comm_groups:
             return read_group_file(Path(self.comm_groups))
-        found = [] if exported else group_files_beside(rank_file)
+        if is_export:  # An export lists its own groups, so a file beside it is another trace's.
+            return None
+        found = group_files_beside(rank_path)
         if len(found) > 1:
             raise InputError(found[0], None, f"{found[1].name} may hold the groups too; name one with --comm-groups")
         return read_group_file(found[0]) if found else None
 
-    def _place(self, ranks: int, copies: int) -> None:
-        """Checks that the cluster has a device for each rank, and says in the summary which ones it uses."""
-        gpus, cpu_nodes = self.layout.gpus, self.layout.cpu_nodes
+    def _require_device_per_rank(self, ranks: int) -> None:
+        """Refuses a trace that has more ranks than the cluster has GPUs and CPU machines."""
+        gpus = self.layout.gpus
+        cpu_nodes = self.layout.cpu_nodes
         if ranks > gpus + cpu_nodes:
             devices = f"{gpus:,} GPUs and {cpu_nodes:,} CPU machines" if cpu_nodes else f"{gpus:,} GPUs"
             raise InputError(self.trace, None, f"the trace has {ranks:,} ranks, and the cluster {devices}")
+
+    def _describe_placement(self, ranks: int, is_mirrored: bool) -> str:
+        """Returns the summary's clause on where the ranks run. It is empty if there is exactly one rank per GPU."""
+        gpus = self.layout.gpus
+        if ranks == gpus:
+            return ""
         if ranks > gpus:
-            self._about += f", the last {ranks - gpus:,} on CPU machines"
-        elif ranks < gpus:
-            self._about += f", mirrored on all {gpus:,} GPUs" if copies else f", on the first of {gpus:,} GPUs"
+            return f", the last {ranks - gpus:,} on CPU machines"
+        if is_mirrored:
+            return f", mirrored on all {gpus:,} GPUs"
+        return f", on the first of {gpus:,} GPUs"
