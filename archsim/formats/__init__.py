@@ -1,1 +1,1 @@
-"""Other people's file formats."""
+"""Readers and writers of other people's file formats: traces, data sets, layer profiles and measurements."""

@@ -21,7 +21,10 @@ MAX_NODES = 10_000
 MAX_EDGES = 50_000
 MAX_MILLISECONDS = 10**8  # Of one pass through one layer: more than a day.
 MAX_LAYER_BYTES = 10**15
-_LIMITS = {
+_MILLISECONDS_PER_SECOND = 1000
+_MAX_TYPE_LENGTH = 40  # Characters of a layer's type that go into its name.
+_MAX_FIELD_LENGTH = 48  # Characters of an unknown field's name that are compared with the known ones.
+_LIMIT_OF_FIELD = {  # Every node has these four fields.
     "forward_compute_time": MAX_MILLISECONDS,
     "backward_compute_time": MAX_MILLISECONDS,
     "activation_size": MAX_LAYER_BYTES,
@@ -34,96 +37,134 @@ _DECIMAL_COMMA = re.compile(r"[0-9],[0-9]")
 
 
 class Layer(NamedTuple):
+    """One layer of a model, with its times and sizes for one minibatch."""
+
     name: str
-    forward: float  # Seconds.
-    backward: float
+    forward: float  # Seconds of the forward pass.
+    backward: float  # Seconds of the backward pass.
     activation: int  # Bytes of its output.
-    parameters: int  # Bytes.
-    inputs: tuple[int, ...]  # The positions of its predecessors.
+    parameters: int  # Bytes of its weights.
+    inputs: tuple[int, ...]  # The positions of its predecessors among the profile's layers.
     update: float = 0.0  # Seconds of the optimiser's step. Files do not give it.
-    flops: float = 0.0  # Of the forward pass. Files do not give them.
+    flops: float = 0.0  # Operations of the forward pass. Files do not give them.
     stage: int | None = None  # The file's stage_id.
     kept: int = 0  # Bytes that it keeps for its backward pass, beside its output. Files do not give them.
 
 
 class Profile(NamedTuple):
+    """A model as a graph of layers, with what each layer costs."""
+
     name: str
     layers: tuple[Layer, ...]  # Each comes after its inputs.
-    batch: int | None
+    batch: int | None  # The samples per minibatch that the costs are for. Files do not give it.
 
 
 class _BadLine(Exception):
-    """What is wrong with a line, to which the reader adds the place."""
+    """Says what is wrong with a line. The reader adds the file and the line's number."""
 
 
 class _Node(NamedTuple):
+    """A node as its line defines it, before its inputs are known."""
+
     line: int
-    loads_data: bool
+    loads_data: bool  # Its description starts with "Input".
     layer: Layer
 
 
+class _Edge(NamedTuple):
+    """An edge between two nodes, by their ids."""
+
+    source: int
+    target: int
+
+
 def read_profile(path: str | Path) -> Profile:
-    """The layers in the topological order that always takes the lowest id. `Input...` sources are dropped."""
-    nodes, edges = _read_lines(path)
-    graph = _graph(path, nodes, edges)
-    order = [n for n in nx.lexicographical_topological_sort(graph) if graph.pred[n] or not nodes[n].loads_data]
-    position = {node: k for k, node in enumerate(order)}
-    layers = tuple(
-        nodes[node].layer._replace(inputs=tuple(sorted(position[n] for n in graph.pred[node] if n in position)))
-        for node in order
-    )
-    name = Path(path)
-    return Profile((name.with_suffix("") if name.suffix in (".gz", ".bz2", ".xz") else name).stem, layers, None)
+    """Reads a profile, and puts its layers in the topological order that always takes the lowest id next.
+
+    An `Input...` node that has no predecessor only loads data, and is left out.
+    """
+    nodes, line_of_edge = _read_nodes_and_edges(path)
+    graph = _build_graph(path, nodes, line_of_edge)
+    _refuse_cycles(path, graph, line_of_edge)
+    _refuse_separate_pieces(path, graph, nodes)
+    order = nx.lexicographical_topological_sort(graph)
+    layer_ids = [node_id for node_id in order if graph.pred[node_id] or not nodes[node_id].loads_data]
+    position_of = {node_id: position for position, node_id in enumerate(layer_ids)}
+    layers = []
+    for node_id in layer_ids:
+        inputs = sorted(position_of[source] for source in graph.pred[node_id] if source in position_of)
+        layers.append(nodes[node_id].layer._replace(inputs=tuple(inputs)))
+    return Profile(_model_name(Path(path)), tuple(layers), batch=None)
 
 
-def _read_lines(path: str | Path) -> tuple[dict[int, _Node], dict[tuple[int, int], int]]:
-    """The nodes by id, and the line of each edge. An edge may repeat, as it does for x + x."""
+def _model_name(path: Path) -> str:
+    """Returns a file's name without its suffixes: "vgg16" for both vgg16.txt and vgg16.txt.gz."""
+    if path.suffix in (".gz", ".bz2", ".xz"):
+        path = path.with_suffix("")
+    return path.stem
+
+
+def _read_nodes_and_edges(path: str | Path) -> tuple[dict[int, _Node], dict[_Edge, int]]:
+    """Returns a file's nodes by their ids, and the first line of each edge. An edge may repeat, as for x + x."""
     nodes: dict[int, _Node] = {}
-    edges: dict[tuple[int, int], int] = {}
+    line_of_edge: dict[_Edge, int] = {}
     lines = read_text(path, MAX_BYTES).split("\n")
     for line, text in enumerate(lines, 1):
-        if not (words := text.split()):
+        single_spaced = " ".join(text.split())
+        if not single_spaced:
             continue
-        first, *rest = " ".join(words).split(" -- ")
+        name, *parts = single_spaced.split(" -- ")
         try:
-            if len(rest) == 1 and (target := _NODE.fullmatch(rest[0])):
-                edges.setdefault((_node_id(first), int(target[1])), line)
-            elif len(rest) < 2:
+            if len(parts) == 1 and _NODE.fullmatch(parts[0]):
+                line_of_edge.setdefault(_Edge(_parse_id(name), _parse_id(parts[0])), line)
+            elif len(parts) < 2:
                 raise _BadLine(f"{excerpt(text.strip())} is neither a whole node nor a whole edge; is it cut off?")
-            elif (node := _node_id(first)) in nodes:
-                raise _BadLine(f"node{node} is already defined on line {nodes[node].line}")
+            elif (node_id := _parse_id(name)) in nodes:
+                raise _BadLine(f"node{node_id} is already defined on line {nodes[node_id].line}")
             else:
-                nodes[node] = _Node(line, rest[0].startswith("Input"), _layer(node, rest))
+                nodes[node_id] = _Node(line, parts[0].startswith("Input"), _parse_layer(node_id, parts))
         except _BadLine as cause:
             raise InputError(path, line, str(cause)) from None
-        if len(nodes) > MAX_NODES or len(edges) > MAX_EDGES:
+        if len(nodes) > MAX_NODES or len(line_of_edge) > MAX_EDGES:
             raise InputError(path, line, f"a profile may have at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges")
-    if len(nodes) == 1 and not edges and lines[-1].strip():  # No missing edge would show that its last number is cut.
+    # With a single node, no missing edge would show that the line's last number is cut short.
+    if len(nodes) == 1 and not line_of_edge and lines[-1].strip():
         raise InputError(path, len(lines), "the only node's line has no line break at its end; is the file cut off?")
-    return nodes, edges
+    return nodes, line_of_edge
 
 
-def _node_id(text: str) -> int:
-    if not (match := _NODE.fullmatch(text)):
-        raise _BadLine(f"expected a name such as node12, not {excerpt(text)}")
+def _parse_id(name: str) -> int:
+    """Returns the id in a node's name: 12 for "node12"."""
+    if not (match := _NODE.fullmatch(name)):
+        raise _BadLine(f"expected a name such as node12, not {excerpt(name)}")
     return int(match[1])
 
 
-def _layer(node: int, parts: list[str]) -> Layer:
-    """From a node's description, its fields, and perhaps its stage."""
+def _parse_layer(node_id: int, parts: list[str]) -> Layer:
+    """Returns a layer without inputs, from the parts of its line: a description, the fields, and perhaps a stage."""
     stage = None
+    # The description may itself hold " -- ", so the number of parts does not tell whether the last is a stage.
     if len(parts) > 2 and ("stage" in parts[-1] or "_compute_time" in parts[-2]):
         if not (match := _STAGE.fullmatch(parts[-1])):
             raise _BadLine(f"expected stage_id=<a whole number from 0>, not {excerpt(parts[-1])}")
-        stage, parts = int(match[1]), parts[:-1]
-    values = _fields(parts[-1])
-    forward, backward, activation, parameters = (values[field] for field in _LIMITS)
-    kind = "".join(filter(str.isprintable, parts[0].partition("(")[0][:40]))
-    name = f"node{node} {kind}".strip()
-    return Layer(name, forward / 1000, backward / 1000, round(activation), round(parameters), (), stage=stage)
+        stage = int(match[1])
+        parts = parts[:-1]
+    values = _parse_fields(parts[-1])
+    layer_type = parts[0].partition("(")[0][:_MAX_TYPE_LENGTH]  # "Conv2d", of "Conv2d(3, 64, ...)".
+    printable_type = "".join(filter(str.isprintable, layer_type))
+    return Layer(
+        name=f"node{node_id} {printable_type}".strip(),
+        forward=values["forward_compute_time"] / _MILLISECONDS_PER_SECOND,
+        backward=values["backward_compute_time"] / _MILLISECONDS_PER_SECOND,
+        activation=round(values["activation_size"]),
+        parameters=round(values["parameter_size"]),
+        inputs=(),
+        stage=stage,
+    )
 
 
-def _fields(text: str) -> dict[str, float]:
+def _parse_fields(text: str) -> dict[str, float]:
+    """Returns the value of each of a node's four fields, from text of the form "field=value, field=value"."""
     if _DECIMAL_COMMA.search(text):
         raise _BadLine("a number holds a comma; write a decimal point, and no separator of thousands")
     values: dict[str, float] = {}
@@ -131,24 +172,32 @@ def _fields(text: str) -> dict[str, float]:
         field, _, value = (part.strip() for part in item.partition("="))
         if not value:
             raise _BadLine(f"expected field=value, not {excerpt(item.strip())}; is the line cut off?")
-        if field not in _LIMITS:
-            raise _BadLine(f"unknown field {excerpt(field)}{suggestion(field[:48], _LIMITS)}")
+        if field not in _LIMIT_OF_FIELD:
+            raise _BadLine(f"unknown field {excerpt(field)}{suggestion(field[:_MAX_FIELD_LENGTH], _LIMIT_OF_FIELD)}")
         if field in values:
             raise _BadLine(f"{field} is given twice")
-        terms = [value]
-        if field == "activation_size" and value.startswith("["):
-            if not value.endswith("]"):
-                raise _BadLine(f"the list in {field} is not closed; is it cut off, or not separated by ';'?")
-            terms = value[1:-1].split(";")
-        values[field] = sum(_number(field, term.strip()) for term in terms)
-        if values[field] > _LIMITS[field]:
-            raise _BadLine(f"{field} is {excerpt(value)}, above the limit of {_LIMITS[field]:.0e}")
-    if missing := [field for field in _LIMITS if field not in values]:
-        raise _BadLine(f"{missing[0]} is missing")
+        values[field] = _parse_value(field, value)
+    for field in _LIMIT_OF_FIELD:
+        if field not in values:
+            raise _BadLine(f"{field} is missing")
     return values
 
 
-def _number(field: str, text: str) -> float:
+def _parse_value(field: str, text: str) -> float:
+    """Returns a field's value. A layer with several outputs has a list such as "[1024; 512]", which is summed."""
+    terms = [text]
+    if field == "activation_size" and text.startswith("["):
+        if not text.endswith("]"):
+            raise _BadLine(f"the list in {field} is not closed; is it cut off, or not separated by ';'?")
+        terms = text[1:-1].split(";")
+    value = sum(_parse_number(field, term.strip()) for term in terms)
+    if value > _LIMIT_OF_FIELD[field]:
+        raise _BadLine(f"{field} is {excerpt(text)}, above the limit of {_LIMIT_OF_FIELD[field]:.0e}")
+    return value
+
+
+def _parse_number(field: str, text: str) -> float:
+    """Returns a decimal number from 0 up. `field` is only for the message."""
     if not _NUMBER.fullmatch(text):
         raise _BadLine(f"{field} is {excerpt(text)}, which is not a finite number")
     if float(text) < 0:
@@ -156,29 +205,41 @@ def _number(field: str, text: str) -> float:
     return float(text)
 
 
-def _graph(path: str | Path, nodes: dict[int, _Node], edges: dict[tuple[int, int], int]) -> "nx.DiGraph[int]":
-    """Refuses all but one connected graph without cycles."""
-    if not nodes and not edges:
+def _build_graph(path: str | Path, nodes: dict[int, _Node], line_of_edge: dict[_Edge, int]) -> "nx.DiGraph[int]":
+    """Returns the graph of node ids. Refuses a file that has no layers, lacks its edges, or names an unknown node."""
+    if not nodes and not line_of_edge:
         raise InputError(path, None, "the file is empty")
-    for edge, line in edges.items():
-        for node in edge:
-            if node not in nodes:
-                raise InputError(path, line, f"the edge names node{node}, which no line defines")
+    for edge, line in line_of_edge.items():
+        for node_id in edge:
+            if node_id not in nodes:
+                raise InputError(path, line, f"the edge names node{node_id}, which no line defines")
     if all(node.loads_data for node in nodes.values()):
         raise InputError(path, None, "the profile has no layers, only Input nodes")
-    if not edges and len(nodes) > 1:
-        raise InputError(path, max(n.line for n in nodes.values()), "no edges follow the nodes; is the file cut off?")
+    if not line_of_edge and len(nodes) > 1:
+        last_line = max(node.line for node in nodes.values())
+        raise InputError(path, last_line, "no edges follow the nodes; is the file cut off?")
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(nodes)
-    graph.add_edges_from(edges)
-    loop = {node: k for k, part in enumerate(nx.strongly_connected_components(graph)) for node in part}
-    if looping := [(source, target) for source, target in edges if loop[source] == loop[target]]:
+    graph.add_edges_from(line_of_edge)
+    return graph
+
+
+def _refuse_cycles(path: str | Path, graph: "nx.DiGraph[int]", line_of_edge: dict[_Edge, int]) -> None:
+    """Refuses a graph that has a cycle, and names the edge that is most likely the mistake."""
+    components = nx.strongly_connected_components(graph)
+    component_of = {node_id: number for number, component in enumerate(components) for node_id in component}
+    in_cycles = [edge for edge in line_of_edge if component_of[edge.source] == component_of[edge.target]]
+    if in_cycles:
         # PipeDream numbers nodes as they run, so the edge that leads furthest back is the likely mistake.
-        source, target = max(looping, key=lambda edge: edge[0] - edge[1])
-        raise InputError(path, edges[source, target], f"the edge from node{source} to node{target} closes a cycle")
+        suspect = max(in_cycles, key=lambda edge: edge.source - edge.target)
+        cause = f"the edge from node{suspect.source} to node{suspect.target} closes a cycle"
+        raise InputError(path, line_of_edge[suspect], cause)
+
+
+def _refuse_separate_pieces(path: str | Path, graph: "nx.DiGraph[int]", nodes: dict[int, _Node]) -> None:
+    """Refuses a graph that is not connected, and names a node of its smallest piece."""
     pieces = sorted(nx.weakly_connected_components(graph), key=len)
     if len(pieces) > 1:
         stray = min(pieces[0])
         cause = f"the graph is in {len(pieces):,} pieces: no edges join node{stray} to node{min(pieces[-1])}"
         raise InputError(path, nodes[stray].line, f"{cause}; is the file cut off?")
-    return graph

@@ -15,12 +15,14 @@ from archsim.formats.memtrace.reader import TraceReader
 from archsim.formats.memtrace.record import Kind
 from archsim.formats.memtrace.writer import WRITABLE
 
-LOAD, STORE, FETCH = Kind.LOAD, Kind.STORE, Kind.FETCH
-TOP = 2**64 - 64
+LOAD = Kind.LOAD
+STORE = Kind.STORE
+FETCH = Kind.FETCH
+TOP = 2**64 - 64  # The last 64-byte block of the address space.
 
 
 def message_class(name, fields):
-    """One of gem5's two messages, for the protobuf library. `fields` are numbered from 1."""
+    """Returns one of gem5's two messages, for the protobuf library. `fields` are numbered from 1."""
     file = descriptor_pb2.FileDescriptorProto(name=name)
     message = file.message_type.add(name=name)
     for number, field in enumerate(fields, 1):
@@ -34,15 +36,18 @@ Packet = message_class("Packet", ["tick", "cmd", "addr", "size", "flags", "pkt_i
 
 
 def gem5(*packets, tick_freq=10**12, **header):
+    """Returns a gem5 trace, as protobuf writes it. Each packet is a dict of its fields."""
     messages = [Header(obj_id="test", tick_freq=tick_freq, **header), *(Packet(**{"size": 64, **p}) for p in packets)]
     return b"gem5" + b"".join(bytes([m.ByteSize()]) + m.SerializeToString() for m in messages)
 
 
 def champsim(ip, stores=(), loads=(), branch=0):
+    """Returns one 64-byte instruction of a ChampSim trace."""
     return struct.pack("<QBB2B4B2Q4Q", ip, branch, 0, *range(6), *[*stores, 0, 0][:2], *[*loads, 0, 0, 0, 0][:4])
 
 
 def cloudsuite(ip, stores=(), loads=(), address_space=0):
+    """Returns one 96-byte instruction of a ChampSim CloudSuite trace."""
     slots = [*stores, 0, 0, 0, 0][:4] + [*loads, 0, 0, 0, 0][:4]
     return struct.pack("<QBB4B4B6x4Q4Q2B6x", ip, 0, 0, *range(8), *slots, address_space, address_space)
 
@@ -69,8 +74,8 @@ SAMPLES = {
         [
             (0x401AB70, 0, 0, 3, FETCH),
             (16, 0, 0x401AB70, 8, STORE),
-            (32, 0, 0x401AB70, 16, 2),
-            (32, 0, 0x401AB70, 16, 3),
+            (32, 0, 0x401AB70, 16, Kind.MODIFY_LOAD),
+            (32, 0, 0x401AB70, 16, Kind.MODIFY_STORE),
         ],
     ),
     "champsim": (
@@ -91,6 +96,7 @@ def as_bytes(content):
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
+    """Gives a function that reads some content as a trace, and returns its format's name and its records."""
     monkeypatch.chdir(tmp_path)
 
     def records(content, name=None):

@@ -27,7 +27,7 @@ KINDS = ["double", "float", *INTEGERS, "bool", "string", "bytes"]
 
 @pytest.fixture(scope="module")
 def schema():
-    """Protobuf's own classes for the metadata and for a node."""
+    """Returns protobuf's own classes for the metadata and for a node."""
     file = descriptor_pb2.FileDescriptorProto(name="et.proto", syntax="proto3")
 
     def declare(name, *fields):
@@ -37,7 +37,8 @@ def schema():
             if (kind := kind.rstrip("*")) in KINDS:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
             else:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
+                field.type = field.TYPE_MESSAGE
+                field.type_name = f".{kind}"
         return message
 
     values = []
@@ -59,6 +60,8 @@ def schema():
 
 
 def agrees_with_protobuf(schema, rank):
+    """Returns whether the protobuf library reads the same metadata and nodes from a rank's file as we did."""
+
     def plain(attributes):
         values = {each.name: getattr(each, each.WhichOneof("value")) for each in attributes}
         return {name: tuple(value.values) if hasattr(value, "values") else value for name, value in values.items()}
@@ -199,7 +202,10 @@ def test_a_cut_off_or_oversized_file_names_its_last_whole_node(monkeypatch):
 
 
 def mixed(graph):
-    graph.iterations, gpus, lane = 4, gpu(np.arange(4)), graph.lanes()
+    """Fills a graph with a little of everything that an export must handle."""
+    graph.iterations = 4
+    gpus = gpu(np.arange(4))
+    lane = graph.lanes()
     step = graph.compute(gpus, "100.4us", flops=1e9, name="step")
     push = graph.transfer(gpus, cpu_node(0), MB + 1, parts=3, lane=lane, priority=-gpus, weight=2, after=step)
     summed = graph.sum(cpu_node(0), MB, after=list(push))

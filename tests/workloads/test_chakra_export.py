@@ -43,8 +43,9 @@ def round_trip(cli, workload, machine="star", shape=None, **flags):
     return again["simTicks"] / original["simTicks"] - 1, outcome.err
 
 
-def nodes_of(kind):
-    return [node for rank in read_trace("t") for node in rank.nodes if node.type == kind]
+def nodes_of(node_type):
+    """Returns all nodes of one type in the trace `t`."""
+    return [node for rank in read_trace("t") for node in rank.nodes if node.type == node_type]
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -184,18 +185,18 @@ def test_durations_are_those_of_the_graphs_own_gpu(cli):
 
 @pytest.mark.parametrize(("workload", "flags"), [("megatron", GPT), ("recsys", {}), ("data-parallel", VGG)])
 def test_an_export_keeps_astra_sims_rules(cli, workload, flags):
-    """By its Workload.cc: it matches no collectives by size, and its roofline skips a kernel without a tensor_size."""
+    """ASTRA-sim matches no collectives by size, and its roofline skips a kernel without a tensor_size."""
     round_trip(cli, workload, **flags)
     for rank in read_trace("t"):
         by_group = defaultdict(list)
         for node in rank.nodes:
-            given = node.attributes
+            attributes = node.attributes
             if node.type == NodeType.COLLECTIVE:
-                by_group[given.get("pg_name")].append(node)
+                by_group[attributes.get("pg_name")].append(node)
             if node.type == NodeType.COMPUTE:
-                assert given["is_cpu_op"] or min(given["num_ops"], given["tensor_size"]) > 0
+                assert attributes["is_cpu_op"] or min(attributes["num_ops"], attributes["tensor_size"]) > 0
             if node.type >= NodeType.SEND:
-                assert not given["is_cpu_op"]
+                assert not attributes["is_cpu_op"]
         assert by_group
         assert all(before.id in after.data_deps for nodes in by_group.values() for before, after in pairwise(nodes))
 

@@ -24,6 +24,7 @@ PAIRS = {"1": [0, 1], "2": [2, 3]}
 
 
 def milliseconds(trace="t", nodes=4, **flags):
+    """Returns a replay's time in milliseconds on the links of NET, as a value that compares to within 0.1%."""
     return pytest.approx(replay(trace, nodes=nodes, **NET, **flags)["iterationTime"] * 1000, rel=1e-3)
 
 
@@ -194,7 +195,8 @@ def test_groups_of_one_name_must_be_the_same_or_disjoint():
 
 
 def test_messages_of_different_groups_do_not_match_each_other():
-    sends, receives = [send(1, 1, size=8), send(2, 1)], [receive(1, 0), receive(2, 0, size=8)]
+    sends = [send(1, 1, size=8), send(2, 1)]
+    receives = [receive(1, 0), receive(2, 0, size=8)]
     for node, name in zip(sends + receives, "abba", strict=True):
         node.attributes["pg_name"] = name
     write(sends, [*receives, compute(3, 1000, 1)])
@@ -294,7 +296,7 @@ print(peak_resident_bytes() - before)
 
 
 def test_a_mirrored_recording_that_the_host_cannot_hold_is_refused_with_what_it_would_take(monkeypatch):
-    """Its dependencies take the memory, though it has too few tasks for any other check to notice."""
+    """The dependencies take the memory here, and there are too few tasks for any other check to notice."""
     write([compute(number, 1, *range(number)) for number in range(200)])
     monkeypatch.setattr(host, "memory_bytes", lambda: 2**27)
     assert milliseconds(nodes=8) == 0.2

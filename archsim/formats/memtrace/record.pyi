@@ -5,6 +5,8 @@ import numpy as np
 RECORD: np.dtype[np.void]
 
 class Kind(IntEnum):
+    """What an access does. record.pxd describes each kind."""
+
     LOAD = ...
     STORE = ...
     MODIFY_LOAD = ...
@@ -13,8 +15,12 @@ class Kind(IntEnum):
     NO_DATA = ...
 
 class Limit(IntEnum):
+    """The limit on the bytes of one request."""
+
     MAX_SIZE = ...
 
 class Malformed(Exception):
+    """A scanner has met something that its format does not allow. `position` is a line, or an offset in bytes."""
+
     position: int
     def __init__(self, position: int, cause: str) -> None: ...

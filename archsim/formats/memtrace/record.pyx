@@ -1,4 +1,4 @@
-"""Records as numpy sees them. record.pxd is the interface."""
+"""The numpy type of a memory trace's records, and the scanners' exception. record.pxd defines a record."""
 
 from archsim.core.table cimport probe, struct_dtype
 
@@ -6,7 +6,7 @@ RECORD = struct_dtype((<Record*>probe())[0], sizeof(Record))
 
 
 class Malformed(Exception):
-    """A scanner has met something that its format does not allow, at a line or at an offset in bytes."""
+    """A scanner has met something that its format does not allow. `position` is a line, or an offset in bytes."""
 
     def __init__(self, position, cause):
         super().__init__(cause)
