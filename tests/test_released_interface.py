@@ -29,7 +29,9 @@ def test_every_released_name_is_there_with_its_arguments():
 
 
 @pytest.mark.parametrize("command", RELEASED["flags"])
-def test_every_released_flag_is_there(cli, command):
-    status, out, _ = cli(*command.split(), "--help")
-    assert status == 0
+def test_every_released_flag_is_there(cli, capsys, command):
+    try:
+        out = cli(*command.split(), "--help").out
+    except SystemExit:  # That is how argparse ends a command's help.
+        out = capsys.readouterr().out
     assert set(RELEASED["flags"][command].split()) - set(re.findall(r"--?[\w-]+", out)) == set()

@@ -1,5 +1,7 @@
 # What release 1f8c40e offered to scripts: each name, with its arguments if it is a function, and each command's flags.
 names:
+  archsim.machines.channel:ChannelMachine.build:
+  archsim.machines.cluster:ClusterMachine.build:
   archsim:Array:
   archsim:Array.__init__:
   archsim:ExitCause:
