@@ -1,4 +1,4 @@
-"""The timing of a FlowNetwork. flows.pxd is the interface."""
+"""The timing of a FlowNetwork. flows.pxd is the interface, and explains the terms."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from archsim.core.component cimport now, schedule, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport give, probe, struct_dtype, take
 from archsim.core.timing cimport later
-from archsim.net.flow.sharing cimport after
+from archsim.net.flow.sharing cimport EARLIEST, Link, after
 
 FLOW = struct_dtype((<Flow*>probe())[0], sizeof(Flow))
 ARRIVAL = struct_dtype((<Arrival*>probe())[0], sizeof(Arrival))
@@ -18,16 +18,21 @@ TIMERS = struct_dtype((<Timers*>probe())[0], sizeof(Timers))
 LINK_COUNTERS = struct_dtype((<LinkCounters*>probe())[0], sizeof(LinkCounters))
 COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
+# A flow's modes.
 cdef enum:
     OFF
     DRAINING
-    LINGERING  # It keeps its share until the tick ends, so a lane that sends again at once changes no rate.
+    LINGERING  # It has drained but keeps its share until the tick ends, so sending again at once changes no rate.
 
 cdef enum:
-    EFFORT_BETWEEN_POLLS = 1 << 21  # Some 10 ms.
+    NOT_ARMED = 0  # As Timers.armed.
+    LINK_IS_IDLE = 0  # The position of that trace point in FlowNetwork.trace_points.
+    EFFORT_BETWEEN_POLLS = 1 << 21  # Some 10 ms of solving.
 
 
 cdef class Sender(Component):
+    """The base class of whoever starts flows, and is told when they have left and arrived."""
+
     cdef int drained(self, uint32_t tag) except -1 nogil:
         return 0
 
@@ -39,20 +44,22 @@ cdef class Sender(Component):
 
 
 cdef class Flows(Sharing):
+    """The flows of a network, each on a lane, which is a fixed path with a weight."""
+
     def __init__(self, EventQueue queue, size_t links):
         Sharing.__init__(self, queue)
         self.arrivals = self.add_pool("arrivals", ARRIVAL)
         self.timers = <Timers*>self.add_state("timers", TIMERS, 1)
         self.link_count = <LinkCounters*>self.add_counters(LINK_COUNTERS, links)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
-        self.on_due = self.add_handler("due", drain, None)
-        self.on_private_end = self.add_handler("private_end", end_private, None)
-        self.on_cancelled = self.add_handler("cancelled", ignore, None)
-        self.on_solve = self.add_handler("solve", end_tick, None)
-        self.on_arrival = self.add_handler("arrival", arrive, None)
+        self.on_due = self.add_handler("due", handle_due, None)
+        self.on_private_end = self.add_handler("private_end", handle_private_end, None)
+        self.on_cancelled = self.add_handler("cancelled", handle_cancelled, None)
+        self.on_solve = self.add_handler("solve", handle_solve, None)
+        self.on_arrival = self.add_handler("arrival", handle_arrival, None)
 
     def connect(self, Sender sender, capacities, offsets, hops, weights):
-        """Says who sends, and on which lanes."""
+        """Says who sends, and on which lanes. Lane n has the links hops[offsets[n]:offsets[n + 1]]."""
         self.lay_out(capacities, offsets, hops, weights)
         self.sender = sender
         self.flows = <Flow*>self.add_state("flows", FLOW, len(weights) + 1)
@@ -60,54 +67,66 @@ cdef class Flows(Sharing):
         self.private_rates = self.rates_of_private_lanes(capacities)
 
     def rates_of_private_lanes(self, capacities):
-        lanes, hops = self.constants[0].array, self.constants[1].array
-        own = np.where(np.bincount(hops, minlength=len(capacities)) == 1, capacities, 0)
-        return np.minimum.reduceat(np.append(own[hops], np.inf), np.append(lanes["first"], len(hops)).astype(np.intp))
+        """Returns for each private lane the least capacity among its links, and 0 for each other lane."""
+        hops = self.hop_table.array
+        lanes_on_link = np.bincount(hops, minlength=len(capacities))
+        capacity_if_private = np.where(lanes_on_link == 1, capacities, 0)
+        # A further lane of one hop keeps the arrays from being empty, which reduceat refuses.
+        by_hop = np.append(capacity_if_private[hops], np.inf)
+        first_hops = np.append(self.lane_table.array["first"], len(hops)).astype(np.intp)
+        return np.minimum.reduceat(by_hop, first_hops)
 
     def retime(self, capacities):
-        """Gives restored links the capacities that they have now. Flows that are under way go on at those."""
-        links, counters = self.state["links"].array, self.counters[0].array
-        changed = np.flatnonzero(links["capacity"] != capacities).tolist()
+        """Gives restored links new capacities, in bytes per tick. Flows that are under way go on at the new rates."""
+        old_capacities = self.state["links"].array["capacity"]
+        link_work = self.counters[0].array["linkWork"]
+        changed = np.flatnonzero(old_capacities != capacities).tolist()
         if not changed:
             return
-        self.private_rates = self.rates_of_private_lanes(links["capacity"])
+        # What has moved so far moved at the old rates.
+        self.private_rates = self.rates_of_private_lanes(old_capacities)
         self.settle()
         reschedule_private(self, self.rates_of_private_lanes(capacities))
-        for link in changed:  # Its work is scaled, so that the time for which it has been busy stays the same.
-            counters["linkWork"][link] = round(counters["linkWork"][link] * capacities[link] / links["capacity"][link])
-            links["capacity"][link] = capacities[link]
+        for link in changed:
+            # The work is scaled, so that the time for which the link has been busy stays the same.
+            link_work[link] = round(link_work[link] * capacities[link] / old_capacities[link])
+            self.links[link].capacity = capacities[link]
             self.mark(link)
-            solve_later(self)
+            request_solve(self)
 
     cdef int start(self, uint32_t lane, uint64_t size, uint64_t work, Tick latency, uint32_t tag) except -1 nogil:
-        cdef Flow* flow = self.flows + lane + 1
-        cdef uint32_t hop, mode = flow.mode
-        flow.mode, flow.size, flow.work, flow.latency, flow.tag = DRAINING, size, work, latency, tag
+        cdef Flow* flow = flow_of(self, lane)
+        cdef bint is_on_its_links = flow.mode != OFF
+        flow.mode = DRAINING
+        flow.size = size
+        flow.work = work
+        flow.latency = latency
+        flow.tag = tag
         flow.owed_size += size
         flow.owed_work += work
         if self.private_rates[lane]:
-            flow.since, flow.done_before = now(self), 0
-            return end_private_after(self, lane, work)
-        if mode == OFF:
-            for hop in range(self.lanes[lane].first, self.lanes[lane].end):
-                if self.links[self.hops[hop]].count == 0:
-                    self.links[self.hops[hop]].busy_since = now(self)
+            flow.since = now(self)
+            flow.done_before = 0
+            return schedule_private_end(self, lane, work)
+        if not is_on_its_links:
+            note_links_becoming_busy(self, lane)
             self.join(lane)
-        self.load(lane, work)
-        return solve_later(self)
+        self.add_flow(lane, work)
+        return request_solve(self)
 
     cdef void settle(self) noexcept nogil:
+        """Brings the links' counters up to date, with the part of each flow that has drained so far."""
         cdef uint32_t lane, hop
         cdef Flow* flow
-        cdef double left
+        cdef double share_left
         cdef uint64_t size, work
-        for lane in range(self.flow_table.rows - 1):
-            flow, left = self.flows + lane + 1, 0
+        for lane in range(lane_count(self)):
+            flow = flow_of(self, lane)
+            share_left = 0
             if flow.mode == DRAINING and flow.work:
-                left = flow.work - flow.done_before - self.private_rates[lane] * (now(self) - flow.since)
-                left = max(0.0, left if self.private_rates[lane] else self.remaining(lane)) / flow.work
-            size = flow.owed_size - min(flow.owed_size, <uint64_t>(left * flow.size))
-            work = flow.owed_work - min(flow.owed_work, <uint64_t>(left * flow.work))
+                share_left = max(0.0, work_left(self, lane)) / flow.work
+            size = flow.owed_size - min(flow.owed_size, <uint64_t>(share_left * flow.size))
+            work = flow.owed_work - min(flow.owed_work, <uint64_t>(share_left * flow.work))
             flow.owed_size -= size
             flow.owed_work -= work
             for hop in range(self.lanes[lane].first, self.lanes[lane].end):
@@ -115,91 +134,185 @@ cdef class Flows(Sharing):
                 self.link_count[self.hops[hop]].linkWork += work
 
 
-cdef inline int end_private_after(Flows self, uint32_t lane, double work) except -1 nogil:
+cdef inline Flow* flow_of(Flows self, uint32_t lane) noexcept nogil:
+    return self.flows + lane + 1
+
+
+cdef inline size_t lane_count(Flows self) noexcept nogil:
+    return self.flow_table.rows - 1
+
+
+cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
+    """Returns the work that a lane's draining flow has yet to do. Rounding can make it slightly negative."""
+    cdef Flow* flow = flow_of(self, lane)
+    if self.private_rates[lane]:
+        return flow.work - flow.done_before - self.private_rates[lane] * (now(self) - flow.since)
+    return self.remaining(lane)
+
+
+# Flows on private lanes.
+
+cdef inline int schedule_private_end(Flows self, uint32_t lane, double work) except -1 nogil:
+    """Schedules the tick at which a private lane will have done `work` from now."""
     cdef Tick end = after(now(self), work / self.private_rates[lane])
     return defer(self, &self.timers.private_ends, self.flow_table, end, self.on_private_end, lane + 1)
 
 
 cdef int reschedule_private(Flows self, double[::1] rates) except -1:
-    """Gives the private lanes new rates, and their flows new ends."""
+    """Gives the private lanes new rates, and their flows new ends. The events for the old ends are cancelled."""
     cdef double[::1] old_rates = self.private_rates
     cdef uint32_t lane
     cdef Flow* flow
     self.private_rates = rates
     self.queue.redirect(self.on_private_end, self.on_cancelled)
     memset(&self.timers.private_ends, 0, sizeof(Agenda))
-    for lane in range(self.flow_table.rows - 1):
-        flow = self.flows + lane + 1
+    for lane in range(lane_count(self)):
+        flow = flow_of(self, lane)
         if rates[lane] and flow.mode == DRAINING:
             flow.done_before += old_rates[lane] * (now(self) - flow.since)
             flow.since = now(self)
-            end_private_after(self, lane, flow.work - flow.done_before)
+            schedule_private_end(self, lane, flow.work - flow.done_before)
     return 0
 
 
-cdef int ignore(PyObject* self, uint32_t _) except -1 nogil:
+cdef int handle_cancelled(PyObject* self, uint32_t _) except -1 nogil:
     return 0
 
 
-cdef inline int solve_later(Flows self) except -1 nogil:
+cdef int handle_private_end(PyObject* self, uint32_t row) except -1 nogil:
+    return drain_private(<Flows>self, row)
+
+
+cdef inline int drain_private(Flows self, uint32_t row) except -1 nogil:
+    """Ends the private flows that have drained in this tick, which are a list from `row` on."""
+    cdef Flow* flow
+    cdef uint32_t lane, hop
+    while row:
+        flow = self.flows + row
+        flow.mode = OFF
+        if self.traced:
+            lane = row - 1
+            for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+                trace(self, LINK_IS_IDLE, self.hops[hop], flow.since, now(self), 0)
+        row = flow.next
+        send_off(self, flow)
+    return self.sender.proceed()
+
+
+# Flows on shared lanes.
+
+cdef int handle_due(PyObject* self, uint32_t _) except -1 nogil:
+    if (<Flows>self).timers.armed != now(<Flows>self):
+        return 0  # The rates have changed since this event was scheduled.
+    return drain_shared(<Flows>self)
+
+
+cdef inline int drain_shared(Flows self) except -1 nogil:
+    """Ends the shared flows that have drained by now. They linger on their links until the solve."""
+    cdef uint32_t row = self.take_due()
+    cdef Flow* flow
+    self.timers.armed = NOT_ARMED
+    while row:
+        flow = self.flows + row
+        flow.mode = LINGERING
+        if not flow.listed:
+            flow.listed = True
+            flow.next = self.timers.lingering
+            self.timers.lingering = row
+        send_off(self, flow)
+        row = self.take_due()
+    self.sender.proceed()
+    return request_solve(self)
+
+
+cdef inline int request_solve(Flows self) except -1 nogil:
+    """Schedules a solve for the end of this tick, unless there is one already."""
     if self.timers.solving:
         return 0
     self.timers.solving = True
     return enqueue(self.queue, now(self), SOLVE_PRIORITY, self.on_solve, 0)
 
 
-cdef int drain(PyObject* self, uint32_t _) except -1 nogil:
-    return drain_due(<Flows>self) if (<Flows>self).timers.armed == now(<Flows>self) else 0
+cdef int handle_solve(PyObject* self, uint32_t _) except -1 nogil:
+    return share_again(<Flows>self)
 
 
-cdef inline int drain_due(Flows self) except -1 nogil:
-    cdef uint32_t row = self.take_due()
+cdef inline int share_again(Flows self) except -1 nogil:
+    """Works out the shares after this tick's changes, and schedules the event for the next flow to drain."""
+    cdef uint64_t effort_before = self.ledger.effort
+    cdef Tick next_due
+    self.timers.solving = False
+    remove_lingering(self)
+    if self.ledger.changed:
+        self.solve()
+    if effort_before // EFFORT_BETWEEN_POLLS != self.ledger.effort // EFFORT_BETWEEN_POLLS:
+        # The queue returns to Python now. One event may be much work, so counting events would keep Ctrl-C waiting.
+        self.queue.stop_at = 0
+    if self.ledger.dues:
+        next_due = self.dues[EARLIEST].tick
+        if self.timers.armed == NOT_ARMED or next_due < self.timers.armed:
+            self.timers.armed = max(next_due, now(self))
+            schedule(self, self.timers.armed, self.on_due, 0)
+    return 0
+
+
+cdef inline int remove_lingering(Flows self) except -1 nogil:
+    """Takes off their links the lanes whose flows drained in this tick, unless they have started another."""
+    cdef uint32_t lane
     cdef Flow* flow
-    self.timers.armed = 0
-    while row:
-        flow = self.flows + row
-        flow.mode = LINGERING
-        if not flow.listed:
-            flow.listed, flow.next, self.timers.lingering = True, self.timers.lingering, row
-        send_off(self, flow)
-        row = self.take_due()
-    self.sender.proceed()
-    return solve_later(self)
+    while self.timers.lingering:
+        lane = self.timers.lingering - 1
+        flow = flow_of(self, lane)
+        self.timers.lingering = flow.next
+        flow.listed = False
+        if flow.mode == LINGERING:
+            flow.mode = OFF
+            self.leave(lane)
+            if self.traced:
+                trace_idle_links(self, lane)
+    return 0
 
 
-cdef int end_private(PyObject* self, uint32_t row) except -1 nogil:
-    return drain_private(<Flows>self, row)
-
-
-cdef inline int drain_private(Flows self, uint32_t row) except -1 nogil:
-    cdef Flow* flow
+cdef inline void note_links_becoming_busy(Flows self, uint32_t lane) noexcept nogil:
+    """Records the tick on each idle link of a lane that is about to join them, for timelines."""
     cdef uint32_t hop
-    while row:
-        flow = self.flows + row
-        flow.mode = OFF
-        if self.traced:
-            for hop in range(self.lanes[row - 1].first, self.lanes[row - 1].end):
-                trace(self, 0, self.hops[hop], flow.since, now(self), 0)
-        row = flow.next
-        send_off(self, flow)
-    return self.sender.proceed()
+    cdef Link* link
+    for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+        link = self.links + self.hops[hop]
+        if link.count == 0:
+            link.busy_since = now(self)
 
+
+cdef int trace_idle_links(Flows self, uint32_t lane) except -1 nogil:
+    """Traces each link that has become idle because a lane has left it."""
+    cdef uint32_t hop
+    cdef Link* link
+    for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+        link = self.links + self.hops[hop]
+        if link.count == 0:
+            trace(self, LINK_IS_IDLE, self.hops[hop], link.busy_since, now(self), 0)
+    return 0
+
+
+# Arrivals.
 
 cdef inline int send_off(Flows self, const Flow* flow) except -1 nogil:
+    """Tells the sender that a flow has drained, and has the flow arrive after its latency."""
     self.sender.drained(flow.tag)
     if not flow.latency:
         self.count.bytesReceived += flow.size
         return self.sender.arrived(flow.tag)
     cdef uint32_t row = take(self.arrivals)
-    (<Arrival*>self.arrivals.data)[row] = Arrival(0, flow.tag, flow.size)
+    (<Arrival*>self.arrivals.data)[row] = Arrival(next=0, tag=flow.tag, size=flow.size)
     return defer(self, &self.timers.arrivals, self.arrivals, later(now(self), flow.latency), self.on_arrival, row)
 
 
-cdef int arrive(PyObject* self, uint32_t row) except -1 nogil:
+cdef int handle_arrival(PyObject* self, uint32_t row) except -1 nogil:
     return deliver(<Flows>self, row)
 
 
 cdef inline int deliver(Flows self, uint32_t row) except -1 nogil:
+    """Tells the sender of the flows that arrive in this tick, which are a list from `row` on."""
     cdef Arrival arrival
     while row:
         arrival = (<Arrival*>self.arrivals.data)[row]
@@ -208,31 +321,3 @@ cdef inline int deliver(Flows self, uint32_t row) except -1 nogil:
         self.sender.arrived(arrival.tag)
         row = arrival.next
     return self.sender.proceed()
-
-
-cdef int end_tick(PyObject* self, uint32_t _) except -1 nogil:
-    return share_again(<Flows>self)
-
-
-cdef inline int share_again(Flows self) except -1 nogil:
-    cdef uint32_t hop, lane
-    cdef Flow* flow
-    cdef uint64_t effort = self.ledger.effort
-    self.timers.solving = False
-    while self.timers.lingering:
-        flow, lane = self.flows + self.timers.lingering, self.timers.lingering - 1
-        self.timers.lingering, flow.listed = flow.next, False
-        if flow.mode == LINGERING:
-            flow.mode = OFF
-            self.leave(lane)
-            for hop in range(self.lanes[lane].first, self.lanes[lane].end if self.traced else 0):
-                if self.links[self.hops[hop]].count == 0:
-                    trace(self, 0, self.hops[hop], self.links[self.hops[hop]].busy_since, now(self), 0)
-    if self.ledger.changed:
-        self.solve()
-    if effort // EFFORT_BETWEEN_POLLS != self.ledger.effort // EFFORT_BETWEEN_POLLS:
-        self.queue.stop_at = 0  # One event may be much work, so counting events would keep Ctrl-C waiting.
-    if self.ledger.dues and (self.timers.armed == 0 or self.dues[1].tick < self.timers.armed):
-        self.timers.armed = max(self.dues[1].tick, now(self))
-        schedule(self, self.timers.armed, self.on_due, 0)
-    return 0

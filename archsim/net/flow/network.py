@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.config.trace_point import TracePoint
+from archsim.core.arrays import AnyArray, Bools, Floats
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.net.flow.flows import Flows
@@ -22,35 +22,50 @@ from archsim.stats.kinds import Scalar, Utilization, Vector, Window, ratio
 
 
 class Links(NamedTuple):
-    """Every direction of every link, between hosts and inside them."""
+    """Every direction of every link, between hosts and inside them. Each field has an entry per link."""
 
     names: Sequence[str]
-    bandwidth: NDArray[np.float64]  # Of payload, in bytes a second.
-    latency: NDArray[np.float64]  # Seconds.
-    inside: NDArray[np.bool_]
+    bandwidth: Floats  # Bytes of payload per second.
+    latency: Floats  # Seconds.
+    inside: Bools  # Whether it is inside a host.
 
 
 def _utilization(window: Window, inside: bool) -> dict[str, float]:
-    links: Links = window.owner.links
-    busy = window.counters["linkWork"] / links.bandwidth
+    """Returns by name the share of its capacity that each link used, among those inside hosts or those between."""
+    network: FlowNetwork = window.owner
+    links = network.links
+    busy_seconds = window.counters["linkWork"] / links.bandwidth
+
     # A flow ends at the nearest tick, and counts whole bytes. A link that only this rounding overfills is full.
-    lanes = len(window.owner.flows.state["flows"].array)
-    rounding = (window["flows"] + lanes) * float(window.owner.simulation.tick) + lanes / links.bandwidth
-    seconds = np.where(busy <= window.seconds + rounding, np.minimum(busy, window.seconds), busy).tolist()
-    return {links.names[n]: ratio(seconds[n], window.seconds) for n in np.flatnonzero(links.inside == inside).tolist()}
+    lanes = len(network.flows.state["flows"].array)  # Each may have a flow that was under way when the window began.
+    rounding_of_ticks = (window["flows"] + lanes) * float(network.simulation.tick)
+    rounding = rounding_of_ticks + lanes / links.bandwidth
+    within_rounding = busy_seconds <= window.seconds + rounding
+    seconds = np.where(within_rounding, np.minimum(busy_seconds, window.seconds), busy_seconds).tolist()
+
+    wanted = np.flatnonzero(links.inside == inside).tolist()
+    return {links.names[link]: ratio(seconds[link], window.seconds) for link in wanted}
 
 
 def _received_in_the_end(reading: Reading) -> list[float]:
+    """Returns the bytes received if the reading covers a whole run, when they must equal those sent; or else NaN."""
     whole_run = reading.from_start and reading.window.owner.simulation.finished
     return [reading["bytesReceived"] if whole_run else math.nan]
 
 
 class FlowNetwork(SimObject):
-    """Flows share full-duplex links max-min fairly, by weight. A flow ends at its transfer time plus its latency."""
+    """A network whose flows share full-duplex links max-min fairly, by weight.
 
-    topology = Param.Object(Topology)(Star(), "A Topology, or a networkx graph. Its endpoints are the hosts' NICs")
-    front_end = Param.Object(Topology)(None, "A second network, of each host and then the shared storage")
-    storage_bandwidth = Param.Bandwidth("100GB/s", "Rate at which that storage reads, and writes")
+    A flow ends at its transfer time plus its path's latency.
+    """
+
+    topology = Param.Object(Topology)(
+        Star(), "Shape of the network between the hosts' NICs: a Topology, or a networkx graph"
+    )
+    front_end = Param.Object(Topology)(
+        None, "Shape of a second network, whose endpoints are the hosts and then the shared storage"
+    )
+    storage_bandwidth = Param.Bandwidth("100GB/s", "Rate at which the shared storage reads, and writes")
 
     statistics = (
         Scalar("flows", "Flows that entered a link, inside a host or between hosts", "Count"),
@@ -90,43 +105,48 @@ class FlowNetwork(SimObject):
     )
 
     _links: Links | None = None
-    _credit: Callable[[Flows], None]
+    _credit_skipped_flows: Callable[[Flows], None]
 
     @property
     def links(self) -> Links:
+        """The links that the cluster has given to this network."""
         if self._links is None:
             raise ConfigError(f"{self} has no hosts: it must be the network of a Cluster")
         return self._links
 
     @property
     def flows(self) -> Flows:
+        """The compiled model, which exists once the network has been instantiated."""
         assert isinstance(self._component, Flows)
         return self._component
 
-    def before_counting(self, action: Callable[[Flows], None]) -> None:
-        """For whoever knows of bytes that were not simulated flow by flow."""
-        self._credit = action
-
-    def read_counters(self) -> Mapping[str, Any]:
-        self._credit(self.flows)
-        return super().read_counters()
-
-    def reset_counters(self) -> None:
-        self._credit(self.flows)
-        super().reset_counters()
-
     def carry(self, links: Links) -> None:
+        """Gives the network its links. The cluster calls this before the network's `create`."""
         self._links = links
 
-    def capacities(self, simulation: Simulation) -> NDArray[Any]:
+    def before_counting(self, action: Callable[[Flows], None]) -> None:
+        """Has `action` called before the counters are read or reset, to add bytes that were not simulated as flows."""
+        self._credit_skipped_flows = action
+
+    def capacities(self, simulation: Simulation) -> Floats:
+        """Returns each link's bandwidth in bytes per tick."""
         return self.links.bandwidth * float(simulation.tick)
 
     def create(self, simulation: Simulation) -> Flows:
-        self._credit = lambda flows: None
+        self._credit_skipped_flows = lambda flows: None
         return Flows(simulation.queue, len(self.links.names))
 
+    def read_counters(self) -> Mapping[str, AnyArray]:
+        self._credit_skipped_flows(self.flows)
+        return super().read_counters()
+
+    def reset_counters(self) -> None:
+        self._credit_skipped_flows(self.flows)
+        super().reset_counters()
+
     def restored(self) -> None:
-        self._credit(self.flows)  # Those bytes crossed the links at their old bandwidths.
+        """Gives the restored links the bandwidths of this configuration, which may differ from the checkpoint's."""
+        self._credit_skipped_flows(self.flows)  # Those bytes crossed the links at their old bandwidths.
         capacities = self.capacities(self.simulation)
         if (self.flows.state["links"].array["capacity"] != capacities).any():
             self.simulation.retimed_at = self.simulation.now  # The first release's checkpoints list no timing.

@@ -1,4 +1,4 @@
-"""Incremental max-min sharing. sharing.pxd is the interface and explains the method."""
+"""Incremental max-min sharing. sharing.pxd is the interface, and explains the method and its terms."""
 
 import numpy as np
 
@@ -18,70 +18,88 @@ LEDGER = struct_dtype((<Ledger*>probe())[0], sizeof(Ledger))
 
 cdef double TIE = 1 + 1e-11  # Levels within this ratio are equal but for rounding.
 
+# A link's phases.
 cdef enum:
-    IDLE
-    MARKED
-    OPEN
-    SETTLED
+    IDLE     # No solve concerns it.
+    MARKED   # It is in `changed`, and its group has yet to be opened.
+    OPEN     # Its group's level is rising.
+    SETTLED  # It has filled in this solve.
 
-
-cdef void* constant(Sharing self, dtype, size_t rows) except NULL:
-    cdef Table table = Table(dtype, rows)
-    self.constants.append(table)
-    return table.data
+cdef enum:
+    NOT_DUE = 0  # The rank of a link that is not in `dues`.
 
 
 cdef class Sharing(Component):
+    """The rates of flows that share links max-min fairly, and the order in which the flows end."""
+
     def lay_out(self, capacities, offsets, hops, weights):
-        """Lane n has the links hops[offsets[n]:offsets[n + 1]], at least one. Capacities are in bytes a tick."""
-        links, lanes, slots = len(capacities), len(weights), len(hops)
-        self.constants = []
-        self.lanes = <Lane*>constant(self, LANE, lanes)
-        self.hops = <uint32_t*>constant(self, np.uint32, slots)
-        self.touched = <uint32_t*>constant(self, np.uint32, links)
-        self.candidates = <Candidate*>constant(self, CANDIDATE, links + slots + 1)
-        table = self.constants[0].array
-        table["weight"], table["first"], table["end"] = weights, offsets[:lanes], offsets[1:]
-        self.constants[1].array[:] = hops
-        self.links = <Link*>self.add_state("links", LINK, links)
-        self.seats = <Seat*>self.add_state("seats", SEAT, lanes)
-        self.cells = <Cell*>self.add_state("cells", CELL, slots)
-        self.members = <Member*>self.add_state("members", MEMBER, slots)
-        self.places = <uint32_t*>self.add_state("places", np.uint32, slots)
-        self.dues = <Due*>self.add_state("dues", DUE, links + 1)
-        self.changed = <uint32_t*>self.add_state("changed", np.uint32, links)
+        """Allocates the tables, for links with these capacities in bytes per tick, and lanes with these weights.
+
+        Lane n has the links hops[offsets[n]:offsets[n + 1]], which must be at least one.
+        """
+        link_count = len(capacities)
+        lane_count = len(weights)
+        hop_count = len(hops)
+        self.lane_table = Table(LANE, lane_count)
+        self.hop_table = Table(np.uint32, hop_count)
+        self.touched_table = Table(np.uint32, link_count)
+        self.candidate_table = Table(CANDIDATE, link_count + hop_count + 1)
+        self.lanes = <Lane*>self.lane_table.data
+        self.hops = <uint32_t*>self.hop_table.data
+        self.touched = <uint32_t*>self.touched_table.data
+        self.candidates = <Candidate*>self.candidate_table.data
+        self.links = <Link*>self.add_state("links", LINK, link_count)
+        self.seats = <Seat*>self.add_state("seats", SEAT, lane_count)
+        self.cells = <Cell*>self.add_state("cells", CELL, hop_count)
+        self.members = <Member*>self.add_state("members", MEMBER, hop_count)
+        self.places = <uint32_t*>self.add_state("places", np.uint32, hop_count)
+        self.dues = <Due*>self.add_state("dues", DUE, link_count + 1)
+        self.changed = <uint32_t*>self.add_state("changed", np.uint32, link_count)
         self.ledger = <Ledger*>self.add_state("ledger", LEDGER, 1)
-        table, room = self.state["links"].array, np.bincount(hops, minlength=links)
-        table["capacity"], table["ceiling"], table["first"] = capacities, np.inf, np.cumsum(room) - room
+
+        self.hop_table.array[:] = hops
+        lanes = self.lane_table.array
+        lanes["weight"] = weights
+        lanes["first"] = offsets[:lane_count]
+        lanes["end"] = offsets[1:]
+        links = self.state["links"].array
+        links["capacity"] = capacities
+        links["ceiling"] = np.inf
+        lanes_on_link = np.bincount(hops, minlength=link_count)  # Each link has room for all of them at once.
+        links["first"] = np.cumsum(lanes_on_link) - lanes_on_link
 
     cdef void join(self, uint32_t lane) noexcept nogil:
-        """The flow sits with its most crowded link, until the solve finds its bottleneck."""
+        """Puts a lane on its links. Its most crowded link is its bottleneck until a solve finds the true one."""
         cdef Lane path = self.lanes[lane]
         cdef Link* link
-        cdef Link* home = self.links + self.hops[path.first]
-        cdef uint32_t hop, others = 0
+        cdef Link* bottleneck = self.links + self.hops[path.first]
+        cdef uint32_t hop
+        cdef uint32_t other_flows = 0
         for hop in range(path.first, path.end):
             link = self.links + self.hops[hop]
-            others += link.count
+            other_flows += link.count
             self.members[link.first + link.count] = Member(lane, hop)
             self.places[hop] = link.count
             link.count += 1
-            if link.capacity * home.count < home.capacity * link.count:
-                home = link
-        self.seats[lane].link = home - self.links
-        if others == 0:  # Alone on its path, it needs no solve.
-            home.level = home.ceiling = home.capacity / path.weight
+            if link.capacity * bottleneck.count < bottleneck.capacity * link.count:  # It has less capacity per flow.
+                bottleneck = link
+        self.seats[lane].link = bottleneck - self.links
+        if other_flows == 0:  # Alone on its path, it needs no solve.
+            bottleneck.level = bottleneck.capacity / path.weight
+            bottleneck.ceiling = bottleneck.level
         for hop in range(path.first, path.end):
-            self.links[self.hops[hop]].load += path.weight * home.level
-            if others:
+            self.links[self.hops[hop]].load += path.weight * bottleneck.level
+            if other_flows:
                 self.mark(self.hops[hop])
 
-    cdef void load(self, uint32_t lane, double work) noexcept nogil:
+    cdef void add_flow(self, uint32_t lane, double work) noexcept nogil:
         cdef Lane path = self.lanes[lane]
         cdef Link* link = self.links + self.seats[lane].link
-        catch_up(link, now(self))
-        if enter(self, link, Cell(link.served + work / path.weight, path.weight, path.first, path.end, lane)) == 0:
-            refile(self, link)
+        update_service(link, now(self))
+        cdef double finish = link.served + work / path.weight
+        cdef uint32_t position = add_to_group(self, link, Cell(finish, path.weight, path.first, path.end, lane))
+        if position == 0:  # It will be the group's first to end.
+            update_due(self, link)
 
     cdef void leave(self, uint32_t lane) noexcept nogil:
         cdef Lane path = self.lanes[lane]
@@ -91,33 +109,36 @@ cdef class Sharing(Component):
         cdef uint32_t hop
         for hop in range(path.first, path.end):
             link = self.links + self.hops[hop]
+            # The link's last member takes this one's place.
             link.count -= 1
             last = self.members[link.first + link.count]
             self.members[link.first + self.places[hop]] = last
             self.places[last.hop] = self.places[hop]
             link.load -= rate
             if link.count == 0:
-                link.load = link.level = 0
+                link.load = 0
+                link.level = 0
                 link.ceiling = INFINITY
-            elif link.level != 0:  # A link that had room to spare only has more now.
+            elif link.level != 0:  # A link that had room to spare only has more now, and needs no solve.
                 self.mark(self.hops[hop])
 
     cdef uint32_t take_due(self) noexcept nogil:
         cdef Link* link
         cdef uint32_t lane
-        while self.ledger.dues and self.dues[1].tick <= now(self):
-            link = self.links + self.dues[1].link
+        while self.ledger.dues and self.dues[EARLIEST].tick <= now(self):
+            link = self.links + self.dues[EARLIEST].link
             if link.size and first_due(self, link) <= now(self):
                 lane = self.cells[link.first].lane
-                drop(self, link, 0)
+                remove_from_group(self, link, 0)
                 return lane + 1
-            refile(self, link)
+            update_due(self, link)  # Its entry was for a flow that has been taken.
         return 0
 
     cdef double remaining(self, uint32_t lane) noexcept nogil:
         cdef Link* link = self.links + self.seats[lane].link
         cdef Cell* cell = self.cells + link.first + self.seats[lane].position
-        return max(0.0, cell.finish - link.served - link.level * (now(self) - link.updated)) * cell.weight
+        cdef double served_since_update = link.level * (now(self) - link.updated)
+        return max(0.0, cell.finish - link.served - served_since_update) * cell.weight
 
     cdef void mark(self, uint32_t link) noexcept nogil:
         if self.links[link].phase == IDLE:
@@ -126,45 +147,66 @@ cdef class Sharing(Component):
             self.ledger.changed += 1
 
     cdef void solve(self) noexcept nogil:
-        cdef uint32_t number, count = 0
-        cdef Link* link
-        cdef double level
+        cdef uint32_t number
+        cdef uint32_t touched_count = 0
         self.ledger.stamp += 1
         self.candidate_count = 0
         for number in range(self.ledger.changed):
-            count = touch(self, self.changed[number], count)
-        open_touched(self, count)
-        while self.candidate_count:
-            link = self.links + self.candidates[0].link
-            if link.phase != OPEN or link.open_count == 0:
-                self.candidate_count -= 1
-                replace_lowest(self, self.candidates[self.candidate_count])
-                continue
-            level = fill_level(link)
-            if level > self.candidates[0].level:
-                replace_lowest(self, Candidate(level, link - self.links))
-                if self.candidates[0].level < level:
-                    continue
-            if link.opened < link.count and level * TIE < link.ceiling and open_faster(self, link, level):
-                continue
-            settle_at(self, link, level)
-        for number in range(self.ledger.changed):
-            link = self.links + self.changed[number]
-            if link.phase != SETTLED:
-                link.level, link.ceiling = 0, INFINITY
-            link.phase, link.open_weight, link.open_count, link.opened = IDLE, 0, 0, 0
-            refile(self, link)
-        self.ledger.effort += self.ledger.changed
-        self.ledger.changed = 0
+            touched_count = touch(self, self.changed[number], touched_count)
+        open_touched(self, touched_count)
+        fill_open_links(self)
+        close_changed_links(self)
 
 
 # Progressive filling.
 
+cdef inline void fill_open_links(Sharing self) noexcept nogil:
+    """Settles the open links in the order of the levels at which they fill, until no flow is open."""
+    cdef Link* link
+    cdef double level
+    cdef bint may_have_faster_flows
+    while self.candidate_count:
+        link = self.links + self.candidates[0].link
+        if link.phase != OPEN or link.open_count == 0:  # It has no rising flow left, so its entry is dropped.
+            self.candidate_count -= 1
+            replace_lowest_candidate(self, self.candidates[self.candidate_count])
+            continue
+        level = fill_level(link)
+        if level > self.candidates[0].level:  # Some of its flows have been settled elsewhere, so it fills later.
+            replace_lowest_candidate(self, Candidate(level, link - self.links))
+            if self.candidates[0].level < level:
+                continue
+        may_have_faster_flows = link.opened < link.count and level * TIE < link.ceiling
+        if may_have_faster_flows and open_faster_flows(self, link, level):
+            continue
+        settle_at(self, link, level)
+
+
+cdef inline void close_changed_links(Sharing self) noexcept nogil:
+    """Ends a solve: resets the links that it opened, and gives them their new ticks in `dues`."""
+    cdef uint32_t number
+    cdef Link* link
+    for number in range(self.ledger.changed):
+        link = self.links + self.changed[number]
+        if link.phase != SETTLED:  # It never filled, so it is no flow's bottleneck.
+            link.level = 0
+            link.ceiling = INFINITY
+        link.phase = IDLE
+        link.open_weight = 0
+        link.open_count = 0
+        link.opened = 0
+        update_due(self, link)
+    self.ledger.effort += self.ledger.changed
+    self.ledger.changed = 0
+
+
 cdef inline double fill_level(const Link* link) noexcept nogil:
+    """Returns the level at which a link's open flows would use all the capacity that its other flows leave."""
     return (link.capacity - link.load) / link.open_weight
 
 
 cdef inline uint32_t touch(Sharing self, uint32_t link, uint32_t count) noexcept nogil:
+    """Appends a link to the `count` in `touched`, unless this round has touched it already. Returns the new count."""
     if self.links[link].stamp == self.ledger.stamp:
         return count
     self.links[link].stamp = self.ledger.stamp
@@ -173,35 +215,39 @@ cdef inline uint32_t touch(Sharing self, uint32_t link, uint32_t count) noexcept
 
 
 cdef void open_touched(Sharing self, uint32_t count) noexcept nogil:
-    """Opens the groups of the first `count` touched links, and of all that their flows cross."""
+    """Opens the groups of the first `count` touched links, and then of all the links that their flows cross.
+
+    Each link that an open flow crosses becomes a candidate.
+    """
     cdef Link* links = self.links
     cdef uint32_t* hops = self.hops
     cdef Link* link
-    cdef Link* other
+    cdef Link* crossed
     cdef Cell* cell
     cdef uint64_t stamp = self.ledger.stamp
-    cdef uint32_t position, hop, number = 0
+    cdef uint32_t position, hop
+    cdef uint32_t number = 0
     cdef double rate, weight
-    while number < count:
+    while number < count:  # `count` grows as more links are touched.
         link = links + self.touched[number]
         self.mark(self.touched[number])
         number += 1
-        if link.phase != MARKED:
+        if link.phase != MARKED:  # An earlier round of this solve has opened it.
             continue
         link.phase = OPEN
-        catch_up(link, now(self))
+        update_service(link, now(self))
         self.ledger.effort += link.size
         for position in range(link.size):
             cell = self.cells + link.first + position
             weight = cell.weight
             rate = weight * link.level
             for hop in range(cell.first, cell.end):
-                other = links + hops[hop]
-                other.load -= rate
-                other.open_weight += weight
-                other.open_count += 1
-                other.opened += 1
-                if other.stamp != stamp:
+                crossed = links + hops[hop]
+                crossed.load -= rate
+                crossed.open_weight += weight
+                crossed.open_count += 1
+                crossed.opened += 1
+                if crossed.stamp != stamp:
                     count = touch(self, hops[hop], count)
     for number in range(count):
         link = links + self.touched[number]
@@ -211,36 +257,41 @@ cdef void open_touched(Sharing self, uint32_t count) noexcept nogil:
             add_candidate(self, Candidate(fill_level(link), self.touched[number]))
 
 
-cdef bint open_faster(Sharing self, Link* link, double level) noexcept nogil:
+cdef bint open_faster_flows(Sharing self, Link* link, double level) noexcept nogil:
     """Opens the groups of the link's fixed flows that are above `level`. Returns whether there were any."""
     cdef Member* members = self.members + link.first
-    cdef uint32_t position, home, count = 0
+    cdef uint32_t position, bottleneck
+    cdef uint32_t count = 0
     self.ledger.stamp += 1
     self.ledger.effort += link.count
     for position in range(link.count):
-        home = self.seats[members[position].lane].link
-        if (self.links[home].phase == IDLE) & (self.links[home].level > level * TIE):
-            count = touch(self, home, count)
+        bottleneck = self.seats[members[position].lane].link
+        # With &, the two tests are one branch.
+        if (self.links[bottleneck].phase == IDLE) & (self.links[bottleneck].level > level * TIE):
+            count = touch(self, bottleneck, count)
     if count:
         open_touched(self, count)
     return count != 0
 
 
 cdef inline void settle_at(Sharing self, Link* link, double level) noexcept nogil:
-    """The link is full, so it is the bottleneck of all its open flows."""
+    """Makes a link that is full at `level` the bottleneck of all its open flows, whose rates are then fixed."""
     cdef Link* links = self.links
     cdef uint32_t* hops = self.hops
-    cdef Link* other
+    cdef Link* old_bottleneck
+    cdef Link* crossed
     cdef Cell* cell
-    cdef uint32_t position, hop
+    cdef uint32_t position, hop, lane
     cdef double rate, weight
     link.phase = SETTLED
-    link.level = link.ceiling = level
-    if link.open_count > link.size:
+    link.level = level
+    link.ceiling = level
+    if link.open_count > link.size:  # Some of its open flows are in other links' groups.
         for position in range(link.count):
-            other = links + self.seats[self.members[link.first + position].lane].link
-            if other.phase == OPEN:
-                move(self, self.members[link.first + position].lane, other, link)
+            lane = self.members[link.first + position].lane
+            old_bottleneck = links + self.seats[lane].link
+            if old_bottleneck.phase == OPEN:
+                move_to_group(self, lane, old_bottleneck, link)
                 if link.size == link.open_count:
                     break
     for position in range(link.size):
@@ -248,116 +299,144 @@ cdef inline void settle_at(Sharing self, Link* link, double level) noexcept nogi
         weight = cell.weight
         rate = weight * level
         for hop in range(cell.first, cell.end):
-            other = links + hops[hop]
-            other.load += rate
-            other.open_weight -= weight
-            other.open_count -= 1
+            crossed = links + hops[hop]
+            crossed.load += rate
+            crossed.open_weight -= weight
+            crossed.open_count -= 1
 
 
-cdef inline void move(Sharing self, uint32_t lane, Link* old, Link* new) noexcept nogil:
-    cdef Cell cell = self.cells[old.first + self.seats[lane].position]
-    drop(self, old, self.seats[lane].position)
-    catch_up(new, now(self))
-    cell.finish = cell.finish - old.served + new.served
-    self.seats[lane].link = new - self.links
-    enter(self, new, cell)
-
+# The heap of candidates. Its top is entry 0, and entry n has the children 2n + 1 and 2n + 2.
 
 cdef inline void add_candidate(Sharing self, Candidate new) noexcept nogil:
-    cdef uint32_t at = self.candidate_count
-    self.candidate_count += 1
-    while at and new.level < self.candidates[(at - 1) >> 1].level:
-        self.candidates[at] = self.candidates[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    self.candidates[at] = new
-
-
-cdef inline void replace_lowest(Sharing self, Candidate new) noexcept nogil:
+    """Adds an entry at the bottom of the heap, and sifts it up."""
     cdef Candidate* heap = self.candidates
-    cdef uint32_t at = 0, child = 1, count = self.candidate_count
+    cdef uint32_t hole = self.candidate_count
+    cdef uint32_t parent
+    self.candidate_count += 1
+    while hole:
+        parent = (hole - 1) >> 1
+        if not new.level < heap[parent].level:
+            break
+        heap[hole] = heap[parent]
+        hole = parent
+    heap[hole] = new
+
+
+cdef inline void replace_lowest_candidate(Sharing self, Candidate new) noexcept nogil:
+    """Puts an entry in place of the top of the heap, and sifts it down."""
+    cdef Candidate* heap = self.candidates
+    cdef uint32_t count = self.candidate_count
+    cdef uint32_t hole = 0
+    cdef uint32_t child = 1
     while child < count:
+        # This takes the right child if it is the lower, without a branch. The table has a spare row for the read.
         child += (child + 1 < count) & (heap[child + 1].level < heap[child].level)
         if heap[child].level >= new.level:
             break
-        heap[at] = heap[child]
-        at, child = child, 2 * child + 1
-    heap[at] = new
+        heap[hole] = heap[child]
+        hole = child
+        child = 2 * hole + 1
+    heap[hole] = new
 
 
-# Groups.
+# Groups. Each is a heap by `finish`, laid out as the candidates are.
 
-cdef inline void catch_up(Link* link, Tick tick) noexcept nogil:
+cdef inline void update_service(Link* link, Tick tick) noexcept nogil:
+    """Brings a link's `served` up to `tick`. An empty group starts again from 0, which keeps the rounding small."""
     link.served = link.served + link.level * (tick - link.updated) if link.size else 0
     link.updated = tick
 
 
-cdef inline uint32_t enter(Sharing self, Link* link, Cell cell) noexcept nogil:
+cdef inline uint32_t add_to_group(Sharing self, Link* link, Cell cell) noexcept nogil:
+    """Adds a flow to a link's group, and returns its position there."""
     link.size += 1
-    return seat(self, link, link.size - 1, cell)
+    return sift_into_group(self, link, link.size - 1, cell)
 
 
-cdef inline void drop(Sharing self, Link* link, uint32_t position) noexcept nogil:
+cdef inline void remove_from_group(Sharing self, Link* link, uint32_t position) noexcept nogil:
+    """Removes the flow at a position of a link's group. The group's last flow fills the hole."""
     link.size -= 1
     if position != link.size:
-        seat(self, link, position, self.cells[link.first + link.size])
+        sift_into_group(self, link, position, self.cells[link.first + link.size])
 
 
-cdef uint32_t seat(Sharing self, Link* link, uint32_t at, Cell cell) noexcept nogil:
-    """Fills a hole in the group's heap, and returns where the cell ends up."""
+cdef inline void move_to_group(Sharing self, uint32_t lane, Link* old, Link* new) noexcept nogil:
+    """Moves a lane's flow from one link's group to another's, with the work that it has left."""
+    cdef Cell cell = self.cells[old.first + self.seats[lane].position]
+    remove_from_group(self, old, self.seats[lane].position)
+    update_service(new, now(self))
+    cell.finish = cell.finish - old.served + new.served
+    self.seats[lane].link = new - self.links
+    add_to_group(self, new, cell)
+
+
+cdef uint32_t sift_into_group(Sharing self, Link* link, uint32_t hole, Cell cell) noexcept nogil:
+    """Moves a hole up or down a group's heap until `cell` fits there, and puts it in. Returns its position."""
     cdef Cell* heap = self.cells + link.first
-    cdef uint32_t other
+    cdef uint32_t filler  # The parent or the child that moves into the hole.
     while True:
-        other = 2 * at + 1
-        if at and cell.finish < heap[(at - 1) >> 1].finish:
-            other = (at - 1) >> 1
-        elif other < link.size:
-            other += other + 1 < link.size and heap[other + 1].finish < heap[other].finish
-            if heap[other].finish >= cell.finish:
+        filler = 2 * hole + 1
+        if hole and cell.finish < heap[(hole - 1) >> 1].finish:
+            filler = (hole - 1) >> 1
+        elif filler < link.size:
+            # This takes the right child if it ends first.
+            filler += filler + 1 < link.size and heap[filler + 1].finish < heap[filler].finish
+            if heap[filler].finish >= cell.finish:
                 break
         else:
             break
-        heap[at] = heap[other]
-        self.seats[heap[at].lane].position = at
-        at = other
-    heap[at] = cell
-    self.seats[cell.lane].position = at
-    return at
+        heap[hole] = heap[filler]
+        self.seats[heap[hole].lane].position = hole
+        hole = filler
+    heap[hole] = cell
+    self.seats[cell.lane].position = hole
+    return hole
 
 
-# The heap of links.
+# The heap of links, `dues`. Its top is entry 1, and entry n has the children 2n and 2n + 1.
 
 cdef inline Tick first_due(Sharing self, const Link* link) noexcept nogil:
+    """Returns the tick at which the first flow of a link's group will have drained, at the link's current level."""
     return after(link.updated, (self.cells[link.first].finish - link.served) / link.level)
 
 
-cdef void refile(Sharing self, Link* link) noexcept nogil:
-    cdef Due* heap = self.dues
+cdef void update_due(Sharing self, Link* link) noexcept nogil:
+    """Adds, moves or removes a link's entry in `dues`. A link has one while it has a group and a level."""
     cdef Due entry
-    cdef uint32_t other, at = link.rank
+    cdef uint32_t hole = link.rank
     if link.size and link.level != 0:
         entry = Due(first_due(self, link), link - self.links)
-        if at == 0:
-            at = self.ledger.dues = self.ledger.dues + 1
-    elif at:
-        link.rank = 0
-        entry = heap[self.ledger.dues]
+        if hole == NOT_DUE:
+            self.ledger.dues += 1
+            hole = self.ledger.dues
+    elif hole != NOT_DUE:  # The heap's last entry takes the link's place.
+        link.rank = NOT_DUE
+        entry = self.dues[self.ledger.dues]
         self.ledger.dues -= 1
-        if at > self.ledger.dues:
+        if hole > self.ledger.dues:
             return
     else:
         return
+    sift_into_dues(self, hole, entry)
+
+
+cdef inline void sift_into_dues(Sharing self, uint32_t hole, Due entry) noexcept nogil:
+    """Moves a hole up or down the heap of links until `entry` fits there, and puts it in."""
+    cdef Due* heap = self.dues
+    cdef uint32_t filler  # The parent or the child that moves into the hole.
     while True:
-        other = 2 * at
-        if at > 1 and entry.tick < heap[at >> 1].tick:
-            other = at >> 1
-        elif other <= self.ledger.dues:
-            other += other < self.ledger.dues and heap[other + 1].tick < heap[other].tick
-            if heap[other].tick >= entry.tick:
+        filler = 2 * hole
+        if hole > EARLIEST and entry.tick < heap[hole >> 1].tick:
+            filler = hole >> 1
+        elif filler <= self.ledger.dues:
+            # This takes the right child if it is due first.
+            filler += filler < self.ledger.dues and heap[filler + 1].tick < heap[filler].tick
+            if heap[filler].tick >= entry.tick:
                 break
         else:
             break
-        heap[at] = heap[other]
-        self.links[heap[at].link].rank = at
-        at = other
-    heap[at] = entry
-    self.links[entry.link].rank = at
+        heap[hole] = heap[filler]
+        self.links[heap[hole].link].rank = hole
+        hole = filler
+    heap[hole] = entry
+    self.links[entry.link].rank = hole

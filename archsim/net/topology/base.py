@@ -1,25 +1,24 @@
-"""Topologies. Each makes a networkx graph whose nodes 0, 1, ... are the endpoints; the rest are switches."""
+"""The base class of topologies, the topologies of the message networks, and the one for a user's own graph.
+
+A topology makes a networkx graph whose nodes 0, 1, ... are the endpoints. All other nodes are switches.
+"""
 
 from __future__ import annotations
 
 import itertools
-import numbers
-import re
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
 import networkx as nx
 
-from archsim.config.param import Declare, Param
-from archsim.config.parameter import ValueType
+from archsim.config.param import Param
 from archsim.config.simobject import SimObject
-from archsim.config.units import show_bandwidth, show_time
 from archsim.core.errors import excerpt
 from archsim.io.notices import notify
+from archsim.net.topology.edges import Graph, GraphParam
 
-MAX_NAMED = 5
-QUANTITIES = {"bandwidth": Param.Bandwidth("Of an edge"), "latency": Param.Latency("Of an edge")}
+MAX_LISTED_NODES = 5  # In a warning.
 
 
 class Topology(SimObject):
@@ -28,27 +27,32 @@ class Topology(SimObject):
     abstract = True
     parameter_only = True
 
-    def build(self, endpoints: int) -> nx.Graph[Any]:
-        """Every edge has a `bandwidth` and a `latency`, which hold in each direction."""
+    def build(self, endpoints: int) -> Graph:
+        """Returns the graph for this many endpoints. Each edge has a `bandwidth` and a `latency` per direction."""
         raise NotImplementedError
 
-    def build_with_storage(self, hosts: int, bandwidth: Fraction) -> nx.Graph[Any]:
-        """A front end, whose last endpoint is the storage, and has this bandwidth over all its links."""
+    def build_with_storage(self, hosts: int, bandwidth: Fraction) -> Graph:
+        """Returns the graph of a front-end network, whose endpoints are the hosts and then the shared storage.
+
+        The storage's links have `bandwidth` in all.
+        """
         graph = self.build(hosts + 1)
-        for _, _, edge in graph.edges(hosts, data=True) if hosts in graph else ():
-            edge["bandwidth"] = bandwidth / len(graph[hosts])
+        storage = hosts
+        if storage in graph:  # A user's graph may lack it, which is reported when the graph is checked.
+            for _, _, edge in graph.edges(storage, data=True):
+                edge["bandwidth"] = bandwidth / len(graph[storage])
         return graph
 
     def rail_count(self) -> int:
-        """Endpoints that are equal modulo this are nearest to each other."""
+        """Returns the number of rails. Endpoints that are equal modulo this are on one rail, and nearest each other."""
         return 1
 
     def plane_count(self) -> int:
-        """Only endpoints that are equal modulo this are connected."""
+        """Returns the number of separate networks. Only endpoints that are equal modulo this are connected."""
         return 1
 
     def reducing_switch(self) -> str | None:
-        """The switch that can sum what all endpoints send it, if there is one."""
+        """Returns the node of the switch that can sum what all endpoints send to it, if there is such a switch."""
         return None
 
     @classmethod
@@ -61,25 +65,35 @@ class DirectLinks(Topology):
 
     link_bandwidth = Param.Bandwidth("2.5GB/s", "Bandwidth between two switches")
     link_latency = Param.Latency("500ns", "Latency between two switches")
-    switch_links = Param.Int(None, "Most links from a switch to others; none for a link to each", minimum=2)
+    switch_links = Param.Int(
+        None, "Most links from a switch to other switches; none for a link to every other", minimum=2
+    )
 
-    def build(self, endpoints: int) -> nx.Graph[Any]:
-        graph: nx.Graph[Any] = nx.empty_graph(endpoints)
+    def build(self, endpoints: int) -> Graph:
+        graph: Graph = nx.empty_graph(endpoints)
         graph.add_edges_from(self._switch_pairs(endpoints), bandwidth=self.link_bandwidth, latency=self.link_latency)
         return graph
 
     def _switch_pairs(self, switches: int) -> Iterator[tuple[int, int]]:
-        """All pairs if the links suffice. Otherwise a ring with chords, spaced to keep paths short."""
+        """Yields the pairs of switches to link: all pairs if the links suffice, and otherwise a ring with chords.
+
+        In the ring, each switch is linked to those at a few distances, which grow geometrically to keep paths short.
+        For example, 16 switches with 4 links each use the distances 1 and 4.
+        """
         if self.switch_links is None or switches - 1 <= self.switch_links:
             yield from itertools.combinations(range(switches), 2)
             return
-        chords, stride = self.switch_links // 2, 0
-        for chord in range(chords):
-            longest = (switches - 1) // 2 - (chords - 1 - chord)
-            stride = min(max(stride + 1, round(switches ** (chord / chords))), longest)
-            yield from ((a, (a + stride) % switches) for a in range(switches))
-        if self.switch_links % 2 and switches % 2 == 0:
-            yield from ((a, a + switches // 2) for a in range(switches // 2))
+        distance_count = self.switch_links // 2  # Each distance takes two of a switch's links, one each way round.
+        distance = 0
+        for number in range(distance_count):
+            geometric = round(switches ** (number / distance_count))
+            still_to_come = distance_count - 1 - number
+            longest = (switches - 1) // 2 - still_to_come  # All must differ, and stay below half the ring.
+            distance = min(max(distance + 1, geometric), longest)
+            yield from ((switch, (switch + distance) % switches) for switch in range(switches))
+        if self.switch_links % 2 and switches % 2 == 0:  # The odd link goes to the opposite switch.
+            half = switches // 2
+            yield from ((switch, switch + half) for switch in range(half))
 
 
 class Crossbar(Topology):
@@ -88,10 +102,11 @@ class Crossbar(Topology):
     port_bandwidth = Param.Bandwidth("1.2GB/s", "Bandwidth between an endpoint and its switch")
     port_latency = Param.Latency("100ns", "Latency between an endpoint and its switch")
 
-    def build(self, endpoints: int) -> nx.Graph[Any]:
-        graph: nx.Graph[Any] = nx.Graph()
+    def build(self, endpoints: int) -> Graph:
+        graph: Graph = nx.Graph()
+        nic = endpoints - 1
         for endpoint in range(endpoints):
-            width = max(endpoint, 1) if endpoint == endpoints - 1 else 1
+            width = max(endpoints - 1, 1) if endpoint == nic else 1
             graph.add_edge(endpoint, "switch0", bandwidth=self.port_bandwidth * width, latency=self.port_latency)
         return graph
 
@@ -99,77 +114,29 @@ class Crossbar(Topology):
 class GroupedTopology(DirectLinks):
     """Endpoints in groups around a switch (a node's crossbar, or a chassis), and links between the switches."""
 
-    group_size = Param.Int(8, "Endpoints on one switch", minimum=1)
+    group_size = Param.Int(8, "Endpoints per switch", minimum=1)
     port_bandwidth = Crossbar.port_bandwidth
     port_latency = Crossbar.port_latency
     endpoints_are_nodes = Param.Bool(False, "Whether a task graph's host is an endpoint, and not a whole group")
 
-    def build(self, endpoints: int) -> nx.Graph[Any]:
-        graph: nx.Graph[Any] = nx.Graph()
+    def build(self, endpoints: int) -> Graph:
+        graph: Graph = nx.Graph()
         for endpoint in range(endpoints):
             switch = f"switch{endpoint // self.group_size}"
             graph.add_edge(endpoint, switch, bandwidth=self.port_bandwidth, latency=self.port_latency)
-        for a, b in self._switch_pairs(-(-endpoints // self.group_size)):
-            graph.add_edge(f"switch{a}", f"switch{b}", bandwidth=self.link_bandwidth, latency=self.link_latency)
+        for one, other in self._switch_pairs(math.ceil(endpoints / self.group_size)):
+            graph.add_edge(f"switch{one}", f"switch{other}", bandwidth=self.link_bandwidth, latency=self.link_latency)
         return graph
-
-
-def _parse_edge(edge: object) -> tuple[Any, Any, dict[str, Any]]:
-    if not isinstance(edge, (list, tuple)) or not 2 <= len(edge) <= 4:
-        raise ValueError("an edge is [node, node], and then its bandwidth and its latency, if it has its own")
-    a, b = (int(end) if isinstance(end, str) and re.fullmatch(r"[0-9]{1,9}", end) else end for end in edge[:2])
-    given = {key: value for key, value in zip(QUANTITIES, edge[2:], strict=False) if value != ""}
-    for key, value in given.items():
-        try:
-            QUANTITIES[key].parse(value)
-        except ValueError as error:
-            raise ValueError(f"the edge {a}-{b} has the {key} {excerpt(value)}: {error}") from None
-    return a, b, given
-
-
-def _parse_graph(value: object) -> nx.Graph[Any]:
-    if isinstance(value, list):
-        graph: nx.Graph[Any] = nx.Graph()
-        for a, b, given in map(_parse_edge, value):
-            if graph.has_edge(a, b):
-                raise ValueError(f"the edge {a}-{b} is given twice; an edge holds in both directions")
-            graph.add_edge(a, b, **given)
-        return graph
-    if not isinstance(value, nx.Graph) or value.is_directed() or value.is_multigraph():
-        raise ValueError("expected a networkx.Graph, undirected and with one edge a pair, or a list of edges")
-    return value
-
-
-def _show_graph(graph: nx.Graph[Any]) -> list[list[Any]]:
-    """An edge is [node, node, bandwidth, latency], and a quantity that it lacks is empty."""
-
-    def quantity(value: object, show: Callable[[Fraction], str]) -> str:
-        return show(value) if isinstance(value, Fraction) else str(value)
-
-    return [
-        [
-            *(int(end) if isinstance(end, numbers.Integral) else str(end) for end in ends),
-            quantity(edge.get("bandwidth", ""), show_bandwidth),
-            quantity(edge.get("latency", ""), show_time),
-        ]
-        for *ends, edge in graph.edges(data=True)
-    ]
-
-
-def _edges(graph: nx.Graph[Any]) -> list[str]:
-    return sorted("-".join(sorted(map(str, ends))) for ends in graph.edges)
 
 
 class GraphTopology(Topology):
     """A graph of your own. An edge's `bandwidth` and `latency` attributes override the parameters."""
 
-    graph = Declare(ValueType("GRAPH", _parse_graph, _show_graph, structure=_edges, row=_parse_edge))(
-        "A networkx graph, or a list of [node, node, bandwidth, latency]"
-    )
+    graph = GraphParam("The network, as a networkx graph or a list of [node, node, bandwidth, latency]")
     bandwidth = Param.Bandwidth(None, "Bandwidth of the edges that give none")
     latency = Param.Latency(None, "Latency of the edges that give none")
 
-    def build(self, endpoints: int) -> nx.Graph[Any]:
+    def build(self, endpoints: int) -> Graph:
         graph = self.graph.copy()
         self._warn_of_dead_ends(graph, endpoints)
         for _, _, edge in graph.edges(data=True):
@@ -177,13 +144,16 @@ class GraphTopology(Topology):
             edge.setdefault("latency", self.latency)
         return graph
 
-    def _warn_of_dead_ends(self, graph: nx.Graph[Any], endpoints: int) -> None:
-        """A switch with one neighbour carries nothing. It is most often a misspelt name, whose edge is then lost."""
-        dead_ends = [node for node in graph if node not in range(endpoints) and len(set(graph[node]) - {node}) < 2]
-        if dead_ends and endpoints > 1:
-            names = ", ".join(excerpt(str(node)) for node in dead_ends[:MAX_NAMED])
-            more = f" and {len(dead_ends) - MAX_NAMED} more" if len(dead_ends) > MAX_NAMED else ""
-            notify(
-                f"{self}.graph has nodes that lead nowhere, so their edges carry nothing: {names}{more}; "
-                f"the endpoints are 0 to {endpoints - 1}, and any other node is a switch"
-            )
+    def _warn_of_dead_ends(self, graph: Graph, endpoints: int) -> None:
+        """Warns of switches with fewer than two neighbours, which carry nothing. Most are misspelt names."""
+        switches = [node for node in graph if node not in range(endpoints)]
+        dead_ends = [switch for switch in switches if len(set(graph[switch]) - {switch}) < 2]
+        if not dead_ends or endpoints <= 1:
+            return
+        names = ", ".join(excerpt(str(node)) for node in dead_ends[:MAX_LISTED_NODES])
+        if len(dead_ends) > MAX_LISTED_NODES:
+            names += f" and {len(dead_ends) - MAX_LISTED_NODES} more"
+        notify(
+            f"{self}.graph has nodes that lead nowhere, so their edges carry nothing: {names}; "
+            f"the endpoints are 0 to {endpoints - 1}, and any other node is a switch"
+        )

@@ -1,11 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from archsim.core.arrays import Ints
+
+NO_LINK: int  # Pads a row of links.
+NO_PATH: int  # Begins the row of a pair that is not connected.
+
 def shortest_paths(
-    first: NDArray[np.int64],
-    targets: NDArray[np.int64],
-    sources: NDArray[np.int64],
-    ends: NDArray[np.int64],
-    ranks: NDArray[np.int64],
-    seed: int,
-) -> NDArray[np.int32]: ...
+    first_link: Ints, targets: Ints, sources: Ints, ends: Ints, dimensions: Ints, seed: int
+) -> NDArray[np.int32]:
+    """Returns a shortest path from each source vertex to its end, as a row of links that NO_LINK pads."""
