@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from fractions import Fraction
+from types import FrameType
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from archsim.cluster.graph.buffers import USE, Use, out_of_range
-from archsim.cluster.graph.devices import SPAN, DeviceKind, device_name
+from archsim.cluster.graph.columns import make_rows, parse_column, whole_numbers
+from archsim.cluster.graph.devices import DeviceKind, device_name, kinds_and_numbers
 from archsim.cluster.graph.tasks import (
     MAX_BYTES,
+    MAX_FIRINGS,
     MAX_TASKS,
+    NO_LANE,
     OPS,
     TASK,
     WAIT,
     Collective,
     Measure,
+    TaskIds,
     TaskKind,
     TaskRole,
     TaskTables,
@@ -28,260 +34,384 @@ from archsim.cluster.graph.tasks import (
     refuse_cycles,
     require_room,
 )
-from archsim.config import units
+from archsim.core.arrays import Floats, Ints, Rows
 from archsim.core.errors import ConfigError, excerpt, suggestion
 
-_OPTIONS = {"parts": 1, "lane": 0, "priority": 0, "role": TaskRole.REQUIRED}
+# Seconds, as a number, an array or text with a unit. A latency parameter's value is a Fraction.
+Time: TypeAlias = ArrayLike | Fraction
+# The number of a lane or a buffer, or an array of them. As with TaskIds, that depends on the shape that was asked for.
+LaneIds: TypeAlias = TaskIds
+BufferIds: TypeAlias = TaskIds
+
+_OPTIONS = frozenset({"after", "name", "repeat", "parts", "lane", "priority", "role"})
+_DEFAULTS = {"parts": 1, "lane": NO_LANE, "priority": 0, "role": TaskRole.REQUIRED, "weight": 1, "efficiency": 1}
+_BY_ITERATION = 0  # As a wait's divisor: it counts whole iterations, which `finish` turns into firings.
+_TASKS_PER_MEMORY_CHECK = 2**16
+_WAITS_AS_LARGE_AS_A_TASK = 8  # In the simulator's memory, roughly.
+
+
+class _Label(NamedTuple):
+    """A name of tasks, and where they were made."""
+
+    name: str
+    place: str  # 'file:line' in a user's code, or empty.
+
+
+class _Mailbox(NamedTuple):
+    """What a send and a receive must have in common to match."""
+
+    source: int
+    target: int
+    tag: object
+
+
+class _Unmatched(NamedTuple):
+    """A send or a receive whose partner has not been added yet."""
+
+    task: int
+    repeat: int
+    is_send: bool
 
 
 class TaskGraph:
-    """Tasks, and what each waits for. A task is a number.
+    """Builds a graph of tasks, and of what each waits for. A task is a number.
 
-    Any argument may be an array, which makes an array of tasks. All methods that make tasks also take
+    Any argument may be an array, which makes an array of tasks. For example, four GPUs compute and then sum:
+
+        graph = TaskGraph(iterations=10)
+        steps = graph.compute(gpu(np.arange(4)), "1ms")
+        summed = graph.collective("allreduce", gpu(range(4)), "4MB", after=steps)
+        graph.wait(steps, summed, lag=1)
+
+    All methods that make tasks also take these options:
       after     tasks to wait for: a list means all of them, and an array pairs up with the new tasks
-      name      for timelines and messages
-      repeat    iterations, in place of the graph's
-      parts     equal pieces, which run in order
-      lane      from `lanes`: a lane runs one piece at a time
+      name      the tasks' name in timelines and messages
+      repeat    the tasks' number of iterations, in place of the graph's
+      parts     the number of equal pieces into which each iteration is cut; they run in order
+      lane      a lane from `lanes`, which runs one piece at a time
       priority  on a busy device or lane, lower goes first
+      role      a TaskRole, for tasks that the run need not wait for
     """
 
     def __init__(self, iterations: int = 1) -> None:
         self.iterations = iterations
-        self._rows: list[NDArray[Any]] = [np.zeros(0, TASK)]
-        self._waits: list[NDArray[Any]] = [np.zeros(0, WAIT)]
-        self._uses: list[NDArray[Any]] = [np.zeros(0, USE)]
-        self._count = self._lanes = self._buffers = 0
-        self._labels: dict[tuple[str, str], int] = {}
+        # Each call adds an array of rows to these lists, and `finish` joins them.
+        self._tasks: list[Rows] = [np.zeros(0, TASK)]
+        self._waits: list[Rows] = [np.zeros(0, WAIT)]
+        self._uses: list[Rows] = [np.zeros(0, USE)]
+        self._task_count = 0
+        self._lane_count = 0
+        self._buffer_count = 0
+        self._labels: dict[_Label, int] = {}
         self._collectives: list[Collective] = []
         self._measure = Measure()
         self._watched: list[int] = []
-        self._unmatched: dict[tuple[bool, int, int, object], deque[tuple[int, int]]] = {}
+        self._unmatched: dict[_Mailbox, deque[_Unmatched]] = {}  # A queue holds only sends, or only receives.
 
-    def compute(self, device: Any, time: Any = 0, *, flops: Any = 0, size: Any = 0, **options: Any) -> Any:
-        """Occupies a GPU or a CPU for `time`, and a GPU also for its roofline's time for 16-bit flops and bytes."""
+    def compute(
+        self, device: ArrayLike, time: Time = 0, *, flops: ArrayLike = 0, size: ArrayLike = 0, **options: object
+    ) -> TaskIds:
+        """Adds a task that occupies a GPU or a CPU for `time`.
+
+        A GPU also takes its roofline's time for `flops` 16-bit operations and `size` bytes of its memory.
+        """
         return self._add(TaskKind.COMPUTE, "compute", options, source=device, seconds=time, flops=flops, size=size)
 
-    def sum(self, cpu: Any, size: Any, **options: Any) -> Any:
-        """Occupies a CPU at its host's `sum_rate`."""
+    def sum(self, cpu: ArrayLike, size: ArrayLike, **options: object) -> TaskIds:
+        """Adds a task that occupies a CPU while it sums `size` bytes at its host's `sum_rate`."""
         return self._add(TaskKind.SUM, "sum", options, source=cpu, size=size)
 
-    def update(self, cpu: Any, size: Any, **options: Any) -> Any:
-        """Occupies a CPU at its host's `update_rate`."""
+    def update(self, cpu: ArrayLike, size: ArrayLike, **options: object) -> TaskIds:
+        """Adds a task that occupies a CPU while it updates `size` bytes of parameters at its host's `update_rate`."""
         return self._add(TaskKind.UPDATE, "update", options, source=cpu, size=size)
 
-    def delay(self, time: Any = 0, **options: Any) -> Any:
-        """Occupies nothing. With no time, it only joins what it waits for."""
+    def delay(self, time: Time = 0, **options: object) -> TaskIds:
+        """Adds a task that lasts for `time` and occupies no device. With no time, it only joins what it waits for."""
         return self._add(TaskKind.DELAY, "delay", options, seconds=time)
 
     def transfer(
         self,
-        source: Any,
-        target: Any,
-        size: Any,
+        source: ArrayLike,
+        target: ArrayLike,
+        size: ArrayLike,
         *,
-        weight: Any = 1,
-        latency: Any = 0,
-        efficiency: Any = 1,
-        **options: Any,
-    ) -> Any:
-        """Ends when the bytes have arrived. The next piece starts once this one has left."""
+        weight: ArrayLike = 1,
+        latency: Time = 0,
+        efficiency: ArrayLike = 1,
+        **options: object,
+    ) -> TaskIds:
+        """Adds a task that moves `size` bytes from one device to another, and ends when they have arrived.
+
+        Its next piece starts as soon as the last one has left. Flows share a full link in proportion to `weight`.
+        Each piece has `latency` beside its path's, and occupies its links for its bytes divided by `efficiency`.
+        """
         columns = {"size": size, "weight": weight, "seconds": latency, "efficiency": efficiency}
         return self._add(TaskKind.TRANSFER, "transfer", options, source=source, target=target, **columns)
 
-    def send(self, source: int, target: int, size: Any, *, tag: object = 0, weight: float = 1, **options: Any) -> int:
-        """A transfer that a `receive` must match. It does not wait for that."""
+    def send(
+        self, source: int, target: int, size: ArrayLike, *, tag: object = 0, weight: float = 1, **options: object
+    ) -> int:
+        """Adds a transfer that a `receive` must match. The transfer does not wait for the receive."""
         task = self._add(TaskKind.TRANSFER, "send", options, source=source, target=target, size=size, weight=weight)
-        return self._match(True, source, target, tag, task)
+        return self._match(task, _Mailbox(source, target, tag), is_send=True)
 
-    def receive(self, target: int, source: int, *, tag: object = 0, **options: Any) -> int:
-        """Ends once the matching send has arrived. Those of one pair and tag match in order."""
-        return self._match(False, source, target, tag, self._add(TaskKind.DELAY, "receive", options))
+    def receive(self, target: int, source: int, *, tag: object = 0, **options: object) -> int:
+        """Adds a task that ends once the matching send has arrived.
+
+        Sends and receives with the same source, target and tag match in the order in which they were added.
+        """
+        task = self._add(TaskKind.DELAY, "receive", options)
+        return self._match(task, _Mailbox(source, target, tag), is_send=False)
 
     def collective(
-        self, op: str, group: Any, size: Any, *, algorithm: str = "auto", alone: bool = False, **options: Any
+        self,
+        op: str,
+        group: ArrayLike,
+        size: ArrayLike,
+        *,
+        algorithm: str = "auto",
+        alone: bool = False,
+        **options: object,
     ) -> int:
-        """One task for the whole group, whose first member is the root. `size` is as nccl-tests has it.
+        """Adds one task for a collective of a whole group of devices, whose first member is the root.
 
-        An alltoall also takes a matrix of bytes, by sender and receiver. `alone` promises that the members take part
-        in no other transfer while it runs, which lets one run stand for all.
+        `size` is the whole buffer, as nccl-tests has it. An alltoall also takes a matrix of bytes, by sender and
+        receiver. `alone` promises that the members take part in no other transfer while the collective runs, which
+        lets one simulated run stand for all.
         """
         if op not in OPS:
             raise ConfigError(f"there is no collective {excerpt(op)}{suggestion(str(op), OPS)}")
-        members, sizes = _whole("group", group), _column("size", size)
-        if members.ndim != 1 or not members.size or len(np.unique(members)) < members.size:
-            raise ConfigError(f"the group of {op} must list each of its devices once")
-        if members.min() < 0 or members.max() // SPAN > DeviceKind.HOST:
-            raise ConfigError(f"the group of {op} must be of GPUs and CPUs")
-        if sizes.ndim and (op != "alltoall" or sizes.shape != 2 * members.shape):
-            raise ConfigError("only an alltoall has several sizes: a matrix with a row and a column for each member")
-        if sizes.min() < 0 or sizes.sum(dtype=float) > MAX_BYTES:
-            raise ConfigError(f"{op}: its size must be from 0 to {MAX_BYTES:g}")
-        if sizes.ndim and options.get("parts", 1) != 1:
+        members = whole_numbers("group", group)
+        sizes = parse_column("size", size)
+        _check_group(op, members)
+        _check_sizes(op, sizes, len(members))
+        is_matrix = sizes.ndim > 0
+        if is_matrix and options.get("parts", 1) != 1:
             raise ConfigError("an alltoall of unequal sizes has no parts")
-        self._collectives.append(
-            Collective(op, algorithm, tuple(members.tolist()), sizes if sizes.ndim else None, alone)
-        )
-        size = 0 if sizes.ndim else sizes
-        return int(self._add(TaskKind.COLLECTIVE, op, options, source=len(self._collectives) - 1, size=size))
+        position = len(self._collectives)
+        matrix = sizes.astype(np.int64) if is_matrix else None
+        self._collectives.append(Collective(op, algorithm, tuple(members.tolist()), matrix, alone))
+        return int(self._add(TaskKind.COLLECTIVE, op, options, source=position, size=0 if is_matrix else sizes))
 
-    def lanes(self, shape: Any = ()) -> Any:
-        count = int(np.prod(shape))
-        self._lanes += count
-        return np.arange(self._lanes - count + 1, self._lanes + 1).reshape(shape)[()]
+    def lanes(self, shape: int | Sequence[int] = ()) -> LaneIds:
+        """Returns a new lane, or an array of new lanes. Tasks on the same lane run one piece at a time."""
+        lanes = _numbered(self._lane_count + 1, shape)  # From 1, since 0 is NO_LANE.
+        self._lane_count += lanes.size
+        return lanes[()]
 
-    def buffers(self, shape: Any = (), alternate: bool = False) -> Any:
-        """For `use`. If they `alternate`, odd iterations have a second copy."""
-        count = int(np.prod(shape))
-        self._buffers += count
-        return (2 * np.arange(self._buffers - count + 1, self._buffers + 1) + alternate).reshape(shape)[()]
+    def buffers(self, shape: int | Sequence[int] = (), alternate: bool = False) -> BufferIds:
+        """Returns a new buffer for `use`, or an array of them. With `alternate`, odd iterations use a second copy."""
+        serials = _numbered(self._buffer_count + 1, shape)  # From 1, since 0 is PRIVATE.
+        self._buffer_count += serials.size
+        return 2 * serials + 1 if alternate else 2 * serials  # An odd number marks a buffer with two copies.
 
-    def use(self, tasks: Any, how: Use, buffer: Any, start: Any, words: Any, **more: Any) -> None:
-        """Says which words they touch, on a host of nodelets. `more` are the other fields of buffers.py's USE."""
-        given = {"task": tasks, "how": how, "buffer": buffer, "start": start, "words": words, "step": 1, **more}
-        self._uses.append(_table(USE, given, lambda count: None).ravel())
+    def use(
+        self, tasks: TaskIds, how: Use, buffer: ArrayLike, start: ArrayLike, words: ArrayLike, **more: ArrayLike
+    ) -> None:
+        """Says that tasks touch `words` words of a buffer, from `start` on. Only a host simulated in detail cares.
 
-    def sizes_of(self, tasks: Any) -> Any:
-        return np.concatenate(self._rows)["size"][tasks]
+        `more` gives the other fields of `buffers.USE`: blocks, first, step and count.
+        """
+        fields = {"task": tasks, "how": how, "buffer": buffer, "start": start, "words": words, "step": 1, **more}
+        self._uses.append(make_rows(USE, fields).ravel())
 
-    def wait(self, tasks: Any, on: Any, lag: int = 0) -> None:
-        """Iteration i of `tasks` starts after iteration i - lag of `on`, or after its last."""
-        self.wait_by(tasks, on, 1, 1 - lag, 0, 0)
+    def sizes_of(self, tasks: TaskIds) -> Ints:
+        """Returns each of these tasks' bytes per iteration."""
+        sizes: Ints = np.concatenate(self._tasks)["size"][tasks]
+        return sizes
 
-    def follow(self, tasks: Any, on: Any, lag: int = 0) -> None:
-        """The same, piece by piece."""
-        self.wait_by(tasks, on, 1, 1 - lag, 1, 1)
+    def wait(self, tasks: TaskIds, on: TaskIds, lag: int = 0) -> None:
+        """Makes iteration i of `tasks` start after iteration i - lag of `on`, or after its last if it has fewer."""
+        self.wait_by(tasks, on, scale=1, offset=1 - lag, divisor=_BY_ITERATION, each=_BY_ITERATION)
 
-    def wait_for_all(self, tasks: Any, on: Any) -> None:
-        """`tasks` start after all iterations of `on`."""
-        self.wait_by(tasks, on, 0, 2**40, 1, 1)
+    def follow(self, tasks: TaskIds, on: TaskIds, lag: int = 0) -> None:
+        """Makes piece j of `tasks` start after piece j - lag of `on`, which pipelines the two."""
+        self.wait_by(tasks, on, scale=1, offset=1 - lag, divisor=1, each=1)
 
-    def wait_by(self, tasks: Any, on: Any, scale: Any, offset: Any, divisor: Any, each: Any) -> None:
-        """Piece j of `tasks`, counted through all iterations, needs (scale * j + offset) // divisor * each of `on`."""
-        for others in on if isinstance(on, (list, tuple)) else [on]:
-            given = dict(task=tasks, on=others, scale=scale, offset=offset, divisor=divisor, each=each)  # noqa: C408
-            rows = _table(WAIT, given, lambda count: require_room(count // 8, "the graph")).ravel()
-            for ends in (rows["task"], rows["on"]) if rows.size else ():
-                if ends.min() < 0 or ends.max() >= self._count:
-                    raise ConfigError(f"{ends[(ends < 0) | (ends >= self._count)][0]} is not a task of this graph")
-            self._waits.append(rows)
+    def wait_for_all(self, tasks: TaskIds, on: TaskIds) -> None:
+        """Makes `tasks` start after all iterations of `on`."""
+        self.wait_by(tasks, on, scale=0, offset=MAX_FIRINGS, divisor=1, each=1)
+
+    def wait_by(
+        self, tasks: TaskIds, on: TaskIds, scale: ArrayLike, offset: ArrayLike, divisor: ArrayLike, each: ArrayLike
+    ) -> None:
+        """Makes piece j of `tasks` start once (scale * j + offset) // divisor * each pieces of `on` have ended.
+
+        Pieces are counted from 0 through all iterations. For example, with scale=2, offset=2, divisor=1 and each=1,
+        every piece waits for two more pieces of `on`. If `on` is a list, the tasks wait for each of its entries.
+        """
+        formula = {"scale": scale, "offset": offset, "divisor": divisor, "each": each}
+        for awaited in on if isinstance(on, (list, tuple)) else [on]:
+            waits = make_rows(WAIT, {"task": tasks, "on": awaited, **formula}, _require_room_for_waits).ravel()
+            self._require_own_tasks(waits["task"])
+            self._require_own_tasks(waits["on"])
+            self._waits.append(waits)
 
     def measure(
-        self, marks: Any, *, warmup: int = 0, cooldown: int = 0, firings: int = 1, samples: float = 0
+        self, marks: TaskIds, *, warmup: int = 0, cooldown: int = 0, firings: int = 1, samples: float = 0
     ) -> Measure:
-        """Says which task ends an iteration, and how many iterations to leave out of `iterationTime`."""
-        self._measure = Measure(tuple(_whole("task", marks).ravel().tolist()), warmup, cooldown, firings, samples)
+        """Says which tasks end an iteration, for `iterationTime` and `throughput`.
+
+        The first `warmup` and the last `cooldown` iterations of each mark are left out. An iteration of the job is
+        `firings` ends of marks, and trains on `samples` samples.
+        """
+        self._measure = Measure(tuple(_task_list(marks)), warmup, cooldown, firings, samples)
         return self._measure
 
-    def watch(self, tasks: Any) -> None:
-        """Has each of their firings logged, for `GraphWorkload.task_log`."""
-        self._watched += _whole("task", tasks).ravel().tolist()
+    def watch(self, tasks: TaskIds) -> None:
+        """Has the start and the end of each of these tasks' pieces logged, for `GraphWorkload.task_log`."""
+        self._watched += _task_list(tasks)
 
     def finish(self, last_device: DeviceKind = DeviceKind.STORAGE) -> TaskTables:
-        tasks, waits = np.concatenate(self._rows), np.concatenate(self._waits)
-        whole = waits["divisor"] == 0  # From `wait`, which did not look up the parts.
-        waits["divisor"][whole], waits["each"][whole] = (tasks["parts"][waits[end][whole]] for end in ("task", "on"))
-        waits["offset"][whole] *= waits["divisor"][whole]
-        labels, places = ([key[part] for key in self._labels] for part in (0, 1))
-        graph = TaskTables(tasks, waits, labels, places, self._collectives, self._measure, np.concatenate(self._uses))
-        if out_of_range(graph.uses, len(tasks)):
+        """Checks the graph, and returns it as tables. Kinds of device beyond `last_device` are refused."""
+        graph = TaskTables(
+            tasks=np.concatenate(self._tasks),
+            waits=np.concatenate(self._waits),
+            labels=[label.name for label in self._labels],
+            places=[label.place for label in self._labels],
+            collectives=self._collectives,
+            measure=self._measure,
+            uses=np.concatenate(self._uses),
+        )
+        _convert_iterations_to_firings(graph)
+        if out_of_range(graph.uses, len(graph.tasks)):
             raise ConfigError("use() takes tasks of this graph, and no negative number")
-        if fault := check_tasks(tasks, last_device):
-            label = tasks["label"][fault[0]]
-            raise ConfigError(f"the task {labels[label]!r}{f' ({places[label]})' * bool(places[label])}: {fault[1]}")
-        for (sent, source, _, tag), waiting in self._unmatched.items():
-            if waiting:
-                missing = "receive" if sent else f"send from {device_name(source)}"
-                raise ConfigError(f"{graph.name(waiting[0][0])} has no {missing} with the tag {excerpt(tag)}")
+        _refuse_faulty_tasks(graph, last_device)
+        self._refuse_unmatched(graph)
         if check_waits(graph):
             raise ConfigError("a wait's lag, scale, divisor or count is out of range")
-        marks, warmup, cooldown, firings, samples = self._measure
-        if (
-            not all(0 <= mark < len(tasks) for mark in (*marks, *self._watched))
-            or min(warmup, cooldown, firings - 1, samples) < 0
-        ):
-            raise ConfigError("measure() and watch() take tasks of this graph, and no negative number")
-        tasks["watched"][[*marks, *self._watched]] = True
-        for mark in marks:
-            if tasks["parts"][mark] != 1 or tasks["repeat"][mark] <= warmup + cooldown:
-                raise ConfigError(f"{graph.name(mark)} is measured, so it needs one part, and iterations to measure")
+        self._mark_watched_tasks(graph)
         refuse_cycles(graph)
         return graph
 
-    def _add(self, job: TaskKind, kind: str, options: dict[str, Any], **columns: Any) -> Any:
-        known = {*_OPTIONS, "after", "name", "repeat"}
-        for option in options.keys() - known:
-            raise ConfigError(f"{kind} has no option '{option}'{suggestion(option, known)}")
-        caller = sys._getframe(2)
-        ours = caller.f_globals.get("__name__", "").startswith("archsim.")
-        key = str(options.pop("name", kind)), "" if ours else f"{caller.f_code.co_filename}:{caller.f_lineno}"
+    def _add(self, kind: TaskKind, method: str, options: dict[str, object], **columns: object) -> TaskIds:
+        """Adds tasks of one kind, and returns their numbers. A public method must call this directly.
+
+        `options` are the user's, and `columns` are fields of TASK. `method` names the tasks, unless an option does.
+        """
+        for unknown in options.keys() - _OPTIONS:
+            raise ConfigError(f"{method} has no option '{unknown}'{suggestion(unknown, _OPTIONS)}")
+        caller_of_method = sys._getframe(2)
+        label = _Label(str(options.pop("name", method)), _place_in_users_code(caller_of_method))
+        label_number = self._labels.setdefault(label, len(self._labels))
         after = options.pop("after", [])
-        fixed = {"kind": job, "label": self._labels.setdefault(key, len(self._labels))}
-        given = {**_OPTIONS, "repeat": self.iterations, "weight": 1, "efficiency": 1, **options, **columns, **fixed}
-        rows = _table(TASK, given, self._make_room)
-        if rows.size and rows["lane"].max() > min(self._lanes, MAX_TASKS):
-            raise ConfigError(f"{kind}: a lane comes from the graph's lanes()")
-        self._rows.append(rows.ravel())
-        self._count += rows.size
-        numbers = np.arange(self._count - rows.size, self._count).reshape(rows.shape)
+
+        fields = {**_DEFAULTS, "repeat": self.iterations, **options, **columns, "kind": kind, "label": label_number}
+        rows = make_rows(TASK, fields, self._require_room_for_tasks)
+        if rows.size and rows["lane"].max() > min(self._lane_count, MAX_TASKS):
+            raise ConfigError(f"{method}: a lane comes from the graph's lanes()")
+        numbers = np.arange(self._task_count, self._task_count + rows.size).reshape(rows.shape)
+        self._tasks.append(rows.ravel())
+        self._task_count += rows.size
         self.wait(numbers, after)
         return numbers if numbers.ndim else int(numbers)
 
-    def _make_room(self, count: int) -> None:
-        if (self._count + count) >> 16 != self._count >> 16:
-            require_room(self._count + count, "the graph")
+    def _require_room_for_tasks(self, count: int) -> None:
+        """Refuses `count` more tasks if they would not fit. It looks only now and then, since a look takes time."""
+        total = self._task_count + count
+        if total // _TASKS_PER_MEMORY_CHECK != self._task_count // _TASKS_PER_MEMORY_CHECK:
+            require_room(total, "the graph")
 
-    def _match(self, sent: bool, source: int, target: int, tag: object, task: Any) -> int:
-        if not isinstance(task, int) or np.ndim(source) or np.ndim(target):
+    def _require_own_tasks(self, tasks: Ints) -> None:
+        """Refuses a number that is not one of the tasks added so far."""
+        if tasks.size and (tasks.min() < 0 or tasks.max() >= self._task_count):
+            unknown = tasks[(tasks < 0) | (tasks >= self._task_count)]
+            raise ConfigError(f"{unknown[0]} is not a task of this graph")
+
+    def _match(self, task: TaskIds, mailbox: _Mailbox, is_send: bool) -> int:
+        """Pairs the send or receive just added with its oldest unmatched partner, or queues it. Returns `task`."""
+        if not isinstance(task, int) or np.ndim(mailbox.source) or np.ndim(mailbox.target):
             raise ConfigError("send and receive take one pair of devices; transfer takes arrays")
-        repeat = int(self._rows[-1]["repeat"][0])
-        if waiting := self._unmatched.get((not sent, source, target, tag)):
-            other, others = waiting.popleft()
-            if others != repeat:
-                raise ConfigError(f"a send and its receive must repeat alike, not {others} and {repeat} times")
-            self.wait(*((other, task) if sent else (task, other)))
+        repeat = int(self._tasks[-1]["repeat"][0])
+        queue = self._unmatched.setdefault(mailbox, deque())
+        if not queue or queue[0].is_send == is_send:
+            queue.append(_Unmatched(task, repeat, is_send))
+            return task
+        partner = queue.popleft()
+        if partner.repeat != repeat:
+            raise ConfigError(f"a send and its receive must repeat alike, not {partner.repeat} and {repeat} times")
+        if is_send:
+            self.wait(partner.task, on=task)
         else:
-            self._unmatched.setdefault((sent, source, target, tag), deque()).append((task, repeat))
+            self.wait(task, on=partner.task)
         return task
 
+    def _refuse_unmatched(self, graph: TaskTables) -> None:
+        """Refuses a send without its receive, or a receive without its send."""
+        for mailbox, queue in self._unmatched.items():
+            if queue:
+                missing = "receive" if queue[0].is_send else f"send from {device_name(mailbox.source)}"
+                raise ConfigError(f"{graph.name(queue[0].task)} has no {missing} with the tag {excerpt(mailbox.tag)}")
 
-def _table(dtype: np.dtype[Any], given: dict[str, Any], make_room: Callable[[int], None]) -> NDArray[Any]:
-    columns = {
-        name: value if isinstance(value, int) and abs(value) < 2**31 else _column(name, value, dtype[name])
-        for name, value in given.items()
-    }
-    try:
-        shape = np.broadcast_shapes(*(c.shape for c in columns.values() if not isinstance(c, int) and c.ndim))
-    except ValueError:
-        shapes = ", ".join(f"{name} {np.shape(c)}" for name, c in columns.items() if np.ndim(c))
-        raise ConfigError(f"arrays of these shapes do not pair up: {shapes}") from None
-    make_room(int(np.prod(shape)) if shape else 1)
-    rows = np.zeros(shape, dtype)
-    for name, column in columns.items():
-        rows[name] = column
-    return rows
-
-
-def _column(name: str, value: Any, dtype: Any = np.int64) -> NDArray[Any]:
-    try:
-        if isinstance(value, str) and name in ("size", "seconds"):
-            value = units.parse_data_size(value) if name == "size" else float(units.parse_time(value))
-        elif isinstance(value, (list, tuple)) and any(isinstance(each, str) for each in value):
-            value = [_column(name, each, dtype) for each in value]
-        if np.dtype(dtype).kind == "f":
-            return np.asarray(value, float)
-    except (ValueError, TypeError) as error:
-        raise ConfigError(f"{name} = {excerpt(value)}: {error}") from None
-    return _whole(name, value, dtype)
+    def _mark_watched_tasks(self, graph: TaskTables) -> None:
+        """Checks the tasks that were given to `measure` and `watch`, and sets their `watched` field."""
+        tasks = graph.tasks
+        measure = self._measure
+        watched = [*measure.marks, *self._watched]
+        if not all(0 <= task < len(tasks) for task in watched) or not measure.has_valid_counts():
+            raise ConfigError("measure() and watch() take tasks of this graph, and no negative number")
+        tasks["watched"][watched] = True
+        for mark in measure.marks:
+            if tasks["parts"][mark] != 1 or tasks["repeat"][mark] <= measure.warmup + measure.cooldown:
+                raise ConfigError(f"{graph.name(mark)} is measured, so it needs one part, and iterations to measure")
 
 
-def _whole(name: str, value: Any, dtype: Any = np.int64) -> NDArray[Any]:
-    try:
-        given = np.asarray(value)
-        if given.dtype.kind in "biuf":
-            with np.errstate(invalid="ignore"):
-                if ((whole := given.astype(dtype)) == given).all():
-                    return whole
-    except ValueError:
-        pass
-    raise ConfigError(f"{name} = {excerpt(value)}: expected whole numbers, up to {np.iinfo(dtype).max:,}")
+def _numbered(first: int, shape: int | Sequence[int]) -> Ints:
+    """Returns an array of this shape that counts up from `first`."""
+    return np.arange(first, first + int(np.prod(shape))).reshape(shape)
+
+
+def _task_list(tasks: TaskIds) -> list[int]:
+    """Returns one task, or an array of tasks, as a flat list."""
+    return whole_numbers("task", tasks).ravel().tolist()
+
+
+def _place_in_users_code(frame: FrameType) -> str:
+    """Returns the 'file:line' at which a stack frame stands, or nothing if that is archsim's own code."""
+    if frame.f_globals.get("__name__", "").startswith("archsim."):
+        return ""
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _require_room_for_waits(count: int) -> None:
+    """Refuses to add so many waits at once that they would not fit in memory."""
+    require_room(count // _WAITS_AS_LARGE_AS_A_TASK, "the graph")
+
+
+def _check_group(op: str, members: Ints) -> None:
+    """Refuses a collective's group unless it is a list of distinct GPUs and CPUs."""
+    if members.ndim != 1 or not members.size or len(np.unique(members)) < members.size:
+        raise ConfigError(f"the group of {op} must list each of its devices once")
+    kinds, _ = kinds_and_numbers(members)
+    if kinds.min() < 0 or kinds.max() > DeviceKind.HOST:
+        raise ConfigError(f"the group of {op} must be of GPUs and CPUs")
+
+
+def _check_sizes(op: str, sizes: Ints | Floats, members: int) -> None:
+    """Refuses a collective's size unless it is one number in range, or an alltoall's square matrix of them."""
+    if sizes.ndim and (op != "alltoall" or sizes.shape != (members, members)):
+        raise ConfigError("only an alltoall has several sizes: a matrix with a row and a column for each member")
+    if sizes.min() < 0 or sizes.sum(dtype=float) > MAX_BYTES:
+        raise ConfigError(f"{op}: its size must be from 0 to {MAX_BYTES:g}")
+
+
+def _convert_iterations_to_firings(graph: TaskTables) -> None:
+    """Rewrites in place the waits that count whole iterations, so that they count firings as all others do.
+
+    Firing j is in iteration j // parts of its own task, and each iteration that it needs is `parts` firings of `on`.
+    """
+    waits = graph.waits
+    parts = graph.tasks["parts"]
+    by_iteration = waits["divisor"] == _BY_ITERATION
+    own_parts = parts[waits["task"][by_iteration]]
+    waits["divisor"][by_iteration] = own_parts
+    waits["offset"][by_iteration] *= own_parts
+    waits["each"][by_iteration] = parts[waits["on"][by_iteration]]
+
+
+def _refuse_faulty_tasks(graph: TaskTables, last_device: DeviceKind) -> None:
+    """Refuses a task that fails `check_tasks`. The message leaves out its devices, since those may be the fault."""
+    if fault := check_tasks(graph.tasks, last_device):
+        label = graph.tasks["label"][fault.position]
+        place = f" ({graph.places[label]})" if graph.places[label] else ""
+        raise ConfigError(f"the task {graph.labels[label]!r}{place}: {fault.cause}")

@@ -1,66 +1,106 @@
-"""How a task graph names devices, whatever the cluster. A device is a number, so an array of them is numpy's."""
+"""How a task graph names devices, whatever the cluster.
 
+A device is one integer, `kind * SPAN + number`, so that many devices are a numpy array. For example, `gpu(5)` is 5,
+and `host_of(5)`, the CPU of the host that has GPU 5, is `2 * SPAN + 5`.
+"""
+
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import TypeVar, overload
 
-SPAN = 2**24
+import numpy as np
+from numpy.typing import ArrayLike
+
+from archsim.core.arrays import Ints
+
+SPAN = 2**24  # The numbers that are set aside for each kind of device.
+NO_DEVICE = -1
+
+# The functions below turn one number into one device, an array into an array, and a sequence into a list.
+Numbers = TypeVar("Numbers", int, Ints, Sequence[int])
 
 
 class DeviceKind(IntEnum):
+    """The kinds of device. Those up to HOST compute, and those up to STORAGE may stand in a workload's graph."""
+
     GPU = 0
-    CPU_NODE = 1
-    HOST = 2
+    CPU_NODE = 1  # A host without GPUs.
+    HOST = 2  # The CPU and memory of a host with GPUs.
     DISK = 3
-    STORAGE = 4
-    NVSWITCH = 5  # These two are only for collectives that reduce in a switch.
-    SWITCH = 6
+    STORAGE = 4  # The shared storage behind the front-end network.
+    # The last two occur only in collectives that reduce in a switch.
+    NVSWITCH = 5
+    SWITCH = 6  # The one switch of a star.
 
 
 STORAGE = DeviceKind.STORAGE * SPAN
 SWITCH = DeviceKind.SWITCH * SPAN
+# The kinds whose number is a GPU's. Such a device is that GPU, or a part of that GPU's host.
 OF_A_GPU = (DeviceKind.GPU, DeviceKind.HOST, DeviceKind.DISK, DeviceKind.NVSWITCH)
 
+_NAME_FORMATS = {
+    DeviceKind.GPU: "gpu({})",
+    DeviceKind.CPU_NODE: "cpu_node({})",
+    DeviceKind.HOST: "host_of({})",
+    DeviceKind.DISK: "disk_of({})",
+    DeviceKind.STORAGE: "STORAGE",
+    DeviceKind.NVSWITCH: "the NVSwitch of gpu({})",
+    DeviceKind.SWITCH: "the switch",
+}
 
-def gpu(number: Any) -> Any:
-    """GPUs are numbered through the cluster, host by host."""
+
+def gpu(number: Numbers) -> Numbers:
+    """Returns the device of a GPU. GPUs are numbered through the cluster, host by host."""
     return _device(DeviceKind.GPU, number)
 
 
-def cpu_node(number: Any) -> Any:
-    """The CPU and memory of a host that has no GPU."""
+def cpu_node(number: Numbers) -> Numbers:
+    """Returns the device for the CPU and memory of a host that has no GPU. Such hosts are numbered from 0."""
     return _device(DeviceKind.CPU_NODE, number)
 
 
-def host_of(number: Any) -> Any:
-    """The CPU and memory of the host that has this GPU."""
+def host_of(number: Numbers) -> Numbers:
+    """Returns the device for the CPU and memory of the host that has the GPU with this number."""
     return _device(DeviceKind.HOST, number)
 
 
-def disk_of(number: Any) -> Any:
-    """The disks of the host that has this GPU."""
+def disk_of(number: Numbers) -> Numbers:
+    """Returns the device for the disks of the host that has the GPU with this number."""
     return _device(DeviceKind.DISK, number)
 
 
-def nvswitch_of(number: Any) -> Any:
+def nvswitch_of(number: Numbers) -> Numbers:
+    """Returns the device for the NVSwitch of the host that has the GPU with this number."""
     return _device(DeviceKind.NVSWITCH, number)
 
 
+def kinds_and_numbers(devices: ArrayLike) -> tuple[Ints, Ints]:
+    """Decodes devices: returns the DeviceKind of each, and its number within that kind."""
+    kinds, numbers = np.divmod(np.asarray(devices, np.int64), SPAN)
+    return kinds, numbers
+
+
 def device_name(device: int) -> str:
+    """Returns a device's name for a message, as a user would write it: `gpu(3)`, `host_of(8)`."""
     kind, number = divmod(int(device), SPAN)
-    names = (
-        "gpu({})",
-        "cpu_node({})",
-        "host_of({})",
-        "disk_of({})",
-        "STORAGE",
-        "the NVSwitch of gpu({})",
-        "the switch",
-    )
-    return names[kind].format(number)
+    return _NAME_FORMATS[DeviceKind(kind)].format(number)
 
 
-def _device(kind: DeviceKind, number: Any) -> Any:
-    """A number out of range gives a negative device, which the graph refuses, and not one of another kind."""
+@overload
+def _device(kind: DeviceKind, number: int) -> int: ...
+@overload
+def _device(kind: DeviceKind, number: Ints) -> Ints: ...
+@overload
+def _device(kind: DeviceKind, number: Sequence[int]) -> Sequence[int]: ...
+def _device(kind: DeviceKind, number: int | Ints | Sequence[int]) -> int | Ints | Sequence[int]:
+    """Encodes a kind and a number as a device.
+
+    A number that is out of range gives NO_DEVICE, which the graph refuses, rather than a device of another kind.
+    """
+    first = int(kind) * SPAN
+    if isinstance(number, (int, np.integer)):
+        return first + number if 0 <= number < SPAN else NO_DEVICE
     if isinstance(number, (list, tuple, range)):
         return [_device(kind, each) for each in number]
-    return (int(kind) * SPAN + number + 1) * ((number >= 0) & (number < SPAN)) - 1
+    numbers = np.asarray(number)
+    return np.where((numbers >= 0) & (numbers < SPAN), first + numbers, np.int64(NO_DEVICE))

@@ -1,4 +1,8 @@
-"""A task graph as a file: a line with the version, and then, compressed, a line of JSON and the tables."""
+"""Writes a task graph to a file, and reads it back.
+
+The file is the line `archsim task graph 1`, and then one zlib stream. That stream holds a header, which is a line of
+JSON, and then the bytes of three tables: the tasks, the waits and the uses.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,16 @@ import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from archsim.cluster.graph.buffers import USE, out_of_range
 from archsim.cluster.graph.devices import SPAN, DeviceKind
 from archsim.cluster.graph.tasks import (
     MAX_BYTES,
+    MAX_COUNT,
     MAX_TASKS,
     OPS,
     TASK,
@@ -35,11 +41,15 @@ from archsim.io.staging import new_file
 MAGIC = b"archsim task graph "
 VERSION = 1
 FIRST_LINE = MAGIC + b"%d\n" % VERSION
+COMPRESSION_LEVEL = 3
 MAX_UNPACKED_BYTES = 2**32
+MAX_ROWS = 8 * MAX_TASKS  # Of any one table.
+
+Json: TypeAlias = Any  # A part of the header, as it was parsed. A damaged file may have anything there.
 
 
 def is_task_graph(path: str | Path) -> bool:
-    """A pipe is not, since a look would consume it."""
+    """Returns whether a file begins as a task graph does. A pipe never counts as one, since a look would consume it."""
     try:
         return os.path.isfile(path) and next(read_chunks(path), b"").startswith(MAGIC)  # noqa: PTH113 (takes any text)
     except InputError:
@@ -47,98 +57,150 @@ def is_task_graph(path: str | Path) -> bool:
 
 
 def write_graph(path: Path, graph: TaskTables, workload: str) -> None:
-    """The file gets its name only once it is whole."""
-    about = {
+    """Saves a graph, with the name of the workload that made it. The file gets its name only once it is whole."""
+    header = {
         "workload": workload,
         "tasks": len(graph.tasks),
         "waits": len(graph.waits),
         "uses": len(graph.uses),
         "labels": graph.labels,
-        "collectives": [
-            [*each[:3], None if each.sizes is None else each.sizes.tolist(), each.alone] for each in graph.collectives
-        ],
+        "collectives": [_collective_as_json(collective) for collective in graph.collectives],
         "measure": graph.measure._asdict(),
     }
     if graph.machine:
-        about["machine"] = graph.machine
-    text = json.dumps(about, separators=(",", ":"), default=lambda number: number.item()).encode()
-    tables = (table.tobytes() for table in (graph.tasks, graph.waits, graph.uses))
+        header["machine"] = graph.machine
+    header_line = json.dumps(header, separators=(",", ":"), default=lambda numpy_number: numpy_number.item()) + "\n"
+    content = b"".join([header_line.encode(), graph.tasks.tobytes(), graph.waits.tobytes(), graph.uses.tobytes()])
     with new_file(path, TRACE) as staged:
-        staged.write_bytes(FIRST_LINE + zlib.compress(b"".join([text, b"\n", *tables]), 3))
+        staged.write_bytes(FIRST_LINE + zlib.compress(content, COMPRESSION_LEVEL))
 
 
 def read_graph(path: str | Path) -> tuple[TaskTables, str]:
-    """Returns the name of the workload that made it, too."""
-    text, _, tables = _unpack(path).partition(b"\n")
+    """Reads and checks a saved graph. Returns the graph, and the name of the workload that made it."""
+    header_line, _, tables = _decompress(path).partition(b"\n")
     try:
-        about = json.loads(text)
-        graph = _checked(about, tables)
+        header = json.loads(header_line)
+        graph = _parse_graph(header, tables)
+        _check_graph(graph)
         refuse_cycles(graph)
-        return graph, str(about["workload"])
+        return graph, str(header["workload"])
     except ConfigError as error:
         raise InputError(path, None, str(error)) from None
     except (KeyError, TypeError, ValueError, IndexError, OverflowError, RecursionError):
         raise InputError(path, None, "the task graph is not as this version writes it") from None
 
 
-def _unpack(path: str | Path) -> bytes:
-    unpacker, parts, size, offset = zlib.decompressobj(), [], 0, 0
+def _decompress(path: str | Path) -> bytes:
+    """Checks a file's first line, and returns the decompressed stream that follows that line."""
+    decompressor = zlib.decompressobj()
+    pieces = []
+    unpacked_bytes = 0
+    offset = 0  # In the file.
     for chunk in read_chunks(path):
-        skip = 0 if offset else len(FIRST_LINE)
-        if skip and not chunk.startswith(MAGIC):
-            break
-        if skip and chunk.startswith(FIRST_LINE[:-1] + b"\r"):
-            raise InputError(path, None, "the task graph was copied as text, which has damaged it")
-        if skip and not chunk.startswith(FIRST_LINE[: len(chunk)]):
-            raise InputError(path, None, f"this release reads version {VERSION} of task graphs")
+        compressed = chunk
+        if offset == 0:
+            if not chunk.startswith(MAGIC):
+                break
+            _check_version(path, chunk)
+            compressed = chunk[len(FIRST_LINE) :]
+        offset += len(chunk)
         try:
-            parts.append(unpacker.decompress(chunk[skip:], MAX_UNPACKED_BYTES + 1 - size))
+            pieces.append(decompressor.decompress(compressed, max_length=MAX_UNPACKED_BYTES + 1 - unpacked_bytes))
         except zlib.error:
-            raise InputError(path, None, f"the task graph is damaged, before offset {offset + len(chunk)}") from None
-        size, offset = size + len(parts[-1]), offset + len(chunk)
-        if size > MAX_UNPACKED_BYTES:
+            raise InputError(path, None, f"the task graph is damaged, before offset {offset}") from None
+        unpacked_bytes += len(pieces[-1])
+        if unpacked_bytes > MAX_UNPACKED_BYTES:
             raise InputError(path, None, f"the task graph unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
-    if not offset:
+    if offset == 0:
         raise InputError(path, None, "this is not a task graph; cluster.py --trace-out writes one")
-    if not unpacker.eof:
+    if not decompressor.eof:
         raise InputError(path, None, f"offset {offset}: the task graph is cut off")
-    if unpacker.unused_data.strip():
-        raise InputError(path, None, f"offset {offset - len(unpacker.unused_data)}: something follows the task graph")
-    return b"".join(parts)
+    if decompressor.unused_data.strip():
+        end_of_stream = offset - len(decompressor.unused_data)
+        raise InputError(path, None, f"offset {end_of_stream}: something follows the task graph")
+    return b"".join(pieces)
 
 
-def _checked(about: dict[str, Any], tables: bytes) -> TaskTables:
-    """The engine trusts what it is given, so every number is checked here."""
+def _check_version(path: str | Path, first_chunk: bytes) -> None:
+    """Refuses a file whose first line is not FIRST_LINE. A file that ends within that line passes, as cut off."""
+    if first_chunk.startswith(FIRST_LINE.replace(b"\n", b"\r")):
+        raise InputError(path, None, "the task graph was copied as text, which has damaged it")
+    if not first_chunk.startswith(FIRST_LINE[: len(first_chunk)]):
+        raise InputError(path, None, f"this release reads version {VERSION} of task graphs")
 
-    def within(values: Any, least: float, end: float) -> None:
-        if not np.all((np.asarray(values) >= least) & (np.asarray(values) < end)):
-            raise ValueError
 
-    within([about["tasks"], about["waits"], about.get("uses", 0)], 0, 8 * MAX_TASKS)
-    require_room(about["tasks"], "the graph")
-    tasks = np.frombuffer(tables, TASK, about["tasks"])
-    waits = np.frombuffer(tables, WAIT, about["waits"], tasks.nbytes)
-    uses = np.frombuffer(tables[tasks.nbytes + waits.nbytes :], USE, about.get("uses", 0))
-    labels, collectives = list(map(str, about["labels"])), []
-    for op, algorithm, group, sizes, *alone in about["collectives"]:
-        matrix = None if sizes is None else np.array(sizes, np.int64).reshape(len(group), len(group))
-        collectives.append(Collective(OPS[OPS.index(op)], str(algorithm), tuple(map(int, group)), matrix, any(alone)))
-        within([min(group), max(group)], 0, (DeviceKind.HOST + 1) * SPAN)
-        within(0 if matrix is None else matrix, 0, MAX_BYTES)
-    given = about["measure"]
-    counts = (int(given[name]) for name in ("warmup", "cooldown", "firings"))
-    measure = Measure(
-        tuple(map(int, given["marks"])), next(counts), next(counts), next(counts), float(given["samples"])
+def _parse_graph(header: Json, tables: bytes) -> TaskTables:
+    """Builds a graph from a file's header and the bytes of its tables."""
+    task_count = header["tasks"]
+    wait_count = header["waits"]
+    use_count = header.get("uses", 0)
+    _require_within([task_count, wait_count, use_count], 0, MAX_ROWS)
+    require_room(task_count, "the graph")
+    tasks = np.frombuffer(tables, TASK, task_count)
+    waits = np.frombuffer(tables, WAIT, wait_count, offset=tasks.nbytes)
+    uses = np.frombuffer(tables[tasks.nbytes + waits.nbytes :], USE, use_count)
+    labels = [str(label) for label in header["labels"]]
+    machine = header.get("machine")
+    if "machine" in header and not (isinstance(machine, dict) and "system" in machine):
+        raise ValueError("the machine has no system")
+    return TaskTables(
+        tasks=tasks,
+        waits=waits,
+        labels=labels,
+        places=[""] * len(labels),
+        collectives=[_parse_collective(entry) for entry in header["collectives"]],
+        measure=_parse_measure(header["measure"]),
+        uses=uses,
+        machine=machine,
     )
-    within([measure.warmup, measure.cooldown, measure.firings - 1, measure.samples], 0, 2**62)
-    for numbers in (waits["task"], waits["on"], measure.marks):
-        within(numbers, 0, len(tasks))
-    within(tasks["label"], 0, len(labels))
-    within(tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE], 0, len(collectives))
-    machine = about.get("machine")
-    if "machine" in about and not (isinstance(machine, dict) and "system" in machine):
-        raise ValueError
-    graph = TaskTables(tasks, waits, labels, [""] * len(labels), collectives, measure, uses, machine)
-    if check_tasks(tasks) or check_waits(graph) or out_of_range(uses, len(tasks)):
-        raise ValueError
-    return graph
+
+
+def _collective_as_json(collective: Collective) -> list[object]:
+    """Returns a collective's entry in the header."""
+    sizes = None if collective.sizes is None else collective.sizes.tolist()
+    return [collective.op, collective.algorithm, collective.group, sizes, collective.alone]
+
+
+def _parse_collective(entry: Json) -> Collective:
+    """Reads and checks a collective's entry in the header. Its last field, `alone`, may be absent."""
+    op, algorithm, group, sizes, *alone = entry
+    if op not in OPS:
+        raise ValueError("there is no such collective")
+    _require_within([min(group), max(group)], 0, (DeviceKind.HOST + 1) * SPAN)  # GPUs and CPUs.
+    matrix = None
+    if sizes is not None:
+        matrix = np.array(sizes, np.int64).reshape(len(group), len(group))
+        _require_within(matrix, 0, MAX_BYTES)
+    return Collective(op, str(algorithm), tuple(map(int, group)), matrix, any(alone))
+
+
+def _parse_measure(entry: Json) -> Measure:
+    """Reads and checks the header's description of what is measured."""
+    measure = Measure(
+        marks=tuple(map(int, entry["marks"])),
+        warmup=int(entry["warmup"]),
+        cooldown=int(entry["cooldown"]),
+        firings=int(entry["firings"]),
+        samples=float(entry["samples"]),
+    )
+    _require_within([measure.warmup, measure.cooldown, measure.samples], 0, MAX_COUNT)
+    _require_within(measure.firings, 1, MAX_COUNT)
+    return measure
+
+
+def _check_graph(graph: TaskTables) -> None:
+    """Raises a ValueError if any index or value in a graph's tables is out of range, since the engine trusts them."""
+    tasks = graph.tasks
+    for task_numbers in (graph.waits["task"], graph.waits["on"], graph.measure.marks):
+        _require_within(task_numbers, 0, len(tasks))
+    _require_within(tasks["label"], 0, len(graph.labels))
+    _require_within(tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE], 0, len(graph.collectives))
+    if check_tasks(tasks) or check_waits(graph) or out_of_range(graph.uses, len(tasks)):
+        raise ValueError("a table has a value out of range")
+
+
+def _require_within(values: ArrayLike, least: float, end: float) -> None:
+    """Raises a ValueError unless least <= value < end for all the values."""
+    array = np.asarray(values)
+    if not np.all((array >= least) & (array < end)):
+        raise ValueError("a number is out of range")

@@ -1,4 +1,8 @@
-"""A finished task graph, as flat tables, and the checks that it can run."""
+"""A finished task graph, as flat tables, and the checks that it can run.
+
+A task runs `repeat` iterations, and each iteration is cut into `parts` pieces. One run of one piece is a *firing*. A
+task's firings are counted from 0 through all its iterations, and happen in that order.
+"""
 
 from __future__ import annotations
 
@@ -7,21 +11,30 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from archsim.cluster.graph.devices import OF_A_GPU, SPAN, DeviceKind, device_name
+from archsim.cluster.graph.devices import OF_A_GPU, DeviceKind, device_name, kinds_and_numbers
 from archsim.cluster.graph.ordering import blocked
+from archsim.core.arrays import Bools, Ints, Rows
 from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
 
 MAX_TASKS = 2**25
-MAX_FIRINGS = 2**40
-MAX_BYTES = 2**56
-WEIGHTS = 1e-4, 1e4  # Beyond these, rounding would show in the shares.
-# The host's memory at its peak, while a graph is prepared. A task's figure includes two waits.
-BYTES_A_TASK, BYTES_A_WAIT, BYTES_A_HOP = 700, 100, 55
-BYTES_A_LINK = 1600  # With its lines of statistics.
+MAX_FIRINGS = 2**40  # Of one task.
+MAX_BYTES = 2**56  # Of one iteration of a task.
+MAX_COUNT = 2**62  # The engine's arithmetic on counts of firings is exact below this.
+WEIGHTS = 1e-4, 1e4  # The least and the greatest weight of a flow. Beyond these, rounding would show in the shares.
+NO_LANE = 0
 OPS = ("allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "reduce", "gather", "scatter", "sendrecv")
+
+# The simulator's own memory at its peak, while it prepares a graph.
+BYTES_PER_TASK = 700  # This includes WAITS_PER_TASK waits.
+WAITS_PER_TASK = 2
+BYTES_PER_WAIT = 100
+BYTES_PER_HOP = 55
+BYTES_PER_LINK = 1600  # This includes the link's lines of statistics.
+UNCHECKED_BYTES = 2**28  # Asking for the free memory takes longer than preparing a small graph.
+
+MAX_LISTED_WAITS = 10  # In the message about a cycle.
 
 # A task's number, or an array of them. A graph's methods broadcast their arguments as numpy does, so the shape of
 # what they return, and whether it has one, is known only when they run.
@@ -29,6 +42,8 @@ TaskIds: TypeAlias = Any
 
 
 class TaskKind(IntEnum):
+    """What a task does. Each kind is made by the TaskGraph method of the same name."""
+
     DELAY = 0
     COMPUTE = 1
     SUM = 2
@@ -38,165 +53,246 @@ class TaskKind(IntEnum):
 
 
 class TaskRole(IntEnum):
-    REQUIRED = 0
-    OPTIONAL = 1  # The run ends without it.
-    BACKGROUND = 2  # Nor does it count as communication.
+    """Whether the run waits for a task, and whether the task belongs to the job that is measured."""
+
+    REQUIRED = 0  # The run ends once all these tasks have ended.
+    OPTIONAL = 1  # The run may end without it.
+    BACKGROUND = 2  # The run may end without it, and it does not count as the job's communication.
 
 
-# A task fires `parts` times in each of `repeat` iterations, and its size, seconds and flops are for an iteration.
+# A row of the table of tasks. Its size, seconds and flops are for a whole iteration.
 TASK = np.dtype(
     [
-        ("size", "<i8"),
-        ("repeat", "<i8"),
+        ("size", "<i8"),  # Bytes.
+        ("repeat", "<i8"),  # Iterations.
         ("seconds", "<f8"),  # For a transfer, a latency that each part has beside its path's.
         ("flops", "<f8"),
-        ("weight", "<f8"),
-        ("efficiency", "<f8"),
-        ("parts", "<i4"),
-        ("source", "<i4"),  # A device, or a position in `collectives`.
-        ("target", "<i4"),
-        ("lane", "<i4"),  # 0 for none.
-        ("priority", "<i4"),
-        ("label", "<i4"),
-        ("kind", "u1"),
-        ("role", "u1"),
-        ("watched", "u1"),
+        ("weight", "<f8"),  # A transfer's share of a full link is in proportion to this.
+        ("efficiency", "<f8"),  # A transfer occupies its links for size / efficiency bytes.
+        ("parts", "<i4"),  # Firings per iteration.
+        ("source", "<i4"),  # The device that computes or sends. For a collective, its position in `collectives`.
+        ("target", "<i4"),  # The device that receives a transfer.
+        ("lane", "<i4"),  # Or NO_LANE. A lane runs one firing at a time.
+        ("priority", "<i4"),  # On a busy device or lane, lower goes first.
+        ("label", "<i4"),  # The position of its name in `labels`.
+        ("kind", "u1"),  # A TaskKind.
+        ("role", "u1"),  # A TaskRole.
+        ("watched", "u1"),  # Whether its firings are logged.
     ]
 )
-# Firing j of `task` needs (scale * j + offset) // divisor * each firings of `on` to have ended, or all that it has.
-WAIT = np.dtype([("offset", "<i8"), *((name, "<i4") for name in ("task", "on", "scale", "divisor", "each"))])
+# A row of the table of waits. Firing j of `task` starts once this many firings of `on` have ended, or all that it has:
+#
+#     (scale * j + offset) // divisor * each
+#
+# For example, if all four are 1, firing j needs j + 1 firings, so it follows firing j of `on`.
+WAIT = np.dtype(
+    [
+        ("offset", "<i8"),
+        ("task", "<i4"),
+        ("on", "<i4"),
+        ("scale", "<i4"),
+        ("divisor", "<i4"),
+        ("each", "<i4"),
+    ]
+)
+
+# The least and the greatest value of a task's fields.
+_TASK_RANGES: dict[str, tuple[float, float]] = {
+    "size": (0, MAX_BYTES),
+    "seconds": (0, 1e7),
+    "flops": (0, 1e24),
+    "weight": WEIGHTS,
+    "efficiency": (1e-6, 1),
+    "parts": (1, 2**30),
+    "repeat": (0, MAX_FIRINGS),
+    "lane": (0, MAX_TASKS),
+    "kind": (0, max(TaskKind)),
+    "role": (0, max(TaskRole)),
+}
 
 
 class Collective(NamedTuple):
-    op: str
+    """What a collective task needs beyond its row in the table of tasks."""
+
+    op: str  # One of OPS.
     algorithm: str
-    group: tuple[int, ...]  # Devices. The first is the root.
-    sizes: Any = None  # For an alltoall of unequal sizes, a matrix by sender and receiver.
-    alone: bool = False  # A promise; see reuse.py.
+    group: tuple[int, ...]  # The members' devices. The first is the root.
+    sizes: Ints | None = None  # For an alltoall of unequal sizes, a matrix of bytes by sender and receiver.
+    alone: bool = False  # A promise that the members take part in no other transfer while it runs.
 
 
 class Measure(NamedTuple):
-    """Which firings end iterations. Each mark is a series, whose steady period is measured."""
+    """Which firings end an iteration of the job, so that its steady period can be measured."""
 
-    marks: tuple[int, ...] = ()
-    warmup: int = 0  # Firings of each that are left out at the start, and at the end.
-    cooldown: int = 0
-    firings: int = 1  # Over all marks, that make an iteration.
-    samples: float = 0  # In an iteration.
+    marks: tuple[int, ...] = ()  # The tasks whose firings are timed, each as a series of its own.
+    warmup: int = 0  # Firings of each mark that are left out at the start.
+    cooldown: int = 0  # Firings of each mark that are left out at the end.
+    firings: int = 1  # Firings per iteration, over all marks.
+    samples: float = 0  # Training samples per iteration.
+
+    def has_valid_counts(self) -> bool:
+        """Returns whether no count is negative, and an iteration has at least one firing."""
+        return not (min(self.warmup, self.cooldown, self.samples) < 0 or self.firings < 1)
+
+
+class Fault(NamedTuple):
+    """The first wrong entry that a check has found in an array, and what is wrong with it."""
+
+    position: int
+    cause: str
 
 
 @dataclass
 class TaskTables:
-    tasks: NDArray[Any]
-    waits: NDArray[Any]
-    labels: list[str]
-    places: list[str]  # For each label, 'file:line' if a user's code gave it.
+    """A finished task graph. A task's number is its row in `tasks`."""
+
+    tasks: Rows  # Of TASK.
+    waits: Rows  # Of WAIT.
+    labels: list[str]  # The tasks' names.
+    places: list[str]  # For each label, 'file:line' if a user's code gave it, and otherwise empty.
     collectives: list[Collective]
     measure: Measure
-    uses: NDArray[Any]  # Of buffers.py.
+    uses: Rows  # Of buffers.USE.
     machine: dict[str, object] | None = None  # What a saved graph ran on, as config.json describes a tree.
 
-    def devices(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Each use of a device: the task, and the device."""
-        job, sources = self.tasks["kind"], self.tasks["source"]
-        placed, moves, joint = map(
-            np.flatnonzero,
-            (
-                (job >= TaskKind.COMPUTE) & (job <= TaskKind.TRANSFER),
-                job == TaskKind.TRANSFER,
-                job == TaskKind.COLLECTIVE,
-            ),
-        )
-        groups = [self.collectives[number].group for number in sources[joint].tolist()]
-        users = np.concatenate([placed, moves, np.repeat(joint, list(map(len, groups)))])
-        return users, np.concatenate([sources[placed], self.tasks["target"][moves], *groups]).astype(np.int64)
+    def devices(self) -> tuple[Ints, Ints]:
+        """Lists every device that a task names, as two parallel arrays: the tasks, and their devices.
+
+        A computation has one entry, a transfer has two, and a collective has one per member.
+        """
+        kind = self.tasks["kind"]
+        sources = self.tasks["source"]
+        with_source = np.flatnonzero((kind >= TaskKind.COMPUTE) & (kind <= TaskKind.TRANSFER))
+        transfers = np.flatnonzero(kind == TaskKind.TRANSFER)
+        collectives = np.flatnonzero(kind == TaskKind.COLLECTIVE)
+        groups = [self.collectives[position].group for position in sources[collectives].tolist()]
+        once_per_member = np.repeat(collectives, [len(group) for group in groups])
+
+        tasks = np.concatenate([with_source, transfers, once_per_member])
+        devices = np.concatenate([sources[with_source], self.tasks["target"][transfers], *groups])
+        return tasks, devices.astype(np.int64)
 
     def needs(self) -> tuple[int, int]:
-        """How many GPUs and CPU nodes."""
-        kind, number = np.divmod(self.devices()[1], SPAN)
-        return int(number[np.isin(kind, OF_A_GPU)].max(initial=-1)) + 1, int(
-            number[kind == DeviceKind.CPU_NODE].max(initial=-1)
-        ) + 1
+        """Returns the numbers of GPUs and of CPU nodes that a cluster must have to run this graph."""
+        _, devices = self.devices()
+        kinds, numbers = kinds_and_numbers(devices)
+        last_gpu = numbers[np.isin(kinds, OF_A_GPU)].max(initial=-1)
+        last_cpu_node = numbers[kinds == DeviceKind.CPU_NODE].max(initial=-1)
+        return int(last_gpu) + 1, int(last_cpu_node) + 1
 
     def name(self, number: int) -> str:
+        """Describes a task for a message, such as "'halo' from gpu(0) to gpu(1) (job.py:12)"."""
         task = self.tasks[number]
-        label, place, where = self.labels[task["label"]], self.places[task["label"]], ""
+        text = repr(self.labels[task["label"]])
         if task["kind"] == TaskKind.TRANSFER:
-            where = f" from {device_name(task['source'])} to {device_name(task['target'])}"
+            text += f" from {device_name(task['source'])} to {device_name(task['target'])}"
         elif TaskKind.COMPUTE <= task["kind"] <= TaskKind.UPDATE:
-            where = f" on {device_name(task['source'])}"
-        return f"{label!r}{where}" + f" ({place})" * bool(place)
+            text += f" on {device_name(task['source'])}"
+        if place := self.places[task["label"]]:
+            text += f" ({place})"
+        return text
 
 
 def require_room(tasks: int, what: str, waits: int = 0, hops: int = 0, links: int = 0) -> None:
-    """Refuses a graph that is too large. Its waits, its paths' hops and the cluster's links refine the estimate."""
+    """Refuses a graph that has too many tasks, or would not fit in the simulator's memory.
+
+    `what` names the graph in the message. Its waits, its paths' hops and the cluster's links refine the estimate.
+    """
     if tasks > MAX_TASKS:
         raise ConfigError(f"{what} has {tasks:,} tasks, and a graph has at most {MAX_TASKS:,}")
-    size = tasks * BYTES_A_TASK + max(waits - 2 * tasks, 0) * BYTES_A_WAIT + hops * BYTES_A_HOP
-    size += links * BYTES_A_LINK
-    if size > 2**28:  # The check itself takes longer than a small graph.
+    extra_waits = max(waits - WAITS_PER_TASK * tasks, 0)
+    size = tasks * BYTES_PER_TASK + extra_waits * BYTES_PER_WAIT + hops * BYTES_PER_HOP + links * BYTES_PER_LINK
+    if size > UNCHECKED_BYTES:
         require_memory(size, f"{what}, with {tasks:,} tasks,")
 
 
-def check_tasks(tasks: NDArray[Any], last_device: DeviceKind = DeviceKind.STORAGE) -> tuple[int, str] | None:
-    """The first task that has a value out of range, and the cause."""
-    job = tasks["kind"]
-    ranges: list[tuple[str, float, float]] = [
-        ("size", 0, MAX_BYTES),
-        ("seconds", 0, 1e7),
-        ("flops", 0, 1e24),
-        ("weight", *WEIGHTS),
-        ("efficiency", 1e-6, 1),
-        ("parts", 1, 2**30),
-        ("repeat", 0, MAX_FIRINGS),
-        ("lane", 0, MAX_TASKS),
-        ("kind", 0, max(TaskKind)),
-        ("role", 0, max(TaskRole)),
+def check_tasks(tasks: Rows, last_device: DeviceKind = DeviceKind.STORAGE) -> Fault | None:
+    """Returns a task that has a value out of range or an unfit device, with the cause; or None if all are sound.
+
+    Kinds of device beyond `last_device` are refused.
+    """
+    checks = [*_range_checks(tasks), *_device_checks(tasks, last_device)]
+    for is_wrong, cause in checks:
+        if is_wrong.any():
+            return Fault(int(is_wrong.argmax()), cause)
+    return None
+
+
+def _range_checks(tasks: Rows) -> list[tuple[Bools, str]]:
+    """For each limit on a task's numbers, returns which tasks break it, and the message."""
+    checks = []
+    for field, (least, greatest) in _TASK_RANGES.items():
+        in_range = (tasks[field] >= least) & (tasks[field] <= greatest)  # False for a NaN too.
+        checks.append((~in_range, f"its {field} must be from {least:g} to {greatest:g}"))
+    firings = tasks["parts"] * tasks["repeat"].astype(float)
+    checks.append((firings > MAX_FIRINGS, f"it runs more than {MAX_FIRINGS:g} times"))
+    return checks
+
+
+def _device_checks(tasks: Rows, last_device: DeviceKind) -> list[tuple[Bools, str]]:
+    """For each rule on where a task may run, returns which tasks break it, and the message."""
+    source_kind, _ = kinds_and_numbers(tasks["source"])
+    target_kind, _ = kinds_and_numbers(tasks["target"])
+    source_is_device = tasks["kind"] != TaskKind.COLLECTIVE
+    bad_source = source_is_device & ((source_kind < 0) | (source_kind > last_device))
+    bad_target = (target_kind < 0) | (target_kind > last_device)
+
+    on_gpu = source_kind == DeviceKind.GPU
+    on_cpu = (source_kind == DeviceKind.CPU_NODE) | (source_kind == DeviceKind.HOST)
+    computes = tasks["kind"] == TaskKind.COMPUTE
+    uses_roofline = tasks["flops"] + tasks["size"] > 0
+    sums_or_updates = (tasks["kind"] == TaskKind.SUM) | (tasks["kind"] == TaskKind.UPDATE)
+    return [
+        (bad_source | bad_target, "that is not a device"),
+        (computes & ~on_gpu & ~on_cpu, "only a GPU or a CPU computes"),
+        (computes & on_cpu & uses_roofline, "a CPU takes seconds"),
+        (sums_or_updates & ~on_cpu, "only a CPU sums and updates at a rate"),
     ]
-    faults = [(~((tasks[f] >= a) & (tasks[f] <= b)), f"its {f} must be from {a:g} to {b:g}") for f, a, b in ranges]
-    ends = np.stack([tasks["source"] * (job != TaskKind.COLLECTIVE), tasks["target"]])
-    kind, on_cpu = tasks["source"] // SPAN, (job == TaskKind.SUM) | (job == TaskKind.UPDATE)
-    faults += [
-        (tasks["parts"] * tasks["repeat"].astype(float) > MAX_FIRINGS, f"it runs more than {MAX_FIRINGS:g} times"),
-        (((ends < 0) | (ends // SPAN > last_device)).any(axis=0), "that is not a device"),
-        ((job == TaskKind.COMPUTE) & (kind > DeviceKind.HOST), "only a GPU or a CPU computes"),
-        (
-            (job == TaskKind.COMPUTE) & (kind != DeviceKind.GPU) & (tasks["flops"] + tasks["size"] > 0),
-            "a CPU takes seconds",
-        ),
-        (on_cpu & (kind != DeviceKind.CPU_NODE) & (kind != DeviceKind.HOST), "only a CPU sums and updates at a rate"),
-    ]
-    return next(((int(wrong.argmax()), cause) for wrong, cause in faults if wrong.any()), None)
 
 
 def check_waits(graph: TaskTables) -> bool:
-    """Whether any is out of the range in which the engine's arithmetic is exact."""
+    """Returns True if any wait is out of the range in which the engine's arithmetic is exact."""
     waits = graph.waits
+    if ((waits["scale"] < 0) | (waits["divisor"] < 1) | (waits["each"] < 1)).any():
+        return True
+    # These bound the two intermediate values of WAIT's formula, at the waiting task's last firing.
     firings = (graph.tasks["repeat"] * graph.tasks["parts"])[waits["task"]].astype(float)
-    reach = waits["scale"] * firings + np.abs(waits["offset"].astype(float))
-    in_range = (waits["scale"] >= 0) & (waits["divisor"] >= 1) & (waits["each"] >= 1) & (reach < 2**62)
-    return not (in_range.all() and (reach / waits["divisor"] * waits["each"] < 2**62).all())
+    numerator = waits["scale"] * firings + np.abs(waits["offset"].astype(float))
+    needed = numerator / waits["divisor"] * waits["each"]
+    return bool((numerator >= MAX_COUNT).any() or (needed >= MAX_COUNT).any())
 
 
 def refuse_cycles(graph: TaskTables) -> None:
-    """Among first firings. One that needs later ones to show is a deadlock, which the run reports."""
-    waits, alive = graph.waits, graph.tasks["repeat"] > 0
-    first = waits[(waits["offset"] >= waits["divisor"]) & alive[waits["on"]] & alive[waits["task"]]]
-    stuck = blocked(len(graph.tasks), np.ascontiguousarray(first["task"]), np.ascontiguousarray(first["on"]))
-    if not stuck.any():
+    """Raises a ConfigError if the first firings of some tasks wait for each other in a cycle.
+
+    A cycle that shows only in later firings is a deadlock, which the run reports.
+    """
+    waits = graph.waits
+    fires = graph.tasks["repeat"] > 0
+    holds_first_firing = waits["offset"] >= waits["divisor"]  # WAIT's formula is then positive for j = 0.
+    waits = waits[holds_first_firing & fires[waits["on"]] & fires[waits["task"]]]
+    is_blocked = blocked(len(graph.tasks), np.ascontiguousarray(waits["task"]), np.ascontiguousarray(waits["on"]))
+    if not is_blocked.any():
         return
-    first = first[stuck[first["on"]]]
-    cause = dict(zip(first["task"].tolist(), first["on"].tolist(), strict=True))
-    raise ConfigError("the tasks wait for each other in a cycle:\n  " + "\n  ".join(circle(graph, cause)))
+    unmet = waits[is_blocked[waits["on"]]]
+    waits_for = dict(zip(unmet["task"].tolist(), unmet["on"].tolist(), strict=True))
+    raise ConfigError("the tasks wait for each other in a cycle:\n  " + "\n  ".join(circle(graph, waits_for)))
 
 
-def circle(graph: TaskTables, cause: dict[int, int]) -> list[str]:
-    """Follows who waits for whom, to a cycle or to the end."""
-    seen: dict[int, int] = {}
-    task = min(cause)
-    while task in cause and task not in seen:
-        seen[task] = len(seen)
-        task = cause[task]
-    chain = list(seen)[seen.get(task, 0) :]
-    lines = [f"{graph.name(task)} waits for {graph.name(cause[task])}" for task in chain[:10]]
-    return lines + [f"and {len(chain) - 10:,} more"] * (len(chain) > 10)
+def circle(graph: TaskTables, waits_for: dict[int, int]) -> list[str]:
+    """Returns lines of the form "A waits for B", which explain why some tasks are stuck.
+
+    `waits_for` maps each stuck task to a task that holds it up. The lines follow that chain from the lowest task. If
+    the chain runs into a cycle, they list only the cycle.
+    """
+    position_in_chain: dict[int, int] = {}
+    task = min(waits_for)
+    while task in waits_for and task not in position_in_chain:
+        position_in_chain[task] = len(position_in_chain)
+        task = waits_for[task]
+    start_of_cycle = position_in_chain.get(task, 0)
+    chain = list(position_in_chain)[start_of_cycle:]
+    lines = [f"{graph.name(task)} waits for {graph.name(waits_for[task])}" for task in chain[:MAX_LISTED_WAITS]]
+    if len(chain) > MAX_LISTED_WAITS:
+        lines.append(f"and {len(chain) - MAX_LISTED_WAITS:,} more")
+    return lines
