@@ -1,50 +1,65 @@
-"""The inside of a host: its graph, and the ways through it.
+"""The inside of a host: its graph of links, and the routes through that graph.
 
-gpu0 - port0 - pcie0 - cpu - memory - tcp        A port is where a GPU's links meet.
-         |       |      | \\
-     nvswitch   nic0  disk  front
+    gpu0 - port0 - pcie0 - cpu - memory - tcp
+             |       |      | \\
+         nvswitch   nic0  disk  front
+
+A port is where a GPU's links meet, so the link between the GPU and its port limits them all together. The link to `tcp`
+stands for the kernel's network stack, and `front` is the NIC on the front-end network.
 """
 
 from __future__ import annotations
 
 from fractions import Fraction
 from itertools import pairwise
+from typing import NamedTuple
 
 import networkx as nx
 
 from archsim.cluster.hardware.host import Host
 from archsim.cluster.hardware.transport import Transport
 
+# A route can begin or end at a GPU, at a NIC, or at one of these. `HostTopology.vertices` lists them in that order.
+OTHER_VERTICES = ("memory", "disk", "nvswitch", "front")
+
+
+class InnerLink(NamedTuple):
+    """One direction of a link inside a host."""
+
+    source: str
+    target: str
+    bandwidth: float  # Bytes per second.
+
 
 class HostTopology:
-    """Ideal links take no part in sharing, so they have no numbers and are in no route."""
+    """The links inside one kind of host. A route is a list of positions in `links`.
+
+    Ideal links take no part in sharing, so they are neither in `links` nor in any route.
+    """
 
     def __init__(self, host: Host, transport: Transport) -> None:
-        self.host, self._transport = host, transport
-        self.links: list[tuple[str, str, float]] = []
-        self._numbers: dict[tuple[str, str], int] = {}
-        self._tree: nx.Graph[str] = nx.Graph()
-        self._switch: dict[str, str] = {}
-        self._gpus = [f"gpu{n}" for n in range(host.gpus_per_node)]
-        nics = [f"nic{n}" for n in range(host.nics)]
-        self.vertices = [*self._gpus, *nics, "memory", "disk", "nvswitch", "front"]
-        self._add("cpu", "memory", host.memory_bandwidth)
-        self._add("cpu", "front", None)
-        self._add("cpu", "disk", host.disks * host.disk_bandwidth)
+        self.host = host
+        self._transport = transport
+        self._gpus = [f"gpu{number}" for number in range(host.gpus_per_node)]
+        self._nics = [f"nic{number}" for number in range(host.nics)]
+        self.vertices = [*self._gpus, *self._nics, *OTHER_VERTICES]
+        self.links: list[InnerLink] = []
+        self._link_numbers: dict[tuple[str, str], int] = {}  # By source and target.
+        self._tree: nx.Graph[str] = nx.Graph()  # All edges but NVLink's, so that two vertices have one path.
+        self._pcie_switch_of: dict[str, str] = {}  # For each GPU and NIC; "cpu" if the host has no PCIe switch.
+
+        self._connect("cpu", "memory", host.memory_bandwidth)
+        self._connect("cpu", "front", None)
+        self._connect("cpu", "disk", host.disks * host.disk_bandwidth)
         if transport.transport == "tcp":
-            self._add("memory", "tcp", transport.tcp_bandwidth)
-        for devices in (self._gpus, nics):
-            for n, device in enumerate(devices):
-                switch = f"pcie{n * host.pcie_switches // len(devices)}" if host.pcie_switches else "cpu"
-                if switch not in self._tree:
-                    self._add(switch, "cpu", host.uplink_bandwidth or host.pcie_bandwidth)
-                self._add(self._port(device), switch, host.pcie_bandwidth)
-                self._switch[device] = switch
+            self._connect("memory", "tcp", transport.tcp_bandwidth)
+        self._plug_into_pcie(self._gpus)
+        self._plug_into_pcie(self._nics)
         for gpu in self._gpus:
             if host.gpu_bandwidth:
-                self._add(gpu, self._port(gpu), host.gpu_rate)
+                self._connect(gpu, self._port(gpu), host.gpu_rate)
             if host.has_nvswitch:
-                self._add(self._port(gpu), "nvswitch", host.nvlink_bandwidth, in_tree=False)
+                self._add_links(self._port(gpu), "nvswitch", host.nvlink_bandwidth)
 
     @property
     def own_nics(self) -> int:
@@ -53,56 +68,99 @@ class HostTopology:
         As in NCCL, a GPU uses only its nearest NICs. It does not borrow those on another PCIe switch, even if
         no GPU is there to use them.
         """
-        share = self.host.nics // max(len(self._gpus), 1)
-        counts = []
+        if not self._gpus:
+            return 1
+        nics_per_gpu = max(len(self._nics) // len(self._gpus), 1)
+        usable_by_gpu = []
         for gpu in range(len(self._gpus)):
-            first = self.host.nic_of(gpu)
-            switches = [self._switch[f"nic{nic}"] for nic in range(first, first + max(share, 1))]
-            counts.append(switches.count(switches[0]))
-        nearest = min(counts, default=1)
-        return min(nearest, self._transport.nics_per_gpu or nearest)
+            nearest = self.host.nic_of(gpu)
+            switches = [self._pcie_switch_of[nic] for nic in self._nics[nearest : nearest + nics_per_gpu]]
+            usable_by_gpu.append(switches.count(switches[0]))
+        usable = min(usable_by_gpu)
+        return min(usable, self._transport.nics_per_gpu or usable)
 
-    def within(self, source: str, target: str) -> list[int] | None:
-        """None if the transport goes through the NIC."""
+    def route_within(self, source: str, target: str) -> list[int] | None:
+        """Returns the links between two vertices of the host, or None if the data must go out through a NIC and back.
+
+        Two GPUs take NVLink if they can, or else their common PCIe switch. All else is staged in the host's memory.
+        """
         if source == target and source != "memory":
             return []
         if self.host.has_nvswitch and {source, target} <= {*self._gpus, "nvswitch"}:
-            return self._links_of([source, self._port(source), "nvswitch", self._port(target), target])
-        if source in self._gpus and target in self._gpus and self._is_direct(source, target):
-            return self._links_of(self._walk(source, target))
-        two_processes = source == target or (source in self._gpus and target in self._gpus)
-        if two_processes and not self._transport.shared_memory:
+            return self._links_along([source, self._port(source), "nvswitch", self._port(target), target])
+        between_gpus = source in self._gpus and target in self._gpus
+        if between_gpus and self._has_gpudirect(source, target):
+            return self._links_along(self._path_through(source, target))
+        between_processes = between_gpus or source == target  # From memory to memory is between two CPU processes.
+        if between_processes and not self._transport.shared_memory:
             return None
-        return self._links_of(self._walk(source, "memory", target))
+        return self._links_along(self._path_through(source, "memory", target))
 
-    def to_nic(self, device: str, nic: str, outward: bool) -> list[int]:
-        by_tcp = self._transport.transport == "tcp"
-        beside = [gpu for gpu in self._gpus if device in self._gpus and not by_tcp and self._is_direct(gpu, nic)]
-        if device in beside:
-            way = self._walk(device, nic)
-        elif beside and self.host.has_nvswitch:  # Over NVLink to a GPU that reaches the NIC.
-            relay = min(beside, key=lambda gpu: f"nic{self.host.nic_of(self._gpus.index(gpu))}" != nic)
-            way = [device, self._port(device), "nvswitch", *self._walk(self._port(relay), nic)]
-        else:
-            way = self._walk(device, "memory", nic)
-        kernel = ["memory", "tcp"] * by_tcp
-        return [link for part in (way, kernel) for link in self._links_of(part if outward else part[::-1])]
+    def route_to_nic(self, device: str, nic: str) -> list[int]:
+        """Returns the links that data takes from a device of the host to one of its NICs."""
+        links = self._links_along(self._path_to_nic(device, nic))
+        return links + self._links_along(["memory", "tcp"])  # Only TCP has that link.
 
-    def _is_direct(self, gpu: str, other: str) -> bool:
-        return self._transport.gpudirect and self._switch[gpu] == self._switch.get(other) != "cpu"
+    def route_from_nic(self, device: str, nic: str) -> list[int]:
+        """Returns the links that data takes to a device of the host from one of its NICs."""
+        links = self._links_along(self._path_to_nic(device, nic)[::-1])
+        return links + self._links_along(["tcp", "memory"])  # Only TCP has that link.
+
+    def _path_to_nic(self, device: str, nic: str) -> list[str]:
+        """Returns the vertices from a device to a NIC.
+
+        A GPU uses GPUDirect if it can, or else NVLink to a GPU that can. All else is staged in the host's memory.
+        """
+        if device in self._gpus and self._transport.transport != "tcp":
+            if self._has_gpudirect(device, nic):
+                return self._path_through(device, nic)
+            if self.host.has_nvswitch and (relay := self._gpu_beside(nic)):
+                return [device, self._port(device), "nvswitch", *self._path_through(self._port(relay), nic)]
+        return self._path_through(device, "memory", nic)
+
+    def _gpu_beside(self, nic: str) -> str | None:
+        """Returns a GPU that reaches a NIC by GPUDirect, if any does. One whose nearest NIC it is comes first."""
+        candidates = [number for number, gpu in enumerate(self._gpus) if self._has_gpudirect(gpu, nic)]
+        owners = [number for number in candidates if self._nics[self.host.nic_of(number)] == nic]
+        return self._gpus[(owners or candidates)[0]] if candidates else None
+
+    def _has_gpudirect(self, gpu: str, other: str) -> bool:
+        """Returns whether a GPU reaches another vertex over a PCIe switch that both are on, without host memory."""
+        switch = self._pcie_switch_of[gpu]
+        return self._transport.gpudirect and switch != "cpu" and switch == self._pcie_switch_of.get(other)
 
     def _port(self, vertex: str) -> str:
-        return f"port{vertex[3:]}" if self.host.gpu_bandwidth and vertex.startswith("gpu") else vertex
+        """Returns the vertex at which a device's links attach. Only a GPU with a `gpu_bandwidth` has one apart."""
+        if self.host.gpu_bandwidth and vertex.startswith("gpu"):
+            return vertex.replace("gpu", "port")
+        return vertex
 
-    def _add(self, a: str, b: str, bandwidth: Fraction | None, in_tree: bool = True) -> None:
-        if in_tree:
-            self._tree.add_edge(a, b)
-        for ends in ((a, b), (b, a)) if bandwidth else ():
-            self._numbers[ends] = len(self.links)
-            self.links.append((*ends, float(bandwidth or 0)))
+    def _plug_into_pcie(self, devices: list[str]) -> None:
+        """Spreads the GPUs, or the NICs, evenly over the PCIe switches, and links each switch in use to the CPU."""
+        host = self.host
+        for number, device in enumerate(devices):
+            switch = f"pcie{number * host.pcie_switches // len(devices)}" if host.pcie_switches else "cpu"
+            if switch not in self._tree:
+                self._connect(switch, "cpu", host.uplink_bandwidth or host.pcie_bandwidth)
+            self._connect(self._port(device), switch, host.pcie_bandwidth)
+            self._pcie_switch_of[device] = switch
 
-    def _walk(self, *stops: str) -> list[str]:
-        return [vertex for a, b in pairwise(stops) for vertex in nx.shortest_path(self._tree, a, b)]
+    def _connect(self, one: str, other: str, bandwidth: Fraction | None) -> None:
+        """Adds an edge to the tree, and its two links unless it is ideal, which is to say without a bandwidth."""
+        self._tree.add_edge(one, other)
+        if bandwidth:
+            self._add_links(one, other, bandwidth)
 
-    def _links_of(self, way: list[str]) -> list[int]:
-        return [self._numbers[step] for step in pairwise(way) if step in self._numbers]
+    def _add_links(self, one: str, other: str, bandwidth: Fraction) -> None:
+        """Adds a link in each direction between two vertices."""
+        for source, target in ((one, other), (other, one)):
+            self._link_numbers[source, target] = len(self.links)
+            self.links.append(InnerLink(source, target, float(bandwidth)))
+
+    def _path_through(self, *stops: str) -> list[str]:
+        """Returns the vertices on the way through the tree from each stop to the next. An inner stop appears twice."""
+        return [vertex for start, end in pairwise(stops) for vertex in nx.shortest_path(self._tree, start, end)]
+
+    def _links_along(self, path: list[str]) -> list[int]:
+        """Returns the links between a path's consecutive vertices, skipping the pairs that have no link."""
+        return [self._link_numbers[pair] for pair in pairwise(path) if pair in self._link_numbers]

@@ -1,207 +1,314 @@
-"""One graph of a cluster's links, between hosts and inside them, and where its devices are."""
+"""A cluster as workloads and routes see it: its hosts, where its devices are, and all its links."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from archsim.cluster.graph.devices import OF_A_GPU, SPAN, DeviceKind, device_name
-from archsim.cluster.graph.tasks import BYTES_A_LINK
+from archsim.cluster.graph.devices import OF_A_GPU, DeviceKind, device_name, kinds_and_numbers
+from archsim.cluster.graph.tasks import BYTES_PER_LINK, Fault
 from archsim.cluster.hardware.host import MAX_NODES, Host
-from archsim.cluster.hardware.host_topology import HostTopology
+from archsim.cluster.hardware.host_topology import OTHER_VERTICES, HostTopology
+from archsim.cluster.hardware.network_graph import NetworkGraph
 from archsim.cluster.hardware.transport import Transport
 from archsim.config.units import brief_bytes
-from archsim.core.arrays import Ints
+from archsim.core.arrays import Bools, Floats, Ints
 from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
 from archsim.net.flow.network import FlowNetwork, Links
-from archsim.net.topology.base import Topology
-from archsim.net.topology.paths import shortest_paths
-from archsim.net.topology.routes import wire
 
-LINKS_A_NIC = 4  # Between hosts, as on a fat tree of two levels.
-MAX_PORTS = 4 * MAX_NODES  # Of GPUs, and of NICs.
+NO_HOST = -1
+NO_VERTEX = -1
+NO_NIC = -1
+MAX_PORTS = 4 * MAX_NODES  # The most GPUs in a cluster, and the most NICs.
+LINKS_PER_NIC = 4  # An estimate of the links between hosts, as on a fat tree of two levels.
+
+# A parameter's value on each host. The elements are integers, booleans or floats, as the parameter's are.
+HostValues: TypeAlias = NDArray[Any]
+
+# The vertex of its host's topology at which a device lies, if it is not a GPU.
+_VERTEX_OF_KIND = {
+    DeviceKind.CPU_NODE: "memory",
+    DeviceKind.HOST: "memory",
+    DeviceKind.DISK: "disk",
+    DeviceKind.NVSWITCH: "nvswitch",
+}
 
 
 class Places(NamedTuple):
-    """For some devices. What is in no host has the host -1."""
+    """Where some devices are. Each array has an entry per device."""
 
-    kind: Ints
-    host: Ints
-    vertex: Ints  # A position in its HostTopology's `vertices`.
-    nic: Ints  # A GPU's nearest, or -1.
-
-
-class Fabric:
-    """One network between hosts. Its links are numbered from `base`."""
-
-    def __init__(self, topology: Topology, labels: Sequence[str], base: int, storage: Fraction | None = None) -> None:
-        self.base = base
-        graph = topology.build_with_storage(len(labels) - 1, storage) if storage else topology.build(len(labels))
-        self.nodes, _, self.links = wire(graph, labels, topology.path(), topology.plane_count())
-        self.sources = np.array([link.source for link in self.links], np.int64)
-        self.targets = np.array([link.target for link in self.links], np.int64)
-        self._dimensions = np.array([link.dimension for link in self.links], np.int64)
-        self._first = np.searchsorted(self.sources, np.arange(len(self.nodes) + 1))
-
-    def paths(self, sources: Ints, ends: Ints, seed: int) -> NDArray[Any]:
-        """From a NIC to itself, a path goes to the nearest node and back."""
-        if not self.links:
-            return np.full((len(ends), 1), -1)
-        turns = np.where(sources == ends, self.targets[self._first[sources]], sources)
-        rows = shortest_paths(self._first, self.targets, turns, np.ascontiguousarray(ends), self._dimensions, seed)
-        rows = np.column_stack([np.where(sources == ends, self._first[sources], -1), rows])
-        return np.where(rows < 0, -1, rows + self.base)
-
-
-def _capped(host: Host, parameter: str, what: str) -> str:
-    return f"{host}.{parameter} caps {what} at {brief_bytes(float(getattr(host, parameter)))}/s"
+    kind: Ints  # A DeviceKind.
+    host: Ints  # NO_HOST for the shared storage and the network's switch.
+    vertex: Ints  # A position in the `vertices` of that host's HostTopology, or NO_VERTEX.
+    nic: Ints  # A GPU's nearest NIC, numbered within its host; NO_NIC for other devices.
 
 
 class Layout:
-    """What a workload may ask of its cluster: `gpus` and `cpu_nodes` are counts."""
+    """What a workload may ask of its cluster. Most need only `gpus` and `cpu_nodes`, which are counts.
+
+    Hosts, GPUs and NICs are each numbered through the cluster. For example, `[Host(nodes=2, gpus_per_node=2),
+    Host(nodes=1, gpus_per_node=0)]` are two kinds of host, and give:
+
+        kinds      [0, 0, 1]
+        names      ["node0", "node1", "cpu0"]
+        gpu_hosts  [0, 0, 1, 1]
+        cpu_hosts  [2]
+
+    `links` has those of the back-end network, then those of the front end, and then those inside each host in turn.
+    """
 
     def __init__(self, hosts: Sequence[Host], network: FlowNetwork, transport: Transport) -> None:
-        self.transport, self.topology = transport, network.topology
-        self.host_topologies = [HostTopology(host, transport) for host in hosts]
-        self.kinds = np.repeat(np.arange(len(hosts)), [host.nodes for host in hosts])  # Of each host.
+        self.transport = transport
+        self.topology = network.topology
+        self.host_topologies = [HostTopology(host, transport) for host in hosts]  # One per kind of host.
+
+        # These have an entry per host.
+        self.kinds = np.repeat(np.arange(len(hosts)), [host.nodes for host in hosts])
+        self.nics: Ints = self.of_hosts("nics")
+        self._gpu_counts: Ints = self.of_hosts("gpus_per_node")
+        inner_link_counts = np.array([len(topology.links) for topology in self.host_topologies])[self.kinds]
+        self._require_room(inner_link_counts)
         # Whether each host carries out its tasks itself, word by word, in place of taking a time for them.
         self.in_detail = np.array([host.in_detail for host in hosts])[self.kinds]
-        self.nics, gpus = self.of_hosts("nics"), self.of_hosts("gpus_per_node")
-        if max(self.nics.sum(), gpus.sum()) > MAX_PORTS:
-            raise ConfigError(f"a cluster has at most {MAX_PORTS:,} GPUs, and as many NICs")
-        inner_links = np.array([len(inside.links) for inside in self.host_topologies])[self.kinds].sum()
-        links = int(inner_links + LINKS_A_NIC * self.nics.sum())
-        require_memory(links * BYTES_A_LINK, f"a cluster of {len(self.kinds):,} hosts")
-        self.own_nics = np.array([inside.own_nics for inside in self.host_topologies])[self.kinds]  # Of a GPU, by host.
-        self.first_nic, self._first_gpu = np.cumsum(self.nics) - self.nics, np.cumsum(gpus) - gpus
-        self.gpu_hosts, self.cpu_hosts = np.repeat(np.arange(len(gpus)), gpus), np.flatnonzero(gpus == 0)
-        self.gpus, self.cpu_nodes = len(self.gpu_hosts), len(self.cpu_hosts)
-        ranks = np.where(gpus > 0, np.cumsum(gpus > 0), np.cumsum(gpus == 0)) - 1
-        self.names = [f"{'node' if own else 'cpu'}{n}" for own, n in zip(gpus.tolist(), ranks.tolist(), strict=True)]
-        labels = [self._label(host, f"nic{n}") for host, count in enumerate(self.nics.tolist()) for n in range(count)]
-        self.back = Fabric(self.topology, labels, 0)
-        self.front: Fabric | None = None
+        # The NICs over which each of the host's GPUs stripes a transfer.
+        self.own_nics = np.array([topology.own_nics for topology in self.host_topologies])[self.kinds]
+        self.first_nic = _first_numbers(self.nics)
+        self._first_gpu = _first_numbers(self._gpu_counts)
+        self.names = _host_names(self._gpu_counts)
+
+        self.gpu_hosts = np.repeat(np.arange(len(self.kinds)), self._gpu_counts)  # The host of each GPU.
+        self.cpu_hosts = np.flatnonzero(self._gpu_counts == 0)  # The host that is each CPU node.
+        self.gpus = len(self.gpu_hosts)
+        self.cpu_nodes = len(self.cpu_hosts)
+
+        # The back end's endpoints are the NICs. The front end's are the hosts, and then the shared storage.
+        self.back = NetworkGraph(self.topology, self._nic_labels(), base=0)
+        self.front: NetworkGraph | None = None
         if network.front_end:
-            self.front = Fabric(
-                network.front_end,
-                [*(f"{n}_front" for n in self.names), "storage"],
-                len(self.back.links),
-                network.storage_bandwidth,
-            )
-        self.links = self._all_links()
+            labels = [*(f"{name}_front" for name in self.names), "storage"]
+            self.front = NetworkGraph(network.front_end, labels, len(self.back.links), network.storage_bandwidth)
+
+        between_hosts = _joined(self._back_end_links(), self._front_end_links())
+        self.first_link = len(between_hosts.names) + _first_numbers(inner_link_counts)  # Inside each host.
+        self.links = _joined(between_hosts, self._inner_links())
 
     @property
-    def of_nodelets(self) -> NDArray[np.bool_]:
+    def of_nodelets(self) -> Bools:
         """The name that `in_detail` has in scripts written for the first release."""
-        in_detail: NDArray[np.bool_] = self.in_detail
+        in_detail: Bools = self.in_detail
         return in_detail
 
+    @property
+    def insides(self) -> list[HostTopology]:
+        """The name that `host_topologies` has in scripts written for the first release."""
+        return self.host_topologies
+
     def host(self, number: int) -> Host:
+        """Returns the Host object that describes the host with this number."""
         return self.host_topologies[int(self.kinds[number])].host
 
-    def of_hosts(self, parameter: str) -> NDArray[Any]:
-        """A parameter's value on each host. A rate is a float, and infinite if it is none."""
-        values = [getattr(inside.host, parameter) for inside in self.host_topologies]
-        return np.array([v if isinstance(v, int) else float(v or np.inf) for v in values])[self.kinds]
+    def of_hosts(self, parameter: str) -> HostValues:
+        """Returns the value of one of Host's parameters on each host. A rate is a float, and infinite if it is none."""
+        values = [getattr(topology.host, parameter) for topology in self.host_topologies]
+        by_kind = np.array([value if isinstance(value, int) else _or_infinite(value) for value in values])
+        return by_kind[self.kinds]
 
-    def host_bandwidth(self) -> NDArray[np.float64]:
-        """What each host can send to the network, over all its NICs."""
-        ports = np.bincount(self.back.sources, self.links.bandwidth[: len(self.back.links)], self.nics.sum())
-        total: NDArray[np.float64] = np.add.reduceat(ports[: self.nics.sum()], self.first_nic).astype(float)
-        by_tcp = self.transport.transport == "tcp"
-        return np.minimum(np.where(total > 0, total, np.inf), float(self.transport.tcp_bandwidth) if by_tcp else np.inf)
+    def host_bandwidth(self) -> Floats:
+        """Returns the bytes per second that each host can send to the back-end network, over all its NICs."""
+        nic_count = self.nics.sum()
+        link_bandwidths = self.links.bandwidth[: len(self.back.links)]
+        per_vertex = np.bincount(self.back.sources, weights=link_bandwidths, minlength=nic_count)
+        per_host: Floats = np.add.reduceat(per_vertex[:nic_count], self.first_nic).astype(float)
+        per_host[per_host == 0] = np.inf  # A lone host may have no link, and then the network does not limit it.
+        limit = float(self.transport.tcp_bandwidth) if self.transport.transport == "tcp" else np.inf
+        return np.minimum(per_host, limit)
 
     def gpu_peak_bandwidth(self) -> float:
-        """The most that any GPU can send, or receive, over all of its links."""
+        """Returns the most bytes per second that any GPU can send, or receive, over all of its links."""
         peaks = []
         for kind in np.unique(self.kinds[self.gpu_hosts]).tolist():
-            host, network = self.host_topologies[kind].host, float(self.host_bandwidth()[self.kinds == kind].max())
-            pcie = float(host.pcie_bandwidth or np.inf)
-            if host.gpus_per_node == 1:
-                links = min(pcie, network)
-            else:
-                links = pcie + float(host.nvlink_bandwidth) * host.has_nvswitch
-            peaks.append(min(links, float(host.gpu_rate or np.inf)))
+            host = self.host_topologies[kind].host
+            over_links = _or_infinite(host.pcie_bandwidth)
+            if host.gpus_per_node == 1:  # It has no other GPU to talk to in its host.
+                over_links = min(over_links, self._network_bandwidth_of_kind(kind))
+            elif host.has_nvswitch:
+                over_links += float(host.nvlink_bandwidth)
+            peaks.append(min(over_links, _or_infinite(host.gpu_rate)))
         return max(peaks)
 
     def capped_links(self) -> list[str]:
-        """A sentence for each bandwidth that has no effect, because a slower link always stands before it."""
-        found = []
-        for kind, inside in enumerate(self.host_topologies):
-            host, numbers = inside.host, np.flatnonzero(self.kinds == kind)
-            nic = self.host_bandwidth()[numbers].max() / host.nics
-            if host.pcie_bandwidth and host.pcie_bandwidth < nic < np.inf:
-                found.append(_capped(host, "pcie_bandwidth", f"a NIC's {brief_bytes(nic)}/s"))
-            if (
-                host.has_nvswitch
-                and isinstance(host.gpu_bandwidth, Fraction)
-                and host.gpu_bandwidth < host.nvlink_bandwidth
-            ):
-                found.append(_capped(host, "gpu_bandwidth", f"NVLink's {brief_bytes(float(host.nvlink_bandwidth))}/s"))
-        return found
+        """Returns a warning for each bandwidth that has no effect, because a slower link always stands before it."""
+        warnings = []
+        for kind, topology in enumerate(self.host_topologies):
+            host = topology.host
+            nic_bandwidth = self._network_bandwidth_of_kind(kind) / host.nics
+            if host.pcie_bandwidth and host.pcie_bandwidth < nic_bandwidth < np.inf:
+                caps = f"a NIC's {_per_second(nic_bandwidth)} at {_per_second(host.pcie_bandwidth)}"
+                warnings.append(f"{host}.pcie_bandwidth caps {caps}")
+            gpu_bandwidth = host.gpu_bandwidth  # As a share of NVLink's, it grows with NVLink's and caps nothing.
+            if host.has_nvswitch and isinstance(gpu_bandwidth, Fraction) and gpu_bandwidth < host.nvlink_bandwidth:
+                caps = f"NVLink's {_per_second(host.nvlink_bandwidth)} at {_per_second(gpu_bandwidth)}"
+                warnings.append(f"{host}.gpu_bandwidth caps {caps}")
+        return warnings
 
-    def has_one_link_a_nic(self) -> bool:
-        return bool((self.back.sources < self.nics.sum()).sum() == self.nics.sum())
+    def has_one_link_per_nic(self) -> bool:
+        """Returns whether each NIC has exactly one link into the network, as on a fat tree and unlike on a torus."""
+        nic_count = self.nics.sum()
+        links_from_nics = np.count_nonzero(self.back.sources < nic_count)
+        return bool(links_from_nics == nic_count)
 
-    def lacks(self, devices: Ints) -> tuple[int, str] | None:
-        """The position of the first device that this cluster does not have, and why."""
-        kind, number = np.divmod(devices, SPAN)
-        of_gpu = np.isin(kind, OF_A_GPU)
-        hosts = np.append(self.gpu_hosts, 0)[np.minimum(number, self.gpus)]
-        for missing, cause in (
-            (of_gpu & (number >= self.gpus), f"it has {self.gpus:,} GPUs"),
-            ((kind == DeviceKind.CPU_NODE) & (number >= self.cpu_nodes), f"it has {self.cpu_nodes:,} CPU nodes"),
-            ((kind == DeviceKind.DISK) & (self.of_hosts("disks")[hosts] == 0), "that host has no disk"),
-            ((kind == DeviceKind.STORAGE) & (self.front is None), "its network has no front end"),
-        ):
-            if missing.any():
-                first = int(np.flatnonzero(missing)[devices[missing].argmax()])
-                return first, f"the cluster has no {device_name(devices[first])}: {cause}"
+    has_one_link_a_nic = has_one_link_per_nic  # Its name in scripts written for the first release.
+
+    def lacks(self, devices: Ints) -> Fault | None:
+        """Returns the position of a device that this cluster does not have, and why; or None if it has them all.
+
+        Among the devices that are missing for the same cause, it takes the highest, which shows how many are needed.
+        """
+        kinds, numbers = kinds_and_numbers(devices)
+        gpus_with_disks = np.flatnonzero(self.of_hosts("disks")[self.gpu_hosts])
+        checks = [
+            (np.isin(kinds, OF_A_GPU) & (numbers >= self.gpus), f"it has {self.gpus:,} GPUs"),
+            ((kinds == DeviceKind.CPU_NODE) & (numbers >= self.cpu_nodes), f"it has {self.cpu_nodes:,} CPU nodes"),
+            ((kinds == DeviceKind.DISK) & ~np.isin(numbers, gpus_with_disks), "that host has no disk"),
+            ((kinds == DeviceKind.STORAGE) & (self.front is None), "its network has no front end"),
+        ]
+        for is_missing, cause in checks:
+            if is_missing.any():
+                highest = int(np.flatnonzero(is_missing)[devices[is_missing].argmax()])
+                return Fault(highest, f"the cluster has no {device_name(devices[highest])}: {cause}")
         return None
 
-    def locate(self, devices: Any) -> Places:
-        kind, number = np.divmod(np.asarray(devices, np.int64), SPAN)
-        host = np.full(kind.shape, -1)
-        for own, table in ((np.isin(kind, OF_A_GPU), self.gpu_hosts), (kind == DeviceKind.CPU_NODE, self.cpu_hosts)):
-            host[own] = table[number[own]]
-        gpus, local = self.of_hosts("gpus_per_node")[host], number - self._first_gpu[host]
-        beyond = gpus + self.nics[host] + (kind == DeviceKind.DISK) + 2 * (kind == DeviceKind.NVSWITCH)
-        nic = np.where(kind == DeviceKind.GPU, local * self.nics[host] // np.maximum(gpus, 1), -1)
-        return Places(kind, host, np.where(kind == DeviceKind.GPU, local, beyond), nic)
+    def locate(self, devices: ArrayLike) -> Places:
+        """Returns each device's kind, its host, its vertex in that host, and its nearest NIC."""
+        kinds, numbers = kinds_and_numbers(devices)
+        hosts = np.full(kinds.shape, NO_HOST)
+        named_by_gpu = np.isin(kinds, OF_A_GPU)
+        hosts[named_by_gpu] = self.gpu_hosts[numbers[named_by_gpu]]
+        is_cpu_node = kinds == DeviceKind.CPU_NODE
+        hosts[is_cpu_node] = self.cpu_hosts[numbers[is_cpu_node]]
+
+        is_gpu = kinds == DeviceKind.GPU
+        gpu_in_host = numbers - self._first_gpu[hosts]
+        vertices = np.where(is_gpu, gpu_in_host, NO_VERTEX)
+        for kind, name in _VERTEX_OF_KIND.items():
+            of_kind = kinds == kind
+            vertices[of_kind] = self.named_vertices(hosts[of_kind], name)
+        nearest_nic = gpu_in_host * self.nics[hosts] // np.maximum(self._gpu_counts[hosts], 1)  # As Host.nic_of.
+        return Places(kinds, hosts, vertices, np.where(is_gpu, nearest_nic, NO_NIC))
+
+    def nic_vertices(self, hosts: Ints, nics: Ints) -> Ints:
+        """Returns the position of a NIC among the vertices of each of these hosts. NICs are numbered within a host."""
+        return self._gpu_counts[hosts] + nics
+
+    def named_vertices(self, hosts: Ints, name: str) -> Ints:
+        """Returns the position of one of OTHER_VERTICES, such as "disk", among the vertices of each of these hosts."""
+        return self._gpu_counts[hosts] + self.nics[hosts] + OTHER_VERTICES.index(name)
+
+    def _require_room(self, inner_link_counts: Ints) -> None:
+        """Refuses a cluster that is too large, before the slow work of building its network."""
+        if max(self.nics.sum(), self._gpu_counts.sum()) > MAX_PORTS:
+            raise ConfigError(f"a cluster has at most {MAX_PORTS:,} GPUs, and as many NICs")
+        links = int(inner_link_counts.sum() + LINKS_PER_NIC * self.nics.sum())
+        require_memory(links * BYTES_PER_LINK, f"a cluster of {len(self.kinds):,} hosts")
+
+    def _network_bandwidth_of_kind(self, kind: int) -> float:
+        """Returns the most bytes per second that a host of this kind can send to the back-end network."""
+        return float(self.host_bandwidth()[self.kinds == kind].max())
 
     def _label(self, host: int, vertex: str) -> str:
-        return self.names[host] if vertex == "nic0" and self.nics[host] == 1 else f"{self.names[host]}_{vertex}"
+        """Returns the name of a host's vertex in statistics, such as node3_gpu0. A host's only NIC is just node3."""
+        if vertex == "nic0" and self.nics[host] == 1:
+            return self.names[host]
+        return f"{self.names[host]}_{vertex}"
 
-    def _all_links(self) -> Links:
-        outer = [*self.back.links, *(self.front.links if self.front else ())]
-        names = [link.name for link in self.back.links] + [
-            f"front_{link.name}" for link in outer[len(self.back.links) :]
-        ]
-        bandwidth = np.array([float(link.bandwidth) for link in outer])
-        ports = np.repeat(self.of_hosts("nic_bandwidth"), self.nics)
-        own = np.pad(ports, (0, len(self.back.nodes) - len(ports)), constant_values=np.inf)
-        given, ends = bandwidth[: len(self.back.links)], (self.back.sources, self.back.targets)
-        # A link runs at the rate of its slower end, and a switch's port matches whatever is plugged in.
-        rates = [np.where(np.isfinite(own[end]) | (end >= len(ports)), own[end], given) for end in ends]
-        given[:] = np.where(np.isfinite(np.minimum(*rates)), np.minimum(*rates), given)
-        counts = np.array([len(inside.links) for inside in self.host_topologies])[self.kinds]
-        self.first_link = len(outer) + np.cumsum(counts) - counts  # Of each host's inside.
-        inner = [
-            (host, *link) for host, kind in enumerate(self.kinds.tolist()) for link in self.host_topologies[kind].links
-        ]
-        return Links(
-            [*names, *(f"{self._label(host, a)}-{self._label(host, b)}" for host, a, b, _ in inner)],
-            np.concatenate(
-                [
-                    bandwidth * np.where(np.arange(len(outer)) < len(given), self.transport.link_efficiency, 1),
-                    [link[3] for link in inner],
-                ]
-            ),
-            np.concatenate([[float(link.latency) for link in outer], np.zeros(len(inner))]),
-            np.arange(len(outer) + len(inner)) >= len(outer),
-        )
+    def _nic_labels(self) -> list[str]:
+        """Returns the names of all NICs in statistics, host by host."""
+        return [self._label(host, f"nic{nic}") for host, count in enumerate(self.nics.tolist()) for nic in range(count)]
+
+    def _back_end_links(self) -> Links:
+        """Returns the back end's links, with the bandwidth that the NICs and the transport's headers leave them.
+
+        A link runs at the rate of its slower end. A NIC's rate is its host's `nic_bandwidth`, or else the topology's.
+        A switch's port matches whatever is plugged in, so only between two switches does the topology's always hold.
+        """
+        links = _links_of_network(self.back)
+        nic_bandwidths = np.repeat(self.of_hosts("nic_bandwidth"), self.nics)  # Infinite where none is given.
+
+        def rate_at(vertices: Ints) -> Floats:
+            """Returns the rate of one end of each link, which is infinite at a switch."""
+            rates = np.full(len(vertices), np.inf)
+            at_nic = vertices < len(nic_bandwidths)
+            given = nic_bandwidths[vertices[at_nic]]
+            rates[at_nic] = np.where(np.isfinite(given), given, links.bandwidth[at_nic])
+            return rates
+
+        slower_end = np.minimum(rate_at(self.back.sources), rate_at(self.back.targets))
+        bandwidth = np.where(np.isfinite(slower_end), slower_end, links.bandwidth)
+        return links._replace(bandwidth=bandwidth * self.transport.link_efficiency)
+
+    def _front_end_links(self) -> Links:
+        """Returns the front end's links, whose names begin with front_. There are none without a front end."""
+        links = _links_of_network(self.front)
+        return links._replace(names=[f"front_{name}" for name in links.names])
+
+    def _inner_links(self) -> Links:
+        """Returns the links inside all hosts, host by host. They have no latency."""
+        names = []
+        bandwidths = []
+        for host, kind in enumerate(self.kinds.tolist()):
+            for link in self.host_topologies[kind].links:
+                names.append(f"{self._label(host, link.source)}-{self._label(host, link.target)}")
+                bandwidths.append(link.bandwidth)
+        return Links(names, np.array(bandwidths), latency=np.zeros(len(names)), inside=np.ones(len(names), bool))
+
+
+def _links_of_network(network: NetworkGraph | None) -> Links:
+    """Returns a network's links as its topology gives them."""
+    links = network.links if network else []
+    return Links(
+        names=[link.name for link in links],
+        bandwidth=np.array([float(link.bandwidth) for link in links]),
+        latency=np.array([float(link.latency) for link in links]),
+        inside=np.zeros(len(links), bool),
+    )
+
+
+def _joined(first: Links, second: Links) -> Links:
+    """Returns one list of links after the other."""
+    return Links(
+        names=[*first.names, *second.names],
+        bandwidth=np.append(first.bandwidth, second.bandwidth),
+        latency=np.append(first.latency, second.latency),
+        inside=np.append(first.inside, second.inside),
+    )
+
+
+def _host_names(gpu_counts: Ints) -> list[str]:
+    """Names the hosts with GPUs node0, node1, ..., and the others cpu0, cpu1, ..."""
+    next_number = {"node": 0, "cpu": 0}
+    names = []
+    for gpus in gpu_counts.tolist():
+        prefix = "node" if gpus else "cpu"
+        names.append(f"{prefix}{next_number[prefix]}")
+        next_number[prefix] += 1
+    return names
+
+
+def _first_numbers(counts: Ints) -> Ints:
+    """Returns the number of each host's first item, given how many items each has: [2, 3, 1] gives [0, 2, 5]."""
+    return np.cumsum(counts) - counts
+
+
+def _or_infinite(rate: Fraction | float | None) -> float:
+    """Returns a rate as a float. None stands for an ideal link or CPU, so it becomes infinity."""
+    return float(rate or np.inf)
+
+
+def _per_second(rate: Fraction | float) -> str:
+    """Formats bytes per second for a message, such as "63 GB/s"."""
+    return f"{brief_bytes(float(rate))}/s"

@@ -1,105 +1,159 @@
-"""The links that transfers take. Only the pairs in use are routed, many at a time."""
+"""The links that transfers take. Only the pairs of devices in use are routed, many at a time.
+
+A path stays within one host, or has three legs: from the source to a NIC, through a network, and from a NIC to the
+target. Each leg is worked out as a matrix with a row of links per transfer, padded with NO_LINK.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from archsim.cluster.graph.devices import DeviceKind
 from archsim.cluster.hardware.host_topology import HostTopology
-from archsim.cluster.hardware.layout import Layout, Places
-from archsim.core.arrays import Ints
+from archsim.cluster.hardware.layout import NO_HOST, NO_NIC, Layout, Places
+from archsim.core.arrays import Bools, Floats, Ints
+from archsim.net.topology.paths import NO_LINK
 
-_LOOPS_BACK = -2
+LinkNumbers: TypeAlias = NDArray[np.int32]  # Positions in a Layout's `links`.
+_RouteInHost: TypeAlias = Callable[[HostTopology, str, str], list[int]]  # Takes the names of two vertices.
+
+_LOOPS_BACK = -2  # In place of a path within a host: the transfer goes out through a NIC, and comes back.
+_MAX_VERTICES = 1024  # More than any host's topology has.
 
 
 class Paths(NamedTuple):
-    """Path n is hops[offsets[n]:offsets[n + 1]]."""
+    """The paths of some transfers. Path n has the links hops[offsets[n]:offsets[n + 1]]."""
 
     offsets: Ints
-    hops: NDArray[Any]
-    latency: NDArray[np.float64]
-    remote: NDArray[np.bool_]  # Whether it passes a NIC.
+    hops: LinkNumbers
+    latency: Floats  # Seconds, for each path.
+    remote: Bools  # Whether each path passes a NIC.
 
-    def bandwidth(self, layout: Layout) -> NDArray[np.float64]:
-        """The bandwidth of each path's slowest link. It is infinite for a path that has no link."""
+    def bandwidth(self, layout: Layout) -> Floats:
+        """Returns the bandwidth of each path's slowest link. It is infinite for a path that has no link."""
         slowest = np.full(len(self.latency), np.inf)
         path_of_hop = np.repeat(np.arange(len(slowest)), np.diff(self.offsets))
         np.minimum.at(slowest, path_of_hop, layout.links.bandwidth[self.hops])
         return slowest
 
 
-def route(layout: Layout, sources: Any, targets: Any, stripes: Any = 0, seed: int = 0) -> Paths:
-    """Stripe k of a transfer takes the NICs k places after its own."""
-    source, target = layout.locate(sources), layout.locate(targets)
-    local = (source.host == target.host) & (source.host >= 0)
-    inner = _inside(layout, local, source.host, source.vertex, target.vertex, _within)
-    remote = (~local & ((source.host >= 0) | (target.host >= 0))) | (inner[:, 0] == _LOOPS_BACK)
-    stored = (source.kind == DeviceKind.STORAGE) | (target.kind == DeviceKind.STORAGE)
-    gpus, parts, ends = layout.of_hosts("gpus_per_node"), [inner], []
-    for own, nic, way in zip(
-        (source, target), _nics(layout, source, target, stripes), (_outward, _inward), strict=True
-    ):
-        door = gpus[own.host] + np.where(stored, layout.nics[own.host] + 3, nic)
-        parts.append(_inside(layout, remote & (own.host >= 0), own.host, own.vertex, door, way))
-        end = np.where(stored, np.where(own.host < 0, len(layout.kinds), own.host), layout.first_nic[own.host] + nic)
-        if (switches := own.kind == DeviceKind.SWITCH).any():
-            end[switches] = layout.back.nodes.index(layout.topology.reducing_switch())
-        ends.append(end)
-    for fabric, crossing in ((layout.back, remote & ~stored), (layout.front, remote & stored)):
-        if fabric and crossing.any():
-            rows = fabric.paths(ends[0][crossing], ends[1][crossing], seed)
-            parts.insert(2, np.full((len(remote), rows.shape[1]), -1, np.int32))
-            parts[2][crossing] = rows
-    padded = np.hstack(parts)
-    hops, lengths = padded[padded >= 0], (padded >= 0).sum(axis=1)
-    latency = np.bincount(np.repeat(np.arange(len(lengths)), lengths), layout.links.latency[hops], len(lengths))
-    return Paths(np.append(0, np.cumsum(lengths)), hops, latency.astype(float), remote)
+def route(layout: Layout, sources: ArrayLike, targets: ArrayLike, stripes: Ints | int = 0, seed: int = 0) -> Paths:
+    """Returns the path from each source device to its target.
+
+    `stripes` says which stripe of its transfer each pair is: stripe k takes the NICs k places after the usual ones.
+    `seed` picks among a network's equally short paths.
+    """
+    source = layout.locate(sources)
+    target = layout.locate(targets)
+    same_host = (source.host == target.host) & (source.host != NO_HOST)
+    within_host = _legs_in_hosts(layout, same_host, source.host, source.vertex, target.vertex, _route_within)
+    remote = (source.host != target.host) | (within_host[:, 0] == _LOOPS_BACK)
+
+    on_front_end = (source.kind == DeviceKind.STORAGE) | (target.kind == DeviceKind.STORAGE)
+    sending_nics, receiving_nics = _choose_nics(layout, source, target, stripes)
+    outward = _legs_at_nics(layout, remote, source, sending_nics, on_front_end, HostTopology.route_to_nic)
+    inward = _legs_at_nics(layout, remote, target, receiving_nics, on_front_end, HostTopology.route_from_nic)
+
+    entries = _network_vertices(layout, source, sending_nics, on_front_end)
+    exits = _network_vertices(layout, target, receiving_nics, on_front_end)
+    through_networks = []
+    for network, crosses in ((layout.back, remote & ~on_front_end), (layout.front, remote & on_front_end)):
+        if network and crosses.any():
+            through_networks.append(_padded(network.paths(entries[crosses], exits[crosses], seed), crosses))
+    return _join_legs(layout, [within_host, outward, *through_networks, inward], remote)
 
 
-def speeds(layout: Layout, sources: Any, targets: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The bandwidth and the latency of each transfer, if it were alone."""
+def speeds(layout: Layout, sources: ArrayLike, targets: ArrayLike) -> tuple[Floats, Floats]:
+    """Returns the bandwidth and the latency from each source device to its target, on an idle cluster."""
     paths = route(layout, sources, targets)
     return paths.bandwidth(layout), paths.latency
 
 
-def _nics(layout: Layout, source: Places, target: Places, stripes: Any) -> tuple[Ints, Ints]:
-    """A GPU uses its nearest NIC, and a CPU that of the other end. On rails, the sender moves to the receiver's."""
-    receiving = np.where(target.nic >= 0, target.nic, np.where(source.nic >= 0, source.nic, source.host + target.host))
-    relays = layout.of_hosts("has_nvswitch")[source.host] & (layout.topology.rail_count() > 1)
-    follows = (source.nic < 0) | relays | (layout.topology.plane_count() > 1)
-    sending = np.where(follows, receiving, source.nic)
+def _choose_nics(layout: Layout, source: Places, target: Places, stripes: Ints | int) -> tuple[Ints, Ints]:
+    """Returns the NIC by which each transfer leaves its source's host, and the one by which it enters its target's.
+
+    A GPU uses its nearest NIC, and any other device the NIC with the same number as at the other end. Between two
+    such devices, the hosts' numbers pick a NIC, which spreads the pairs of hosts over all NICs.
+    """
+    receiving: Ints = np.select(
+        [target.nic != NO_NIC, source.nic != NO_NIC], [target.nic, source.nic], default=source.host + target.host
+    )
+    # A sending GPU moves to the receiver's rail if NVLink can take it there, and always if no switch joins the rails.
+    changes_rail_over_nvlink = layout.of_hosts("has_nvswitch")[source.host] & (layout.topology.rail_count() > 1)
+    rails_are_apart = layout.topology.plane_count() > 1
+    follows_receiver = (source.nic == NO_NIC) | changes_rail_over_nvlink | rails_are_apart
+    sending: Ints = np.where(follows_receiver, receiving, source.nic)
     return (sending + stripes) % layout.nics[source.host], (receiving + stripes) % layout.nics[target.host]
 
 
-def _within(inside: HostTopology, a: str, b: str) -> list[int]:
-    links = inside.within(a, b)
+def _network_vertices(layout: Layout, end: Places, nics: Ints, on_front_end: Bools) -> Ints:
+    """Returns the vertex at which one end of each transfer meets its network, which is the front end or the back."""
+    storage = len(layout.kinds)  # The front end's endpoints are the hosts, and then the storage.
+    front_end_vertices = np.where(end.host == NO_HOST, storage, end.host)
+    vertices = np.where(on_front_end, front_end_vertices, layout.first_nic[end.host] + nics)
+    is_switch = end.kind == DeviceKind.SWITCH
+    if is_switch.any():
+        vertices[is_switch] = layout.back.nodes.index(layout.topology.reducing_switch())
+    return vertices
+
+
+def _route_within(topology: HostTopology, source: str, target: str) -> list[int]:
+    """Returns the links between two vertices of a host, or [_LOOPS_BACK] if the transfer must pass through a NIC."""
+    links = topology.route_within(source, target)
     return [_LOOPS_BACK] if links is None else links
 
 
-def _outward(inside: HostTopology, device: str, nic: str) -> list[int]:
-    return inside.to_nic(device, nic, outward=True)
+def _legs_at_nics(
+    layout: Layout, remote: Bools, end: Places, nics: Ints, on_front_end: Bools, route_in_host: _RouteInHost
+) -> LinkNumbers:
+    """Returns the links between one end of each remote transfer and the NIC that it uses in that end's host."""
+    nic_vertices = np.where(on_front_end, layout.named_vertices(end.host, "front"), layout.nic_vertices(end.host, nics))
+    return _legs_in_hosts(layout, remote & (end.host != NO_HOST), end.host, end.vertex, nic_vertices, route_in_host)
 
 
-def _inward(inside: HostTopology, device: str, nic: str) -> list[int]:
-    return inside.to_nic(device, nic, outward=False)
+def _legs_in_hosts(
+    layout: Layout, wanted: Bools, hosts: Ints, vertices: Ints, other_vertices: Ints, route_in_host: _RouteInHost
+) -> LinkNumbers:
+    """Returns a row of links for each transfer: those that `route_in_host` gives between two vertices of its host.
 
-
-def _inside(
-    layout: Layout, wanted: Any, hosts: Ints, a: Ints, b: Ints, way: Callable[[HostTopology, str, str], list[int]]
-) -> NDArray[np.int32]:
-    """A row of links for each pair, padded with -1. Hosts of a kind share the search."""
+    The rows of the transfers that are not `wanted` are only padding. Each distinct case, which is a kind of host and
+    two vertices, is routed once.
+    """
     hosts = hosts[wanted]
-    keys, inverse = np.unique(layout.kinds[hosts] << 20 | a[wanted] << 10 | b[wanted], return_inverse=True)
-    found = []
-    for key in keys.tolist():
-        inside = layout.host_topologies[key >> 20]
-        found.append(way(inside, inside.vertices[key >> 10 & 1023], inside.vertices[key & 1023]))
-    width = max([1, *map(len, found)])
-    table = np.array([links + [-1] * (width - len(links)) for links in found], np.int32).reshape(-1, width)[inverse]
-    rows = np.full((len(wanted), width), -1, np.int32)
-    rows[wanted] = np.where(table < 0, table, table + layout.first_link[hosts, None])
-    return rows
+    shape_of_cases = len(layout.host_topologies), _MAX_VERTICES, _MAX_VERTICES
+    cases = np.ravel_multi_index((layout.kinds[hosts], vertices[wanted], other_vertices[wanted]), shape_of_cases)
+    distinct_cases, case_of_transfer = np.unique(cases, return_inverse=True)
+    routes = []
+    for kind, vertex, other_vertex in np.column_stack(np.unravel_index(distinct_cases, shape_of_cases)).tolist():
+        topology = layout.host_topologies[kind]
+        routes.append(route_in_host(topology, topology.vertices[vertex], topology.vertices[other_vertex]))
+
+    width = max([1, *map(len, routes)])
+    links_by_case = np.full((len(routes), width), NO_LINK, np.int32)
+    for case, links in enumerate(routes):
+        links_by_case[case, : len(links)] = links
+    in_host = links_by_case[case_of_transfer]  # These links are numbered within their hosts.
+    in_cluster = np.where(in_host < 0, in_host, in_host + layout.first_link[hosts, None])
+    return _padded(in_cluster, wanted)
+
+
+def _padded(rows: Ints, wanted: Bools) -> LinkNumbers:
+    """Returns a row for every transfer: the next of `rows` for each that is `wanted`, and NO_LINK for the others."""
+    all_rows = np.full((len(wanted), rows.shape[1]), NO_LINK, np.int32)
+    all_rows[wanted] = rows
+    return all_rows
+
+
+def _join_legs(layout: Layout, legs: list[LinkNumbers], remote: Bools) -> Paths:
+    """Puts each transfer's legs end to end, drops the padding, and sums the links' latencies."""
+    padded = np.hstack(legs)
+    is_link = padded >= 0
+    hops = padded[is_link]
+    lengths = is_link.sum(axis=1)
+    path_of_hop = np.repeat(np.arange(len(lengths)), lengths)
+    latency = np.bincount(path_of_hop, weights=layout.links.latency[hops], minlength=len(lengths))
+    return Paths(offsets=np.append(0, np.cumsum(lengths)), hops=hops, latency=latency.astype(float), remote=remote)

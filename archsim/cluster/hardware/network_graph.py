@@ -1,0 +1,50 @@
+"""One of a cluster's networks, built from its topology, and the paths through it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from archsim.core.arrays import Ints
+from archsim.net.topology.base import Topology
+from archsim.net.topology.paths import NO_LINK, shortest_paths
+from archsim.net.topology.wiring import wire
+
+
+class NetworkGraph:
+    """The vertices and the directed links of one network between hosts: the back end, or the front end.
+
+    The endpoints are the first vertices, and `labels` names them. Among all the cluster's links, this network's are
+    numbered from `base`. If `storage` is given, the last endpoint is the shared storage, and has that bandwidth.
+    """
+
+    def __init__(self, topology: Topology, labels: Sequence[str], base: int, storage: Fraction | None = None) -> None:
+        self.base = base
+        graph = topology.build_with_storage(len(labels) - 1, storage) if storage else topology.build(len(labels))
+        wiring = wire(graph, labels, topology.path(), topology.plane_count())
+        self.nodes = wiring.nodes
+        self.links = wiring.links
+        # Each link's vertices, and its dimension on a torus.
+        self.sources = np.array([link.source for link in self.links], np.int64)
+        self.targets = np.array([link.target for link in self.links], np.int64)
+        self._dimensions = np.array([link.dimension for link in self.links], np.int64)
+        # The links that leave vertex v are those from _first_link[v] up to _first_link[v + 1].
+        self._first_link = np.searchsorted(self.sources, np.arange(len(self.nodes) + 1))
+
+    def paths(self, sources: Ints, ends: Ints, seed: int) -> Ints:
+        """Returns a shortest path from each source vertex to its end, as a row of the cluster's link numbers.
+
+        Entries of NO_LINK pad the rows. A path from a NIC to itself goes to a neighbouring vertex and back.
+        """
+        if not self.links:
+            return np.full((len(ends), 1), NO_LINK)
+        loops_back = sources == ends
+        links_out = self._first_link[sources]
+        starts = np.where(loops_back, self.targets[links_out], sources)
+        onward = shortest_paths(
+            self._first_link, self.targets, starts, np.ascontiguousarray(ends), self._dimensions, seed
+        )
+        rows = np.column_stack([np.where(loops_back, links_out, NO_LINK), onward])
+        return np.where(rows < 0, NO_LINK, rows + self.base)
