@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 from archsim.cluster.collectives.communicator import Communicator
 from archsim.cluster.collectives.direct import DIRECT
@@ -14,6 +14,7 @@ from archsim.cluster.collectives.ring import RING
 from archsim.cluster.collectives.switch import SWITCH_REDUCTION
 from archsim.cluster.collectives.tree import TREE
 from archsim.cluster.hardware.transport import Transport
+from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError, excerpt, suggestion
 
 ALGORITHMS = {
@@ -26,40 +27,66 @@ ALGORITHMS = {
 }
 
 
+class Choice(NamedTuple):
+    """An algorithm, and an empty plan with a protocol, for the algorithm's `build` to fill."""
+
+    algorithm: str  # A key of ALGORITHMS.
+    plan: CollectivePlan
+
+
 def choose(
     op: str,
     algorithm: str,
     size: int,
-    sizes: Any,
+    sizes: Ints | None,
     communicator: Communicator,
     library: CollectiveLibrary,
     transport: Transport,
-) -> tuple[str, CollectivePlan]:
-    """Returns the algorithm's name, and a plan that it has yet to build."""
-    if algorithm != "auto" and algorithm not in ALGORITHMS:
-        raise ConfigError(f"there is no algorithm {excerpt(algorithm)}{suggestion(algorithm, ['auto', *ALGORITHMS])}")
-    if algorithm != "auto" and op not in ALGORITHMS[algorithm].ops:
-        fitting = ", ".join(name for name, each in ALGORITHMS.items() if op in each.ops)
-        raise ConfigError(f"the algorithm {algorithm} has no {op}; choose from auto, {fitting}")
-    size = size if sizes is None else int(sizes.sum(axis=1).max())
-    plans = [
+) -> Choice:
+    """Returns the algorithm and the protocol with the least predicted time for one collective.
+
+    `algorithm` is "auto", or the name of the only one to consider. `sizes` is the matrix of an alltoall of unequal
+    sizes, and otherwise None.
+    """
+    if sizes is not None:
+        size = int(sizes.sum(axis=1).max())  # The busiest sender's bytes.
+    plan_per_protocol = [
         CollectivePlan(op, size, sizes, communicator, library, protocol, transport) for protocol in library.protocols()
     ]
-    if algorithm != "auto" and (cause := ALGORITHMS[algorithm].why_infeasible(plans[0])):
-        raise ConfigError(f"the algorithm {algorithm} cannot run this {op}: {cause}")
-    names = _as_nccl(op, communicator, library) if algorithm == "auto" else [algorithm]
-    choices = [(name, plan) for name in names for plan in (plans[:1] if name == "switch" else plans)]
-    return min(choices, key=lambda choice: ALGORITHMS[choice[0]].predict(choice[1]))
+    if algorithm == "auto":
+        names = _algorithms_of_nccl(op, communicator, library)
+    else:
+        _require_feasible(algorithm, plan_per_protocol[0])
+        names = [algorithm]
+    choices = []
+    for name in names:
+        # A reduction in a switch has costs of its own, so it is tried with the first protocol only.
+        plans = plan_per_protocol[:1] if name == "switch" else plan_per_protocol
+        choices += [Choice(name, plan) for plan in plans]
+    return min(choices, key=lambda choice: ALGORITHMS[choice.algorithm].predict(choice.plan))
 
 
-def _as_nccl(op: str, communicator: Communicator, library: CollectiveLibrary) -> list[str]:
-    """The algorithms that NCCL has."""
+def _require_feasible(name: str, plan: CollectivePlan) -> None:
+    """Refuses an algorithm that does not exist, lacks the plan's operation, or cannot run on the plan's group."""
+    if name not in ALGORITHMS:
+        raise ConfigError(f"there is no algorithm {excerpt(name)}{suggestion(name, ['auto', *ALGORITHMS])}")
+    if plan.op not in ALGORITHMS[name].ops:
+        fitting = ", ".join(other for other, algorithm in ALGORITHMS.items() if plan.op in algorithm.ops)
+        raise ConfigError(f"the algorithm {name} has no {plan.op}; choose from auto, {fitting}")
+    if cause := ALGORITHMS[name].why_infeasible(plan):
+        raise ConfigError(f"the algorithm {name} cannot run this {plan.op}: {cause}")
+
+
+def _algorithms_of_nccl(op: str, communicator: Communicator, library: CollectiveLibrary) -> list[str]:
+    """Returns the names of the algorithms among which NCCL would choose, for this operation on this group."""
+    if op in ("allgather", "reduce-scatter", "broadcast", "reduce"):
+        return ["ring"]
     if op != "allreduce":
-        return ["ring" if op in ("allgather", "reduce-scatter", "broadcast", "reduce") else "direct"]
-    in_switch = (
-        library.switch_reduction
-        and communicator.has_nvswitch
-        and communicator.even
-        and communicator.size > 2 * communicator.hosts
-    )
-    return ["ring", *["tree"] * (communicator.hosts > 1 and communicator.even), *["switch"] * in_switch]
+        return ["direct"]
+    names = ["ring"]
+    if communicator.is_balanced:
+        if communicator.hosts > 1:
+            names.append("tree")
+        if library.switch_reduction and communicator.has_nvswitch and communicator.ranks_per_host > 2:
+            names.append("switch")
+    return names

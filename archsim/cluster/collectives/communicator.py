@@ -1,7 +1,8 @@
-"""What an algorithm may know of a collective's group. Groups that look alike share a plan."""
+"""What an algorithm may know of a collective's group."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,63 +14,94 @@ from archsim.core.arrays import Ints
 
 
 class Communicator(NamedTuple):
-    homes: tuple[int, ...]  # Each rank's host, numbered as they first appear.
-    nics: tuple[
-        int, ...
-    ]  # Each rank's nearest NIC, numbered from 0 among those that the communicator uses in its host.
+    """How a collective's ranks are spread over hosts and NICs, and how fast the links between the ranks are.
+
+    It names no device. So groups that look alike have equal communicators, and can share one plan.
+    """
+
+    host_of_rank: tuple[int, ...]  # Hosts are numbered from 0, in the order in which the group first names them.
+    nic_of_rank: tuple[int, ...]  # The nearest NIC, numbered from 0 among those that the group uses in that host.
     hosts: int
-    even: bool  # Whether each has equally many.
-    rails: int  # NICs that the communicator uses in the host where it uses fewest. As in NCCL, that host sets the pace.
-    has_nvswitch: bool
-    has_reducing_switch: bool
-    inside_bandwidth: float
-    network_bandwidth: float  # Of a rail.
-    network_latency: float
+    is_balanced: bool  # Whether all hosts have equally many ranks.
+    rails: int  # The NICs in use in the host that uses fewest. As in NCCL, that host sets the number of rings or trees.
+    has_nvswitch: bool  # Whether every rank is a GPU on an NVSwitch.
+    has_reducing_switch: bool  # Whether the network is one switch that can sum.
+    inside_bandwidth: float  # Bytes per second between two ranks of one host.
+    network_bandwidth: float  # Bytes per second between two hosts, on one rail.
+    network_latency: float  # Seconds between two hosts.
 
     @property
     def size(self) -> int:
-        return len(self.homes)
+        """The number of ranks."""
+        return len(self.host_of_rank)
 
     @property
-    def members_by_host(self) -> list[Ints]:
-        """The ranks of each host. Those that share a NIC stand together."""
-        order = np.lexsort((self.nics, self.homes))
-        return np.split(order, np.cumsum(np.bincount(self.homes))[:-1])
+    def ranks_per_host(self) -> int:
+        """The mean number of ranks in a host, rounded down."""
+        return self.size // self.hosts
 
-    def first_on_each_nic(self, members: Ints) -> list[int]:
-        """The positions, among one host's members, at which the next NIC's ranks begin."""
-        nics = [self.nics[rank] for rank in members.tolist()]
-        return [nics.index(nic) for nic in dict.fromkeys(nics)]
+    @property
+    def ranks_by_host(self) -> list[Ints]:
+        """An array of ranks for each host, in which the ranks that share a NIC stand together."""
+        by_host_and_nic = np.lexsort((self.nic_of_rank, self.host_of_rank))
+        ends_of_hosts = np.cumsum(np.bincount(self.host_of_rank))
+        return np.split(by_host_and_nic, ends_of_hosts[:-1])
+
+    def first_on_each_nic(self, ranks: Ints) -> Ints:
+        """Returns the positions at which each NIC's ranks begin, in one host's entry of `ranks_by_host`.
+
+        For example, four ranks on the NICs 0, 0, 0 and 1 give [0, 3].
+        """
+        nics = [self.nic_of_rank[rank] for rank in ranks.tolist()]
+        return np.array([nics.index(nic) for nic in dict.fromkeys(nics)])
 
     @property
     def grid(self) -> Ints:
-        """The ranks, a row a host. Where hosts have unlike numbers of them, each rank is a row."""
-        return np.argsort(self.homes, kind="stable").reshape(self.hosts if self.even else self.size, -1)
+        """The ranks as a matrix with a row per host. If the hosts are not balanced, each rank is a row of its own."""
+        rows = self.hosts if self.is_balanced else self.size
+        return np.argsort(self.host_of_rank, kind="stable").reshape(rows, -1)
 
 
 def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
+    """Returns the communicator of a group of devices on a cluster."""
     places = layout.locate(group)
-    numbers: dict[int, int] = {}
-    homes = np.array([numbers.setdefault(host, len(numbers)) for host in places.host.tolist()])
-    even = len(set(np.bincount(homes).tolist())) == 1
-    nics_by_host: list[dict[int, int]] = [{} for _ in numbers]
-    nics = [
-        nics_by_host[home].setdefault(nic, len(nics_by_host[home]))
-        for home, nic in zip(homes.tolist(), (places.nic * (len(numbers) > 1)).tolist(), strict=True)
-    ]
-    fullest = np.flatnonzero(homes == np.bincount(homes).argmax())
-    within_a_host = group[fullest[0]], group[fullest[-1]]
-    between_hosts = group[0], group[int(homes.argmax())]
-    bandwidth, latency = speeds(layout, *zip(within_a_host, between_hosts, strict=True))
+    host_of_rank = _renumber(places.host.tolist())
+    ranks_in_host = np.bincount(host_of_rank)
+    hosts = len(ranks_in_host)
+
+    nic_of_rank = np.zeros(len(group), np.int64)
+    rails = 1  # A group within one host uses no NIC, and needs only one ring or tree.
+    if hosts > 1:
+        nics_in_use: list[dict[int, int]] = [{} for _ in range(hosts)]  # For each host, its NICs' new numbers.
+        for rank, (host, nic) in enumerate(zip(host_of_rank.tolist(), places.nic.tolist(), strict=True)):
+            nic_of_rank[rank] = nics_in_use[host].setdefault(nic, len(nics_in_use[host]))
+        rails = min(len(nics) for nics in nics_in_use)
+
+    # Two pairs of ranks stand for all: one within the fullest host, and one from the first host to the last.
+    in_fullest_host = np.flatnonzero(host_of_rank == ranks_in_host.argmax())
+    in_last_host = int(host_of_rank.argmax())
+    sources = [group[in_fullest_host[0]], group[0]]
+    targets = [group[in_fullest_host[-1]], group[in_last_host]]
+    bandwidths, latencies = speeds(layout, sources, targets)
+    inside_bandwidth, network_bandwidth = bandwidths.tolist()
+    _, network_latency = latencies.tolist()
+
+    all_are_gpus = (places.kind == DeviceKind.GPU).all()
     return Communicator(
-        tuple(homes.tolist()),
-        tuple(nics),
-        len(numbers),
-        even,
-        min(map(len, nics_by_host)),
-        bool((places.kind == DeviceKind.GPU).all() and layout.of_hosts("has_nvswitch")[places.host].all()),
-        layout.topology.reducing_switch() is not None,
-        float(bandwidth[0]) if len(fullest) > 1 else np.inf,
-        float(bandwidth[1]),
-        float(latency[1]),
+        host_of_rank=tuple(host_of_rank.tolist()),
+        nic_of_rank=tuple(nic_of_rank.tolist()),
+        hosts=hosts,
+        is_balanced=bool((ranks_in_host == ranks_in_host[0]).all()),
+        rails=rails,
+        has_nvswitch=bool(all_are_gpus and layout.of_hosts("has_nvswitch")[places.host].all()),
+        has_reducing_switch=layout.topology.reducing_switch() is not None,
+        inside_bandwidth=inside_bandwidth if len(in_fullest_host) > 1 else np.inf,
+        network_bandwidth=network_bandwidth,
+        network_latency=network_latency,
     )
+
+
+def _renumber(values: Iterable[int]) -> Ints:
+    """Numbers values from 0 in the order in which they first appear: [7, 7, 2, 7] gives [0, 0, 1, 0]."""
+    numbers: dict[int, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values])

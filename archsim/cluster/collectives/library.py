@@ -5,50 +5,65 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from archsim.config.param import Param
+from archsim.config.parameter import Parameter
 from archsim.config.simobject import SimObject
 
 PROTOCOLS = ("simple", "ll128", "ll")
-_SHARE = {"minimum": 0.001, "maximum": 1, "timing": True}
 
 
 class Protocol(NamedTuple):
+    """The costs of one of NCCL's protocols, which are its ways to tell a receiver that data has arrived."""
+
     name: str
-    inside_latency: float  # Seconds that a hop takes, beside its links' latency.
-    network_latency: float
-    efficiency: float
+    inside_latency: float  # Seconds that a hop within a host takes, beside its links' latency.
+    network_latency: float  # Seconds that a hop between hosts takes, beside its links' latency.
+    efficiency: float  # The share of a link's bandwidth that carries data.
+
+
+def _efficiency(default: float, description: str) -> Parameter[float]:
+    """Declares a parameter that is a share of a bandwidth."""
+    return Param.Float(default, description, minimum=0.001, maximum=1, timing=True)
 
 
 class CollectiveLibrary(SimObject):
-    """A library like NCCL, whose three protocols trade bandwidth for latency. By default it costs nothing."""
+    """A library like NCCL, whose three protocols trade bandwidth for latency. By default it costs nothing.
+
+    The simple protocol follows the data with a memory fence. ll128 puts a flag in every 128 bytes, and ll in every 8.
+    """
 
     parameter_only = True
 
-    protocol = Param.Choice(["auto", *PROTOCOLS])("auto", "auto takes the one with the least predicted time")
+    protocol = Param.Choice(["auto", *PROTOCOLS])(
+        "auto", "Protocol of all collectives; auto gives each the one with the least predicted time"
+    )
     launch_time = Param.Latency("0s", "Time to launch a collective's kernel and see it end", maximum="1s")
     peer_time = Param.Latency("0s", "Time to queue the send and the receive for each direct peer", maximum="1s")
-    simple_latency = Param.Latency("0s", "A hop in a host, with a memory fence after the data", maximum="1s")
-    simple_network_latency = Param.Latency("0s", "The same between hosts", maximum="1s")
-    ll128_latency = Param.Latency("0s", "A hop in a host, with a flag in every 128 bytes", maximum="1s")
-    ll128_network_latency = Param.Latency("0s", "The same between hosts", maximum="1s")
-    ll128_efficiency = Param.Float(120 / 128, "Share of the bandwidth that ll128 reaches", **_SHARE)
-    ll_latency = Param.Latency("0s", "A hop in a host, with a flag in every 8 bytes", maximum="1s")
-    ll_network_latency = Param.Latency("0s", "The same between hosts", maximum="1s")
-    ll_efficiency = Param.Float(0.5, "Share of the bandwidth that ll reaches", **_SHARE)
-    tree_efficiency = Param.Float(1, "Share of the bandwidth that a tree's kernels reach", **_SHARE)
-    direct_efficiency = Param.Float(1, "Share of the bandwidth that sends to many peers reach", **_SHARE)
-    chunk_size = Param.DataSize("512KiB", "Piece in which data is passed along a tree or a chain", minimum="1KiB")
-    switch_reduction = Param.Bool(False, "Whether auto may reduce in the NVSwitch")
-    switch_latency = Param.Latency("0s", "A hop to or from a switch that reduces", maximum="1s")
-    switch_efficiency = Param.Float(1, "Share of the bandwidth that such a hop reaches", **_SHARE)
+    simple_latency = Param.Latency("0s", "Time that the simple protocol adds to a hop within a host", maximum="1s")
+    simple_network_latency = Param.Latency(
+        "0s", "Time that the simple protocol adds to a hop between hosts", maximum="1s"
+    )
+    ll128_latency = Param.Latency("0s", "Time that the ll128 protocol adds to a hop within a host", maximum="1s")
+    ll128_network_latency = Param.Latency(
+        "0s", "Time that the ll128 protocol adds to a hop between hosts", maximum="1s"
+    )
+    ll128_efficiency = _efficiency(120 / 128, "Share of a link's bandwidth that the ll128 protocol reaches")
+    ll_latency = Param.Latency("0s", "Time that the ll protocol adds to a hop within a host", maximum="1s")
+    ll_network_latency = Param.Latency("0s", "Time that the ll protocol adds to a hop between hosts", maximum="1s")
+    ll_efficiency = _efficiency(0.5, "Share of a link's bandwidth that the ll protocol reaches")
+    tree_efficiency = _efficiency(1, "Share of the protocol's bandwidth that a tree's kernels reach")
+    direct_efficiency = _efficiency(1, "Share of the protocol's bandwidth that direct sends to many peers reach")
+    chunk_size = Param.DataSize(
+        "512KiB", "Size of the chunks in which data is pipelined along a tree or a chain", minimum="1KiB"
+    )
+    switch_reduction = Param.Bool(False, "Whether the algorithm auto may reduce in the NVSwitch")
+    switch_latency = Param.Latency("0s", "Time added to a hop to or from a switch that reduces", maximum="1s")
+    switch_efficiency = _efficiency(1, "Share of a link's bandwidth that a hop to or from a reducing switch reaches")
 
     def protocols(self) -> list[Protocol]:
-        return [
-            Protocol(
-                name,
-                float(getattr(self, f"{name}_latency")),
-                float(getattr(self, f"{name}_network_latency")),
-                1.0 if name == "simple" else getattr(self, f"{name}_efficiency"),
-            )
-            for name in PROTOCOLS
-            if self.protocol in ("auto", name)
+        """Returns the protocols that the parameter `protocol` allows, with their costs."""
+        every = [
+            Protocol("simple", float(self.simple_latency), float(self.simple_network_latency), 1.0),
+            Protocol("ll128", float(self.ll128_latency), float(self.ll128_network_latency), self.ll128_efficiency),
+            Protocol("ll", float(self.ll_latency), float(self.ll_network_latency), self.ll_efficiency),
         ]
+        return [protocol for protocol in every if self.protocol in ("auto", protocol.name)]

@@ -2,96 +2,157 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from archsim.cluster.collectives.communicator import Communicator
 from archsim.cluster.collectives.library import CollectiveLibrary, Protocol
 from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
 from archsim.cluster.graph.builder import TaskGraph
+from archsim.cluster.graph.tasks import TaskIds
 from archsim.cluster.hardware.transport import Transport
 from archsim.core.arrays import Ints
 
-ALL = 2**29  # Parts, for `carry`.
-MAX_CHUNKS = 512  # Larger data goes in larger chunks, which bounds the host's time.
+MAX_CHUNKS = 512  # Larger data goes in larger chunks, which bounds the time to simulate it.
+ALL_PARTS = 2**29  # As `added_parts`: more parts than any transfer has.
+RANKS_BUFFER = 2  # Stands for the buffer that the collective works on. Lowering puts the real one in its place.
 
 
 class CollectivePlan:
-    """One run of a collective, as a graph whose devices are ranks."""
+    """One run of a collective, as a task graph whose devices are ranks.
+
+    An algorithm's `build` fills `graph`, mostly through `send`. Its `predict` uses the methods that estimate times.
+    """
 
     def __init__(
         self,
         op: str,
         size: int,
-        sizes: Any,
+        sizes: Ints | None,
         communicator: Communicator,
         library: CollectiveLibrary,
         protocol: Protocol,
         transport: Transport,
     ) -> None:
-        self.op, self.size, self.sizes, self.communicator = op, size, sizes, communicator
-        self.library, self.protocol, self.transport = library, protocol, transport
+        self.op = op
+        self.size = size  # Bytes of the whole buffer.
+        self.sizes = sizes  # For an alltoall of unequal sizes, a matrix of bytes by sender and receiver.
+        self.communicator = communicator
+        self.library = library
+        self.protocol = protocol
+        self.transport = transport
         self.graph = TaskGraph()
-        self.launch_time = float(library.launch_time)
-        self.words: int | None = None  # Of a rank's buffer, if any host has a use for them.
-        self.places_all = False  # Whether `carry` has been given every transfer's place in it.
+        self.launch_time = float(library.launch_time)  # Seconds before the first transfer. An algorithm may add more.
+        self.words: int | None = None  # Words in a rank's buffer, if some host is simulated in detail.
+        self.places_all = False  # Whether the algorithm has said where in that buffer its transfers read and write.
 
-    def send(self, sources: Any, targets: Any, size: Any, parts: int = 1, efficiency: float = 1) -> Any:
-        homes, protocol = np.array(self.communicator.homes), self.protocol
-        latency = np.where(homes[sources] == homes[targets], protocol.inside_latency, protocol.network_latency)
-        efficiency *= protocol.efficiency
+    # For building.
+
+    def send(
+        self, sources: Ints | int, targets: Ints | int, size: Ints | int, parts: int = 1, efficiency: float = 1
+    ) -> TaskIds:
+        """Adds transfers between ranks, with the protocol's latency and efficiency. The arguments broadcast."""
+        host_of_rank = np.array(self.communicator.host_of_rank)
+        within_host = host_of_rank[sources] == host_of_rank[targets]
+        latency = np.where(within_host, self.protocol.inside_latency, self.protocol.network_latency)
+        efficiency *= self.protocol.efficiency
         return self.graph.transfer(sources, targets, size, parts=parts, latency=latency, efficiency=efficiency)
 
-    def carry(self, sends: Any, adds: Any, block: Any = None, of: int = 1, **turns: Any) -> None:
-        """The receiver adds that many parts to its own. They are of a `block` of the buffer, if that is known."""
+    def use_block(
+        self, sends: TaskIds, added_parts: int, block: Ints | int, block_count: int, **rotation: ArrayLike
+    ) -> None:
+        """Tells hosts simulated in detail that each transfer carries one of `block_count` equal blocks of the buffer.
+
+        The receiver adds the first `added_parts` parts to its own words, and overwrites its words with the others.
+        `rotation` has the fields blocks, first and step of `buffers.USE`, if the parts take turns within the block.
+        """
         if self.words is None:
             return
-        buffer, start, words = PRIVATE, 0, words_in(self.graph.sizes_of(sends))
-        if block is not None:
-            buffer, start, self.places_all = 2, self.words * block // of, True
-            words = self.words * (block + 1) // of - start
-        self.graph.use(sends, Use.READS, buffer, start, words, **turns)
-        self.graph.use(sends, Use.ADDS if adds else Use.WRITES, buffer, start, words, count=adds, **turns)
+        self.places_all = True
+        start = self.words * block // block_count
+        end = self.words * (block + 1) // block_count
+        self._use_words(sends, added_parts, RANKS_BUFFER, start, end - start, **rotation)
 
-    def chunks(self, size: float) -> int:
-        return int(min(max(1, -(-size // self.library.chunk_size)), MAX_CHUNKS))
+    def use_private_words(self, sends: TaskIds, added_parts: int) -> None:
+        """Tells hosts simulated in detail to move each transfer's bytes between private words, not the buffer's.
 
-    # For predictions: seconds.
+        That costs the same as `use_block`, for an algorithm that does not track which block goes where.
+        """
+        if self.words is not None:
+            self._use_words(sends, added_parts, PRIVATE, 0, words_in(self.graph.sizes_of(sends)))
 
-    def inside(self, size: float) -> float:
+    def _use_words(
+        self, sends: TaskIds, added_parts: int, buffer: int, start: Ints | int, words: Ints | int, **rotation: ArrayLike
+    ) -> None:
+        """Has each sender read a range of words, and each receiver add to the same range or write it."""
+        at_receiver = Use.ADDS if added_parts else Use.WRITES
+        self.graph.use(sends, Use.READS, buffer, start, words, **rotation)
+        self.graph.use(sends, at_receiver, buffer, start, words, count=added_parts, **rotation)
+
+    def chunk_count(self, size: float) -> int:
+        """Returns the number of chunks in which `size` bytes are pipelined."""
+        rounded_up = -(-size // self.library.chunk_size)
+        return int(min(max(1, rounded_up), MAX_CHUNKS))
+
+    # For predicting. All times are seconds on an idle cluster.
+
+    def time_within_host(self, size: float) -> float:
+        """Estimates the time for a rank to send `size` bytes within its host, without the latency."""
         return size / (self.communicator.inside_bandwidth * self.protocol.efficiency)
 
-    def outside(self, size: float, messages: int = 1) -> float:
-        """For messages that share a NIC. Their overheads overlap."""
+    def time_through_nic(self, size: float, messages: int = 1) -> float:
+        """Estimates the time for one NIC to send some messages of `size` bytes each, without the latency.
+
+        The messages' overheads overlap, so only one counts. A group within one host uses no NIC, and gets 0.
+        """
         if self.communicator.hosts == 1:
             return 0
-        wire = messages * size / (self.communicator.network_bandwidth * self.protocol.efficiency)
-        return float(self.transport.overhead(size)) + wire
+        on_the_wire = messages * size / (self.communicator.network_bandwidth * self.protocol.efficiency)
+        return float(self.transport.overhead(size)) + on_the_wire
 
     @property
     def network_latency(self) -> float:
-        return self.communicator.network_latency + self.protocol.network_latency if self.communicator.hosts > 1 else 0
+        """The latency of a hop between hosts, with the protocol's. It is 0 for a group within one host."""
+        if self.communicator.hosts == 1:
+            return 0
+        return self.communicator.network_latency + self.protocol.network_latency
 
-    def step(self, size: float) -> float:
-        """A step in which every rank sends this much to one that may be anywhere."""
+    def step_time(self, size: float) -> float:
+        """Estimates the time of a step in which every rank sends `size` bytes to a rank that may be in any host."""
         communicator = self.communicator
-        across = self.network_latency + self.outside(
-            size, -(-communicator.size // (communicator.hosts * communicator.rails))
-        )
-        return max(across, self.protocol.inside_latency + self.inside(size))
+        ranks_per_nic = math.ceil(communicator.size / (communicator.hosts * communicator.rails))
+        between_hosts = self.network_latency + self.time_through_nic(size, messages=ranks_per_nic)
+        within_host = self.protocol.inside_latency + self.time_within_host(size)
+        return max(between_hosts, within_host)
 
 
 class Algorithm(NamedTuple):
-    ops: Sequence[str]
-    build: Callable[[CollectivePlan], None]
-    predict: Callable[[CollectivePlan], float]  # It only chooses the algorithm and the protocol; results are simulated.
-    why_infeasible: Callable[[CollectivePlan], str | None] = lambda plan: None
+    """One way to carry out some collectives."""
+
+    ops: Sequence[str]  # The operations that it has.
+    build: Callable[[CollectivePlan], None]  # Adds the transfers to a plan of two or more ranks.
+    predict: Callable[[CollectivePlan], float]  # Estimates seconds. That only guides the choice; results are simulated.
+    why_infeasible: Callable[[CollectivePlan], str | None] = lambda plan: None  # Says why it cannot run, if so.
+
+
+def phase_count(op: str) -> int:
+    """Returns how often an operation passes over the data: an allreduce is a reduce-scatter and then an allgather."""
+    return 2 if op == "allreduce" else 1
+
+
+def ceil_log2(count: int) -> int:
+    """Returns the number of doublings that take 1 to at least `count`."""
+    return (count - 1).bit_length()
 
 
 def shares(total: int, *shape: int) -> Ints:
-    """Whole numbers that sum to `total`, as equal as can be."""
-    count = int(np.prod(shape))
-    each, longer = divmod(total, max(count, 1))
-    return (each + (np.arange(count) < longer)).reshape(shape)
+    """Splits `total` into an array of this shape, as equally as whole numbers allow: shares(10, 4) is [3, 3, 2, 2]."""
+    count = math.prod(shape)
+    each, left_over = divmod(total, max(count, 1))
+    result = np.full(count, each, np.int64)
+    result[:left_over] += 1
+    return result.reshape(shape)

@@ -1,77 +1,134 @@
-"""Rings, one for each rail, which each enter and leave a host once."""
+"""The ring algorithm: each rank sends only to the next, and passes on what the rank before has sent to it.
 
-from typing import Any
+A reduce-scatter or an allgather of n ranks is one lap of n - 1 steps, and an allreduce is two laps. With three ranks,
+an allreduce sends these blocks:
+
+    step     0 -> 1   1 -> 2   2 -> 0
+    0        0        1        2         the receiver adds
+    1        2        0        1         the receiver adds, and now has that block's whole sum
+    2        1        2        0         the receiver copies
+    3        0        1        2         the receiver copies
+
+A broadcast or a reduce opens the ring into a chain, and pipelines chunks along it. As in NCCL, there is one ring per
+rail, so that all NICs are busy, and the rings share the buffer equally. An alltoall is a pairwise exchange instead.
+"""
 
 import numpy as np
 
 from archsim.cluster.collectives.communicator import Communicator
-from archsim.cluster.collectives.plan import ALL, Algorithm, CollectivePlan, shares
+from archsim.cluster.collectives.plan import ALL_PARTS, Algorithm, CollectivePlan, phase_count, shares
+from archsim.cluster.graph.tasks import TaskIds
 from archsim.core.arrays import Ints
 
+_OPS_ALONG_A_CHAIN = ("broadcast", "reduce")
 
-def circulate(plan: CollectivePlan, rings: Ints, size: int, passes: int, sums: bool) -> Any:
-    """Each row is a ring, and all share `size`. A rank sends a block on once it has the one before.
 
-    Returns each rank's transfer.
+def build(plan: CollectivePlan) -> None:
+    """Adds to the plan the transfers of its operation, on one ring per rail."""
+    rings = _rings(plan.communicator)
+    if plan.op in _OPS_ALONG_A_CHAIN:
+        _build_chains(plan, rings)
+    elif plan.op == "alltoall":
+        _build_pairwise_exchange(plan, rings[0])
+    else:
+        circulate(plan, rings, plan.size, laps=phase_count(plan.op), adds=plan.op != "allgather")
+
+
+def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: bool) -> TaskIds:
+    """Sends blocks round each row of `rings`, and returns the transfer from each of those ranks to the next.
+
+    The rings share `size` bytes equally. A transfer has one part per step, and a rank sends a step's block once the
+    last step's has arrived from the rank before. If `adds` is set, receivers add during the first lap.
     """
-    steps = passes * (rings.shape[1] - 1)
-    sends = plan.send(rings, np.roll(rings, -1, 1), shares(size * steps, *rings.shape), steps)
-    plan.graph.follow(sends, np.roll(sends, 1, 1), lag=1)
-    count = rings.shape[1]
-    if len(rings) == 1:
-        plan.carry(sends, (count - 1) * sums, 0, blocks=count, first=np.arange(count), step=-1)
+    ring_count, length = rings.shape
+    steps = laps * (length - 1)
+    next_ranks = np.roll(rings, -1, axis=1)
+    sends = plan.send(rings, next_ranks, shares(size * steps, ring_count, length), parts=steps)
+    incoming = np.roll(sends, 1, axis=1)
+    plan.graph.follow(sends, incoming, lag=1)
+    if ring_count == 1:
+        # The ring has the whole buffer. In step s, the rank at position p sends block p - s of it.
+        added_parts = length - 1 if adds else 0
+        plan.use_block(sends, added_parts, block=0, block_count=1, blocks=length, first=np.arange(length), step=-1)
     return sends
 
 
 def _rings(communicator: Communicator) -> Ints:
-    """A row of ranks for each rail. No two rings enter a host by the same NIC, or leave it by the same.
+    """Returns one ring per rail, as a row of ranks. No two rings enter a host by the same NIC, or leave it by the same.
 
-    A ring leaves a host from the rank before the one at which it entered. It enters the next host one step further
-    back, so that it keeps to a rail between the two.
+    A ring visits all ranks of a host in turn, so it leaves from the rank before the one at which it entered. It enters
+    the next host one step further back, and so keeps to one rail between the two. For example, on two hosts with four
+    ranks and four NICs each, the first two rings are:
+
+        0 1 2 3   7 4 5 6
+        1 2 3 0   4 5 6 7
     """
-    rails, stretches = np.arange(communicator.rails), []
-    for host, members in enumerate(communicator.members_by_host):
-        firsts = np.array(communicator.first_on_each_nic(members))
-        evenly_spaced = np.array_equal(firsts * len(firsts), np.arange(len(firsts)) * len(members))
-        # A step is one rank if each NIC has equally many. Otherwise two rings could meet, so it is a whole NIC.
-        entries = firsts[rails] - host if evenly_spaced else firsts[(rails - host) % len(firsts)]
-        stretches.append(members[(entries[:, None] + np.arange(len(members))) % len(members)])
+    rails = np.arange(communicator.rails)
+    stretches = []  # For each host, the part of every ring that lies in it.
+    for host, ranks in enumerate(communicator.ranks_by_host):
+        first_on_nic = communicator.first_on_each_nic(ranks)
+        nics = len(first_on_nic)
+        ranks_on_nic = np.diff(first_on_nic, append=len(ranks))
+        if (ranks_on_nic == ranks_on_nic[0]).all():
+            entries = first_on_nic[rails] - host
+        else:
+            # A step back by one rank could bring two rings onto one NIC, so a step is a whole NIC.
+            entries = first_on_nic[(rails - host) % nics]
+        positions = (entries[:, None] + np.arange(len(ranks))) % len(ranks)
+        stretches.append(ranks[positions])
     return np.hstack(stretches)
 
 
-def build(plan: CollectivePlan) -> None:
-    rings, count = _rings(plan.communicator), plan.communicator.size
-    if plan.op in ("broadcast", "reduce"):
-        chains = np.array([np.roll(ring, -int(ring.argmin())) for ring in rings])
-        chains = chains if plan.op == "broadcast" else chains[:, ::-1]
-        sizes = shares(plan.size, len(chains), 1)
-        sends = plan.send(chains[:, :-1], chains[:, 1:], sizes, plan.chunks(sizes.max()))
-        plan.graph.follow(sends[:, 1:], sends[:, :-1])
-        plan.carry(sends, ALL * (plan.op == "reduce"))
-    elif plan.op == "alltoall":  # In step k, a rank sends to the one k places on.
-        step, position = np.ogrid[1:count, :count]
-        sources, targets = rings[0][position], rings[0][(position + step) % count]
-        sizes = shares(plan.size, count)[targets] if plan.sizes is None else plan.sizes[sources, targets]
-        sends = plan.send(sources, targets, sizes)
-        plan.graph.wait(sends[1:], [sends[:-1], sends[step[:-1] - 1, (position - step[:-1]) % count]])
-    else:
-        circulate(plan, rings, plan.size, 2 if plan.op == "allreduce" else 1, plan.op != "allgather")
+def _build_chains(plan: CollectivePlan, rings: Ints) -> None:
+    """Adds a broadcast or a reduce: each ring becomes a chain from or to the root, along which chunks are pipelined."""
+    from_root = np.array([np.roll(ring, -int(ring.argmin())) for ring in rings])  # The root is the lowest rank.
+    chains = from_root if plan.op == "broadcast" else from_root[:, ::-1]
+    size_per_chain = shares(plan.size, len(chains), 1)
+    sends = plan.send(chains[:, :-1], chains[:, 1:], size_per_chain, parts=plan.chunk_count(size_per_chain.max()))
+    plan.graph.follow(sends[:, 1:], sends[:, :-1])
+    plan.use_private_words(sends, added_parts=ALL_PARTS if plan.op == "reduce" else 0)
+
+
+def _build_pairwise_exchange(plan: CollectivePlan, ring: Ints) -> None:
+    """Adds an alltoall of n - 1 steps, in the kth of which each rank sends to the rank k places on in the ring.
+
+    A rank starts a step once it has sent and received in the step before.
+    """
+    count = len(ring)
+    # The transfers have a row per step, and a column per position in the ring.
+    distances = np.arange(1, count)[:, None]
+    positions = np.arange(count)
+    targets = ring[(positions + distances) % count]
+    sizes = shares(plan.size, count)[targets] if plan.sizes is None else plan.sizes[ring, targets]
+    sends = plan.send(ring, targets, sizes)
+    incoming = np.take_along_axis(sends, (positions - distances) % count, axis=1)
+    plan.graph.wait(sends[1:], [sends[:-1], incoming[:-1]])
 
 
 def predict(plan: CollectivePlan) -> float:
-    communicator, count = plan.communicator, plan.communicator.size
+    """Estimates the seconds for the rings' steps, or for the chunks to pass along the chains."""
+    communicator = plan.communicator
+    count = communicator.size
     if plan.op == "alltoall":
-        return (count - 1) * plan.step(plan.size / count)
-    along = plan.op in ("broadcast", "reduce")
-    pieces = plan.chunks(plan.size / communicator.rails) if along else count
-    message, crossings = plan.size / communicator.rails / pieces, communicator.hosts * (communicator.hosts > 1)
-    inside, outside = plan.inside(message * communicator.rails), plan.outside(message)
-    hop = (
-        (count - crossings) * (plan.protocol.inside_latency + inside) + crossings * (plan.network_latency + outside)
-    ) / count
-    if along:
-        return (count - 1) * hop + (pieces - 1) * max(inside, outside)
-    return (count - 1) * (2 if plan.op == "allreduce" else 1) * max(hop, inside, outside)
+        return (count - 1) * plan.step_time(plan.size / count)
+
+    size_per_ring = plan.size / communicator.rails
+    pieces = plan.chunk_count(size_per_ring) if plan.op in _OPS_ALONG_A_CHAIN else count
+    message = size_per_ring / pieces
+    within_host = plan.time_within_host(message * communicator.rails)  # All rings share a rank's link in its host.
+    through_nic = plan.time_through_nic(message)
+
+    hops_between_hosts = communicator.hosts if communicator.hosts > 1 else 0
+    hops_within_hosts = count - hops_between_hosts
+    hop_within_host = plan.protocol.inside_latency + within_host
+    hop_between_hosts = plan.network_latency + through_nic
+    mean_hop = (hops_within_hosts * hop_within_host + hops_between_hosts * hop_between_hosts) / count
+
+    if plan.op in _OPS_ALONG_A_CHAIN:
+        # The first chunk crosses every hop, and the others follow at the pace of the slowest link.
+        return (count - 1) * mean_hop + (pieces - 1) * max(within_host, through_nic)
+    steps = (count - 1) * phase_count(plan.op)
+    return steps * max(mean_hop, within_host, through_nic)
 
 
 RING = Algorithm(("allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "reduce"), build, predict)

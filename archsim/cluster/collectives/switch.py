@@ -1,59 +1,107 @@
-"""Allreduce in a switch: each host's NVSwitch, with trees between the hosts, or else the network's one switch."""
+"""Allreduce in a switch that can sum. All hops are pipelined in chunks.
 
-from typing import Any
+On a network of one switch, as with SHARP, there are two hops: every rank sends its buffer to the switch, and the switch
+sends the sum to every rank.
+
+With an NVSwitch in each host, as with NCCL's NVLS, each of a host's m GPUs owns one mth of the buffer, its *slice*:
+
+    1. Every GPU sends its whole buffer to its NVSwitch.
+    2. The NVSwitch sends each GPU the host's sum of that GPU's slice.
+       The GPUs that own the same slice in different hosts then allreduce it, over the trees of tree.py.
+    3. Every GPU sends its finished slice to its NVSwitch.
+    4. The NVSwitch sends all the slices to every GPU.
+"""
 
 import numpy as np
 
 from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, shares
-from archsim.cluster.collectives.tree import between_costs, between_hosts
+from archsim.cluster.collectives.tree import allreduce_between_hosts, predict_between_hosts
 from archsim.cluster.graph.devices import SWITCH, nvswitch_of
+from archsim.cluster.graph.tasks import TaskIds
+from archsim.core.arrays import Ints
+
+_HOPS_WITH_NVSWITCH = 4
 
 
-def _in_hosts(plan: CollectivePlan) -> bool:
-    return (
-        plan.communicator.has_nvswitch and plan.communicator.even and plan.communicator.size > plan.communicator.hosts
-    )
+def _uses_nvswitches(plan: CollectivePlan) -> bool:
+    """Returns whether the sums are made in the hosts' NVSwitches, rather than in the network's switch."""
+    communicator = plan.communicator
+    return communicator.has_nvswitch and communicator.is_balanced and communicator.ranks_per_host > 1
 
 
 def build(plan: CollectivePlan) -> None:
-    """With an NVSwitch, each GPU reads the sum of its slice, and has the switch write it to all."""
-    graph, library, in_hosts = plan.graph, plan.library, _in_hosts(plan)
-    grid = plan.communicator.grid.T if in_hosts else np.arange(plan.communicator.size)[:, None]  # A column a switch.
-    switches = nvswitch_of(grid[:1]) if in_hosts else SWITCH
-    slices, chunks = shares(plan.size, len(grid), 1), plan.chunks(plan.size / (len(grid) if in_hosts else 1))
+    """Adds to the plan an allreduce in the hosts' NVSwitches if that is possible, or else in the network's switch."""
+    if _uses_nvswitches(plan):
+        _build_in_nvswitches(plan)
+    else:
+        _build_in_network_switch(plan)
 
-    def hop(sources: Any, targets: Any, size: Any, after: list[Any]) -> Any:
-        costs = {"latency": float(library.switch_latency), "efficiency": library.switch_efficiency}
-        sends = graph.transfer(sources, targets, size, parts=chunks, **costs)
-        graph.follow(sends, after)
-        return sends
 
-    def from_all(sends: Any) -> list[Any]:
-        joined = graph.delay(np.zeros(grid.shape[1]), parts=chunks)
-        graph.follow(joined, sends)
-        return [joined]
+def _build_in_network_switch(plan: CollectivePlan) -> None:
+    """Adds a transfer of the buffer from every rank to the network's switch, and one of the sum back."""
+    ranks = np.arange(plan.communicator.size)[:, None]
+    chunks = plan.chunk_count(plan.size)
+    to_switch = _hop(plan, ranks, SWITCH, plan.size, chunks, after=[])
+    _hop(plan, SWITCH, ranks, plan.size, chunks, after=_join_per_switch(plan, to_switch, chunks))
 
-    ready = from_all(hop(grid, switches, plan.size, []))
-    if in_hosts:
-        summed = hop(switches, grid, slices, ready)
-        known = between_hosts(plan, grid, slices, chunks, summed, np.arange(plan.communicator.hosts))
-        ready = from_all(hop(grid, switches, slices, known))
-    hop(switches, grid, plan.size, ready)
+
+def _build_in_nvswitches(plan: CollectivePlan) -> None:
+    """Adds the four hops through each host's NVSwitch, with the trees between the hosts after the second."""
+    gpus = plan.communicator.grid.T  # A row per slice, and a column per host.
+    slice_count, hosts = gpus.shape
+    nvswitches = nvswitch_of(gpus[:1])
+    slice_sizes = shares(plan.size, slice_count, 1)
+    chunks = plan.chunk_count(plan.size / slice_count)
+
+    buffers = _hop(plan, gpus, nvswitches, plan.size, chunks, after=[])
+    hosts_sums = _hop(plan, nvswitches, gpus, slice_sizes, chunks, after=_join_per_switch(plan, buffers, chunks))
+    has_total = allreduce_between_hosts(plan, gpus, slice_sizes, chunks, hosts_sums, np.arange(hosts))
+    totals = _hop(plan, gpus, nvswitches, slice_sizes, chunks, after=has_total)
+    _hop(plan, nvswitches, gpus, plan.size, chunks, after=_join_per_switch(plan, totals, chunks))
+
+
+def _hop(
+    plan: CollectivePlan, sources: Ints | int, targets: Ints | int, size: Ints | int, chunks: int, after: TaskIds
+) -> TaskIds:
+    """Adds transfers to or from a reducing switch, which follow the tasks in `after` chunk by chunk."""
+    latency = float(plan.library.switch_latency)
+    efficiency = plan.library.switch_efficiency
+    sends = plan.graph.transfer(sources, targets, size, parts=chunks, latency=latency, efficiency=efficiency)
+    plan.graph.follow(sends, after)
+    return sends
+
+
+def _join_per_switch(plan: CollectivePlan, sends: TaskIds, chunks: int) -> TaskIds:
+    """Returns a task per switch, whose kth part ends once chunk k has come from all that switch's ranks.
+
+    `sends` has a column of transfers per switch.
+    """
+    has_all = plan.graph.delay(np.zeros(sends.shape[1]), parts=chunks)
+    plan.graph.follow(has_all, sends)
+    return has_all
 
 
 def predict(plan: CollectivePlan) -> float:
-    if not _in_hosts(plan):
-        return plan.step(plan.size)
-    members, library = plan.communicator.size // plan.communicator.hosts, plan.library
-    chunks = plan.chunks(plan.size / members)
-    inside = (1 + 1 / members) * plan.size / chunks / (plan.communicator.inside_bandwidth * library.switch_efficiency)
-    across, period = between_costs(plan, plan.size / members / chunks)
-    period *= members / plan.communicator.rails
-    return 4 * float(library.switch_latency) + 2 * inside + across + (chunks - 1) * max(inside, period)
+    """Estimates the seconds for the first chunk to make all hops, and for the others to follow at the slowest pace."""
+    if not _uses_nvswitches(plan):
+        return plan.step_time(plan.size)
+    communicator = plan.communicator
+    slice_count = communicator.ranks_per_host
+    chunks = plan.chunk_count(plan.size / slice_count)
+
+    bytes_per_gpu = (1 + 1 / slice_count) * plan.size  # The buffer and a slice, in each direction.
+    on_nvlink = bytes_per_gpu / chunks / (communicator.inside_bandwidth * plan.library.switch_efficiency)
+    trees = predict_between_hosts(plan, plan.size / slice_count / chunks)
+    slices_per_nic = slice_count / communicator.rails
+
+    first_chunk = _HOPS_WITH_NVSWITCH * float(plan.library.switch_latency) + 2 * on_nvlink + trees.first_chunk
+    per_later_chunk = max(on_nvlink, trees.per_later_chunk * slices_per_nic)
+    return first_chunk + (chunks - 1) * per_later_chunk
 
 
 def why_infeasible(plan: CollectivePlan) -> str | None:
-    if _in_hosts(plan) or plan.communicator.has_reducing_switch:
+    """Returns why no switch can reduce for the plan's group, or None if one can."""
+    if _uses_nvswitches(plan) or plan.communicator.has_reducing_switch:
         return None
     return "it needs an NVSwitch with equally many members in each host, or a network of one switch"
 
