@@ -22,7 +22,7 @@ MACHINES: Catalog[Machine] = Catalog(
 
 
 def machine_for(machine: Machine, workload: Workload) -> Machine:
-    """Returns the recipe with which a machine runs a workload, or says in one sentence why it cannot."""
+    """Returns the recipe with which a machine runs a workload, or refuses a workload that it cannot run."""
     if isinstance(machine, MulticoreMachine) and isinstance(workload, GraphWorkload):
         raise ConfigError(
             f"the workload {type(workload).__name__} is a task graph, and a multicore runs only kernels; "

@@ -1,4 +1,4 @@
-"""A memory channel, with what may stand in front of it, as every machine's flags describe it."""
+"""The flags that describe a machine's memory channels and their caches, and the machine that is one channel."""
 
 from archsim.config.param import Param
 from archsim.config.ports import PortRef
@@ -16,7 +16,8 @@ from archsim.mem.simple_memory import SimpleMemory
 from archsim.mem.traffic.monitor import CommMonitor
 from archsim.mem.traffic.player import TracePlayer
 
-_CACHE_FLAGS = {  # Each with the cache's parameter that it sets.
+# For each of a machine's flags for its caches, the parameter of MemSideCache that it sets.
+_CACHE_FLAGS = {
     "cache_size": "size",
     "cache_assoc": "assoc",
     "cacheline_size": "line_size",
@@ -24,70 +25,79 @@ _CACHE_FLAGS = {  # Each with the cache's parameter that it sets.
     "replacement_policy": "replacement_policy",
     "prefetcher": "prefetcher",
 }
-_MEMORIES = ["SimpleMemory", *(cls.__name__ for cls in DRAMInterface.__subclasses__())]
+_MEMORY_TYPES = ["SimpleMemory", *(cls.__name__ for cls in DRAMInterface.__subclasses__())]
+_REPLACEMENT_POLICIES = ", ".join(ReplacementPolicy.short_names(False))
+_PREFETCHERS = ", ".join(Prefetcher.short_names(False))
 
 
 class MachineOfChannels(Machine):
-    """A machine whose memory is copies of one channel."""
+    """A machine whose memory is copies of one channel, each perhaps behind a cache and a monitor."""
 
     abstract = True
 
-    mem_type = Param.String(None, f"In place of the machine's own memory and all its delays: {', '.join(_MEMORIES)}")
+    mem_type = Param.String(
+        None, f"Type of memory, in place of the machine's own and all its delays: {', '.join(_MEMORY_TYPES)}"
+    )
     caches = Param.Bool(False, "Whether each channel has a memory-side cache")
     cache_size = Param.MemorySize(None, "Capacity of each channel's cache; 256KiB if not given")
-    cache_assoc = Param.Int(None, "Its ways; 8 if not given")
-    cacheline_size = Param.MemorySize(None, "Bytes of its lines; 64 if not given")
-    cache_partitions = Param.Int(None, "Shares of its ways, among which threads are dealt; 1 if not given")
-    replacement_policy = Param.String(None, f"{', '.join(ReplacementPolicy.short_names(False))}; lru if not given")
-    prefetcher = Param.String(None, f"{', '.join(Prefetcher.short_names(False))}; none if not given")
+    cache_assoc = Param.Int(None, "Ways of each channel's cache; 8 if not given")
+    cacheline_size = Param.MemorySize(None, "Bytes per cache line; 64 if not given")
+    cache_partitions = Param.Int(None, "Partitions of each cache's ways, among which threads are dealt; 1 if not given")
+    replacement_policy = Param.String(
+        None, f"The caches' replacement policy: {_REPLACEMENT_POLICIES}; lru if not given"
+    )
+    prefetcher = Param.String(None, f"The caches' prefetcher: {_PREFETCHERS}; none if not given")
     monitor = Param.Choice(["cpu-side", "mem-side"])(None, "Record each channel's requests, on this side of any cache")
-    memory = Param.Object(MemoryObject)(SimpleMemory(), "The memory channel that is copied")
-    cache = Param.Object(MemSideCache)(MemSideCache(), "The cache that is copied")
+    memory = Param.Object(MemoryObject)(SimpleMemory(), "The memory that is copied for each channel")
+    cache = Param.Object(MemSideCache)(MemSideCache(), "The cache that is copied for each channel")
 
     def add_channels(self, owner: SimObject, count: int, memory_name: str) -> list[PortRef]:
-        """Makes them children of `owner`, and returns the port at which each takes requests."""
-        cache, monitor = self._cache(), CommMonitor() if self.monitor else None
-        stages = [("cache", cache), ("monitor", monitor)][:: -1 if self.monitor == "mem-side" else 1]
-        memory = memory_of(self.memory, self.mem_type)
-        ports = [channel.port for channel in _adopt(owner, memory_name, memory, count)]
-        for name, template in stages:
-            if template:
-                copies = _adopt(owner, name, template, count)
-                for copy, port in zip(copies, ports, strict=True):
-                    copy.mem_side = port
-                ports = [copy.cpu_side for copy in copies]
+        """Builds `count` channels as children of `owner`, and returns the port at which each takes requests.
+
+        The memories are the child `memory_name`. Any caches and monitors are the children `cache` and `monitor`.
+        """
+        stages = self._stages_before_memory()
+        memories = _add_copies(owner, memory_name, memory_of(self.memory, self.mem_type), count)
+        ports = [memory.port for memory in memories]
+        for name, template in stages.items():
+            copies = _add_copies(owner, name, template, count)
+            for copy, port in zip(copies, ports, strict=True):
+                copy.mem_side = port
+            ports = [copy.cpu_side for copy in copies]
         return ports
 
-    def _cache(self) -> MemSideCache | None:
+    def _stages_before_memory(self) -> dict[str, SimObject]:
+        """Returns by name what stands in front of each memory, beginning with the stage that is next to the memory."""
+        stages: dict[str, SimObject] = {}
+        if self.monitor == "mem-side":
+            stages["monitor"] = CommMonitor()
+        if cache := self._cache_from_flags():
+            stages["cache"] = cache
+        if self.monitor == "cpu-side":
+            stages["monitor"] = CommMonitor()
+        return stages
+
+    def _cache_from_flags(self) -> MemSideCache | None:
+        """Returns a copy of `cache` with the flags applied, or None if there are no caches.
+
+        A flag for the caches is refused if there are none, apart from `--prefetcher none`.
+        """
         cache = self.cache.clone()
-        for flag, name in _CACHE_FLAGS.items():
-            if (value := getattr(self, flag)) is None:
+        for flag, parameter in _CACHE_FLAGS.items():
+            value = getattr(self, flag)
+            if value is None:
                 continue
-            spelt = f"--{flag.replace('_', '-')}"
             if flag == "prefetcher" and value.lower() == "none":
                 cache.prefetcher = None
-            elif not self.caches:
-                raise ConfigError(f"{spelt} does not apply without --caches")
-            else:
-                try:
-                    setattr(cache, name, cache._parameters[name].parse(value))
-                except ValueError as error:
-                    raise ConfigError(f"{spelt} {excerpt(value)}: {error}") from None
+                continue
+            option = f"--{flag.replace('_', '-')}"
+            if not self.caches:
+                raise ConfigError(f"{option} does not apply without --caches")
+            try:
+                setattr(cache, parameter, cache._parameters[parameter].parse(value))
+            except ValueError as error:
+                raise ConfigError(f"{option} {excerpt(value)}: {error}") from None
         return cache if self.caches else None
-
-
-def memory_of(own: MemoryObject, mem_type: str | None) -> MemoryObject:
-    if mem_type is None or mem_type == type(own).__name__:
-        return own
-    known = {*simobject_names(DRAMInterface), *simobject_names(MemoryObject)}
-    made = simobject_class(mem_type, SimObject)() if mem_type in known else None
-    if isinstance(made, DRAMInterface):
-        controller = own.clone() if isinstance(own, MemCtrl) else MemCtrl()
-        controller.dram = made
-        return controller
-    if isinstance(made, MemoryObject):
-        return made
-    raise ConfigError(f"--mem-type: there is no memory {excerpt(mem_type)}{suggestion(mem_type, _MEMORIES)}")
 
 
 class ChannelMachine(MachineOfChannels):
@@ -97,12 +107,32 @@ class ChannelMachine(MachineOfChannels):
     memory = MemCtrl()
 
     def build(self, player: TracePlayer | None = None) -> System:
+        """Returns a System in which `player`, or else a new TracePlayer, sends its requests to the channel."""
         system = System(clock=self.clock, player=player or TracePlayer())
         system.player.port = self.add_channels(system, 1, "mem_ctrl")
         return system
 
 
-def _adopt(owner: SimObject, name: str, template: SimObject, count: int) -> list[SimObject]:
+def memory_of(own: MemoryObject, mem_type: str | None) -> MemoryObject:
+    """Returns the memory that `--mem-type` asks for. That is the machine's `own` if the flag names no other type.
+
+    A type of DRAM goes behind a controller, which is a copy of the machine's own if it has one.
+    """
+    if mem_type is None or mem_type == type(own).__name__:
+        return own
+    known_types = {*simobject_names(DRAMInterface), *simobject_names(MemoryObject)}
+    chosen = simobject_class(mem_type, SimObject)() if mem_type in known_types else None
+    if isinstance(chosen, DRAMInterface):
+        controller = own.clone() if isinstance(own, MemCtrl) else MemCtrl()
+        controller.dram = chosen
+        return controller
+    if isinstance(chosen, MemoryObject):
+        return chosen
+    raise ConfigError(f"--mem-type: there is no memory {excerpt(mem_type)}{suggestion(mem_type, _MEMORY_TYPES)}")
+
+
+def _add_copies(owner: SimObject, name: str, template: SimObject, count: int) -> list[SimObject]:
+    """Makes copies of `template` the child `name` of `owner`, and returns them. A single copy gets no index."""
     copies = [template.clone() for _ in range(count)]
     setattr(owner, name, copies if count > 1 else copies[0])
     return copies

@@ -18,35 +18,53 @@ from archsim.net.topology.data_centre import Star
 class ClusterMachine(Machine):
     """Hosts on one ideal switch, with no software overhead."""
 
-    cpu_nodes = Param.Int(0, "CPU machines: the same hosts without GPUs", minimum=0, maximum=MAX_NODES)
-    cpu_bandwidth = Param.Bandwidth(None, "Bandwidth of a CPU machine's NIC, in place of the others'")
+    cpu_nodes = Param.Int(
+        0, "Number of CPU machines, which are like the other hosts but have no GPUs", minimum=0, maximum=MAX_NODES
+    )
+    cpu_bandwidth = Param.Bandwidth(None, "Bandwidth of a CPU machine's NIC; none for that of a GPU machine's")
     host = Param.Object(Host)(Host(), "The GPU machines")
-    topology = Param.Object(Topology)(Star(), "The network between the NICs")
-    front_end = Param.Object(Topology)(None, "A second network, of each host and then the shared storage")
-    storage_bandwidth = Param.Bandwidth(None, "Rate at which that storage reads, and writes; 100GB/s if not given")
-    software = Param.Object(Transport)(Transport(), "How hosts send")
+    topology = Param.Object(Topology)(Star(), "Shape of the network between the NICs")
+    front_end = Param.Object(Topology)(None, FlowNetwork.front_end.description)
+    storage_bandwidth = Param.Bandwidth(
+        None, "Rate at which the shared storage reads, and writes; 100GB/s if not given"
+    )
+    software = Param.Object(Transport)(Transport(), "The software by which hosts send messages")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
 
     def flag_owners(self) -> list[SimObject]:
         return [self, self.host, self.topology, self.software]
 
     def running(self, workload: Workload) -> Machine:
+        """Returns this machine, after giving it a front end if the workload needs shared storage and it has none."""
         if isinstance(workload, GraphWorkload) and workload.needs_storage and not self.front_end:
             self.front_end = Star()
         return self
 
     def build(self) -> Cluster:
-        hosts = [self.host.clone()]
-        if self.cpu_nodes:
-            hosts.append(servers := self.host.clone())
-            servers.nodes, servers.gpus_per_node = self.cpu_nodes, 0
-            servers.nic_bandwidth = self.cpu_bandwidth or servers.nic_bandwidth
-        elif self.cpu_bandwidth:
-            raise ConfigError("cpu_bandwidth does not apply: there are no CPU machines; set --cpu-nodes")
-        network = FlowNetwork(topology=self.topology.clone(), front_end=self.front_end and self.front_end.clone())
+        return Cluster(
+            hosts=self._make_hosts(),
+            network=self._make_network(),
+            transport=self.software.clone(),
+            collectives=self.collectives.clone(),
+        )
+
+    def _make_hosts(self) -> list[Host]:
+        """Returns the kinds of host: the GPU machines, and then the CPU machines if there are any."""
+        if not self.cpu_nodes:
+            if self.cpu_bandwidth:
+                raise ConfigError("cpu_bandwidth does not apply: there are no CPU machines; set --cpu-nodes")
+            return [self.host.clone()]
+        cpu_machines = self.host.clone()
+        cpu_machines.nodes = self.cpu_nodes
+        cpu_machines.gpus_per_node = 0
+        cpu_machines.nic_bandwidth = self.cpu_bandwidth or cpu_machines.nic_bandwidth
+        return [self.host.clone(), cpu_machines]
+
+    def _make_network(self) -> FlowNetwork:
+        """Returns the network, with copies of this machine's topologies."""
         if self.storage_bandwidth and not self.front_end:
             raise ConfigError("storage_bandwidth does not apply: this machine has no front end")
+        front_end = self.front_end.clone() if self.front_end else None
+        network = FlowNetwork(topology=self.topology.clone(), front_end=front_end)
         network.storage_bandwidth = self.storage_bandwidth or network.storage_bandwidth
-        return Cluster(
-            hosts=hosts, network=network, transport=self.software.clone(), collectives=self.collectives.clone()
-        )
+        return network

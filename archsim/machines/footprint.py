@@ -12,12 +12,13 @@ BYTES_PER_CACHE_LINE = 28
 
 
 def require_room_for_channels(channels: int, monitored: bool) -> None:
-    """Checks before the channels are built, since building tens of thousands takes minutes."""
-    size = channels * (BYTES_PER_CHANNEL + (BYTES_PER_MONITOR if monitored else 0))
-    require_memory(size, f"a machine of {channels:,} memory channels")
+    """Refuses more memory channels than the host has room for. Call it first: building very many takes minutes."""
+    bytes_per_channel = BYTES_PER_CHANNEL + BYTES_PER_MONITOR if monitored else BYTES_PER_CHANNEL
+    require_memory(channels * bytes_per_channel, f"a machine of {channels:,} memory channels")
 
 
 def require_room_for_caches(root: Root) -> None:
+    """Refuses a system whose caches together have more lines than the host has room for."""
     caches = [member for member in root.descendants() if isinstance(member, (MemSideCache, CoherentCache))]
     if len(caches) > 1:  # A single cache checks itself.
         lines = sum(cache.size // max(cache.line_size, 1) for cache in caches)

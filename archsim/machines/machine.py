@@ -11,9 +11,9 @@ class Machine(SimObject):
     parameter_only = True
 
     def build(self) -> System:
-        """A new, fully wired System, without a workload."""
+        """Returns a new, fully wired System, without a workload."""
         raise NotImplementedError
 
     def running(self, workload: Workload) -> "Machine":
-        """The recipe for this workload, which may have more flags."""
+        """Returns the recipe with which this machine runs a workload: itself, or another that may have more flags."""
         return self

@@ -17,15 +17,16 @@ from archsim.nodelet.nodelet import Nodelet
 class NodeletMachine(MachineOfChannels):
     """Copies of one nodelet, each with its own memory channels."""
 
-    nodelets = Param.Int(8, "Nodelets", minimum=1, maximum=MAX_ENDPOINTS)
-    max_nodelets = Param.Int(None, "Most nodelets with which this machine exists", minimum=1)
-    cores = Param.Int(None, "Cores a nodelet, in place of the machine's own number", minimum=1, maximum=256)
-    channels = Param.Int(1, "Memory channels a nodelet", minimum=1, maximum=64)
+    nodelets = Param.Int(8, "Number of nodelets", minimum=1, maximum=MAX_ENDPOINTS)
+    max_nodelets = Param.Int(None, "Most nodelets with which this machine was built; more are refused", minimum=1)
+    cores = Param.Int(None, "Cores per nodelet, in place of the machine's own number", minimum=1, maximum=256)
+    channels = Param.Int(1, "Memory channels per nodelet", minimum=1, maximum=64)
     clock = Param.Frequency("150MHz", "Clock of the cores")
     nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
-    network = Param.Object(MessageNetwork)(MessageNetwork(), "The network")
+    network = Param.Object(MessageNetwork)(MessageNetwork(), "The network between the nodelets")
 
     def running(self, workload: Workload) -> Machine:
+        """Returns this machine; or for a task graph, a cluster whose hosts are this machine's nodes."""
         return NodeletCluster(parts=self) if isinstance(workload, GraphWorkload) else self
 
     def build(self) -> System:
@@ -35,12 +36,13 @@ class NodeletMachine(MachineOfChannels):
         return system
 
     def make_nodelets(self) -> list[Nodelet]:
+        """Returns the nodelets, each wired to its memory channels but not yet to a network."""
         if self.max_nodelets and self.nodelets > self.max_nodelets:
             raise ConfigError(
                 f"nodelets = {self.nodelets}: this machine has at most {self.max_nodelets}; "
                 "choose another, or raise --max-nodelets to go beyond what was built"
             )
-        if not isinstance(self.nodelet._values["clock"], Proxy):
+        if not isinstance(self.nodelet._values["clock"], Proxy):  # A proxy takes the system's clock.
             raise ConfigError("a machine's clock is its own parameter 'clock', not one of its nodelet's")
         require_room_for_channels(self.nodelets * self.channels, monitored=self.monitor is not None)
         nodelets = [self.nodelet.clone() for _ in range(self.nodelets)]

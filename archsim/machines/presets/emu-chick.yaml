@@ -1,6 +1,6 @@
 # The Emu Chick, as measured by Hein et al., "An Initial Characterization of the Emu Chick", IPDPSW 2018.
 # published: stated there.  fitted: to its measurements, by archsim fit.  assumed: neither.
-# derived: so that pointer chasing takes the 10 instructions an element that the vendor's simulator counts.
+# derived: so that pointer chasing takes the 10 instructions per element that the vendor's simulator counts.
 version: 1
 description: "The Emu Chick: up to 64 nodelets with one core at 150 MHz"
 base: nodelets
@@ -35,8 +35,8 @@ memory:
 network:
   topology:
     group_size: 8             # published: a node
-    port_bandwidth: 1.2GB/s   # assumed: a word a cycle
+    port_bandwidth: 1.2GB/s   # assumed: a word per cycle
     port_latency: 234ns       # fitted
-    switch_links: 6           # published: RapidIO ports a node
+    switch_links: 6           # published: RapidIO ports per node
     link_bandwidth: 2.5GB/s   # published
     link_latency: 500ns       # assumed
