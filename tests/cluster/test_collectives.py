@@ -1,5 +1,6 @@
 """Closed forms, counts of bytes, and whether every rank's data can have reached whoever needs it."""
 
+import functools
 import math
 import re
 
@@ -8,14 +9,14 @@ import pytest
 
 from archsim.cluster.collectives.choice import ALGORITHMS, choose
 from archsim.cluster.collectives.communicator import communicator_of
-from archsim.cluster.graph.devices import SPAN
+from archsim.cluster.graph.devices import SPAN, DeviceKind
 from archsim.cluster.graph.tasks import TaskKind
 from archsim.cluster.hardware.layout import Layout
 from archsim.machines.catalog import MACHINES
 from tests.cluster.rig import B, L, seconds, stats, used
 
-M = 2**10 * 3 * 5 * 7 * 11
-EVERY = [(name, op) for name, algorithm in ALGORITHMS.items() for op in algorithm.ops]
+M = 2**10 * 3 * 5 * 7 * 11  # Bytes, which every number of ranks below divides.
+EVERY_ALGORITHM_AND_OP = [(name, op) for name, algorithm in ALGORITHMS.items() for op in algorithm.ops]
 
 
 @pytest.mark.parametrize("n", [2, 3, 8, 33, 256])
@@ -30,7 +31,9 @@ def test_the_rings_closed_form(n, size):
 
 @pytest.mark.parametrize("n", [2, 7, 8, 12])
 def test_the_other_closed_forms(n):
-    part, log, chunks = (n - 1) / n * M / B, math.ceil(math.log2(n)), -(-M // 2**19)
+    part = (n - 1) / n * M / B  # The time to send all blocks but one's own.
+    log = math.ceil(math.log2(n))
+    chunks = math.ceil(M / 2**19)
     for (algorithm, op), expected in {
         ("ring", "allgather"): part + (n - 1) * 2 * L,
         ("ring", "reduce-scatter"): part + (n - 1) * 2 * L,
@@ -59,7 +62,8 @@ def test_a_tree_has_a_logarithmic_latency_and_a_rings_bandwidth():
 
 def test_a_hierarchical_allreduce_is_its_three_stages():
     flags = {"nodes": 4, "gpus_per_node": 4, "nics": 4, "nvlink_bandwidth": "100GB/s", "size": M}
-    inside, across = 3 / 4 * M / 100e9, 2 * 3 * (M / 16 / B + 2 * L)
+    inside = 3 / 4 * M / 100e9
+    across = 2 * 3 * (M / 16 / B + 2 * L)
     assert seconds("collective", algorithm="hierarchical", **flags) == pytest.approx(2 * inside + across, rel=1e-5)
 
 
@@ -70,38 +74,60 @@ def test_rings_use_every_rail_alike():
 
 
 def plan_of(algorithm, op, nodes, gpus):
+    """Returns the tables of one collective on a star, whose devices are ranks, and the collective's size."""
     system = MACHINES.load("star").build()
-    system.hosts[0].nodes, system.hosts[0].gpus_per_node, system.hosts[0].nics = nodes, gpus, min(gpus, 2)
+    host = system.hosts[0]
+    host.nodes = nodes
+    host.gpus_per_node = gpus
+    host.nics = min(gpus, 2)
     communicator = communicator_of(Layout(system.hosts, system.network, system.transport), tuple(range(nodes * gpus)))
     _, plan = choose(op, algorithm, 2**10 * 3 * 5 * 7, None, communicator, system.collectives, system.transport)
     ALGORITHMS[algorithm].build(plan)
-    return plan.graph.finish(99), plan.size
+    return plan.graph.finish(DeviceKind.SWITCH), plan.size
+
+
+def transfers_to_ranks(tasks):
+    """Returns the transfers whose target is a rank, and not a switch."""
+    return np.flatnonzero((tasks["kind"] == TaskKind.TRANSFER) & (tasks["target"] < SPAN))
+
+
+def ranks_heard_from(graph, ranks):
+    """Returns for each rank the set of ranks whose data can have reached it.
+
+    A message can carry its sender's data, and that of all it waited for, which must have come to that sender.
+    """
+    tasks = graph.tasks
+
+    @functools.cache
+    def origins(task, piece):
+        row = tasks[task]
+        found = set(origins(task, piece - 1)) if piece else set()
+        if row["kind"] == TaskKind.TRANSFER and row["source"] < SPAN:
+            found.add(int(row["source"]))
+        for wait in graph.waits[graph.waits["task"] == task]:
+            before = tasks[wait["on"]]
+            if row["kind"] == before["kind"] == TaskKind.TRANSFER:
+                assert row["source"] in (before["target"], before["source"])
+            needed = min((wait["scale"] * piece + wait["offset"]) // wait["divisor"] * wait["each"], before["parts"])
+            if needed > 0:
+                found |= origins(int(wait["on"]), int(needed) - 1)
+        return found
+
+    heard = [{rank} for rank in range(ranks)]
+    for task in transfers_to_ranks(tasks):
+        last_piece = int(tasks["parts"][task]) - 1
+        heard[tasks["target"][task]] |= origins(int(task), last_piece)
+    return heard
 
 
 @pytest.mark.parametrize(("nodes", "gpus"), [(2, 1), (5, 1), (8, 1), (1, 4), (3, 4), (4, 3)])
-@pytest.mark.parametrize(("algorithm", "op"), EVERY)
+@pytest.mark.parametrize(("algorithm", "op"), EVERY_ALGORITHM_AND_OP)
 def test_what_a_rank_needs_can_have_reached_it(algorithm, op, nodes, gpus):
-    """A message knows its sender, and all that it waited for, which must have come to that sender."""
-    (graph, size), n = plan_of(algorithm, op, nodes, gpus), nodes * gpus
-    tasks, known, heard = graph.tasks, {}, [{rank} for rank in range(n)]
-
-    def knows(task, piece):
-        if (task, piece) not in known:
-            row, sources = tasks[task], set(knows(task, piece - 1) if piece else ())
-            sources |= {int(row["source"])} if row["kind"] == TaskKind.TRANSFER and row["source"] < SPAN else set()
-            for wait in graph.waits[graph.waits["task"] == task]:
-                before = tasks[wait["on"]]
-                need = min((wait["scale"] * piece + wait["offset"]) // wait["divisor"] * wait["each"], before["parts"])
-                if row["kind"] == before["kind"] == TaskKind.TRANSFER:
-                    assert row["source"] in (before["target"], before["source"])
-                sources |= knows(int(wait["on"]), int(need) - 1) if need > 0 else set()
-            known[task, piece] = sources
-        return known[task, piece]
-
-    moves = np.flatnonzero((tasks["kind"] == TaskKind.TRANSFER) & (tasks["target"] < SPAN))
-    for task in moves:
-        heard[tasks["target"][task]] |= knows(int(task), int(tasks["parts"][task]) - 1)
-    received, everyone = np.bincount(tasks["target"][moves], tasks["size"][moves], n), set(range(n))
+    graph, size = plan_of(algorithm, op, nodes, gpus)
+    n = nodes * gpus
+    heard = ranks_heard_from(graph, n)
+    arriving = graph.tasks[transfers_to_ranks(graph.tasks)]
+    received = np.bincount(arriving["target"], weights=arriving["size"], minlength=n)
     if op in ("broadcast", "scatter"):
         assert all(0 in sources for sources in heard)
         assert received[1:].min() >= size // (1 if op == "broadcast" else n)
@@ -109,15 +135,14 @@ def test_what_a_rank_needs_can_have_reached_it(algorithm, op, nodes, gpus):
         assert heard == [{rank, (rank - 1) % n} for rank in range(n)]
     else:
         wanting = 1 if op in ("reduce", "gather") else n
-        assert heard[:wanting] == [everyone] * wanting
+        assert heard[:wanting] == [set(range(n))] * wanting
         assert received[:wanting].min() >= size * (n - 1) // n
+
+    # An algorithm sends the least possible number of buffers, unless it passes blocks on through a third party.
+    passes_blocks_on = [("tree", "gather"), ("tree", "scatter"), ("hierarchical", "alltoall"), ("switch", "allreduce")]
     least = {"allreduce": 2 * (n - 1), "gather": (n - 1) / n, "scatter": (n - 1) / n, "sendrecv": n}.get(op, n - 1)
-    if algorithm != "switch" and (algorithm, op) not in (
-        ("tree", "gather"),
-        ("tree", "scatter"),
-        ("hierarchical", "alltoall"),
-    ):
-        assert tasks["size"].sum() == pytest.approx(least * size)
+    if (algorithm, op) not in passes_blocks_on:
+        assert graph.tasks["size"].sum() == pytest.approx(least * size)
 
 
 def test_an_alltoall_of_unequal_sizes_sends_each_block():
@@ -138,7 +163,9 @@ def test_cpus_and_several_groups():
 @pytest.mark.parametrize(("machine", "nodes"), [("star", 16), ("ndv4", 3), ("dgx-h100", 3)])
 @pytest.mark.parametrize("size", ["1KiB", "256KiB", "16MiB", "256MiB"])
 def test_auto_is_near_the_best_that_it_could_choose(machine, nodes, size):
-    names = ["auto", "ring", "tree", *["switch"] * (machine == "dgx-h100")]
+    names = ["auto", "ring", "tree"]
+    if machine == "dgx-h100":
+        names.append("switch")
     auto, *others = (seconds("collective", machine, nodes=nodes, size=size, algorithm=name) for name in names)
     assert min(others) <= auto <= 1.2 * min(others)
 

@@ -15,7 +15,7 @@ HOST = {
     "memory_bandwidth": "100GB/s",
     "disks": 2,
 }
-STAGED = "gpu0-pcie0 pcie0-cpu cpu-memory memory-cpu"
+STAGED = "gpu0-pcie0 pcie0-cpu cpu-memory memory-cpu"  # From GPU 0 into the host's memory, and out again.
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,7 @@ def test_storage_is_behind_the_front_end():
 
 def test_cpus_stripe_over_all_nics_and_gpus_over_their_own():
     def takes(source, target, **flags):
+        """Returns a transfer's time, as a share of its time on one link."""
         values = stats(lambda graph: graph.transfer(source, target, 10**6 + 1), nodes=2, nics=4, **flags)
         assert values["network.bytesReceived"] == 10**6 + 1
         return (values["iterationTime"] - 2 * L) * B / 10**6
@@ -99,7 +100,8 @@ def test_computation_follows_the_roofline_and_the_rates():
     assert seconds(lambda graph: graph.compute(np.arange(2), "1ms"), stragglers=[1], slowdown=3) == pytest.approx(3e-3)
 
     def serve(graph):
-        graph.sum(host_of(0), 10**6), graph.update(host_of(0), 10**6)
+        graph.sum(host_of(0), 10**6)
+        graph.update(host_of(0), 10**6)
 
     assert seconds(serve, sum_rate="1GB/s", update_rate="0.5GB/s") == pytest.approx(3e-3)
 

@@ -12,6 +12,7 @@ NODE = {"gpus_per_node": 4, "nics": 4, "pcie_switches": 4, **NET}
 
 
 def sending_nics(values, node=0):
+    """Returns the numbers of a node's NICs that sent any bytes into the network."""
     return sorted(
         int(found[1]) for name in used(values) if (found := re.match(rf"node{node}_nic(\d+)-(leaf|sw)", name))
     )

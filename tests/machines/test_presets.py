@@ -26,6 +26,7 @@ def test_the_chick_stops_at_64_nodelets_unless_told_otherwise():
     assert [nodelet.cores for nodelet in machine.build().nodelet] == [3] * 65
 
 
+# For a class and its path in a machine, another value for each of its parameters.
 CHANGES = {
     (Nodelet, "nodelet"): {
         "float_atomics": False,
@@ -54,6 +55,7 @@ ELSEWHERE = {"workload", "costs", "max_posted", "size", "endpoints_are_nodes"}
 
 
 def ticks(settings):
+    """Returns the ticks that a small SVM takes on five nodelets of the Chick, with these settings."""
     base = {"network.topology.group_size": 1, "nodelet.threads_per_core": 4}
     return run(Svm(samples=60, epochs=1), 5, base | settings, "emu-chick", channels=2)["simTicks"]
 
@@ -65,6 +67,7 @@ def test_every_parameter_changes_the_time(cls, path):
     assert [name for name, value in CHANGES[cls, path].items() if ticks({f"{path}.{name}": value}) == unchanged] == []
 
 
+# For each of the InstructionCosts, a statement with one bytecode of that kind.
 STATEMENTS = {
     "integer": "n + 1",
     "multiply": "n * 3",
@@ -80,6 +83,7 @@ STATEMENTS = {
 @pytest.mark.parametrize("cost", InstructionCosts._parameters)
 def test_each_cost_prices_its_own_bytecodes(cost):
     def extra(statement):
+        """Returns the instructions that a kernel gains when the cost goes from 1 to 11."""
         source = "\n@kernel\ndef idle() -> None: pass\n@kernel\ndef main(a: Array[int], n: int, x: float) -> None:\n "
         counts = []
         for price in (1, 11):

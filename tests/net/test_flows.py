@@ -12,30 +12,42 @@ from tests.cluster.rig import B, L, seconds, short, simulation, stats, used
 from tools.peers import flows as peer
 
 
+def max_min_rates(crosses, capacity, weight, active):
+    """Returns each flow's rate. The active flows' rates rise together, and each stops when one of its links is full."""
+    rate = np.zeros(len(weight))
+    rising = active.copy()
+    while rising.any():
+        demand = crosses @ (weight * rising)
+        full_at = np.where(demand > 0, (capacity - crosses @ rate) / np.maximum(demand, 1e-99), np.inf)
+        stopped = rising & (crosses[full_at.argmin()] > 0)
+        rate[stopped] = weight[stopped] * full_at.min()
+        rising &= ~stopped
+    return rate
+
+
 def oracle(crosses, capacity, weight, size, start):
-    """When each flow has drained. `crosses` is by link and flow."""
-    left, done, now = size.astype(float), np.full(len(size), np.nan), 0.0
+    """Returns the time at which each flow has drained. `crosses` says by link and flow whether the flow uses it."""
+    left = size.astype(float)
+    done = np.full(len(size), np.nan)
+    now = 0.0
     while np.isnan(done).any():
         active = (start <= now) & np.isnan(done)
-        rate, rising = np.zeros(len(size)), active.copy()
-        while rising.any():
-            demand = crosses @ (weight * rising)
-            levels = np.where(demand > 0, (capacity - crosses @ rate) / np.maximum(demand, 1e-99), np.inf)
-            stopped = rising & (crosses[levels.argmin()] > 0)
-            rate[stopped], rising = weight[stopped] * levels.min(), rising & ~stopped
-        needs = np.where(active, left / np.maximum(rate, 1e-300), np.inf)
-        then = min(now + needs.min(), start[start > now].min(initial=np.inf))
-        left -= rate * (then - now)
-        done[now + needs <= then * (1 + 1e-13)], now = then, then
+        rate = max_min_rates(crosses, capacity, weight, active)
+        time_needed = np.where(active, left / np.maximum(rate, 1e-300), np.inf)
+        next_change = min(now + time_needed.min(), start[start > now].min(initial=np.inf))
+        left -= rate * (next_change - now)
+        done[now + time_needed <= next_change * (1 + 1e-13)] = next_change
+        now = next_change
     return done
 
 
 def check(graph, hosts, pairs, weight, size, start):
-    """`graph` must be a tree, so that routes are not in question."""
+    """Simulates flows and compares them with the oracle. `graph` must be a tree, so that routes are not in question."""
     links = [*graph.edges, *((b, a) for a, b in graph.edges)]
     paths = [set(itertools.pairwise(nx.shortest_path(graph, a, b))) for a, b in pairs]
     crosses = np.array([[link in path for path in paths] for link in links], float)
-    capacity, delay = (np.array([graph.edges[link][key] for link in links]) for key in ("rate", "delay"))
+    capacity = np.array([graph.edges[link]["rate"] for link in links])
+    delay = np.array([graph.edges[link]["delay"] for link in links])
     for _, _, edge in graph.edges(data=True):
         edge.update(bandwidth=f"{edge['rate']}B/s", latency=f"{edge['delay']}ns")
 
@@ -44,7 +56,8 @@ def check(graph, hosts, pairs, weight, size, start):
 
     instance = simulation(fill, hosts, GraphTopology(graph=graph))
     instance.simulate()
-    log, values = np.sort(instance.workloads[0].task_log(), order="task"), short(instance.stats())
+    log = np.sort(instance.workloads[0].task_log(), order="task")
+    values = short(instance.stats())
     expected = oracle(crosses, capacity, weight, size, start) + delay @ crosses / 1e9
     assert log["end"] / 1e12 == pytest.approx(expected, rel=1e-6, abs=2e-10)
     assert values["network.bytesSent"] == values["network.bytesReceived"] == size.sum()
@@ -54,8 +67,10 @@ def check(graph, hosts, pairs, weight, size, start):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_random_flows_on_a_random_tree_match_the_oracle(seed):
-    draw, round_numbers = random.Random(seed), seed % 3 == 0  # Those make ties.
-    hosts, graph = draw.randint(2, 12), nx.Graph()
+    draw = random.Random(seed)
+    round_numbers = seed % 3 == 0  # Round numbers make ties.
+    hosts = draw.randint(2, 12)
+    graph = nx.Graph()
     nodes = [*range(hosts), *(f"s{n}" for n in range(draw.randint(0, 4)))]
     draw.shuffle(nodes)
     for n, node in enumerate(nodes[1:], 1):
@@ -71,7 +86,8 @@ def test_random_flows_on_a_random_tree_match_the_oracle(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_dense_alltoall_matches_the_oracle(seed):
     """Many links have nearly the same level here, so their order keeps changing."""
-    graph, pairs = nx.Graph(), list(itertools.permutations(range(32), 2))
+    graph = nx.Graph()
+    pairs = list(itertools.permutations(range(32), 2))
     graph.add_edges_from(((host, "switch") for host in range(32)), rate=25 * 10**9, delay=1000)
     size = np.random.default_rng(seed).integers(1, 2**24, len(pairs))
     check(graph, 32, pairs, np.ones(len(pairs)), size, np.zeros(len(pairs)))
@@ -97,12 +113,13 @@ def test_links_are_full_duplex_and_pieces_follow_each_other_without_a_gap():
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_windows_count_what_has_moved_so_far_and_add_up(shared):
-    instance = simulation(lambda graph: graph.transfer(np.array([0, 1]), np.array([2, 3 - shared]), 10**6))
+    targets = [2, 2] if shared else [2, 3]
+    instance = simulation(lambda graph: graph.transfer([0, 1], targets, 10**6))
     instance.simulate(20 * 10**6)
     first = short(instance.dump_stats())
     instance.reset_stats()
     instance.simulate()
-    assert used(first)["node0-switch"] == pytest.approx(20e-6 * B / (1 + shared), abs=1)
+    assert used(first)["node0-switch"] == pytest.approx(20e-6 * B / targets.count(2), abs=1)
     assert first["network.linkUtilization::switch-node2"] == pytest.approx(1, abs=1e-5)
     assert used(first)["node0-switch"] + used(instance.stats())["node0-switch"] == 10**6
 
@@ -124,8 +141,10 @@ def test_a_sprayed_fat_tree_has_the_bisection_of_its_taper(taper, nodes, leaf_si
 def test_spraying_equals_a_flow_on_every_spine():
     """Each spine is a plane of its own here, and a flow is cut into one for each."""
     draw = np.random.default_rng(1)
-    sources, sizes = draw.integers(0, 12, 40), draw.integers(1, 10**6, 40) * 4
+    sources = draw.integers(0, 12, 40)
+    sizes = draw.integers(1, 10**6, 40) * 4
     targets = (sources + draw.integers(1, 12, 40)) % 12
+    # u and d are a host's links up and down, and U and D are those between a leaf and a spine.
     links = [(kind, n) for kind in "ud" for n in range(12)]
     links += [(kind, leaf, spine) for kind in "UD" for leaf in range(3) for spine in range(4)]
     paths = [

@@ -13,11 +13,13 @@ from tests.helpers import NS, Program
 
 
 def hops(routes, source, destination):
+    """Follows the table of next links, and returns the number of links taken."""
     count = 0
     while source != destination:
         link = routes.links[routes.next_link[source, destination]]
         assert link.source == source
-        source, count = link.target, count + 1
+        source = link.target
+        count += 1
     return count
 
 
@@ -28,7 +30,8 @@ def routes_of(graph, endpoints):
 @given(st.integers(0, 1000), st.integers(2, 12))
 def test_routes_are_shortest_paths(seed, endpoints):
     graph = nx.connected_watts_strogatz_graph(12, 4, 0.5, seed=seed)
-    routes, distance = routes_of(graph, endpoints), nx.floyd_warshall(graph)
+    routes = routes_of(graph, endpoints)
+    distance = nx.floyd_warshall(graph)
     assert all(hops(routes, a, b) == distance[a][b] for a in range(endpoints) for b in range(endpoints))
 
 
@@ -37,7 +40,12 @@ def test_switches_use_their_links_and_no_more(switches, links):
     graph = GroupedTopology(group_size=1, switch_links=links).build(switches)
     degrees = {graph.degree(f"switch{n}") - 1 for n in range(switches)}
     assert nx.is_connected(graph)
-    assert degrees == {min(switches - 1, links - (links * switches) % 2 * (links < switches - 1))}
+    if links >= switches - 1:
+        assert degrees == {switches - 1}
+    elif links * switches % 2:  # An odd number of ports cannot all be paired.
+        assert degrees == {links - 1}
+    else:
+        assert degrees == {links}
 
 
 @pytest.mark.parametrize(("name", "nodelets", "most"), [("emu-chick", 64, 4), ("pathfinder", 32, 3)])

@@ -27,7 +27,7 @@ class _Step(NamedTuple):
 
     @property
     def sources(self) -> Ints:
-        """For each position, the position that it receives from."""
+        """The position that each position receives from."""
         return np.argsort(self.targets)
 
 

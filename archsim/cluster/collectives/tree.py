@@ -226,13 +226,13 @@ def _predict_allreduce(plan: CollectivePlan) -> float:
     # The time for one link within a host to carry a chunk of every rail.
     within_host = plan.time_within_host(plan.size / chunks) / plan.library.tree_efficiency
 
-    # The busiest rank sends `load` times the buffer within its host.
+    # The busiest rank sends `load` times the buffer over its own links.
     if rails == 1:
         load: float = min(chain_length - 1, 2)  # A rank in the middle of the chain sends both up and down.
     else:
         load = 2 * (chain_length - 1) / chain_length  # The rails' chains start at different ranks, which evens it out.
         if communicator.hosts > 1:
-            load += 1 / chain_length
+            load += 1 / chain_length  # As the head of its share of the rails, it also sends to other hosts.
 
     hop_in_chain = plan.protocol.inside_latency + within_host / min(chain_length, rails)
     up_and_down_chain = 2 * (chain_length - 1) * hop_in_chain

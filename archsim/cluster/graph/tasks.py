@@ -219,7 +219,7 @@ def check_tasks(tasks: Rows, last_device: DeviceKind = DeviceKind.STORAGE) -> Fa
 
 
 def _range_checks(tasks: Rows) -> list[tuple[Bools, str]]:
-    """For each limit on a task's numbers, returns which tasks break it, and the message."""
+    """Returns, for each limit on a task's numbers, which tasks break that limit and a message."""
     checks = []
     for field, (least, greatest) in _TASK_RANGES.items():
         in_range = (tasks[field] >= least) & (tasks[field] <= greatest)  # False for a NaN too.
@@ -230,7 +230,7 @@ def _range_checks(tasks: Rows) -> list[tuple[Bools, str]]:
 
 
 def _device_checks(tasks: Rows, last_device: DeviceKind) -> list[tuple[Bools, str]]:
-    """For each rule on where a task may run, returns which tasks break it, and the message."""
+    """Returns, for each rule on where a task may run, which tasks break that rule and a message."""
     source_kind, _ = kinds_and_numbers(tasks["source"])
     target_kind, _ = kinds_and_numbers(tasks["target"])
     source_is_device = tasks["kind"] != TaskKind.COLLECTIVE
