@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from archsim import run
 from archsim.core.errors import ArchsimError
 from archsim.sweep.processes import Failure, in_processes, usable_cores
-from archsim.sweep.progress import Tally
+from archsim.sweep.progress import SweepProgress
 
 K = TypeVar("K")
 Values = dict[str, float]
@@ -26,7 +26,7 @@ def measure(points: Mapping[K, Mapping[str, Any]]) -> dict[K, Values]:
     """
     found: dict[K, Values] = {}
     calls = {key: partial(_run, flags) for key, flags in points.items()}
-    tally = Tally(len(points), quiet=not sys.stderr.isatty())
+    tally = SweepProgress(len(points), quiet=not sys.stderr.isatty())
     with closing(tally), closing(in_processes(calls, usable_cores())) as outcomes:
         for key, outcome in outcomes:
             if isinstance(outcome, Failure):

@@ -11,7 +11,7 @@ from archsim.machines.machine import Machine
 from archsim.mem.base import MemoryObject
 from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.prefetch.base import Prefetcher
-from archsim.multicore.multicore import MAX_CORES_A_SOCKET, Multicore
+from archsim.multicore.multicore import MAX_CORES_PER_SOCKET, Multicore
 from archsim.multicore.parts import CoherentCache, Core
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.base import DirectLinks
@@ -25,7 +25,7 @@ class MulticoreMachine(Machine):
     """Sockets of cores with coherent caches, each with its own memory channels."""
 
     cores = Param.Int(8, "Cores in all, which fill one socket after the other", minimum=1, maximum=1024)
-    cores_per_socket = Param.Int(8, "Cores of a full socket", minimum=1, maximum=MAX_CORES_A_SOCKET)
+    cores_per_socket = Param.Int(8, "Cores of a full socket", minimum=1, maximum=MAX_CORES_PER_SOCKET)
     threads_per_core = Param.Int(
         None, "Hardware threads per core, in place of the machine's own number", minimum=1, maximum=16
     )

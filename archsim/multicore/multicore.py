@@ -24,7 +24,7 @@ from archsim.program.workload import MEM_OPS, MIGRATIONS, SPAWNS
 from archsim.stats.invariants import Share
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Total, Utilization, Window, ratio
 
-MAX_CORES_A_SOCKET = 64  # A directory entry has a bit for each core.
+MAX_CORES_PER_SOCKET = 64  # A directory entry has a bit for each core.
 
 
 def _total(name: str, description: str, unit: str = "Count") -> Scalar:
@@ -137,8 +137,8 @@ class Multicore(SimObject):
         sockets = len(self.last_levels)
         if socket_of_core != sorted(socket_of_core) or set(socket_of_core) != set(range(sockets)) or not sockets:
             raise ConfigError(f"{self}.cores must fill the {sockets} sockets of its last_levels, in order")
-        if max(map(socket_of_core.count, set(socket_of_core))) > MAX_CORES_A_SOCKET:
-            raise ConfigError(f"{self}: a socket has at most {MAX_CORES_A_SOCKET} cores")
+        if max(map(socket_of_core.count, set(socket_of_core))) > MAX_CORES_PER_SOCKET:
+            raise ConfigError(f"{self}: a socket has at most {MAX_CORES_PER_SOCKET} cores")
         wires = self.net_ports.connections
         if [wire.index for wire in wires] != list(range(sockets)) or len(wires[0].port.connections) != sockets:
             raise ConfigError(f"{self}.net_ports must be the {sockets} endpoints of one network")

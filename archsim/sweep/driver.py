@@ -24,7 +24,7 @@ from archsim.sweep.inspection import Inspection, inspect_point
 from archsim.sweep.job import Job, run_job
 from archsim.sweep.plan import FORMAT_VERSION, SEED, Point, SweepPlan
 from archsim.sweep.processes import Failure, in_processes, usable_cores
-from archsim.sweep.progress import Tally
+from archsim.sweep.progress import SweepProgress
 from archsim.sweep.remote import DaskCluster
 from archsim.sweep.store import Store
 from archsim.sweep.table import PointRow, Statistics, format_csv
@@ -84,7 +84,7 @@ class Sweep:
             with _outcomes_of(due, at_once, scheduler) as outcomes:
                 if kept or not self._store.has_results():
                     self._claim_folder()
-                with closing(Tally(len(refused) + len(due), quiet)) as tally:
+                with closing(SweepProgress(len(refused) + len(due), quiet)) as tally:
                     self._collect(chain(refused.items(), outcomes), tally)
         if not self._folder_is_claimed:
             cause = self._states[next(iter(due))].status
@@ -137,7 +137,7 @@ class Sweep:
         state = self._states[name]
         return Job(state.command, state.inputs, self._store.attempt(name).path)
 
-    def _collect(self, outcomes: Iterator[tuple[str, Digests | Failure]], tally: Tally) -> None:
+    def _collect(self, outcomes: Iterator[tuple[str, Digests | Failure]], tally: SweepProgress) -> None:
         """Stores each outcome as it arrives. The table is written now and then, and at the end, however that comes."""
         try:
             for name, outcome in outcomes:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 
-class Tally:
+class SweepProgress:
     """Counts the points that end: with a bar on a terminal, or else with a line each. `quiet` shows only failures."""
 
     def __init__(self, total: int, quiet: bool = False) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from archsim.cluster.collectives.choice import ALGORITHMS, choose
 from archsim.cluster.collectives.communicator import communicator_of
-from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import TaskKind
 from archsim.cluster.hardware.layout import Layout
 from archsim.machines.catalog import MACHINES
@@ -88,7 +88,7 @@ def plan_of(algorithm, op, nodes, gpus):
 
 def transfers_to_ranks(tasks):
     """Returns the transfers whose target is a rank, and not a switch."""
-    return np.flatnonzero((tasks["kind"] == TaskKind.TRANSFER) & (tasks["target"] < SPAN))
+    return np.flatnonzero((tasks["kind"] == TaskKind.TRANSFER) & (tasks["target"] < DEVICES_PER_KIND))
 
 
 def ranks_heard_from(graph, ranks):
@@ -102,7 +102,7 @@ def ranks_heard_from(graph, ranks):
     def origins(task, piece):
         row = tasks[task]
         found = set(origins(task, piece - 1)) if piece else set()
-        if row["kind"] == TaskKind.TRANSFER and row["source"] < SPAN:
+        if row["kind"] == TaskKind.TRANSFER and row["source"] < DEVICES_PER_KIND:
             found.add(int(row["source"]))
         for wait in graph.waits[graph.waits["task"] == task]:
             before = tasks[wait["on"]]

@@ -12,7 +12,7 @@ With three ranks, rank 0 sends the following, and in the first four rows the oth
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, shares
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, split_evenly
 from archsim.cluster.graph.tasks import OPS, TaskIds, require_room
 from archsim.core.arrays import Ints
 
@@ -37,7 +37,7 @@ def _build_with_root(plan: CollectivePlan) -> None:
     """Adds the transfers between the root and each other rank, for a broadcast, scatter, reduce or gather."""
     count = plan.communicator.size
     others = np.arange(1, count)
-    sizes = plan.size if plan.op in _OPS_THAT_SEND_THE_WHOLE_BUFFER else shares(plan.size, count)[others]
+    sizes = plan.size if plan.op in _OPS_THAT_SEND_THE_WHOLE_BUFFER else split_evenly(plan.size, count)[others]
     if plan.op in ("broadcast", "scatter"):
         sends = _send(plan, ROOT, others, sizes)
     else:
@@ -52,7 +52,7 @@ def _build_all_pairs(plan: CollectivePlan) -> None:
     # Row r of the transfers goes from rank r to the ranks r + 1, r + 2, ..., wrapping around.
     sources = np.arange(count)[:, None]
     targets = (sources + np.arange(1, count)) % count
-    block_sizes = shares(plan.size, count)
+    block_sizes = split_evenly(plan.size, count)
     if plan.sizes is not None:
         sizes = plan.sizes[sources, targets]
     elif plan.op == "allgather":

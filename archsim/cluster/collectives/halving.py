@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, ceil_log2, phase_count, shares
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, ceil_log2, phase_count, split_evenly
 from archsim.cluster.graph.tasks import TaskIds
 from archsim.core.arrays import Ints
 
@@ -64,7 +64,7 @@ def build(plan: CollectivePlan) -> None:
 
     sent_and_received: list[TaskIds] = []
     for step in steps:
-        sends = plan.send(ranks, ranks[step.targets], shares(plan.size * step.blocks, count))
+        sends = plan.send(ranks, ranks[step.targets], split_evenly(plan.size * step.blocks, count))
         plan.use_private_words(sends, added_parts=1 if step.adds else 0)
         plan.graph.wait(sends, sent_and_received)
         sent_and_received = [sends, sends[step.sources]]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, phase_count, shares
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, phase_count, split_evenly
 from archsim.cluster.collectives.ring import circulate
 from archsim.cluster.graph.tasks import TaskIds
 from archsim.core.arrays import Ints
@@ -74,7 +74,9 @@ def _exchange_directly(plan: CollectivePlan, groups: Ints) -> _Transfers:
     peers = (np.arange(count)[:, None] + np.arange(1, count)) % count  # For each position in a group, all the others.
     sources = groups[:, :, None]
     targets = groups[:, peers]
-    sends = plan.send(sources, targets, shares(plan.size, count)[peers], efficiency=plan.library.direct_efficiency)
+    sends = plan.send(
+        sources, targets, split_evenly(plan.size, count)[peers], efficiency=plan.library.direct_efficiency
+    )
     plan.launch_time += float(plan.library.peer_time) * (count - 1)
     return _Transfers(sends, sources, targets)
 

@@ -48,7 +48,7 @@ class CollectivePlan:
         self.graph = TaskGraph()
         self.launch_time = float(library.launch_time)  # Seconds before the first transfer. An algorithm may add more.
         self.words: int | None = None  # Words in a rank's buffer, if some host is simulated in detail.
-        self.places_all = False  # Whether the algorithm has said where in that buffer its transfers read and write.
+        self.tracks_blocks = False  # Whether the algorithm has said where in that buffer its transfers read and write.
 
     # For building.
 
@@ -72,7 +72,7 @@ class CollectivePlan:
         """
         if self.words is None:
             return
-        self.places_all = True
+        self.tracks_blocks = True
         start = self.words * block // block_count
         end = self.words * (block + 1) // block_count
         self._use_words(sends, added_parts, RANKS_BUFFER, start, end - start, **rotation)
@@ -149,8 +149,8 @@ def ceil_log2(count: int) -> int:
     return (count - 1).bit_length()
 
 
-def shares(total: int, *shape: int) -> Ints:
-    """Splits `total` into an array of this shape, as equally as whole numbers allow: shares(10, 4) is [3, 3, 2, 2]."""
+def split_evenly(total: int, *shape: int) -> Ints:
+    """Splits `total` into an array of this shape, as equally as whole numbers allow: split_evenly(10, 4) is [3, 3, 2, 2]."""
     count = math.prod(shape)
     each, left_over = divmod(total, max(count, 1))
     result = np.full(count, each, np.int64)

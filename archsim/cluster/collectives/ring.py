@@ -16,7 +16,7 @@ rail, so that all NICs are busy, and the rings share the buffer equally. An allt
 import numpy as np
 
 from archsim.cluster.collectives.communicator import Communicator
-from archsim.cluster.collectives.plan import ALL_PARTS, Algorithm, CollectivePlan, phase_count, shares
+from archsim.cluster.collectives.plan import ALL_PARTS, Algorithm, CollectivePlan, phase_count, split_evenly
 from archsim.cluster.graph.tasks import TaskIds
 from archsim.core.arrays import Ints
 
@@ -43,7 +43,7 @@ def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: boo
     ring_count, length = rings.shape
     steps = laps * (length - 1)
     next_ranks = np.roll(rings, -1, axis=1)
-    sends = plan.send(rings, next_ranks, shares(size * steps, ring_count, length), parts=steps)
+    sends = plan.send(rings, next_ranks, split_evenly(size * steps, ring_count, length), parts=steps)
     incoming = np.roll(sends, 1, axis=1)
     plan.graph.follow(sends, incoming, lag=1)
     if ring_count == 1:
@@ -83,7 +83,7 @@ def _build_chains(plan: CollectivePlan, rings: Ints) -> None:
     """Adds a broadcast or a reduce: each ring becomes a chain from or to the root, along which chunks are pipelined."""
     from_root = np.array([np.roll(ring, -int(ring.argmin())) for ring in rings])  # The root is the lowest rank.
     chains = from_root if plan.op == "broadcast" else from_root[:, ::-1]
-    size_per_chain = shares(plan.size, len(chains), 1)
+    size_per_chain = split_evenly(plan.size, len(chains), 1)
     sends = plan.send(chains[:, :-1], chains[:, 1:], size_per_chain, parts=plan.chunk_count(size_per_chain.max()))
     plan.graph.follow(sends[:, 1:], sends[:, :-1])
     plan.use_private_words(sends, added_parts=ALL_PARTS if plan.op == "reduce" else 0)
@@ -99,7 +99,7 @@ def _build_pairwise_exchange(plan: CollectivePlan, ring: Ints) -> None:
     distances = np.arange(1, count)[:, None]
     positions = np.arange(count)
     targets = ring[(positions + distances) % count]
-    sizes = shares(plan.size, count)[targets] if plan.sizes is None else plan.sizes[ring, targets]
+    sizes = split_evenly(plan.size, count)[targets] if plan.sizes is None else plan.sizes[ring, targets]
     sends = plan.send(ring, targets, sizes)
     incoming = np.take_along_axis(sends, (positions - distances) % count, axis=1)
     plan.graph.wait(sends[1:], [sends[:-1], incoming[:-1]])

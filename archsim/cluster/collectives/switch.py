@@ -14,7 +14,7 @@ With an NVSwitch in each host, as with NCCL's NVLS, each of a host's m GPUs owns
 
 import numpy as np
 
-from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, shares
+from archsim.cluster.collectives.plan import Algorithm, CollectivePlan, split_evenly
 from archsim.cluster.collectives.tree import allreduce_between_hosts, predict_between_hosts
 from archsim.cluster.graph.devices import SWITCH, nvswitch_of
 from archsim.cluster.graph.tasks import TaskIds
@@ -50,7 +50,7 @@ def _build_in_nvswitches(plan: CollectivePlan) -> None:
     gpus = plan.communicator.grid.T  # A row per slice, and a column per host.
     slice_count, hosts = gpus.shape
     nvswitches = nvswitch_of(gpus[:1])
-    slice_sizes = shares(plan.size, slice_count, 1)
+    slice_sizes = split_evenly(plan.size, slice_count, 1)
     chunks = plan.chunk_count(plan.size / slice_count)
 
     buffers = _hop(plan, gpus, nvswitches, plan.size, chunks, after=[])

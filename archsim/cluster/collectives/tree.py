@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.cluster.collectives.communicator import Communicator
-from archsim.cluster.collectives.plan import ALL_PARTS, Algorithm, CollectivePlan, ceil_log2, shares
+from archsim.cluster.collectives.plan import ALL_PARTS, Algorithm, CollectivePlan, ceil_log2, split_evenly
 from archsim.cluster.graph.tasks import TaskIds
 from archsim.core.arrays import Ints
 
@@ -62,7 +62,7 @@ def _build_allreduce(plan: CollectivePlan) -> None:
     hosts_with_hops, hops_at_heads = np.unique(host_of_hop, return_index=True)  # A host of one rank has no hop.
     other_hops = np.setdiff1d(np.arange(len(host_of_hop)), hops_at_heads)
 
-    size_per_rail = shares(plan.size, communicator.rails, 1)
+    size_per_rail = split_evenly(plan.size, communicator.rails, 1)
     chunks = plan.chunk_count(plan.size / communicator.rails)
     up = _send(plan, farther_from_head, nearer_to_head, size_per_rail, chunks)
     down = _send(plan, nearer_to_head, farther_from_head, size_per_rail, chunks)
@@ -157,7 +157,7 @@ def _build_binomial_tree(plan: CollectivePlan) -> None:
     lowest_bit = children & -children
     parents = children - lowest_bit
     ends_of_subtrees = np.minimum(children + lowest_bit, count)  # Node 4's subtree is the nodes 4 to 7.
-    block_offsets = np.append(0, np.cumsum(shares(plan.size, count)))
+    block_offsets = np.append(0, np.cumsum(split_evenly(plan.size, count)))
     sizes = block_offsets[ends_of_subtrees] - block_offsets[children]
     sends = _send_along_edges(plan, parents, sizes, chunks=1)
     if plan.op == "scatter":

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints, Rows
 
 WORD = 8  # Bytes.
@@ -55,10 +56,10 @@ USE = np.dtype(
 
 def words_in(size: _Size) -> _Size:
     """Returns the number of words that hold `size` bytes, rounding up."""
-    return -(-size // WORD)
+    return ceil_div(size, WORD)
 
 
-def out_of_range(uses: Rows, tasks: int) -> bool:
+def has_use_out_of_range(uses: Rows, tasks: int) -> bool:
     """Returns whether any field of a table of uses is negative or too large, in a graph of this many tasks."""
     limits = {
         "start": MAX_WORDS,

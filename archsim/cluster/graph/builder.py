@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from archsim.cluster.graph.buffers import USE, Use, out_of_range
+from archsim.cluster.graph.buffers import USE, Use, has_use_out_of_range
 from archsim.cluster.graph.columns import make_rows, parse_column, whole_numbers
 from archsim.cluster.graph.devices import DeviceKind, device_name, kinds_and_numbers
 from archsim.cluster.graph.tasks import (
@@ -29,8 +29,8 @@ from archsim.cluster.graph.tasks import (
     TaskKind,
     TaskRole,
     TaskTables,
-    check_tasks,
-    check_waits,
+    first_faulty_task,
+    has_wait_out_of_range,
     refuse_cycles,
     require_room,
 )
@@ -54,7 +54,7 @@ class _Label(NamedTuple):
     """A name of tasks, and where they were made."""
 
     name: str
-    place: str  # 'file:line' in a user's code, or empty.
+    source_line: str  # 'file:line' in a user's code, or empty.
 
 
 class _Mailbox(NamedTuple):
@@ -268,17 +268,17 @@ class TaskGraph:
             tasks=np.concatenate(self._tasks),
             waits=np.concatenate(self._waits),
             labels=[label.name for label in self._labels],
-            places=[label.place for label in self._labels],
+            source_lines=[label.source_line for label in self._labels],
             collectives=self._collectives,
             measure=self._measure,
             uses=np.concatenate(self._uses),
         )
         _convert_iterations_to_firings(graph)
-        if out_of_range(graph.uses, len(graph.tasks)):
+        if has_use_out_of_range(graph.uses, len(graph.tasks)):
             raise ConfigError("use() takes tasks of this graph, and no negative number")
         _refuse_faulty_tasks(graph, last_device)
         self._refuse_unmatched(graph)
-        if check_waits(graph):
+        if has_wait_out_of_range(graph):
             raise ConfigError("a wait's lag, scale, divisor or count is out of range")
         self._mark_watched_tasks(graph)
         refuse_cycles(graph)
@@ -292,7 +292,7 @@ class TaskGraph:
         for unknown in options.keys() - _OPTIONS:
             raise ConfigError(f"{method} has no option '{unknown}'{suggestion(unknown, _OPTIONS)}")
         caller_of_method = sys._getframe(2)
-        label = _Label(str(options.pop("name", method)), _place_in_users_code(caller_of_method))
+        label = _Label(str(options.pop("name", method)), _line_in_users_code(caller_of_method))
         label_number = self._labels.setdefault(label, len(self._labels))
         after = options.pop("after", [])
 
@@ -366,7 +366,7 @@ def _task_list(tasks: TaskIds) -> list[int]:
     return whole_numbers("task", tasks).ravel().tolist()
 
 
-def _place_in_users_code(frame: FrameType) -> str:
+def _line_in_users_code(frame: FrameType) -> str:
     """Returns the 'file:line' at which a stack frame stands, or nothing if that is archsim's own code."""
     if frame.f_globals.get("__name__", "").startswith("archsim."):
         return ""
@@ -410,8 +410,8 @@ def _convert_iterations_to_firings(graph: TaskTables) -> None:
 
 
 def _refuse_faulty_tasks(graph: TaskTables, last_device: DeviceKind) -> None:
-    """Refuses a task that fails `check_tasks`. The message leaves out its devices, since those may be the fault."""
-    if fault := check_tasks(graph.tasks, last_device):
+    """Refuses a task that fails `first_faulty_task`. The message leaves out its devices, since those may be the fault."""
+    if fault := first_faulty_task(graph.tasks, last_device):
         label = graph.tasks["label"][fault.position]
-        place = f" ({graph.places[label]})" if graph.places[label] else ""
-        raise ConfigError(f"the task {graph.labels[label]!r}{place}: {fault.cause}")
+        where = f" ({graph.source_lines[label]})" if graph.source_lines[label] else ""
+        raise ConfigError(f"the task {graph.labels[label]!r}{where}: {fault.cause}")

@@ -1,7 +1,7 @@
 """How a task graph names devices, whatever the cluster.
 
-A device is one integer, `kind * SPAN + number`, so that many devices are a numpy array. For example, `gpu(5)` is 5,
-and `host_of(5)`, the CPU of the host that has GPU 5, is `2 * SPAN + 5`.
+A device is one integer, `kind * DEVICES_PER_KIND + number`, so that many devices are a numpy array. For example,
+`gpu(5)` is 5, and `host_of(5)`, the CPU of the host that has GPU 5, is `2 * DEVICES_PER_KIND + 5`.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from archsim.core.arrays import Ints
 
-SPAN = 2**24  # The numbers that are set aside for each kind of device.
+DEVICES_PER_KIND = 2**24  # The numbers that are set aside for each kind of device.
 NO_DEVICE = -1
 
 # The functions below turn one number into one device, an array into an array, and a sequence into a list.
@@ -33,8 +33,8 @@ class DeviceKind(IntEnum):
     SWITCH = 6  # The one switch of a star.
 
 
-STORAGE = DeviceKind.STORAGE * SPAN
-SWITCH = DeviceKind.SWITCH * SPAN
+STORAGE = DeviceKind.STORAGE * DEVICES_PER_KIND
+SWITCH = DeviceKind.SWITCH * DEVICES_PER_KIND
 # The kinds whose number is a GPU's. Such a device is that GPU, or a part of that GPU's host.
 OF_A_GPU = (DeviceKind.GPU, DeviceKind.HOST, DeviceKind.DISK, DeviceKind.NVSWITCH)
 
@@ -76,13 +76,13 @@ def nvswitch_of(number: Numbers) -> Numbers:
 
 def kinds_and_numbers(devices: ArrayLike) -> tuple[Ints, Ints]:
     """Decodes devices: returns the DeviceKind of each, and its number within that kind."""
-    kinds, numbers = np.divmod(np.asarray(devices, np.int64), SPAN)
+    kinds, numbers = np.divmod(np.asarray(devices, np.int64), DEVICES_PER_KIND)
     return kinds, numbers
 
 
 def device_name(device: int) -> str:
     """Returns a device's name for a message, as a user would write it: `gpu(3)`, `host_of(8)`."""
-    kind, number = divmod(int(device), SPAN)
+    kind, number = divmod(int(device), DEVICES_PER_KIND)
     return _NAME_FORMATS[DeviceKind(kind)].format(number)
 
 
@@ -97,10 +97,10 @@ def _device(kind: DeviceKind, number: int | Ints | Sequence[int]) -> int | Ints 
 
     A number that is out of range gives NO_DEVICE, which the graph refuses, rather than a device of another kind.
     """
-    first = int(kind) * SPAN
+    first = int(kind) * DEVICES_PER_KIND
     if isinstance(number, (int, np.integer)):
-        return first + number if 0 <= number < SPAN else NO_DEVICE
+        return first + number if 0 <= number < DEVICES_PER_KIND else NO_DEVICE
     if isinstance(number, (list, tuple, range)):
         return [_device(kind, each) for each in number]
     numbers = np.asarray(number)
-    return np.where((numbers >= 0) & (numbers < SPAN), first + numbers, np.int64(NO_DEVICE))
+    return np.where((numbers >= 0) & (numbers < DEVICES_PER_KIND), first + numbers, np.int64(NO_DEVICE))

@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from archsim.cluster.graph.buffers import USE, out_of_range
-from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.buffers import USE, has_use_out_of_range
+from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import (
     MAX_BYTES,
     MAX_COUNT,
@@ -28,8 +28,8 @@ from archsim.cluster.graph.tasks import (
     Measure,
     TaskKind,
     TaskTables,
-    check_tasks,
-    check_waits,
+    first_faulty_task,
+    has_wait_out_of_range,
     refuse_cycles,
     require_room,
 )
@@ -147,7 +147,7 @@ def _parse_graph(header: Json, tables: bytes) -> TaskTables:
         tasks=tasks,
         waits=waits,
         labels=labels,
-        places=[""] * len(labels),
+        source_lines=[""] * len(labels),
         collectives=[_parse_collective(entry) for entry in header["collectives"]],
         measure=_parse_measure(header["measure"]),
         uses=uses,
@@ -166,7 +166,7 @@ def _parse_collective(entry: Json) -> Collective:
     op, algorithm, group, sizes, *alone = entry
     if op not in OPS:
         raise ValueError("there is no such collective")
-    _require_within([min(group), max(group)], 0, (DeviceKind.HOST + 1) * SPAN)  # GPUs and CPUs.
+    _require_within([min(group), max(group)], 0, (DeviceKind.HOST + 1) * DEVICES_PER_KIND)  # GPUs and CPUs.
     matrix = None
     if sizes is not None:
         matrix = np.array(sizes, np.int64).reshape(len(group), len(group))
@@ -195,7 +195,7 @@ def _check_graph(graph: TaskTables) -> None:
         _require_within(task_numbers, 0, len(tasks))
     _require_within(tasks["label"], 0, len(graph.labels))
     _require_within(tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE], 0, len(graph.collectives))
-    if check_tasks(tasks) or check_waits(graph) or out_of_range(graph.uses, len(tasks)):
+    if first_faulty_task(tasks) or has_wait_out_of_range(graph) or has_use_out_of_range(graph.uses, len(tasks)):
         raise ValueError("a table has a value out of range")
 
 

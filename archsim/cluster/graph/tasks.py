@@ -149,7 +149,7 @@ class TaskTables:
     tasks: Rows  # Of TASK.
     waits: Rows  # Of WAIT.
     labels: list[str]  # The tasks' names.
-    places: list[str]  # For each label, 'file:line' if a user's code gave it, and otherwise empty.
+    source_lines: list[str]  # For each label, 'file:line' if a user's code gave it, and otherwise empty.
     collectives: list[Collective]
     measure: Measure
     uses: Rows  # Of buffers.USE.
@@ -188,8 +188,8 @@ class TaskTables:
             text += f" from {device_name(task['source'])} to {device_name(task['target'])}"
         elif TaskKind.COMPUTE <= task["kind"] <= TaskKind.UPDATE:
             text += f" on {device_name(task['source'])}"
-        if place := self.places[task["label"]]:
-            text += f" ({place})"
+        if source_line := self.source_lines[task["label"]]:
+            text += f" ({source_line})"
         return text
 
 
@@ -206,7 +206,7 @@ def require_room(tasks: int, what: str, waits: int = 0, hops: int = 0, links: in
         require_memory(size, f"{what}, with {tasks:,} tasks,")
 
 
-def check_tasks(tasks: Rows, last_device: DeviceKind = DeviceKind.STORAGE) -> Fault | None:
+def first_faulty_task(tasks: Rows, last_device: DeviceKind = DeviceKind.STORAGE) -> Fault | None:
     """Returns a task that has a value out of range or an unfit device, with the cause; or None if all are sound.
 
     Kinds of device beyond `last_device` are refused.
@@ -250,7 +250,7 @@ def _device_checks(tasks: Rows, last_device: DeviceKind) -> list[tuple[Bools, st
     ]
 
 
-def check_waits(graph: TaskTables) -> bool:
+def has_wait_out_of_range(graph: TaskTables) -> bool:
     """Returns True if any wait is out of the range in which the engine's arithmetic is exact."""
     waits = graph.waits
     if ((waits["scale"] < 0) | (waits["divisor"] < 1) | (waits["each"] < 1)).any():
@@ -276,10 +276,12 @@ def refuse_cycles(graph: TaskTables) -> None:
         return
     unmet = waits[is_blocked[waits["on"]]]
     waits_for = dict(zip(unmet["task"].tolist(), unmet["on"].tolist(), strict=True))
-    raise ConfigError("the tasks wait for each other in a cycle:\n  " + "\n  ".join(circle(graph, waits_for)))
+    raise ConfigError(
+        "the tasks wait for each other in a cycle:\n  " + "\n  ".join(describe_stuck_tasks(graph, waits_for))
+    )
 
 
-def circle(graph: TaskTables, waits_for: dict[int, int]) -> list[str]:
+def describe_stuck_tasks(graph: TaskTables, waits_for: dict[int, int]) -> list[str]:
     """Returns lines of the form "A waits for B", which explain why some tasks are stuck.
 
     `waits_for` maps each stuck task to a task that holds it up. The lines follow that chain from the lowest task. If

@@ -12,6 +12,7 @@ from archsim.cluster.nodelet_host.spaces import STAGES, Region, Spaces, share_of
 from archsim.cluster.nodelet_host.values import Values
 from archsim.cluster.nodelet_host.work import HostWork
 from archsim.cluster.run.engine import Engine
+from archsim.core.arithmetic import ceil_div
 
 
 class Conveyor:
@@ -39,7 +40,7 @@ class Conveyor:
         stream = self._stream()
         stream["firing"] = firing
         stream["size"] = size
-        stream["chunks"] = max(1, -(-size // self._chunk_bytes))
+        stream["chunks"] = max(1, ceil_div(size, self._chunk_bytes))
         stream["next"] = 0
         self._advance()
 

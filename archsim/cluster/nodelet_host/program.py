@@ -9,6 +9,7 @@ import numpy as np
 
 from archsim.cluster.nodelet_host.kernels import serve
 from archsim.config.param import Param
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats
 from archsim.core.errors import ConfigError
 from archsim.program import Launch, Memory, ProgramWorkload
@@ -54,10 +55,14 @@ class HostProgram(ProgramWorkload):
         first_words = call.words[:nodelets]  # The words are striped, so these are all on different nodelets.
         for first in first_words:
             count = len(range(first, call.words.stop, nodelets))
-            grain = max(self.grain, -(-count // thread_slots))
+            grain = max(self.grain, ceil_div(count, thread_slots))
             thread = self.process.start((_DATA_ARRAY, call.action, first, count, call.operand, grain, ticket), 0)
             self._places[first % nodelets].launch(thread)
         return len(first_words)
+
+    def run(self, ticket: int, what: int, first: int, words: int, other: int, slots: int) -> int:
+        """Does as `start_kernel`, with the arguments of the first release."""
+        return self.start_kernel(KernelCall(what, range(first, first + words), other), ticket, slots)
 
     def validate(self) -> None:
         if self.trace_out:

@@ -9,13 +9,13 @@ import numpy as np
 
 from archsim.cluster.graph.buffers import MAX_WORDS, PRIVATE, USE, Use, words_in
 from archsim.cluster.graph.tasks import TaskKind
-from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.hardware.layout import NO_HOST, Layout
 from archsim.cluster.run.lowered import LoweredGraph
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Bools, Ints, Rows
 from archsim.core.errors import ConfigError
 
 STAGES = len(Use)  # One more kind of use: the buffer into which a transfer that adds is written first.
-NO_HOST = -1
 _USES_OF_VALUES = (Use.ADDS, Use.CLEARS, Use.MAKES, Use.CHECKS)
 
 
@@ -83,7 +83,7 @@ class Spaces:
         on_nodelets = np.isin(hosts, list(alignments))
         one_gpu_per_host = layout.of_hosts("gpus_per_node").max() == 1
         if graph.follows_values and one_gpu_per_host and (uses["how"] == Use.CHECKS).any():
-            needed = on_nodelets | (_carries_values(tasks, uses) & (hosts >= 0))
+            needed = on_nodelets | (_carries_values(tasks, uses) & (hosts != NO_HOST))
         else:
             needed = on_nodelets & (uses["how"] != Use.CHECKS)
         self.uses = uses[needed]
@@ -132,7 +132,7 @@ class Spaces:
     def _allocate(self, key: _BufferKey, lowest: int, highest: int, alignment: int) -> tuple[int, int]:
         """Takes room for a buffer's words from `lowest` to `highest`. Returns a Region's base and copy_distance."""
         start = lowest // alignment * alignment
-        end = -(-highest // alignment) * alignment
+        end = ceil_div(highest, alignment) * alignment
         copy_distance = end - start if key.buffer % 2 else 0  # A buffer with an odd number has two copies.
         used = self.words.get(key.host, 0)
         self.words[key.host] = used + (end - start) + copy_distance

@@ -13,6 +13,7 @@ from archsim.cluster.nodelet_host.spaces import Spaces
 from archsim.cluster.nodelet_host.values import gradient_offset
 from archsim.cluster.nodelet_host.work import HostWork
 from archsim.cluster.run.engine import Engine
+from archsim.core.arithmetic import ceil_div
 
 
 class TaskKernels:
@@ -65,7 +66,7 @@ class TaskKernels:
             elif region.how == Use.CLEARS:
                 calls.append(KernelCall(CLEAR, words))
             elif region.how == Use.SPENDS:  # Its words stand for flops.
-                turns = -(-len(words) // FLOPS_PER_TURN)
+                turns = ceil_div(len(words), FLOPS_PER_TURN)
                 calls.append(KernelCall(SPEND, range(turns)))
         return calls
 

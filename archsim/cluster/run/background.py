@@ -49,7 +49,7 @@ def background_job(layout: Layout, share: float, stream: int) -> Job:
 
     tables = graph.finish()
     tables.tasks["label"] = 0
-    return Job(replace(tables, labels=["background"], places=[""]))
+    return Job(replace(tables, labels=["background"], source_lines=[""]))
 
 
 def _cpu_of_each_host(layout: Layout) -> Ints:

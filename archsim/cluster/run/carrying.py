@@ -62,7 +62,7 @@ def unpack_graph(parts: Parts, jobs: Sequence[Job], layout: Layout) -> CarriedGr
         waits=saved["waits"],
         uses=saved["uses"],
         labels=saved["labels"],
-        places=[""] * len(saved["labels"]),  # The lines of code that made the tasks may be gone.
+        source_lines=[""] * len(saved["labels"]),  # The lines of code that made the tasks may be gone.
         collectives=[Collective(**collective) for collective in saved["collectives"]],
         measure=Measure(),  # Each job measures by its own.
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from archsim.cluster.graph.tasks import TaskRole, circle
+from archsim.cluster.graph.tasks import TaskRole, describe_stuck_tasks
 from archsim.cluster.run.engine import Engine, Flag
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import Group
@@ -130,7 +130,7 @@ class Execution:
         """Returns who waits for whom, a line each, when no event is left."""
         waiting, awaited = self.engine.waiting()
         awaited_by_task = dict(zip((waiting - FIRST).tolist(), (awaited - FIRST).tolist(), strict=True))
-        return circle(self.graph.as_graph(), awaited_by_task)
+        return describe_stuck_tasks(self.graph.as_graph(), awaited_by_task)
 
     def _report_overlap(self, group: int, collective: int, other: int) -> None:
         """Hears from the engine that two tasks have used a group's links at once."""

@@ -10,7 +10,7 @@ from itertools import accumulate
 import numpy as np
 
 from archsim.cluster.graph.buffers import PRIVATE
-from archsim.cluster.graph.tasks import TaskKind, TaskTables
+from archsim.cluster.graph.tasks import NO_LANE, TaskKind, TaskTables
 from archsim.core.arrays import Rows
 
 
@@ -46,7 +46,7 @@ def _append_graph(first: TaskTables, second: TaskTables) -> TaskTables:
     """Returns a graph with the tasks of both. The second graph's numbers go on where the first graph's end."""
     tasks = second.tasks.copy()
     tasks["label"] += len(first.labels)
-    tasks["lane"][tasks["lane"] != 0] += first.tasks["lane"].max(initial=0)
+    tasks["lane"][tasks["lane"] != NO_LANE] += first.tasks["lane"].max(initial=0)
     tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE] += len(first.collectives)
 
     waits = second.waits.copy()
@@ -63,6 +63,6 @@ def _append_graph(first: TaskTables, second: TaskTables) -> TaskTables:
         waits=np.append(first.waits, waits),
         uses=np.append(first.uses, uses),
         labels=[*first.labels, *second.labels],
-        places=[*first.places, *second.places],
+        source_lines=[*first.source_lines, *second.source_lines],
         collectives=[*first.collectives, *second.collectives],
     )

@@ -15,12 +15,13 @@ from archsim.cluster.collectives.communicator import Communicator, communicator_
 from archsim.cluster.collectives.library import CollectiveLibrary
 from archsim.cluster.collectives.plan import CollectivePlan
 from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
-from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind, kinds_and_numbers
 from archsim.cluster.graph.tasks import MAX_FIRINGS, TaskKind, TaskRole, TaskTables, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.job import first_free_buffer
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.striping import stripe_transfers
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints, Rows
 from archsim.core.errors import ConfigError
 
@@ -33,8 +34,7 @@ def lower(graph: TaskTables, layout: Layout, library: CollectiveLibrary) -> Lowe
     """Returns the graph as the engine runs it on this cluster. Raises ConfigError if it names a missing device."""
     users, devices = graph.devices()
     if missing := layout.lacks(devices):
-        position, cause = missing
-        raise ConfigError(f"{graph.name(users[position])} cannot run: {cause}")
+        raise ConfigError(f"{graph.name(users[missing.position])} cannot run: {missing.cause}")
     return stripe_transfers(_Unfolding(graph, layout, library).unfold(), layout)
 
 
@@ -136,7 +136,7 @@ class _Unfolding:
         self._launch_of[numbers] = first_tasks + length + _LAUNCH
         self._task_count += len(collectives) * length
 
-        if not plan.places_all and not self._held.keys().isdisjoint(collectives):
+        if not plan.tracks_blocks and not self._held.keys().isdisjoint(collectives):
             self._follows_values = False
         choice = f"{algorithm}, {plan.protocol.name} protocol"
         self._choices[choice] = self._choices.get(choice, 0) + len(collectives)
@@ -151,9 +151,9 @@ class _Unfolding:
 
         copies = np.tile(template, (len(numbers), 1))  # A row for each collective.
         for end in ("source", "target"):
-            kind, rank = np.divmod(template[end], SPAN)
+            kind, rank = kinds_and_numbers(template[end])
             number = np.where(kind == DeviceKind.SWITCH, 0, groups[:, rank])  # One switch reduces for all ranks.
-            copies[end] = kind * SPAN + number
+            copies[end] = kind * DEVICES_PER_KIND + number
         copies["repeat"] = runs[:, None]
         copies["label"] = collectives["label"][:, None]
         copies["role"] = np.maximum(collectives["role"], TaskRole.OPTIONAL)[:, None]  # Only the end is required.
@@ -178,7 +178,7 @@ class _Unfolding:
 
 def bytes_per_part(task: np.void) -> int:
     """Returns the size of a task's largest part."""
-    return -(-int(task["size"]) // int(task["parts"]))
+    return ceil_div(int(task["size"]), int(task["parts"]))
 
 
 def _template_of(plan: CollectivePlan) -> TaskTables:

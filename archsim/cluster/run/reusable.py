@@ -151,7 +151,7 @@ def _time_one_run(original: TaskTables, collectives: Ints, log_alone: LogAlone) 
     In that simulation each group runs its different collectives one after the other. The groups share no link.
     """
     graph = TaskGraph()
-    start = graph.delay()
+    start: int = graph.delay()
     last_of_group: dict[Group, int] = {}
     runs: dict[tuple[str, str, Group, int], tuple[int, int]] = {}  # The task before each run, and the run's own.
     wanted = []

@@ -24,7 +24,8 @@ def require_fine_tick(tick: Fraction, what: str, counts: Floats, seconds: Floats
 
     The arrays have an entry for each task: its number of pieces, a piece's time, and that time's rounding.
     """
-    total, error = float((counts * seconds).sum()), float((counts * errors).sum())
+    total = float((counts * seconds).sum())
+    error = float((counts * errors).sum())
     if error > MOST_ERROR * total:
         amount = f"up to {error / total:.0%}" if error < total else "more than their length"
         raise ConfigError(

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from archsim.cluster.graph.tasks import TaskKind, require_room
+from archsim.cluster.graph.tasks import NO_LANE, TaskKind, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.routing import Paths, route
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.core.arrays import Floats, Ints, Rows
 from archsim.core.random import words
 
-NO_LANE = 0
 STRIPE_BITS = 8  # A transfer has fewer stripes than fit in these bits.
 SAMPLED_PATHS = 256
 FEW_PATHS = 8 * SAMPLED_PATHS  # So few paths fit in memory, however long they are.

@@ -8,7 +8,7 @@ import numpy as np
 
 from archsim.cluster.graph.devices import DeviceKind
 from archsim.cluster.graph.tasks import TaskKind, require_room
-from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.hardware.layout import NO_HOST, Layout
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.core.arrays import Ints, Rows
 
@@ -61,7 +61,7 @@ def _count_further_stripes(tasks: Rows, layout: Layout) -> Ints:
     most = np.maximum(layout.nics[source.host], layout.nics[target.host])
     usable = [np.where(end.kind == DeviceKind.GPU, layout.own_nics[end.host], most) for end in (source, target)]
     stripes = np.minimum(layout.transport.stripes or np.minimum(*usable), most)
-    both_in_hosts = (source.host >= 0) & (target.host >= 0)
+    both_in_hosts = (source.host != NO_HOST) & (target.host != NO_HOST)
 
     further = np.zeros(len(tasks), np.int64)
     further[transfers] = np.where(both_in_hosts & (source.host != target.host), stripes - 1, 0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.cluster.graph.devices import DeviceKind
-from archsim.cluster.graph.tasks import TaskKind, TaskRole
+from archsim.cluster.graph.tasks import NO_LANE, TaskKind, TaskRole
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run import engine
 from archsim.cluster.run.engine import Flag
@@ -17,7 +17,7 @@ from archsim.cluster.run.executor import Executor
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import ReusableCollectives
 from archsim.cluster.run.rounding import require_fine_tick, rounding_error
-from archsim.cluster.run.routes import NO_LANE, Routes, number_lanes
+from archsim.cluster.run.routes import Routes, number_lanes
 from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Ticks
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK

@@ -197,6 +197,10 @@ class MemSideCache(Responder, SimObject):
     def caches_lines(self) -> bool:
         return True
 
+    def lookahead(self) -> SetLocations:
+        """Does as `locate_sets`, under the name of the first release."""
+        return self.locate_sets()
+
     def locate_sets(self) -> SetLocations:
         """Returns where the host holds the tags, and the policy's last table that has an entry per line."""
         ranking = self.replacement_policy._component

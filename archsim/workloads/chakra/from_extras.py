@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.cluster.graph.buffers import USE, out_of_range
-from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.buffers import USE, has_use_out_of_range
+from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import (
     MAX_BYTES,
     OPS,
@@ -21,8 +21,8 @@ from archsim.cluster.graph.tasks import (
     Measure,
     TaskKind,
     TaskTables,
-    check_tasks,
-    check_waits,
+    first_faulty_task,
+    has_wait_out_of_range,
 )
 from archsim.core.arrays import Rows
 from archsim.core.errors import InputError, excerpt
@@ -109,7 +109,7 @@ def _read_tasks(first_nodes: list[_FirstNode]) -> TaskTables:
                 uses.append(_unflatten(task_extras["uses"], USE))
         except _DAMAGE:
             raise rank_file.error(node, f"its archsim_* attributes are damaged; {_ADVICE}") from None
-    if fault := check_tasks(tasks):
+    if fault := first_faulty_task(tasks):
         task, cause = fault
         raise first_nodes[task].rank_file.error(first_nodes[task].node, cause)
     labels = [first.node.name for first in first_nodes]
@@ -137,7 +137,7 @@ def _read_collective(task_extras: Attributes) -> Collective:
     group = tuple(map(int, task_extras["group"]))
     _require(op in OPS)
     _require(len(set(group)) == len(group))
-    _require(min(group) >= 0 and max(group) // SPAN <= DeviceKind.HOST)  # GPUs, CPU machines and hosts.
+    _require(min(group) >= 0 and max(group) // DEVICES_PER_KIND <= DeviceKind.HOST)  # GPUs, CPU machines and hosts.
     sizes = None
     if "sizes" in task_extras:
         sizes = np.array(task_extras["sizes"], np.int64).reshape(len(group), len(group))
@@ -167,9 +167,9 @@ def _check_references(graph: TaskTables) -> None:
     _require(((tasks_referred_to >= 0) & (tasks_referred_to < len(tasks))).all())
     collective_positions = tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE]
     _require((collective_positions == np.arange(len(graph.collectives))).all())
-    has_wait_out_of_range = check_waits(graph)
+    has_wait_out_of_range = has_wait_out_of_range(graph)
     _require(not has_wait_out_of_range)
-    _require(not out_of_range(graph.uses, len(tasks)))
+    _require(not has_use_out_of_range(graph.uses, len(tasks)))
 
 
 def _require(condition: object) -> None:

@@ -7,7 +7,16 @@ from collections.abc import Hashable
 import numpy as np
 
 from archsim.cluster.graph.buffers import USE
-from archsim.cluster.graph.tasks import MAX_BYTES, TASK, WAIT, Collective, Measure, TaskKind, TaskTables, check_tasks
+from archsim.cluster.graph.tasks import (
+    MAX_BYTES,
+    TASK,
+    WAIT,
+    Collective,
+    Measure,
+    TaskKind,
+    TaskTables,
+    first_faulty_task,
+)
 from archsim.core.errors import ConfigError
 from archsim.formats.chakra.messages import Node
 from archsim.formats.chakra.ranks import RankFile, Trace
@@ -75,7 +84,7 @@ class GraphBuilder:
     def finish(self, edges: Edges) -> TaskTables:
         """Returns the task graph, with one wait per edge. Refuses a task that has a value out of range."""
         tasks = np.array(self._rows, TASK)
-        if fault := check_tasks(tasks):
+        if fault := first_faulty_task(tasks):
             task, cause = fault
             raise ConfigError(f"{self._places[task]}: {cause}")
         waits = np.ones(len(edges), WAIT)  # With 1 in every other column, a task's one firing awaits the other's.

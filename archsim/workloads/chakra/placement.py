@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.cluster import Layout
-from archsim.cluster.graph.devices import SPAN, DeviceKind
+from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import TaskKind, TaskTables
 
 MAX_PARALLEL_SENDS = 8  # The most sends that may stand for one transfer's weight.
@@ -23,7 +23,7 @@ class Stripe(NamedTuple):
 
 def kind_of(device: int) -> int:
     """Returns a device's DeviceKind."""
-    return device // SPAN
+    return device // DEVICES_PER_KIND
 
 
 class Placement:
@@ -42,12 +42,12 @@ class Placement:
 
     def rank_of(self, device: int) -> int:
         """Returns the rank that a device belongs to. The device must not be the shared storage, which has none."""
-        kind, index = divmod(device, SPAN)
+        kind, index = divmod(device, DEVICES_PER_KIND)
         return self._gpu_ranks + index if kind == DeviceKind.CPU_NODE else index
 
     def host_index(self, device: int) -> int:
         """Returns the position, among the cluster's hosts, of the host that a device is in."""
-        kind, index = divmod(device, SPAN)
+        kind, index = divmod(device, DEVICES_PER_KIND)
         hosts = self._layout.cpu_hosts if kind == DeviceKind.CPU_NODE else self._layout.gpu_hosts
         return int(hosts[index])
 

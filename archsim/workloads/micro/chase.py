@@ -3,11 +3,11 @@
 import numpy as np
 
 from archsim.config.param import Param
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
 from archsim.core.host import require_memory
 from archsim.core.random import words
 from archsim.program import Array, Launch, Memory, clock, here, kernel, places, spawn, spawn_at, sync
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.micro.benchmark import Microbenchmark
 
 NEXT = 1  # The word of an element that points to the next element.

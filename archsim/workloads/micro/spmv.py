@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.config.param import Param
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
 from archsim.core.host import require_memory
 from archsim.program import Array, Launch, Memory, clock, kernel, spawn, sync
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.micro.benchmark import Microbenchmark
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats
 from archsim.core.random import words
 from archsim.program import Launch, SimArray
 from archsim.program.memory import WORD_BYTES, Role
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.svm.buckwild import FixedPoint
 from archsim.workloads.svm.builder import Builder, TrainingProgram
 from archsim.workloads.svm.interfaces import AnyModel, FloatWeights

@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import AnyArray, Ints
 from archsim.formats.samples import Samples
 from archsim.program import Memory, SimArray
 from archsim.program.memory import Role
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.svm.interfaces import Data, Teams
 
 MODEL_PLACEMENTS = ("striped", "lines", "blocked", "local")

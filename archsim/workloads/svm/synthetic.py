@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from archsim.core.arithmetic import ceil_div
 from archsim.core.random import stream_seed
 from archsim.formats.samples import Samples
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.svm.sampler import draw_samples, gaussians
 
 LABEL_NOISE = 0.1  # The deviation of the noise on a planted score, whose own deviation is 1.

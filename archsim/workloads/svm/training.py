@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import AnyArray, Floats
 from archsim.formats.samples import Samples
 from archsim.program import Launch, Memory
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.svm import tracking
 from archsim.workloads.svm.algorithms import build_program
 from archsim.workloads.svm.builder import Builder

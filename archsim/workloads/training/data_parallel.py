@@ -344,7 +344,7 @@ class DataParallel(TrainingJob):
         distinct_bandwidths = set(bandwidths.tolist())
         n = len(set(layout.gpu_hosts.tolist()))
         k = len(self._periods[-1].cpu_nodes)
-        if len(distinct_bandwidths) > 1 or n < 2 or self.consistency != "sync" or not layout.has_one_link_a_nic():
+        if len(distinct_bandwidths) > 1 or n < 2 or self.consistency != "sync" or not layout.has_one_link_per_nic():
             return None
         if self.sync == "ps":
             bytes_per_model_byte = max(1, n / k)

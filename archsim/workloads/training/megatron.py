@@ -13,10 +13,10 @@ from archsim.cluster import GraphWorkload, Layout, TaskGraph
 from archsim.cluster.hardware.host import Host
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes, brief_seconds
+from archsim.core.arithmetic import ceil_div
 from archsim.core.errors import ConfigError
 from archsim.stats.invariants import BelowPeak, Invariant, Reading, Share
 from archsim.stats.kinds import Formula, Statistic, Window, ratio
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.models.gpt import MAX_HEADS, Transformer, transformer_of_size
 from archsim.workloads.training.parallelism.split import Split
 from archsim.workloads.training.schedules.megatron import Iteration

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats, Ints
 from archsim.core.random import words
 from archsim.program import Launch, Memory, SimArray
 from archsim.program.memory import Role
-from archsim.workloads.arithmetic import ceil_div
 from archsim.workloads.svm.builder import Builder, TrainingProgram
 from archsim.workloads.svm.interfaces import AnyModel
 from archsim.workloads.svm.options import DEFAULT_TAU1

@@ -1,9 +1,9 @@
 """The requests for which there can be no pipeline plan, and the messages that say why."""
 
 from archsim.config.units import brief_bytes
+from archsim.core.arithmetic import ceil_div
 from archsim.core.errors import ConfigError
 from archsim.formats.profile import Profile
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.parallelism.plans import Platform, Rules
 
 MAX_WORKERS = 2**16

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from archsim.cluster import TaskGraph
-from archsim.cluster.collectives.plan import shares
+from archsim.cluster.collectives.plan import split_evenly
 from archsim.core.arrays import Ints
 from archsim.workloads.training.models import BACKWARD_COST
 from archsim.workloads.training.recsys.lookups import Lookups
@@ -95,7 +95,7 @@ class Iteration:
         graph.wait(start[:, None], rows_updated, lag=1)  # A worker's next lookups see its own updates.
 
         may_push = backward if self.concurrent else messages.join("gradients sent", gradients)
-        slice_bytes = shares(self.dense_size, workers.count)
+        slice_bytes = split_evenly(self.dense_size, workers.count)
         pushes = messages.to_owners("push", slice_bytes, after=may_push)
         owner_of_push = np.broadcast_to(owners, pushes.shape)
         layers_updated = workers.add_update(graph, owner_of_push, slice_bytes, pushes, "update layers", options)

@@ -8,8 +8,8 @@ import numpy as np
 
 from archsim.cluster import TaskGraph, disk_of
 from archsim.cluster.graph.tasks import TaskIds
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.recsys.workers import TIERS, Workers
 from archsim.workloads.training.tasks import TaskOptions, add_joins
 

@@ -12,11 +12,11 @@ from archsim.cluster.collectives.choice import ALGORITHMS
 from archsim.cluster.graph.tasks import require_room
 from archsim.config.param import Param, VectorParam
 from archsim.config.units import brief_bytes
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats, Ints
 from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
 from archsim.stats.kinds import Formula
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.recsys.iteration import KEY_SIZE, Iteration
 from archsim.workloads.training.recsys.lookups import draw_lookups
 from archsim.workloads.training.recsys.workers import TIERS, Workers

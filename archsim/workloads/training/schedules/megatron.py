@@ -14,8 +14,8 @@ import numpy as np
 
 from archsim.cluster import TaskGraph
 from archsim.cluster.hardware.host import Host
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.models import BACKWARD_COST
 from archsim.workloads.training.models.gpt import UPDATE_BYTES, VALUE_BYTES
 from archsim.workloads.training.parallelism.split import Split

@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from archsim.cluster import TaskGraph
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.parallelism.plans import PipelinePlan, Stage
 from archsim.workloads.training.passes import Block, Passes, add_passes
 from archsim.workloads.training.schedules.stash import Step

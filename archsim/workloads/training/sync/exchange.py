@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.cluster import Layout, TaskGraph, Use, host_of
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats, Ints
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.sync.pieces import Piece
 from archsim.workloads.training.sync.servers import Servers
 from archsim.workloads.training.tasks import TaskOptions, add_joins

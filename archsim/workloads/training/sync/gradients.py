@@ -9,8 +9,8 @@ import numpy as np
 
 from archsim.cluster import Layout, TaskGraph, Use
 from archsim.cluster.graph.buffers import PRIVATE
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
-from archsim.workloads.training.arithmetic import ceil_div
 from archsim.workloads.training.passes import Block, Passes
 from archsim.workloads.training.sync.exchange import ServerExchange
 from archsim.workloads.training.sync.pieces import Piece, cut_into_buckets, cut_into_rounds
