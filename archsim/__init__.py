@@ -1,7 +1,12 @@
-"""A cycle-approximate architecture simulator in gem5's style."""
+"""A cycle-approximate architecture simulator in gem5's style.
+
+`run` simulates a shipped script in one call. A script of your own builds a tree from `archsim.objects`, and then
+calls `instantiate` and `simulate`. New models use `archsim.params` and `archsim.plugin`, and new thread programs
+use `archsim.program`.
+"""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from archsim.core.current import current, current_tick
 from archsim.core.version import VERSION as __version__
@@ -32,7 +37,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `archsim --help` and `archsim diff` do not wait for numpy and the models.
-_HOMES = {
+_MODULE_OF = {
     "Array": "archsim.program",
     "ExitCause": "archsim.core.simulation",
     "ExitEvent": "archsim.core.simulation",
@@ -54,13 +59,14 @@ def checkpoint(folder: "str | Path") -> None:
 
 
 def curTick() -> int:
-    """The current simulation's tick."""
+    """Returns the current simulation's tick, or 0 if there is no simulation yet."""
     return current_tick()
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
+    """Imports an export when it is first used."""
     if name == "stats":
         return importlib.import_module("archsim.stats")
-    if name in _HOMES:
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
     raise AttributeError(f"module 'archsim' has no attribute '{name}'")

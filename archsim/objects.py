@@ -112,7 +112,7 @@ __all__ += POLICIES | PREFETCHERS
 
 
 def __getattr__(name: str) -> type[SimObject]:
-    """A plugin's object, which is imported by name and not by `*`."""
+    """Returns the class that a plugin offers under this name. Only a name imports one; `*` does not."""
     entry = None if name.startswith("_") else plugins.offered("object").get(name)
     if entry is None:
         raise AttributeError(f"module 'archsim.objects' has no attribute '{name}'")

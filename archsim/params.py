@@ -1,4 +1,4 @@
-"""What a SimObject's class declares with: `from archsim.params import *`."""
+"""The declarations of a SimObject's parameters, ports and statistics: `from archsim.params import *`."""
 
 from archsim.config.param import Param, VectorParam
 from archsim.config.ports import RequestPort, ResponsePort, VectorRequestPort, VectorResponsePort

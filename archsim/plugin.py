@@ -1,4 +1,4 @@
-"""What a new model, machine or workload is made of. docs/extending.md shows how."""
+"""The base classes and helpers for writing a new model or machine. docs/extending.md shows how to use them."""
 
 from archsim.config.trace_point import TracePoint
 from archsim.core.build import extensions

@@ -14,22 +14,26 @@ from archsim.io.notices import announce_code
 from archsim.io.reading import is_file
 
 S = TypeVar("S", bound=SimObject)
-MAX_BASES = 8
-_YAML = (".yaml", ".yml")
+MAX_BASES = 8  # Files in a chain, each of which names the next as its `base`.
+_SUFFIXES = (".yaml", ".yml", ".py")
 
 
 @dataclass(frozen=True)
 class Catalog(Generic[S]):
-    noun: str
-    base: type[S]
+    """The machines, or the workloads, that a user can name: classes, shipped files, and plugins."""
+
+    noun: str  # "machine" or "workload".
+    base: type[S]  # The class of everything that it loads.
     classes: Mapping[str, Callable[[], S]]  # The names that stand for a class with its defaults.
     library: Path  # The folder of shipped files, each known by its stem.
-    load_python: Callable[[Path], S] | None = None
+    load_python: Callable[[Path], S] | None = None  # Loads a Python file. None if only YAML is allowed.
 
     def names(self) -> list[str]:
+        """Returns every name in the catalog, with those that plugins offer."""
         return sorted({*self.own_names(), *plugins.offered(self.noun)})
 
     def own_names(self) -> list[str]:
+        """Returns the names that come with archsim."""
         return sorted([*self.classes, *self._shipped()])
 
     def ships(self, path: Path) -> bool:
@@ -47,10 +51,12 @@ class Catalog(Generic[S]):
             raise ConfigError(str(error)) from None
 
     def _shipped(self) -> dict[str, Path]:
-        files = [p for p in self.library.iterdir() if p.suffix in (*_YAML, ".py") and p.name[0] != "_"]
-        return {path.stem: path for path in files}
+        """Returns the library's files by their stems."""
+        files = [path for path in self.library.iterdir() if path.suffix in _SUFFIXES]
+        return {path.stem: path for path in files if not path.name.startswith("_")}
 
     def _load(self, name: str, folder: Path, depth: int, named_by: str | Path | None) -> S:
+        """Looks for a name among the classes, the shipped files, the plugins, and the files in `folder`, in turn."""
         if depth > MAX_BASES:
             raise ValueError(f"'base' leads through more than {MAX_BASES} files, or in a circle")
         if name in self.classes:
@@ -64,14 +70,18 @@ class Catalog(Generic[S]):
                 return made
             path = offer
         if not is_file(path) and Path(name).parent.name in ("", "workloads"):
+            # A path into the repository, as the manual writes it, also works where archsim is only installed.
             path = next((file for file in shipped.values() if file.name == Path(name).name), path)
         if not is_file(path):
-            if path.suffix in (*_YAML, ".py") or "/" in name:
+            if path.suffix in _SUFFIXES or "/" in name:
                 raise ValueError(f"{path}: there is no such file")
             raise ValueError(f"there is no {self.noun} {excerpt(name)}{suggestion(name, self.names())}")
+        return self._load_file(path, depth, named_by)
+
+    def _load_file(self, path: Path, depth: int, named_by: str | Path | None) -> S:
         if path.suffix.lower() != ".py":
             return load_yaml(
-                path, lambda base, beside: self._load(base, beside, depth + 1, path), shipped=self.ships(path)
+                path, lambda base, folder: self._load(base, folder, depth + 1, path), shipped=self.ships(path)
             )
         if self.load_python is None:
             raise ValueError(f"{path}: a {self.noun} is a name or a YAML file; wire one by hand in a script")

@@ -1,17 +1,20 @@
 """`-P path=value`: sets a parameter anywhere in the tree. The text is parsed, never executed."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
 
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root
 from archsim.core.errors import ConfigError, excerpt, suggestion
 
-_STEP = re.compile(r"(\w+)(?:\[([-\d:, ]{1,200})\])?")
+_STEP = re.compile(r"(\w+)(?:\[([-\d:, ]{1,200})\])?")  # A name, and perhaps an index in brackets.
 
 
 def apply_override(root: Root, assignment: str) -> None:
-    """`system.nodelet[:].cores=2`. A list takes `[3]`, `[0,2]` or `[2:4]`, and means all of it without one."""
+    """Carries out one assignment, such as `system.nodelet[:].cores=2`.
+
+    A list of children takes an index such as `[3]`, `[0,2]` or `[2:4]`. Without an index, all of them are meant.
+    """
     path, equals, text = (part.strip() for part in assignment.partition("="))
     if len(text) >= 2 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]
@@ -23,7 +26,11 @@ def apply_override(root: Root, assignment: str) -> None:
         raise ConfigError(f"-P {excerpt(assignment, 120)}: {error}") from None
 
 
-def set_parameter(root: Root, path: str, value: Any) -> None:
+def set_parameter(root: Root, path: str, value: object) -> None:
+    """Sets the parameter at a dotted path, on every object that the path selects.
+
+    The text "None", or no text, clears a parameter whose default is None.
+    """
     *steps, name = path.removeprefix("root.").split(".")
     targets: list[SimObject] = [root]
     for step in steps:
@@ -32,27 +39,39 @@ def set_parameter(root: Root, path: str, value: Any) -> None:
         parameter = target._parameters.get(name)
         if parameter is None:
             raise ConfigError(f"{target.path()} has no parameter '{name}'{suggestion(name, target._parameters)}")
-        cleared = isinstance(value, str) and value in ("", "None") and parameter.default is None
-        setattr(target, name, None if cleared else value.clone() if isinstance(value, SimObject) else value)
+        if isinstance(value, str) and value in ("", "None") and parameter.default is None:
+            setattr(target, name, None)
+        elif isinstance(value, SimObject):
+            setattr(target, name, value.clone())  # An object can have only one parent.
+        else:
+            setattr(target, name, value)
 
 
-def _select(parent: SimObject, step: str) -> list[SimObject]:
+def _select(parent: SimObject, step: str) -> Sequence[SimObject]:
+    """Returns the children that one step of a path selects, such as `nodelet[2:4]` or `nodelet3`."""
     match = _STEP.fullmatch(step)
     if not match:
         raise ConfigError(f"{excerpt(step)} is not a name, or a name with an index")
     name, index = match.groups()
-    members: dict[str, Any] = {child._name: child for child in parent.children()} | parent._children
+    members = {child._name: child for child in parent.children()} | parent._children
     if name not in members:
         raise ConfigError(f"{parent.path()} has no child '{name}'{suggestion(name, members)}")
-    items = list(members[name]) if isinstance(members[name], tuple) else [members[name]]
+    member = members[name]
+    items = member if isinstance(member, tuple) else (member,)
+    selected = items if index is None else _indexed(items, index)
+    if not selected:
+        raise ConfigError(f"[{index}] does not fit {parent._prefix()}{name}, which runs from 0 to {len(items) - 1}")
+    return selected
+
+
+def _indexed(items: Sequence[SimObject], index: str) -> Sequence[SimObject]:
+    """Returns the items at "3", "0,2" or "2:4". Returns none if the index is malformed or beyond the list."""
     try:
-        if index is None:
-            return items
         if ":" not in index:
             return [items[int(part)] for part in index.split(",")]
         bounds = [int(part) if part.strip() else None for part in index.split(":")]
-        if len(bounds) <= 3 and all(abs(b or 0) <= len(items) for b in bounds) and items[slice(*bounds)]:
-            return items[slice(*bounds)]
+        if len(bounds) > 3 or any(abs(bound or 0) > len(items) for bound in bounds):
+            return []
+        return items[slice(*bounds)]
     except (ValueError, IndexError):
-        pass
-    raise ConfigError(f"[{index}] does not fit {parent._prefix()}{name}, which runs from 0 to {len(items) - 1}")
+        return []

@@ -1,4 +1,9 @@
-"""`Param.Int(8, "description")` and its kin. With only a description, the parameter is required."""
+"""`Param` and `VectorParam`, with which a SimObject's class declares its parameters.
+
+cores = Param.Int(1, "Cores per nodelet", minimum=1)
+latency = Param.Latency("Time from a request to its response")  # No default, so it is required.
+prefetcher = Param.Prefetcher(None, "The cache's prefetcher")  # Holds a SimObject of that class, or None.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +11,10 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, Generic, TypeVar, overload
+from typing import ClassVar, Generic, TypeVar, overload
 
 from archsim.config import units
-from archsim.config.parameter import REQUIRED, Parameter, ValueType
+from archsim.config.parameter import REQUIRED, AnyParameter, Parameter, Value, ValueType
 from archsim.config.simobject import SimObject, class_named_by_user, simobject_class
 from archsim.core.errors import suggestion
 
@@ -18,23 +23,27 @@ S = TypeVar("S", bound=SimObject)
 
 
 class Declare(Generic[T]):
-    """Declares parameters of one type. The keywords are `minimum`, `maximum`, `positive` and `timing`."""
+    """A function that declares parameters of one type. `Param.Int` is one."""
 
     def __init__(self, value_type: ValueType[T], vector: bool = False) -> None:
         self.value_type = value_type
         self._vector = vector
 
     @overload
-    def __call__(self, default: None, description: str, /, **limits: Any) -> Parameter[T | None]: ...
+    def __call__(self, default: None, description: str, /, **limits: Value) -> Parameter[T | None]: ...
     @overload
-    def __call__(self, default: Any, description: str = "", /, **limits: Any) -> Parameter[T]: ...
-    def __call__(self, default: Any, description: str = "", /, **limits: Any) -> Parameter[Any]:
+    def __call__(self, default: Value, description: str = "", /, **limits: Value) -> Parameter[T]: ...
+    def __call__(self, default: Value, description: str = "", /, **limits: Value) -> AnyParameter:
+        """Returns a parameter with this default and description. Given only a description, it is required.
+
+        The keywords are the fields `minimum`, `maximum`, `positive` and `timing` of Parameter.
+        """
         if not description:
             default, description = REQUIRED, default
         return Parameter(self.value_type, default, description, self._vector, **limits)
 
 
-def _text(value: object) -> str:
+def _parse_text(value: object) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or "\0" in text:
         raise ValueError("expected text")
@@ -42,6 +51,11 @@ def _text(value: object) -> str:
 
 
 def _object_type(holds: Callable[[], type[S]]) -> ValueType[S]:
+    """Returns the type of a parameter that holds a SimObject of the class that `holds` returns.
+
+    Such a parameter also takes the name of a subclass, and makes an object of it.
+    """
+
     def parse(value: object) -> S:
         cls = holds()
         value = cls.coerce(value)
@@ -56,21 +70,25 @@ def _object_type(holds: Callable[[], type[S]]) -> ValueType[S]:
     return ValueType("TYPE", parse, lambda value: value.path(), holds=holds)
 
 
-def _declare_by_name(name: str, declaring_module: str | None) -> Declare[Any]:
-    """The class is looked up on first use, since it may be defined further down."""
+def _declare_by_name(name: str, declaring_module: str | None) -> Declare[Value]:
+    """Returns `Param.<name>`. The class is looked up on first use, since it may be defined further down."""
     return Declare(_object_type(lambda: simobject_class(name, SimObject, declaring_module)))
 
 
 class _Param:
-    """The types of parameter. Any other attribute is taken as the name of a SimObject class."""
+    """The type of `Param`. An attribute that is not listed here is taken as the name of a SimObject class.
+
+    A Latency is in seconds, a Frequency in hertz and a Bandwidth in bytes per second, each as an exact Fraction.
+    Both sizes are in bytes: "1kB" is 1,024 of them in a MemorySize, as in gem5, and 1,000 in a DataSize.
+    """
 
     Int: ClassVar[Declare[int]] = Declare(ValueType("N", units.parse_int, limits=(-(2**63), 2**63 - 1)))
     Unsigned: ClassVar[Declare[int]] = Declare(ValueType("N", units.parse_int, limits=(0, 2**63 - 1)))
     Cycles: ClassVar[Declare[int]] = Declare(ValueType("CYCLES", units.parse_int, limits=(0, 2**32 - 1), timing=True))
     Float: ClassVar[Declare[float]] = Declare(ValueType("X", units.parse_float))
     Bool: ClassVar[Declare[bool]] = Declare(ValueType("BOOL", units.parse_bool))
-    String: ClassVar[Declare[str]] = Declare(ValueType("TEXT", _text))
-    Path: ClassVar[Declare[str]] = Declare(ValueType("FILE", _text, is_path=True))
+    String: ClassVar[Declare[str]] = Declare(ValueType("TEXT", _parse_text))
+    Path: ClassVar[Declare[str]] = Declare(ValueType("FILE", _parse_text, is_path=True))
     Latency: ClassVar[Declare[Fraction]] = Declare(
         ValueType("TIME", units.parse_time, units.show_time, limits=("0s", "200d"), timing=True)
     )
@@ -89,7 +107,7 @@ class _Param:
 
     @staticmethod
     def Choice(choices: Sequence[str]) -> Declare[str]:
-        """One of some words: `Param.Choice(["open", "close"])("open", "description")`."""
+        """Declares a parameter that is one of some words: `Param.Choice(["open", "close"])("open", "Page policy")`."""
 
         def parse(value: object) -> str:
             if value not in choices:
@@ -100,24 +118,25 @@ class _Param:
 
     @staticmethod
     def Object(cls: type[S]) -> Declare[S]:
-        """`Param.Object(Nodelet)` is `Param.Nodelet` in a form that type checkers follow."""
+        """Declares a parameter that holds a `cls`. Unlike `Param.Nodelet`, this form is one that mypy follows."""
         return Declare(_object_type(lambda: cls))
 
-    def __getattr__(self, name: str) -> Declare[Any]:
+    def __getattr__(self, name: str) -> Declare[Value]:
         if name.startswith("_"):
             raise AttributeError(name)
         return _declare_by_name(name, declaring_module=sys._getframe(1).f_globals.get("__name__"))
 
 
 class _VectorParam:
-    """`VectorParam.Int([1, 2], "description")`: a tuple of any type that `Param` has."""
+    """The type of `VectorParam`, which declares a tuple of any type of `Param`: `VectorParam.Int([1, 2], "Sizes")`."""
 
     @staticmethod
-    def Object(cls: type[SimObject]) -> Declare[tuple[Any, ...]]:
-        kind: ValueType[Any] = _object_type(lambda: cls)
+    def Object(cls: type[SimObject]) -> Declare[tuple[Value, ...]]:
+        """Declares a parameter that holds a tuple of `cls`."""
+        kind: ValueType[Value] = _object_type(lambda: cls)
         return Declare(kind, vector=True)
 
-    def __getattr__(self, name: str) -> Declare[tuple[Any, ...]]:
+    def __getattr__(self, name: str) -> Declare[tuple[Value, ...]]:
         if name.startswith("_") or name in vars(_Param):
             return Declare(getattr(Param, name).value_type, vector=True)
         single = _declare_by_name(name, declaring_module=sys._getframe(1).f_globals.get("__name__"))

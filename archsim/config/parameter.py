@@ -4,47 +4,62 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, overload
 
-from archsim.config.proxy import Proxy
+from archsim.config.proxy import Proxy, TreeNode
 from archsim.core.errors import ConfigError, excerpt
 
-if TYPE_CHECKING:
-    from archsim.config.simobject import SimObject
-
 T = TypeVar("T")
-REQUIRED: Any = object()
+Value: TypeAlias = Any  # A parameter's value, as a user gives it or as it is stored. Only its ValueType knows more.
+REQUIRED: Value = object()  # The default of a parameter that has none.
+
+
+class ParameterOwner(TreeNode, Protocol):
+    """The part of a SimObject through which its parameters are read and set."""
+
+    _values: dict[str, Value]
+
+    def path(self) -> str:
+        """Returns the object's dotted name."""
+
+    def _set_parameter(self, parameter: AnyParameter, value: Value) -> None: ...
 
 
 @dataclass(frozen=True)
 class ValueType(Generic[T]):
-    """How values of one type are read and written. `parse` also accepts what it and `show` return."""
+    """A type of parameter, such as a latency: how its values are read, written and limited."""
 
-    metavar: str
-    parse: Callable[[Any], T]  # Raises ValueError with the cause.
-    show: Callable[[T], Any] = lambda value: value  # Returns something that JSON can hold.
-    holds: Callable[[], type[SimObject]] | None = None  # Set if the values are SimObjects.
-    is_path: bool = False  # In a YAML file, it is relative to that file.
-    limits: tuple[Any, Any] = (None, None)
-    timing: bool = False  # The default for parameters of this type.
-    structure: Callable[[T], Any] | None = None  # The part of a value that is not timing, if there is both.
-    row: Callable[[Any], Any] | None = None  # Set if YAML gives a value as a list of lists. It checks one of them.
+    metavar: str  # What stands for a value in --help.
+    parse: Callable[[Value], T]  # Raises ValueError with the cause. It also accepts what it and `show` return.
+    show: Callable[[T], Value] = lambda value: value  # Returns something that JSON can hold.
+    holds: Callable[[], type[T]] | None = None  # Returns the values' class, if they are SimObjects.
+    is_path: bool = False  # Whether a value names a file. In a YAML file, it is relative to that file.
+    limits: tuple[Value, Value] = (None, None)  # The least and the greatest value, as `parse` takes them.
+    timing: bool = False  # The default of `Parameter.timing`.
+    structure: Callable[[T], Value] | None = None  # Returns the part of a value that is not timing, if it has both.
+    row: Callable[[Value], object] | None = None  # Checks one inner list, if YAML gives a value as a list of lists.
 
 
 @dataclass(eq=False)
 class Parameter(Generic[T]):
-    type: ValueType[Any]
-    default: Any
+    """The declaration of a parameter, in a SimObject's class. Read from an object, it gives the value.
+
+    `Param.Int(...)` and the like, in param.py, make one.
+    """
+
+    type: ValueType[Value]
+    default: Value
     description: str
-    vector: bool = False
-    minimum: Any = None
-    maximum: Any = None
-    positive: bool = False
-    timing: bool | None = None  # Whether a checkpoint may be restored under another value.
+    vector: bool = False  # Whether the value is a tuple of `type`.
+    minimum: Value = None
+    maximum: Value = None
+    positive: bool = False  # Whether the value must be above 0.
+    timing: bool | None = None  # See `is_timing`. None leaves it to the type.
     name: str = ""
 
     @property
     def is_timing(self) -> bool:
+        """Whether the parameter sets only timing, so that a checkpoint may be restored under another value."""
         return self.type.timing if self.timing is None else self.timing
 
     def __set_name__(self, owner: object, name: str) -> None:
@@ -53,8 +68,8 @@ class Parameter(Generic[T]):
     @overload
     def __get__(self, instance: None, owner: object = None) -> Parameter[T]: ...
     @overload
-    def __get__(self, instance: SimObject, owner: object = None) -> T: ...
-    def __get__(self, instance: SimObject | None, owner: object = None) -> Any:
+    def __get__(self, instance: ParameterOwner, owner: object = None) -> T: ...
+    def __get__(self, instance: ParameterOwner | None, owner: object = None) -> Value:
         if instance is None:
             return self
         value = instance._values[self.name]
@@ -68,14 +83,15 @@ class Parameter(Generic[T]):
             raise ConfigError(f"{instance.path()}.{self.name} is {value}, but {error}") from None
         return self.convert(found, instance.path())
 
-    def __set__(self, instance: SimObject, value: Any) -> None:
+    def __set__(self, instance: ParameterOwner, value: Value) -> None:
         instance._set_parameter(self, value)
 
-    def with_default(self, default: Any, owner: str) -> Parameter[T]:
+    def with_default(self, default: Value, owner: str) -> Parameter[T]:
+        """Returns a copy of the declaration with another default. `owner` is the class's name, for a message."""
         return replace(self, default=self.convert(default, owner))
 
-    def convert(self, value: Any, owner: str) -> Any:
-        """The value as it is stored. `owner` is the path for a message."""
+    def convert(self, value: Value, owner: str) -> Value:
+        """Returns a value as it is stored, or raises ConfigError. `owner` is the object's path, for the message."""
         if value is REQUIRED or isinstance(value, Proxy) or (value is None and self.default is None):
             return value
         try:
@@ -83,7 +99,11 @@ class Parameter(Generic[T]):
         except ValueError as error:
             raise ConfigError(f"{owner}.{self.name} = {excerpt(value)}: {error}") from None
 
-    def parse(self, value: Any) -> Any:
+    def parse(self, value: Value) -> Value:
+        """Returns a value in the parameter's type, checked against its limits, or raises ValueError.
+
+        A vector also takes a single value, or text such as "[1, 2]".
+        """
         if not self.vector:
             return self._checked(self.type.parse(value))
         if isinstance(value, str):
@@ -91,12 +111,13 @@ class Parameter(Generic[T]):
         items = value if isinstance(value, (list, tuple, range)) else [value]
         return tuple(self._checked(self.type.parse(item)) for item in items)
 
-    def show(self, value: Any) -> Any:
+    def show(self, value: Value) -> Value:
+        """Returns a stored value as config.json has it."""
         if value is None:
             return None
         return [self.type.show(item) for item in value] if self.vector else self.type.show(value)
 
-    def _checked(self, value: Any) -> Any:
+    def _checked(self, value: Value) -> Value:
         if self.positive and value <= 0:
             raise ValueError("it must be above 0")
         for least, most in ((self.minimum, self.maximum), self.type.limits):
@@ -105,3 +126,6 @@ class Parameter(Generic[T]):
             if most is not None and value > self.type.parse(most):
                 raise ValueError(f"it must be at most {most}")
         return value
+
+
+AnyParameter: TypeAlias = Parameter[Value]

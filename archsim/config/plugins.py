@@ -12,17 +12,19 @@ from archsim.core.errors import UserError
 
 
 class BrokenPlugin(UserError):
-    """A plugin cannot be loaded."""
+    """The error for a plugin that cannot be loaded."""
 
 
 def offered(noun: str) -> dict[str, EntryPoint]:
-    """The entry points of the group `archsim.objects`, `archsim.machines` or `archsim.workloads`."""
+    """Returns the installed plugins of one kind, by name. `noun` is "object", "machine" or "workload"."""
     return {entry.name: entry for entry in entry_points(group=f"archsim.{noun}s")}
 
 
 def load(entry: EntryPoint, base: type, *others: type) -> Any:
-    """A subclass of `base`, or an instance of one of `others`."""
-    who = f"the plugin '{entry.name}'{f' of {entry.dist.name}' if entry.dist else ''}"
+    """Imports and returns what a plugin offers, which must be a subclass of `base` or an instance of `others`."""
+    who = f"the plugin '{entry.name}'"
+    if entry.dist:
+        who += f" of {entry.dist.name}"
     try:
         found = entry.load()
     except (Exception, SystemExit) as error:

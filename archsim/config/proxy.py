@@ -2,37 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from archsim.core.errors import suggestion
 
-if TYPE_CHECKING:
-    from archsim.config.simobject import SimObject
+
+class TreeNode(Protocol):
+    """The part of a SimObject through which a proxy searches the tree."""
+
+    def ancestors(self) -> Iterable[TreeNode]:
+        """Returns the objects above this one, the nearest first."""
+
+    def children(self) -> Iterable[TreeNode]:
+        """Returns the objects directly below this one."""
+
+    def member_names(self) -> Iterable[str]:
+        """Returns the names of the object's parameters, ports and children."""
 
 
 @dataclass(frozen=True)
 class Proxy:
-    """Stands for the nearest ancestor's parameter or child `name`, or, for `any`, its object of a type."""
+    """A parameter's value that is looked up in the tree each time it is read.
+
+    `Parent.clock` stands for the `clock` of the nearest ancestor that has one. `Parent.any` stands for the nearest
+    object of the parameter's class among the ancestors and their children.
+    """
 
     name: str
 
     def __repr__(self) -> str:
         return f"Parent.{self.name}"
 
-    def resolve(self, asker: SimObject, wanted: type | None) -> Any:
-        """Raises ValueError if nothing, or more than one thing, fits."""
+    def resolve(self, asker: TreeNode, wanted: type | None) -> object:
+        """Returns what the proxy stands for, seen from `asker`, or raises ValueError if nothing or too much fits.
+
+        `wanted` is the class that the parameter holds, or None if it holds no SimObject.
+        """
         if self.name != "any":
-            names: set[str] = set()
-            for ancestor in asker.ancestors():
-                names.update(ancestor.member_names())
-                if self.name in names:
-                    return getattr(ancestor, self.name)
-            raise ValueError(f"nothing above it has '{self.name}'{suggestion(self.name, names)}")
+            return self._find_by_name(asker)
         if wanted is None:
             raise ValueError("only a parameter that holds a SimObject can be found by type")
+        return self._find_by_type(asker, wanted)
+
+    def _find_by_name(self, asker: TreeNode) -> object:
+        names: set[str] = set()
         for ancestor in asker.ancestors():
-            found = [o for o in (ancestor, *ancestor.children()) if isinstance(o, wanted) and o is not asker]
+            names.update(ancestor.member_names())
+            if self.name in names:
+                return getattr(ancestor, self.name)
+        raise ValueError(f"nothing above it has '{self.name}'{suggestion(self.name, names)}")
+
+    def _find_by_type(self, asker: TreeNode, wanted: type) -> object:
+        for ancestor in asker.ancestors():
+            nearby = (ancestor, *ancestor.children())
+            found = [each for each in nearby if isinstance(each, wanted) and each is not asker]
             if len(found) > 1:
                 raise ValueError(f"it could mean {found[0]} or {found[1]}")
             if found:
@@ -41,6 +66,8 @@ class Proxy:
 
 
 class _Parent:
+    """The type of `Parent`, each of whose attributes is a Proxy of that name."""
+
     def __getattr__(self, name: str) -> Proxy:
         if name.startswith("_"):
             raise AttributeError(name)

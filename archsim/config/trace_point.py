@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 
 class TracePoint(NamedTuple):
-    """Entry n of a SimObject's `trace_points` explains its component's `trace(self, n, a, b, c, d)`.
+    """One kind of line that a debug flag prints.
 
-    Both functions take the SimObject and those four numbers.
+    Entry n of a SimObject's `trace_points` explains its component's calls of `trace(self, n, a, b, c, d)`.
+    `message` and `span` both take the SimObject and those four numbers.
     """
 
-    flag: str
+    flag: str  # Its name in --debug-flags.
     description: str
-    message: Callable[..., str]
+    message: Callable[..., str]  # Returns the line's text.
     span: Callable[..., tuple[str, str, int, int]] | None = None  # For a timeline: track, name, start and end.

@@ -1,4 +1,8 @@
-"""Quantities as people write them. Every parser is exact and raises ValueError with the cause."""
+"""Reads and writes quantities as people spell them, such as 10ns or 1.6GB/s.
+
+Each `parse_` function is exact, and raises ValueError with the cause. Each `show_` function writes text that reads
+back as the same value. Each `brief_` function rounds, for a person to read.
+"""
 
 import math
 import numbers
@@ -6,6 +10,7 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 
+# Such as -1_000.5e3. The lengths are bounded, so that no text takes long to parse.
 _NUMBER = r"[+-]?(?:\d{1,40}(?:_\d{1,40}){0,12}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,3})?"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*([^\d\s.,].*)?")
 
@@ -28,6 +33,9 @@ _HERTZ = {"Hz": 1, "kHz": 10**3, "MHz": 10**6, "GHz": 10**9, "THz": 10**12}
 _PREFIXES = ("", "k", "m", "g", "t", "p")
 _BINARY = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 _DECIMAL = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+_BITS_PER_BYTE = 8
+_MAX_DECIMAL_PLACES = 30
+_ROUNDS_UP = 1.00005  # In four digits, 999.96 would read 1000, so it takes the next unit.
 _TRUTH = {
     "true": True,
     "yes": True,
@@ -40,8 +48,8 @@ _TRUTH = {
 }
 
 
-def _split(value: object, example: str) -> tuple[Fraction, str]:
-    """A number and its unit, which may be empty."""
+def _number_and_unit(value: object, example: str) -> tuple[Fraction, str]:
+    """Splits a quantity into its number and its unit, which may be empty. `example` is for the message."""
     match = None if isinstance(value, bool) else _QUANTITY.fullmatch(str(value).strip())
     if not match:
         comma = " (write numbers with a decimal point and no comma)" if re.search(r"\d,\d", str(value)) else ""
@@ -50,24 +58,27 @@ def _split(value: object, example: str) -> tuple[Fraction, str]:
 
 
 def parse_int(value: object) -> int:
+    """Returns a whole number, written as 1000, 1_000, 1e3 or 0x3e8."""
     if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F]{1,32}", value.strip()):
         return int(value, 16)
-    number, unit = _split(value, "a whole number")
+    number, unit = _number_and_unit(value, "a whole number")
     if unit or number.denominator != 1:
         raise ValueError("expected a whole number")
     return int(number)
 
 
 def parse_float(value: object) -> float:
+    """Returns a finite number that has no unit."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
         return float(value)
-    number, unit = _split(value, "a finite number")
+    number, unit = _number_and_unit(value, "a finite number")
     if unit or abs(number) > 1e308:
         raise ValueError("expected a finite number")
     return float(number)
 
 
 def parse_bool(value: object) -> bool:
+    """Returns the truth of true, yes, on or 1, or of their opposites, in either case."""
     try:
         return _TRUTH[str(value).strip().lower()]
     except KeyError:
@@ -75,10 +86,10 @@ def parse_bool(value: object) -> bool:
 
 
 def parse_time(value: object) -> Fraction:
-    """Seconds. A Fraction is taken to be one that this function returned."""
+    """Returns a time in seconds. A Fraction is taken to be in seconds already."""
     if isinstance(value, Fraction):
         return value
-    number, unit = _split(value, "a time, such as 10ns")
+    number, unit = _number_and_unit(value, "a time, such as 10ns")
     if unit.lower() in _TIME_UNITS:
         return number * _TIME_UNITS[unit.lower()]
     if number == 0 and not unit:
@@ -87,10 +98,10 @@ def parse_time(value: object) -> Fraction:
 
 
 def parse_frequency(value: object) -> Fraction:
-    """Hertz, from a frequency or a period."""
+    """Returns a frequency in hertz, given a frequency or a period. A Fraction is taken to be in hertz already."""
     if isinstance(value, Fraction):
         return value
-    number, unit = _split(value, "a frequency, such as 150MHz")
+    number, unit = _number_and_unit(value, "a frequency, such as 150MHz")
     for name, hertz in _HERTZ.items():
         if unit.lower() == name.lower():
             return number * hertz
@@ -100,20 +111,23 @@ def parse_frequency(value: object) -> Fraction:
 
 
 def _bytes_in(unit: str, base: int) -> Fraction:
-    """Bytes in a unit such as kB, MiB, Gb or Gbit, where a prefix without an i is a power of `base`."""
+    """Returns the bytes in a unit such as kB, MiB, Gb or Gbit. A prefix without an i is a power of `base`."""
     match = re.fullmatch(r"(?:([kmgtp])(i?))?(b|bits?|bytes?)?", unit, re.IGNORECASE)
     if not match:
         raise ValueError(f"'{unit}' is not a unit of bytes or bits")
-    prefix, binary, word = match[1] or "", match[2], match[3] or "B"
+    prefix = match[1] or ""
+    binary = match[2]
+    word = match[3] or "B"
     if word == "b" and prefix in ("m", "g", "t", "p"):
         upper = prefix.upper() + binary
         raise ValueError(f"'{unit}' could be bytes or bits; write {upper}B or {upper}b")
     scale = Fraction((1024 if binary else base) ** _PREFIXES.index(prefix.lower()))
-    return scale / 8 if word == "b" or word.lower().startswith("bit") else scale
+    in_bits = word == "b" or word.lower().startswith("bit")
+    return scale / _BITS_PER_BYTE if in_bits else scale
 
 
 def _parse_bytes(value: object, base: int) -> int:
-    number, unit = _split(value, "a size, such as 64KiB")
+    number, unit = _number_and_unit(value, "a size, such as 64KiB")
     if re.search(r"(b|[bB]its?)$", unit):
         raise ValueError("a size is in bytes, with a capital B; a small b means bits")
     size = number * _bytes_in(unit, base)
@@ -123,67 +137,85 @@ def _parse_bytes(value: object, base: int) -> int:
 
 
 def parse_capacity(value: object) -> int:
-    """Bytes of a cache or a memory: binary in either spelling, as in gem5."""
+    """Returns the bytes of a cache or a memory. Both kB and KiB are 1,024 bytes, as in gem5."""
     return _parse_bytes(value, 1024)
 
 
 def parse_data_size(value: object) -> int:
-    """Bytes of data: SI unless spelt KiB, MiB and so on."""
+    """Returns the bytes of some data. A kB is 1,000 bytes, and a KiB 1,024."""
     return _parse_bytes(value, 1000)
 
 
 def parse_bandwidth(value: object) -> Fraction:
-    """Bytes a second: SI unless spelt GiB/s. A small b means bits."""
+    """Returns a bandwidth in bytes per second. GB/s is decimal, GiB/s is binary, and a small b means bits."""
     if isinstance(value, Fraction):
         return value
-    number, unit = _split(value, "a bandwidth, such as 1.6GB/s or 100Gb/s")
+    number, unit = _number_and_unit(value, "a bandwidth, such as 1.6GB/s or 100Gb/s")
     match = re.fullmatch(r"(.*(?:[bB]|bits?|[bB]ytes?))\s*(?:/\s*s|/sec|ps)", unit)
     if not match:
         raise ValueError("a bandwidth needs a unit, such as GB/s for bytes or Gb/s for bits")
     return number * _bytes_in(match[1], 1000)
 
 
-def _decimal(number: Fraction) -> str | None:
-    """All digits of a number, if they end within 30 places."""
-    scaled = abs(number) * 10**30
+def _exact_decimal(number: Fraction) -> str | None:
+    """Returns all the digits of a number, or None if they do not end within _MAX_DECIMAL_PLACES."""
+    scale = 10**_MAX_DECIMAL_PLACES
+    scaled = abs(number) * scale
     if scaled.denominator != 1:
         return None
-    whole, rest = divmod(int(scaled), 10**30)
-    return f"{'-' * (number < 0)}{whole}.{rest:030}".rstrip("0").rstrip(".")
+    whole, decimals = divmod(int(scaled), scale)
+    sign = "-" if number < 0 else ""
+    return f"{sign}{whole}.{decimals:0{_MAX_DECIMAL_PLACES}}".rstrip("0").rstrip(".")
 
 
-def _in_largest(number: Fraction, units: Mapping[str, int | Fraction]) -> str:
-    name = next((n for n, size in reversed(list(units.items())) if size <= abs(number)), next(iter(units)))
-    return f"{_decimal(number / units[name]) or float(number / units[name])}{name}"
+def _largest_unit(number: float | Fraction, units: Mapping[str, int | Fraction], default: str) -> str:
+    """Returns the name of the largest unit that does not exceed the number. `units` lists the smallest first."""
+    fitting = [name for name, size in units.items() if size <= number]
+    return fitting[-1] if fitting else default
+
+
+def _in_largest_unit(number: Fraction, units: Mapping[str, int | Fraction]) -> str:
+    name = _largest_unit(abs(number), units, default=next(iter(units)))
+    count = number / units[name]
+    return f"{_exact_decimal(count) or float(count)}{name}"
 
 
 def show_time(seconds: Fraction) -> str:
-    return _in_largest(seconds, _SECONDS)
+    """Returns a time as text, such as 1.5us."""
+    return _in_largest_unit(seconds, _SECONDS)
 
 
 def show_frequency(hertz: Fraction) -> str:
-    return _in_largest(hertz, _HERTZ) if _decimal(hertz) else show_time(1 / hertz)
+    """Returns a frequency as text, such as 150MHz, or its period if its own digits do not end."""
+    return _in_largest_unit(hertz, _HERTZ) if _exact_decimal(hertz) else show_time(1 / hertz)
 
 
 def show_capacity(size: int) -> str:
-    return _in_largest(Fraction(size), {name: unit for name, unit in _BINARY.items() if size % unit == 0})
+    """Returns a size as a whole number of the largest binary unit that divides it, such as 1536KiB."""
+    return _in_largest_unit(Fraction(size), {name: unit for name, unit in _BINARY.items() if size % unit == 0})
 
 
 def show_data_size(size: int) -> str:
-    return _in_largest(Fraction(size), _DECIMAL)
+    """Returns a size as text in a decimal unit, such as 1.5MB."""
+    return _in_largest_unit(Fraction(size), _DECIMAL)
 
 
 def show_bandwidth(rate: Fraction) -> str:
-    return f"{_in_largest(rate, _DECIMAL)}/s"
+    """Returns a bandwidth as text in a decimal unit, such as 1.6GB/s."""
+    return f"{_in_largest_unit(rate, _DECIMAL)}/s"
 
 
 def brief_bytes(size: float) -> str:
-    """Four digits, for a person to read."""
-    name = next((name for name, unit in reversed(_DECIMAL.items()) if unit <= size * 1.00005), "B")
-    return f"{size / _DECIMAL[name]:,.0f} TB" if size >= 1e15 else f"{size / _DECIMAL[name]:.4g} {name}"
+    """Returns a size in four significant digits, such as "1.074 GB"."""
+    if size >= 1000 * _DECIMAL["TB"]:
+        return f"{size / _DECIMAL['TB']:,.0f} TB"
+    name = _largest_unit(size * _ROUNDS_UP, _DECIMAL, default="B")
+    return f"{size / _DECIMAL[name]:.4g} {name}"
 
 
 def brief_seconds(seconds: float) -> str:
-    """Four digits, for a person to read."""
-    name = next((n for n, size in reversed(list(_SECONDS.items())) if size <= seconds * 1.00005), "s")
-    return f"{seconds:,.0f} s" if seconds >= 1000 else f"{float(seconds / _SECONDS[name]):.4g} {name}"
+    """Returns a time in four significant digits, such as "12.35 ms"."""
+    if seconds >= 1000:
+        return f"{seconds:,.0f} s"
+    name = _largest_unit(seconds * _ROUNDS_UP, _SECONDS, default="s")
+    return f"{float(seconds / _SECONDS[name]):.4g} {name}"

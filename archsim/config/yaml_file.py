@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import yaml
 
-from archsim.config.parameter import Parameter
+from archsim.config.parameter import AnyParameter
 from archsim.config.simobject import SimObject, class_named_by_user, simobject_class
 from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
 from archsim.io.guard import TextFromFile, current_guard
@@ -17,13 +17,23 @@ FORMAT_VERSION = 1
 MAX_BYTES = 2**18
 MAX_DEPTH = 16
 _NULL = "tag:yaml.org,2002:null"
-_Entries = dict[str, tuple[yaml.Node, yaml.Node]]
+
+
+class KeyValue(NamedTuple):
+    """One `key: value` of a YAML mapping. Both are nodes, which know their lines."""
+
+    key: yaml.Node
+    value: yaml.Node
+
+
+_Entries = dict[str, KeyValue]
 
 
 def load_yaml(path: Path, resolve_base: Callable[[str, Path], S], shipped: bool = False) -> S:
-    """The object that a file describes: the one its `base` names, with the file's other keys applied.
+    """Returns the object that a file describes: the one that its `base` names, with the other keys applied.
 
-    `resolve_base` gets the name and this file's folder, and raises ValueError if it knows no such thing.
+    `resolve_base` gets that name and this file's folder, and raises ValueError if it knows no such thing.
+    `shipped` says that the file comes with archsim, so that the classes it names are not the user's choice.
     """
     document = read_document(path)
     entries = entries_of(path, document)
@@ -45,6 +55,7 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S], shipped: bool 
 
 
 def read_document(path: Path) -> yaml.Node:
+    """Returns the one YAML document of a file as a tree of nodes, or raises InputError with the line at fault."""
     current_guard().note_input(path)
     text = read_text(path, MAX_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     try:
@@ -72,7 +83,10 @@ def _check_events(path: Path, text: str) -> None:
     depth = 0
     try:
         while event := loader.get_event():  # type: ignore[no-untyped-call]
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
             if depth > MAX_DEPTH:
                 raise InputError(path, event.start_mark.line + 1, f"it nests more than {MAX_DEPTH} deep")
             if isinstance(event, yaml.ScalarEvent):
@@ -83,6 +97,7 @@ def _check_events(path: Path, text: str) -> None:
 
 
 def entries_of(path: Path, node: yaml.Node) -> _Entries:
+    """Returns a mapping's entries by name, with dashes in names read as underscores. Refuses a repeated name."""
     if not isinstance(node, yaml.MappingNode):
         raise error_at(path, node, "expected lines of the form 'parameter: value'")
     entries: _Entries = {}
@@ -91,14 +106,16 @@ def entries_of(path: Path, node: yaml.Node) -> _Entries:
             raise error_at(path, key, "expected a parameter's name")
         name = key.value.strip().replace("-", "_")
         if name in entries:
-            raise error_at(path, key, f"'{name}' was already given on line {entries[name][0].start_mark.line + 1}")
-        entries[name] = key, value
+            raise error_at(path, key, f"'{name}' was already given on line {entries[name].key.start_mark.line + 1}")
+        entries[name] = KeyValue(key, value)
     return entries
 
 
 def _apply(path: Path, described: SimObject, entries: _Entries, shipped: bool, depth: int = 0) -> None:
-    """A part is described before the keys that are its flags, since its type decides which those are."""
-    for name, (key, node) in sorted(entries.items(), key=lambda entry: entry[0] not in described._parameters):
+    """Sets the parameter that each entry names, on the object or on the part of it that has that parameter."""
+    # The object's own parameters come first: one of them may replace a part, whose type decides the other keys.
+    for name in sorted(entries, key=lambda name: name not in described._parameters):
+        key, node = entries[name]
         target = next((owner for owner in described.flag_owners() if name in owner._parameters), None)
         if target is None:
             hint = suggestion(name, (known for owner in described.flag_owners() for known in owner._parameters))
@@ -109,40 +126,56 @@ def _apply(path: Path, described: SimObject, entries: _Entries, shipped: bool, d
         try:
             if parameter.type.holds and isinstance(node, yaml.MappingNode):
                 inner = entries_of(path, node)
-                if "type" in inner or name not in target._children:
-                    cls = parameter.type.holds()
-                    find_class = simobject_class if shipped else class_named_by_user
-                    named = find_class(text_of(path, *inner.pop("type")), cls) if "type" in inner else cls
-                    if type(target._children.get(name)) is not named:
-                        setattr(target, name, named())
+                _make_part(path, target, name, parameter.type.holds, inner.pop("type", None), shipped)
                 _apply(path, getattr(target, name), inner, shipped, depth + 1)
             else:
-                value = _value(path, parameter, key, node)
+                value = _unparsed_value(path, parameter, key, node)
                 setattr(target, name, value if value is None else parameter.parse(value))
         except (ValueError, ConfigError) as error:
             shown = f" = {excerpt(node.value)}" if isinstance(node, yaml.ScalarNode) else ""
             raise error_at(path, key, f"{name}{shown}: {error}") from None
 
 
-def _value(path: Path, parameter: Parameter[Any], key: yaml.Node, node: yaml.Node) -> Any:
-    """Scalars stay text, for the parameter's type to read: YAML's own guesses make 010 eight."""
+def _make_part(
+    path: Path,
+    owner: SimObject,
+    name: str,
+    holds: Callable[[], type[SimObject]],
+    type_entry: KeyValue | None,
+    shipped: bool,
+) -> None:
+    """Gives the parameter `name` a new object, unless it has one already and `type:` asks for no other class."""
+    part = owner._children.get(name)
+    if type_entry:
+        find_class = simobject_class if shipped else class_named_by_user
+        cls = find_class(text_of(path, *type_entry), holds())
+        if type(part) is not cls:
+            setattr(owner, name, cls())
+    elif part is None:
+        setattr(owner, name, holds()())
+
+
+def _unparsed_value(path: Path, parameter: AnyParameter, key: yaml.Node, node: yaml.Node) -> object:
+    """Returns a node as text, a list or None, for the parameter to parse. YAML's own guesses would make 010 eight."""
     if parameter.vector and isinstance(node, yaml.SequenceNode):
         return [text_of(path, key, item) for item in node.value]
     if parameter.type.row and isinstance(node, yaml.SequenceNode):
-        return [_row(path, parameter.type.row, key, item) for item in node.value]
+        return [_checked_row(path, parameter.type.row, key, item) for item in node.value]
     if node.tag == _NULL:
         if parameter.default is not None:
             raise ValueError("it needs a value")
         return None
     text = text_of(path, key, node)
-    if parameter.type.is_path and not text:
-        raise ValueError("the name is empty")
-    if not parameter.type.is_path or Path(text).is_absolute() or not is_file(path.parent / text):
+    if not parameter.type.is_path:
         return text
-    return f"{path.parent}/{text}"
+    if not text:
+        raise ValueError("the name is empty")
+    beside_the_file = not Path(text).is_absolute() and is_file(path.parent / text)
+    return f"{path.parent}/{text}" if beside_the_file else text
 
 
-def _row(path: Path, check: Callable[[Any], Any], key: yaml.Node, node: yaml.Node) -> Any:
+def _checked_row(path: Path, check: Callable[[object], object], key: yaml.Node, node: yaml.Node) -> list[str] | None:
+    """Returns one inner list of a list of lists. It is checked by itself, so that an error gives its own line."""
     row = [text_of(path, key, item) for item in node.value] if isinstance(node, yaml.SequenceNode) else None
     try:
         check(row)
@@ -152,10 +185,12 @@ def _row(path: Path, check: Callable[[Any], Any], key: yaml.Node, node: yaml.Nod
 
 
 def text_of(path: Path, key: yaml.Node, node: yaml.Node) -> str:
+    """Returns the text of `key`'s value, marked as coming from a file. Refuses a list or a mapping."""
     if not isinstance(node, yaml.ScalarNode):
         raise error_at(path, key, f"'{key.value}' takes a single value")
     return TextFromFile(node.value.strip())
 
 
 def error_at(path: Path, node: yaml.Node, cause: str) -> InputError:
+    """Returns an error that names the file and the line of a node."""
     return InputError(path, node.start_mark.line + 1, cause)

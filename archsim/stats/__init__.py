@@ -22,5 +22,5 @@ def reset() -> None:
 
 
 def values() -> dict[str, float]:
-    """The current simulation's statistics by name, without a dump."""
+    """Returns the current simulation's statistics by name, without adding a block to stats.txt."""
     return current().stats()

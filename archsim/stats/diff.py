@@ -9,9 +9,13 @@ from typing import NamedTuple
 from archsim.stats.writer import format_value
 
 Dumps = Sequence[Mapping[str, float]]
+_MAX_NAME_WIDTH = 72
+_MAX_SHOWN_CHANGE = 9.99  # A larger change says little as a percentage.
 
 
 class Difference(NamedTuple):
+    """A statistic whose value differs between two runs, or that only one of them has."""
+
     dump: int  # From 1.
     name: str
     old: float | None  # None where the statistic is absent.
@@ -19,25 +23,34 @@ class Difference(NamedTuple):
 
     @property
     def change(self) -> float:
-        """(new - old) / |old|, and infinite where that has no meaning."""
+        """The relative change, (new - old) / |old|. It is infinite where that has no meaning."""
         if self.old is None or self.new is None or not self.old or not _finite_difference(self.new, self.old):
             return math.inf
         return (self.new - self.old) / abs(self.old)
 
 
 def differences(old: Dumps, new: Dumps, rtol: float = 0.0, ignore: Sequence[str] = ()) -> list[Difference]:
-    """What differs, dump by dump and the largest change first. `host*` is always ignored."""
-    globs = ["host*", *([ignore] if isinstance(ignore, str) else ignore)]
+    """Returns the statistics that differ by more than the share `rtol`, dump by dump and the largest change first.
+
+    Names that match a glob in `ignore` are left out, and so is `host*`.
+    """
+    globs = ["host*", ignore] if isinstance(ignore, str) else ["host*", *ignore]
     found: list[Difference] = []
     empty: Mapping[str, float] = {}
     for dump, (before, after) in enumerate(zip_longest(old, new, fillvalue=empty), 1):
         for name in {**before, **after}:
-            a, b = before.get(name), after.get(name)
-            if a is None or b is None or not _same(a, b, rtol):
-                plain = name.partition("#")[0].partition("|")[0]
-                if not any(fnmatchcase(n, glob) for glob in globs for n in (name, plain)):
-                    found.append(Difference(dump, name, a, b))
+            old_value = before.get(name)
+            new_value = after.get(name)
+            differs = old_value is None or new_value is None or not _same(old_value, new_value, rtol)
+            if differs and not _matches(name, globs):
+                found.append(Difference(dump, name, old_value, new_value))
     return sorted(found, key=lambda difference: (difference.dump, -abs(difference.change)))
+
+
+def _matches(name: str, globs: Sequence[str]) -> bool:
+    """Returns whether a glob matches the name, with or without the `#n` or `|n` that `read_stats` may add."""
+    plain = name.partition("#")[0].partition("|")[0]
+    return any(fnmatchcase(name, glob) or fnmatchcase(plain, glob) for glob in globs)
 
 
 def _finite_difference(a: float, b: float) -> bool:
@@ -51,16 +64,25 @@ def _same(a: float, b: float, rtol: float) -> bool:
 
 
 def format_differences(found: Sequence[Difference], numbered: bool = False) -> str:
-    """A line for each difference, and a count. `numbered` says which dump each is in."""
+    """Returns a line per difference, and then their count. With `numbered`, each line says which dump it is in."""
     if not found:
         return "no differences"
-    width = min(72, max(len(difference.name) for difference in found))
+    width = min(_MAX_NAME_WIDTH, max(len(difference.name) for difference in found))
     lines = []
     for difference in found:
-        old, new = ("-" if value is None else format_value(value) for value in (difference.old, difference.new))
-        change = f"{100 * difference.change:+.3g}%" if abs(difference.change) < 9.99 else ""
-        note = "added" if difference.old is None else "removed" if difference.new is None else change
+        old = "-" if difference.old is None else format_value(difference.old)
+        new = "-" if difference.new is None else format_value(difference.new)
         dump = f"dump {difference.dump}: " if numbered else ""
-        lines.append(f"{dump}{difference.name:<{width}} {old:>16} -> {new:<16} {note}".rstrip())
-    added, removed = sum(d.old is None for d in found), sum(d.new is None for d in found)
+        lines.append(f"{dump}{difference.name:<{width}} {old:>16} -> {new:<16} {_note(difference)}".rstrip())
+    added = sum(difference.old is None for difference in found)
+    removed = sum(difference.new is None for difference in found)
     return "\n".join([*lines, f"{len(found) - added - removed} changed, {added} added, {removed} removed"])
+
+
+def _note(difference: Difference) -> str:
+    """Returns the last column of a difference's line: "added", "removed", a percentage, or nothing."""
+    if difference.old is None:
+        return "added"
+    if difference.new is None:
+        return "removed"
+    return f"{100 * difference.change:+.3g}%" if abs(difference.change) < _MAX_SHOWN_CHANGE else ""

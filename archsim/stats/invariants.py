@@ -1,4 +1,4 @@
-"""What an object's statistics must satisfy whenever they are read. A SimObject lists its own in `invariants`.
+"""Rules that an object's statistics must satisfy whenever they are read. A SimObject lists them in `invariants`.
 
 A broken invariant is a fault of the model, so it stops the run before the number is printed.
 """
@@ -26,7 +26,7 @@ class Reading:
     rounding: float  # The largest share by which rounding to the tick has changed a delay.
 
     def __getitem__(self, name: str) -> float:
-        """One of the object's own lines, or nan if it has no such line."""
+        """Returns the value of one of the object's own lines, such as "bytesSent", or nan if it has none."""
         return self.values.get(f"{self.window.owner.path()}.{name}", math.nan)
 
 
@@ -37,13 +37,13 @@ class Invariant:
     name: str
 
     def faults(self, reading: Reading) -> Iterator[str]:
-        """A sentence for each way in which the reading breaks the rule."""
+        """Yields a sentence for each way in which the reading breaks the rule."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Share(Invariant):
-    """Every line of the statistic is from 0 to 1."""
+    """The rule that every line of a statistic is from 0 to 1."""
 
     def faults(self, reading: Reading) -> Iterator[str]:
         for line in reading.lines[self.name]:
@@ -53,7 +53,7 @@ class Share(Invariant):
 
 @dataclass(frozen=True)
 class AtMost(Invariant):
-    """No line of the statistic exceeds a limit, which `what` names."""
+    """The rule that no line of a statistic exceeds `limit`. `what` is the limit's name in a message."""
 
     what: str
     limit: Callable[[Reading], float]
@@ -71,7 +71,10 @@ class AtMost(Invariant):
 
 @dataclass(frozen=True)
 class BelowPeak(AtMost):
-    """A rate is at most its resource's peak. A restored run is exempt, since its peak may once have been higher."""
+    """The rule that a rate is at most its resource's peak, allowing for delays that were rounded to the tick.
+
+    A restored run is exempt, since its peak may once have been higher.
+    """
 
     def _limit(self, reading: Reading) -> float:
         if reading.restored or reading.rounding >= 1:
@@ -81,7 +84,7 @@ class BelowPeak(AtMost):
 
 @dataclass(frozen=True)
 class SumOf(Invariant):
-    """The line of this name equals the sum of some parts, which `what` names."""
+    """The rule that the line of this name equals the sum of `parts`. `what` is the parts' name in a message."""
 
     what: str
     parts: Callable[[Reading], Sequence[float]]
@@ -89,10 +92,16 @@ class SumOf(Invariant):
 
     def faults(self, reading: Reading) -> Iterator[str]:
         whole = reading[self.name]
-        if not math.isnan(whole) and abs((total := math.fsum(self.parts(reading))) - whole) > self.tolerance * whole:
+        if math.isnan(whole):
+            return
+        total = math.fsum(self.parts(reading))
+        if abs(total - whole) > self.tolerance * whole:
             yield f"{reading.window.owner.path()}.{self.name} is {whole:.10g}, but {self.what} sum to {total:.10g}"
 
 
 def sent_so_far(reading: Reading) -> float:
-    """The most bytes that a network can have delivered. A later window also gets those that were under way."""
+    """Returns the most bytes that a network can have delivered in a window, as a limit for AtMost.
+
+    A window that began after tick 0 has no limit, since it also receives the bytes that were under way then.
+    """
     return reading["bytesSent"] if reading.from_start else math.inf

@@ -1,11 +1,26 @@
-"""The kinds of statistic. A SimObject lists its own in `statistics`; each turns counters into lines."""
+"""The kinds of statistic, each of which turns an object's counters into lines of stats.txt.
+
+A SimObject lists its own in `statistics`:
+
+    statistics = (
+        Scalar("reads", "Reads served", "Count"),
+        Formula("readRate", "Reads per second", "(Count/Second)", lambda w: ratio(w["reads"], w.seconds)),
+    )
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+# The SimObject that declares a statistic. Its formulas read the attributes of its own class.
+Owner: TypeAlias = Any
+# An object's counters by name. Each is a numpy array of its own dtype, with an entry per row of the counter's table.
+Counters: TypeAlias = Mapping[str, Any]
+
+_ALL_ONES = 2**64 - 1
 
 
 class Line(NamedTuple):
@@ -15,54 +30,58 @@ class Line(NamedTuple):
     value: float
     description: str
     unit: str
-    pdf: float | None = None
-    cdf: float | None = None
+    pdf: float | None = None  # For a histogram's bucket: its share of the samples.
+    cdf: float | None = None  # For a histogram's bucket: the share of the samples in it and in the lower buckets.
 
 
 @dataclass(frozen=True)
 class Window:
-    """What one object has counted since the last reset."""
+    """One object's counters, over the time since the last reset. A Formula computes its value from one."""
 
-    owner: Any
-    counters: Mapping[str, Any]  # Name -> numpy array, with an entry for each row of the counter's table.
-    ticks: int
-    seconds: float
+    owner: Owner
+    counters: Counters
+    ticks: int  # The window's length.
+    seconds: float  # The same length, in seconds.
 
     def __getitem__(self, name: str) -> float:
-        """The counter, summed over its rows."""
+        """Returns the counter of this name, summed over its rows."""
         total: float = sum(self.counters[name].tolist())
         return total
 
 
 def ratio(part: float, whole: float) -> float:
-    """part / whole, and nan for a whole of 0."""
+    """Returns part / whole, or nan if the whole is 0."""
     return part / whole if whole else math.nan
 
 
 @dataclass(frozen=True)
 class Statistic:
+    """The base of the kinds of statistic. The description and the unit stand beside each of its lines."""
+
     name: str
     description: str
     unit: str  # Count, Cycle, Tick, Second, Byte, Ratio, or a rate such as (Byte/Second).
 
     def lines(self, window: Window) -> Iterator[Line]:
+        """Yields the statistic's lines for one window. Their names do not yet have the owner's path."""
         raise NotImplementedError
 
     def _line(self, value: float, part: str = "") -> Line:
+        """Returns a line called `name`, or `name::part`."""
         value = value.item() if hasattr(value, "item") else value  # A formula may return numpy's numbers.
         return Line(f"{self.name}::{part}" if part else self.name, value, self.description, self.unit)
 
 
 @dataclass(frozen=True)
 class Total(Statistic):
-    """A sum over all objects below a System, or below the Root, to which Scalars and Vectors contribute."""
+    """A System's sum of all the Scalars and Vectors below it that give this as their `total`."""
 
-    at_root: bool = False
+    at_root: bool = False  # Whether it is one sum for the whole simulation, and not one per System.
 
 
 @dataclass(frozen=True)
 class TotalRatio(Statistic):
-    """One Total over another. It is a line of each System above an object that lists it."""
+    """The ratio of two Totals. Once any object lists it, it is a line of each System that has the `whole`."""
 
     part: Total
     whole: Total
@@ -73,7 +92,7 @@ class TotalRatio(Statistic):
 
 @dataclass(frozen=True)
 class Scalar(Statistic):
-    """The counter of the same name. A reset zeroes it, so windows add up."""
+    """A single count: the owner's counter of the same name. A reset zeroes it, so windows add up."""
 
     total: Total | None = None
 
@@ -83,9 +102,9 @@ class Scalar(Statistic):
 
 @dataclass(frozen=True)
 class Vector(Statistic):
-    """The counter of the same name, row by row, and its total. `labels` names the rows, given the owner."""
+    """A count with several parts: a line `name::label` per row of the counter of that name, and `name::total`."""
 
-    labels: Callable[[Any], Sequence[str]]
+    labels: Callable[[Owner], Sequence[str]]  # Returns a label for each row.
     total: Total | None = None
 
     def lines(self, window: Window) -> Iterator[Line]:
@@ -96,24 +115,25 @@ class Vector(Statistic):
 
 @dataclass(frozen=True)
 class Distribution(Statistic):
-    """A `Histogram` counter (core/histogram.pxd), whose buckets are powers of two."""
+    """A histogram whose buckets double in width, from a `Histogram` counter (core/histogram.pxd) of that name."""
 
     def lines(self, window: Window) -> Iterator[Line]:
         histogram = window.counters[self.name][0]
         counts = histogram["buckets"].tolist()
         samples = sum(counts)
         mean = ratio(float(histogram["total"]), samples)
-        spread = float(histogram["squares"]) - samples * mean * mean
+        squared_deviations = max(float(histogram["squares"]) - samples * mean * mean, 0)
         yield self._line(samples, "samples")
         yield self._line(mean, "mean")
-        yield self._line(math.sqrt(max(spread, 0) / (samples - 1)) if samples > 1 else math.nan, "stdev")
+        yield self._line(math.sqrt(squared_deviations / (samples - 1)) if samples > 1 else math.nan, "stdev")
         seen = 0
         for bucket, count in enumerate(counts):
             if count:
                 seen += count
-                line = self._line(count, f"{2**bucket if bucket else 0}-{2 ** (bucket + 1) - 1}")
-                yield line._replace(pdf=count / samples, cdf=seen / samples)
-        smallest = 2**64 - 1 - int(histogram["inverted_smallest"])
+                lowest = 2**bucket if bucket else 0
+                highest = 2 ** (bucket + 1) - 1
+                yield self._line(count, f"{lowest}-{highest}")._replace(pdf=count / samples, cdf=seen / samples)
+        smallest = _ALL_ONES - int(histogram["inverted_smallest"])
         yield self._line(smallest if samples else math.nan, "min_value")
         yield self._line(int(histogram["largest"]) if samples else math.nan, "max_value")
         yield self._line(samples, "total")
@@ -137,7 +157,7 @@ class Formula(Statistic):
 class Utilization(Formula):
     """The share of the window for which a resource was busy. The summary finds the bottleneck among these."""
 
-    resource: str
+    resource: str  # What the summary calls the resource.
     # Thread slots also fill up with threads that queue for something else, which is then the true limit.
     fills_when_others_do: bool = False
 

@@ -14,7 +14,7 @@ MAX_BYTES = 2**30
 
 
 def read_stats(path: str | Path) -> list[dict[str, float]]:
-    """The dumps in a file, each from name to value. Whole numbers stay exact.
+    """Returns the dumps in a stats.txt or a stats.json, each a dict from name to value. Whole numbers stay exact.
 
     The nth occurrence of a name within a dump is `name#n`, and the buckets of a histogram on one line are
     `name|0`, `name|1` and so on. The pdf and cdf columns follow from the values and are left out.
@@ -24,8 +24,8 @@ def read_stats(path: str | Path) -> list[dict[str, float]]:
 
 
 def as_printed(dump: Mapping[str, float]) -> dict[str, float]:
-    """With only the digits that stats.txt has."""
-    return {name: _number(format_value(value)) for name, value in dump.items()}
+    """Returns a dump with its values rounded to the digits that stats.txt has."""
+    return {name: _parse_number(format_value(value)) for name, value in dump.items()}
 
 
 def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:
@@ -33,7 +33,10 @@ def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:
         document = json.loads(text)
         if document["format"] == "archsim-stats" and str(document["version"]) != str(JSON_VERSION):
             raise InputError(path, None, f"this release reads version {JSON_VERSION}, not {document['version']}")
-        dumps = [{n: math.nan if v is None else _number(str(v)) for n, v in d.items()} for d in document["dumps"]]
+        dumps = [
+            {name: math.nan if value is None else _parse_number(str(value)) for name, value in dump.items()}
+            for dump in document["dumps"]
+        ]
     except json.JSONDecodeError as error:
         raise InputError(path, error.lineno, f"this is not valid JSON: {error.msg}") from None
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
@@ -44,8 +47,9 @@ def _read_json(path: str | Path, text: str) -> list[dict[str, float]]:
 
 
 def _read_blocks(path: str | Path, text: str) -> list[dict[str, float]]:
+    """Returns the dumps of a stats.txt, each of which stands between a BEGIN and an END line."""
     dumps: list[dict[str, float]] = []
-    seen: Counter[str] | None = None  # None between dumps.
+    seen: Counter[str] | None = None  # How often each name has come in this dump. None between dumps.
     number = 0
     for number, line in enumerate(text.split("\n"), 1):
         words = line.partition("#")[0].split()
@@ -66,7 +70,7 @@ def _read_blocks(path: str | Path, text: str) -> list[dict[str, float]]:
             seen[words[0]] += 1
             name = words[0] if seen[words[0]] == 1 else f"{words[0]}#{seen[words[0]]}"
             try:
-                dumps[-1].update(_values(name, words[1:]))
+                dumps[-1].update(_values_of_line(name, words[1:]))
             except (ValueError, IndexError):
                 raise InputError(path, number, f"expected a name and a number, not {excerpt(line)}") from None
             except OverflowError:
@@ -78,15 +82,16 @@ def _read_blocks(path: str | Path, text: str) -> list[dict[str, float]]:
     return dumps
 
 
-def _values(name: str, words: list[str]) -> Iterator[tuple[str, float]]:
+def _values_of_line(name: str, words: list[str]) -> Iterator[tuple[str, float]]:
+    """Yields the named values of one line: its number, and each bucket if it is a histogram `| 3 ... | 5 ...`."""
     if words[0] != "|":
-        yield name, _number(words[0])
+        yield name, _parse_number(words[0])
     for bucket, cell in enumerate(" ".join(words).split("|")[1:]):
-        yield f"{name}|{bucket}", _number(cell.split()[0])
+        yield f"{name}|{bucket}", _parse_number(cell.split()[0])
 
 
-def _number(word: str) -> float:
-    """Raises OverflowError for a number beyond a float's range, which could not be compared."""
+def _parse_number(word: str) -> float:
+    """Returns a word as an int or a float. Raises OverflowError beyond a float's range, where nothing compares."""
     value = float(word)
     if math.isinf(value) and any(map(str.isdigit, word)):
         raise OverflowError

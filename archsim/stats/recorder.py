@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from archsim.core.errors import InternalError
 from archsim.core.host import peak_resident_bytes
@@ -12,6 +12,7 @@ from archsim.core.simulation import Simulation
 from archsim.stats.invariants import Invariant, Reading
 from archsim.stats.kinds import (
     INSTRUCTIONS,
+    Counters,
     Line,
     Scalar,
     Statistic,
@@ -23,19 +24,38 @@ from archsim.stats.kinds import (
     ratio,
 )
 
+_ROOT = ""  # The path under which the totals of the whole simulation are kept.
+
 
 class Source(Protocol):
-    """An object that has statistics."""
+    """The part of a SimObject through which its statistics are read."""
 
-    def path(self) -> str: ...
-    def declared_statistics(self) -> Sequence[Statistic]: ...
-    def declared_invariants(self) -> Sequence[Invariant]: ...
-    def read_counters(self) -> Mapping[str, Any]: ...
-    def reset_counters(self) -> None: ...
+    def path(self) -> str:
+        """Returns the dotted name with which the object's lines start."""
+
+    def declared_statistics(self) -> Sequence[Statistic]:
+        """Returns the object's statistics, in the order of their lines."""
+
+    def declared_invariants(self) -> Sequence[Invariant]:
+        """Returns the rules that the object's statistics must satisfy."""
+
+    def read_counters(self) -> Counters:
+        """Returns what the object has counted since the last reset."""
+
+    def reset_counters(self) -> None:
+        """Zeroes the object's counters."""
+
+
+class _Measured(NamedTuple):
+    """One source's window, and the lines that each of its statistics gives for that window."""
+
+    path: str
+    window: Window
+    statistics: list[tuple[Statistic, list[Line]]]
 
 
 class Values(dict[str, float]):
-    """Statistics by name. `lines` has their descriptions too."""
+    """A dict from each statistic's name to its value. `lines` has the descriptions and units too."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
         super().__init__((line.name, line.value) for line in lines)
@@ -50,6 +70,7 @@ class Dump:
     utilizations: dict[Utilization, dict[str, float]]  # For each kind of resource, its lines by name.
 
     def values(self) -> Values:
+        """Returns the block's values by name."""
         return Values(self.lines)
 
 
@@ -69,6 +90,7 @@ class Recorder:
         self._checked = True  # False while the counters are from a checkpoint of a release that did not check them.
 
     def reset(self) -> None:
+        """Zeroes every counter, and starts a new window at the current tick."""
         for source in self._sources:
             source.reset_counters()
         self._reset_tick = self._simulation.now
@@ -77,25 +99,28 @@ class Recorder:
         self._reset_host_time = time.perf_counter()
 
     def dump(self) -> Dump:
+        """Adds the statistics as they stand to `dumps`, and returns them."""
         self.dumps.append(self.snapshot())
         self._events_at_dump = self._moment()
         return self.dumps[-1]
 
     def dump_if_changed(self) -> None:
-        """The dump at the end of a run, unless the script has just made it."""
+        """Dumps, unless nothing has been simulated since the last dump. A run ends with this."""
         if self._events_at_dump != self._moment():
             self.dump()
 
     def capture(self) -> dict[str, Any]:
-        """For a checkpoint. The counters are their owners' state."""
+        """Returns the recorder's state for a checkpoint. The counters are not in it: their owners save them."""
         dumps = [dump.lines for dump in self.dumps]
         dumped = self._events_at_dump == self._moment()
         return {"reset": self._reset_tick, "dumps": dumps, "dumped": dumped, "checked": self._checked}
 
     def put_back_dumps(self, saved: dict[str, Any]) -> None:
+        """Restores only the earlier dumps from what `capture` returned."""
         self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
 
     def put_back(self, saved: dict[str, Any]) -> None:
+        """Restores the earlier dumps and the current window from what `capture` returned."""
         self.put_back_dumps(saved)
         self._reset_tick = saved["reset"]
         self._events_at_dump = self._moment() if saved["dumped"] else None
@@ -103,62 +128,93 @@ class Recorder:
         self._checked = saved.get("checked", False)
 
     def snapshot(self) -> Dump:
-        """The statistics as they stand, without recording them. Raises InternalError if they cannot be true."""
+        """Returns the statistics as they stand, without recording them. Raises InternalError if they cannot be true."""
         ticks = self._simulation.now - self._reset_tick
         seconds = float(ticks * self._simulation.tick)
-        lines: dict[str, list[Line]] = {}
-        totals: dict[str, dict[Total, float]] = {path: {} for path in ["", *self._systems]}
-        utilizations: dict[Utilization, dict[str, float]] = {}
-        ratios: dict[TotalRatio, None] = {}
-        readings: list[tuple[Window, dict[str, list[Line]]]] = []
-        for source in self._sources:
-            path = source.path()
-            window = Window(source, source.read_counters(), ticks, seconds)
-            lines[path] = []
-            by_statistic: dict[str, list[Line]] = defaultdict(list)
-            readings.append((window, by_statistic))
-            for statistic in source.declared_statistics():
-                own = [line._replace(name=f"{path}.{line.name}") for line in statistic.lines(window)]
-                lines[path] += own
-                by_statistic.setdefault(statistic.name, own)
-                if isinstance(statistic, Utilization) and own:
-                    utilizations.setdefault(statistic, {}).update((line.name, line.value) for line in own)
-                elif isinstance(statistic, TotalRatio):
-                    ratios[statistic] = None
-                elif isinstance(statistic, (Scalar, Vector)) and (total := statistic.total):
-                    above = [""] if total.at_root else [s for s in self._systems if path.startswith(f"{s}.")]
-                    for owner in above:
-                        totals[owner][total] = totals[owner].get(total, 0) + own[-1].value
-        block = list(self._root_lines(ticks, seconds, totals[""].get(INSTRUCTIONS, 0)))
-        for path, own in lines.items():
-            sums = totals.get(path, {})
-            shares = {share: ratio(sums[share.part], sums[share.whole]) for share in ratios if share.whole in sums}
-            for kind, value in (*sums.items(), *shares.items()):
-                block.append(Line(f"{path}.{kind.name}", value, kind.description, kind.unit))
-            block += own
+        measured = [_measure(source, ticks, seconds) for source in self._sources]
+        totals = self._totals(measured)
+        declared = (statistic for each in measured for statistic, _ in each.statistics)
+        ratios = list(dict.fromkeys(statistic for statistic in declared if isinstance(statistic, TotalRatio)))
+        block = list(self._root_lines(ticks, seconds, totals[_ROOT].get(INSTRUCTIONS, 0)))
+        for each in measured:
+            if each.path in totals:
+                block += _total_lines(each.path, totals[each.path], ratios)
+            for _, lines in each.statistics:
+                block += lines
         if self._checked:
-            self._check(readings, Values(block))
-        return Dump(block, utilizations)
+            values = Values(block)
+            for each in measured:
+                self._check(each, values)
+        return Dump(block, _utilizations(measured))
 
-    def _check(self, readings: Sequence[tuple[Window, Mapping[str, Sequence[Line]]]], values: Values) -> None:
-        for window, lines in readings:
-            reading = Reading(window, lines, values, self._from_start, self._restored, self._simulation.worst_rounding)
-            for invariant in window.owner.declared_invariants():
-                for fault in invariant.faults(reading):
-                    advice = "This is a fault of the model; please report it, with the command that you ran"
-                    raise InternalError(f"internal error at tick {self._simulation.now}: {fault}. {advice}")
+    def _totals(self, measured: Sequence[_Measured]) -> dict[str, dict[Total, float]]:
+        """Returns the value of each Total, for the Root and for each System, by path."""
+        totals: dict[str, dict[Total, float]] = {path: {} for path in [_ROOT, *self._systems]}
+        for each in measured:
+            systems_above = [system for system in self._systems if each.path.startswith(f"{system}.")]
+            for statistic, lines in each.statistics:
+                if isinstance(statistic, (Scalar, Vector)) and (total := statistic.total):
+                    contribution = lines[-1].value  # A Vector's last line is its own total.
+                    for owner in [_ROOT] if total.at_root else systems_above:
+                        totals[owner][total] = totals[owner].get(total, 0) + contribution
+        return totals
+
+    def _check(self, measured: _Measured, values: Values) -> None:
+        """Raises InternalError if one source's statistics break any of its invariants."""
+        by_name: dict[str, list[Line]] = defaultdict(list)
+        for statistic, lines in measured.statistics:
+            by_name.setdefault(statistic.name, lines)
+        rounding = self._simulation.worst_rounding
+        reading = Reading(measured.window, by_name, values, self._from_start, self._restored, rounding)
+        for invariant in measured.window.owner.declared_invariants():
+            for fault in invariant.faults(reading):
+                advice = "This is a fault of the model; please report it, with the command that you ran"
+                raise InternalError(f"internal error at tick {self._simulation.now}: {fault}. {advice}")
 
     def _moment(self) -> tuple[int, int]:
+        """Returns the tick and the number of events run, one of which changes whenever anything is simulated."""
         return self._simulation.now, self._simulation.queue.executed
 
     def _root_lines(self, ticks: int, seconds: float, instructions: float) -> Iterator[Line]:
+        """Yields the lines with which gem5 starts every block."""
         host = time.perf_counter() - self._reset_host_time
         yield Line("simSeconds", seconds, "Seconds simulated since the last reset", "Second")
         yield Line("simTicks", ticks, "Ticks simulated since the last reset", "Tick")
         yield Line("finalTick", self._simulation.now, "Ticks since the start; never reset", "Tick")
-        yield Line("simFreq", float(1 / self._simulation.tick), "Ticks a simulated second", "(Tick/Second)")
+        yield Line("simFreq", float(1 / self._simulation.tick), "Ticks per simulated second", "(Tick/Second)")
         yield Line("hostSeconds", host, "Real time on the host since the last reset", "Second")
-        yield Line("hostTickRate", ratio(ticks, host), "Ticks simulated a host second", "(Tick/Second)")
+        yield Line("hostTickRate", ratio(ticks, host), "Ticks simulated per host second", "(Tick/Second)")
         yield Line("hostMemory", peak_resident_bytes(), "Most host memory used", "Byte")
         yield Line(INSTRUCTIONS.name, instructions, INSTRUCTIONS.description, INSTRUCTIONS.unit)
-        yield Line("hostInstRate", ratio(instructions, host), "Instructions a host second", "(Count/Second)")
+        yield Line("hostInstRate", ratio(instructions, host), "Instructions per host second", "(Count/Second)")
+
+
+def _measure(source: Source, ticks: int, seconds: float) -> _Measured:
+    """Reads a source's counters, and turns them into lines under their full names."""
+    path = source.path()
+    window = Window(source, source.read_counters(), ticks, seconds)
+    statistics = [
+        (statistic, [line._replace(name=f"{path}.{line.name}") for line in statistic.lines(window)])
+        for statistic in source.declared_statistics()
+    ]
+    return _Measured(path, window, statistics)
+
+
+def _total_lines(path: str, totals: Mapping[Total, float], ratios: Sequence[TotalRatio]) -> Iterator[Line]:
+    """Yields a System's totals, and then the ratios between them."""
+    for total, value in totals.items():
+        yield Line(f"{path}.{total.name}", value, total.description, total.unit)
+    for share in ratios:
+        if share.whole in totals:
+            value = ratio(totals[share.part], totals[share.whole])
+            yield Line(f"{path}.{share.name}", value, share.description, share.unit)
+
+
+def _utilizations(measured: Sequence[_Measured]) -> dict[Utilization, dict[str, float]]:
+    """Returns the lines of each kind of resource, gathered over all the objects that have one."""
+    utilizations: dict[Utilization, dict[str, float]] = {}
+    for each in measured:
+        for statistic, lines in each.statistics:
+            if isinstance(statistic, Utilization) and lines:
+                utilizations.setdefault(statistic, {}).update((line.name, line.value) for line in lines)
+    return utilizations

@@ -1,0 +1,77 @@
+"""Finds a class by the name that a flag, a YAML file or `Param.Name` gives."""
+
+import weakref
+from typing import TypeVar
+
+from archsim.config import plugins
+from archsim.core.errors import suggestion
+from archsim.io.notices import notify
+
+T = TypeVar("T")
+
+
+def is_built_in(cls: type) -> bool:
+    """Returns whether archsim itself defines a class, and not a script or a plugin."""
+    return cls.__module__.startswith("archsim.")
+
+
+def is_abstract(cls: type) -> bool:
+    """Returns whether a class sets `abstract` in its own body. The mark is not inherited."""
+    return bool(vars(cls).get("abstract"))
+
+
+class ClassRegistry:
+    """The subclasses of `root`, by name. Several may share a name, as when a notebook runs a cell twice."""
+
+    def __init__(self, root: type) -> None:
+        self._root = root
+        self._classes: dict[str, list[weakref.ref[type]]] = {}  # The newest of each name comes first.
+
+    def add(self, cls: type) -> None:
+        """Registers a class, without keeping it alive."""
+        self._classes[cls.__name__] = [weakref.ref(each) for each in (cls, *self._named(cls.__name__))]
+
+    def find(self, name: str, base: type[T], module: str | None = None) -> type[T]:
+        """Returns the subclass of `base` with this name, or raises ValueError.
+
+        Of several, it takes the one that `module` defines, or else archsim's own, or a plugin's, or the newest. So a
+        class that a script defines never changes what a preset means.
+        """
+        candidates = self._concrete(name, base)
+        preferred = [cls for cls in candidates if cls.__module__ == module]
+        preferred += [cls for cls in candidates if is_built_in(cls)]
+        if preferred:
+            return preferred[0]
+        if entry := plugins.offered("object").get(name):
+            offered: type[T] = plugins.load(entry, self._root)
+            if issubclass(offered, base) and not is_abstract(offered):
+                return offered
+        if not candidates:
+            hint = suggestion(name, set(self.names(base)) - {name})
+            raise ValueError(f"there is no {base.__name__} called '{name}'{hint}")
+        return candidates[0]
+
+    def find_for_user(self, name: str, base: type[T]) -> type[T]:
+        """Returns the class that `find` does, and warns if it hides a class of the user's own with that name."""
+        chosen = self.find(name, base)
+        for cls in self._concrete(name, base):
+            if is_built_in(chosen) and not is_built_in(cls):
+                notify(
+                    f"'{name}' is archsim's own class, not the one in {cls.__module__}; rename that one to select it"
+                )
+        return chosen
+
+    def names(self, base: type, with_plugins: bool = True) -> list[str]:
+        """Returns the names of the subclasses of `base` that can be instantiated.
+
+        `with_plugins` adds every object that a plugin offers, since only importing one would reveal its base.
+        """
+        fitting = [name for name in list(self._classes) if self._concrete(name, base)]
+        offered = plugins.offered("object") if with_plugins else {}
+        return [*fitting, *(name for name in offered if not self._named(name))]
+
+    def _named(self, name: str) -> list[type]:
+        return [cls for reference in self._classes.get(name, ()) if (cls := reference())]
+
+    def _concrete(self, name: str, base: type[T]) -> list[type[T]]:
+        return [cls for cls in self._named(name) if issubclass(cls, base) and not is_abstract(cls)]
