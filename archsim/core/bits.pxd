@@ -9,8 +9,9 @@ cdef extern from * nogil:
     int lowest_bit "__builtin_ctzll" (uint64_t)
     int leading_zeros "__builtin_clzll" (uint64_t)
     void prefetch "__builtin_prefetch" (const void*)
-    bint unlikely(bint)
+    bint unlikely(bint)  # Returns its argument, and tells the compiler that it is seldom true.
 
 
+# Returns the upper 64 bits of the 128-bit product.
 cdef inline uint64_t high_product(uint64_t a, uint64_t b) noexcept nogil:
     return <uint64_t>((<uint128_t>a * b) >> 64)

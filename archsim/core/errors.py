@@ -44,7 +44,7 @@ class InternalError(ArchsimError):
 
 
 def suggestion(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
-    """The end of a message about an unknown name: the nearest valid one, or else all of them."""
+    """Returns the end of a message about an unknown name: "; did you mean 'x'?", or else a list of the valid names."""
     names = sorted(valid)
     folded = {known.casefold(): known for known in names}
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
@@ -54,6 +54,6 @@ def suggestion(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
 
 
 def excerpt(value: object, limit: int = 48) -> str:
-    """A value as a message quotes it: short, on one line, with control characters escaped."""
+    """Returns a value as a message quotes it: short, on one line, with control characters escaped."""
     text = repr(value)
     return text if len(text) <= limit else text[: limit - 3] + "..."

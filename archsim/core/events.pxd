@@ -21,8 +21,8 @@ from archsim.core.timing cimport Tick
 
 
 cdef enum:
-    NEAR_WORDS = 1024  # Of 64 slots: enough for the finest grain.
-    FAR_BITS = 6
+    NEAR_WORDS = 1024  # Words in the bitmap of `near`, for 64 slots each: enough for the finest grain.
+    FAR_BITS = 6       # Bits of the tick that each level of `far` tells apart.
     FAR_LEVELS = 8
 
 
@@ -36,14 +36,14 @@ cdef struct Event:
 
 cdef struct Wheel:
     Tick now
-    Tick horizon                          # At least `now`.
+    Tick horizon                          # The last tick that `due` takes. It is at least `now`.
     Tick window_end                       # The last tick that `near` takes.
     uint64_t executed                     # Events run so far.
-    uint64_t executed_before_window
-    uint64_t window_bits
-    uint64_t most_window_bits
+    uint64_t executed_before_window       # `executed` when the current window began.
+    uint64_t window_bits                  # A window is 2^window_bits ticks long.
+    uint64_t most_window_bits             # The limit on `window_bits`.
     uint64_t window_mask                  # 2^window_bits - 1.
-    uint64_t grain
+    uint64_t grain                        # A slot of `near` is 2^grain ticks long.
     Fifo due
     uint64_t far_bits[FAR_LEVELS]         # One bit for each occupied slot.
     uint64_t near_bits[NEAR_WORDS]
@@ -65,19 +65,20 @@ cdef struct Handler:
 cdef class EventQueue:
     cdef Wheel* wheel
     cdef Pool events
-    cdef uint32_t* near
+    cdef uint32_t* near       # The first event of each slot, or 0.
     cdef Fifo* far            # 64 slots a level.
     cdef Table handlers
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
     cdef list referenced      # Keeps alive what `handlers` points to.
     cdef tuple tables         # Keeps alive `wheel`, `near` and `far`.
 
-    # Returns the new handler's number. `rows` may be None.
+    # Registers a kind of event, and returns its handler's number. `rows` (see Handler) may be None.
     cdef uint32_t add_handler(self, owner, Callback callback, Table rows) except? 0
-    # `enqueue`, for whatever its short path does not cover.
+    # Schedules an event at any tick. `enqueue` calls this for whatever its short path does not cover.
     cdef int enqueue_anywhere(self, Tick tick, int32_t priority, uint32_t handler, uint32_t argument) except -1 nogil
 
 
+# Puts an event of the current window at the front of its slot in `near`.
 cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick tick) noexcept nogil:
     cdef Wheel* wheel = queue.wheel
     cdef size_t slot = (tick & wheel.window_mask) >> wheel.grain
@@ -86,6 +87,7 @@ cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick ti
     wheel.near_bits[slot >> 6] |= 1ULL << (slot & 63)
 
 
+# Schedules a call of `handler` with `argument`. The short path takes an event that belongs in `near`.
 cdef inline int enqueue(
     EventQueue queue, Tick tick, int32_t priority, uint32_t handler, uint32_t argument
 ) except -1 nogil:

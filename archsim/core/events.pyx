@@ -16,25 +16,35 @@ WHEEL = struct_dtype((<Wheel*>probe())[0], sizeof(Wheel))
 LAST_TICK = UINT64_MAX - 1
 
 cdef enum:
-    WINDOW = 27        # Most bits of a window of 1 ps ticks. In a longer one, a sudden burst would crowd a slot.
-    FEW_EVENTS = 1 << 12   # In a window. With fewer, too many are filed twice, so the next is twice as long.
-    MANY_EVENTS = 1 << 15  # With more, its slots overflow the host's cache, so the next is half as long.
-    MOST_SLOTS = 16    # Bits, as NEAR_WORDS allows.
-    FEWEST_SLOTS = 10
-    BATCH = 10  # Slots. More would lengthen the search for an event that is scheduled into `due`.
+    # The longest window is 2^this ticks of 1 ps. In a longer one, a sudden burst would crowd a slot.
+    MAX_WINDOW_BITS = 27
+    # If a window has fewer events, too many are filed twice, so the next window is twice as long.
+    FEW_EVENTS = 1 << 12
+    # If a window has more events, its slots overflow the host's cache, so the next window is half as long.
+    MANY_EVENTS = 1 << 15
+    # A window has from 2^MIN_SLOT_BITS to 2^MAX_SLOT_BITS slots. NEAR_WORDS sets the upper limit.
+    MIN_SLOT_BITS = 10
+    MAX_SLOT_BITS = 16
+    # Slots sorted into `due` at once. More would lengthen the search for an event that is scheduled into `due`.
+    SLOTS_PER_BATCH = 10
 
 
 cdef class EventQueue:
+    """Runs events in the order of their tick, their priority and their insertion."""
+
     def __init__(self, int coarseness=0):
-        """`coarseness` is about log2 of a tick in ps. It only affects speed."""
-        cdef Table wheel = Table(WHEEL), near = Table(np.uint32, NEAR_WORDS * 64), far = Table(FIFO, FAR_LEVELS * 64)
+        """Makes an empty queue. `coarseness` is about log2 of a tick in picoseconds, and affects only speed."""
+        cdef Table wheel = Table(WHEEL)
+        cdef Table near = Table(np.uint32, NEAR_WORDS * 64)
+        cdef Table far = Table(FIFO, FAR_LEVELS * 64)
         self.events = Pool(EVENT)
         self.tables = wheel, near, far
         self.wheel = <Wheel*>wheel.data
-        self.wheel.most_window_bits = max(WINDOW - max(coarseness, 0), <int>MOST_SLOTS)
-        self.wheel.window_bits = max(self.wheel.most_window_bits - 3, <uint64_t>MOST_SLOTS)
-        self.wheel.window_end = self.wheel.window_mask = (1ULL << self.wheel.window_bits) - 1
-        self.wheel.grain = self.wheel.window_bits - MOST_SLOTS
+        self.wheel.most_window_bits = max(MAX_WINDOW_BITS - max(coarseness, 0), <int>MAX_SLOT_BITS)
+        self.wheel.window_bits = max(self.wheel.most_window_bits - 3, <uint64_t>MAX_SLOT_BITS)
+        self.wheel.window_mask = (1ULL << self.wheel.window_bits) - 1
+        self.wheel.window_end = self.wheel.window_mask
+        self.wheel.grain = self.wheel.window_bits - MAX_SLOT_BITS
         self.near = <uint32_t*>near.data
         self.far = <Fifo*>far.data
         self.handlers = Table(np.dtype((np.void, sizeof(Handler))))
@@ -42,14 +52,17 @@ cdef class EventQueue:
 
     @property
     def now(self):
+        """The current tick."""
         return self.wheel.now
 
     @property
     def executed(self):
+        """The number of events run so far."""
         return self.wheel.executed
 
     @property
     def empty(self):
+        """Whether no event is waiting."""
         return not (self.wheel.due.head or any(self.wheel.near_bits) or any(self.wheel.far_bits))
 
     cdef uint32_t add_handler(self, owner, Callback callback, Table rows) except? 0:
@@ -67,34 +80,34 @@ cdef class EventQueue:
         self.stop_at = 0
 
     def run(self, Tick limit, uint64_t most):
-        """Runs at most `most` events. Returns whether it stopped because none is left up to `limit`."""
+        """Runs at most `most` events. Returns whether it stopped because none is left up to the tick `limit`."""
         cdef Wheel* wheel = self.wheel
         cdef Event* events
         cdef Event* event
         cdef Handler* handlers
         cdef uint32_t row
-        cdef bint dry = False
+        cdef bint drained = False
         self.stop_at = wheel.executed + most
         with nogil:
             while wheel.executed < self.stop_at:
-                if unlikely(wheel.due.head == 0) and not gather(self, limit):
-                    dry = True
+                if unlikely(wheel.due.head == 0) and not refill_due(self, limit):
+                    drained = True
                     break
                 events = <Event*>self.events.data
                 row = wheel.due.head
                 event = events + row
                 if unlikely(event.tick > limit):
-                    dry = True
+                    drained = True
                     break
                 wheel.due.head = event.next
                 handlers = <Handler*>self.handlers.data
                 prefetch_row(handlers, events + event.next)
-                event.next = events.next
+                event.next = events.next  # Gives the row back to the pool, whose free list starts in row 0.
                 events.next = row
                 wheel.now = event.tick
                 wheel.executed += 1
                 handlers[event.handler].callback(handlers[event.handler].owner, event.argument)
-        return dry
+        return drained
 
     def idle_until(self, Tick tick):
         """Moves the clock on, after `run` has found no event up to `tick`."""
@@ -102,23 +115,24 @@ cdef class EventQueue:
         self.wheel.horizon = max(self.wheel.horizon, tick)
 
     def pending(self):
-        """A copy of the waiting events, in the order in which they will run."""
+        """Returns a copy of the waiting events, in the order in which they will run."""
         _, near, far = self.tables
-        rows = self.chain(self.wheel.due.head)
+        rows = self.linked_rows(self.wheel.due.head)
         for head in near.array[near.array != 0].tolist():
-            rows += reversed(self.chain(head))
+            rows += reversed(self.linked_rows(head))
         for head in far.array["head"].tolist():
-            rows += self.chain(head)
+            rows += self.linked_rows(head)
         events = self.events.array[np.array(rows, np.intp)]
         events["next"] = 0
         return events[np.lexsort((events["priority"], events["tick"]))]
 
     def redirect(self, uint32_t old, uint32_t new):
-        """Has the waiting events of one handler call another."""
+        """Hands all waiting events of the handler `old` over to the handler `new`."""
         handlers = self.events.array["handler"]
         handlers[handlers == old] = new
 
-    def chain(self, uint32_t row):
+    def linked_rows(self, uint32_t row):
+        """Returns the rows of the list of events that starts at `row`."""
         rows = []
         while row:
             rows.append(row)
@@ -135,17 +149,17 @@ cdef class EventQueue:
 
     cdef int enqueue_anywhere(self, Tick tick, int32_t priority, uint32_t handler, uint32_t argument) except -1 nogil:
         if tick < self.wheel.now or tick == UINT64_MAX:
-            refuse(tick, self.wheel.now)
+            refuse_tick(tick, self.wheel.now)
         cdef uint32_t row = take(self.events)
         cdef Event* events = <Event*>self.events.data
         cdef Fifo* due = &self.wheel.due
         cdef uint32_t* link = &due.head
         events[row] = Event(0, argument, tick, handler, priority)
         if tick > self.wheel.horizon:
-            file(self, events, row)
+            file_event(self, events, row)
         elif due.head == 0 or not runs_before(events + row, events + due.tail):
             push(self.events, due, row)
-        else:
+        else:  # It goes into `due` before the first event that runs later.
             while not runs_before(events + row, events + link[0]):
                 link = &events[link[0]].next
             events[row].next = link[0]
@@ -154,6 +168,7 @@ cdef class EventQueue:
 
 
 cdef inline void prefetch_row(const Handler* handlers, const Event* event) noexcept nogil:
+    """Fetches into the host's cache the first four lines of the row that an event's argument names."""
     cdef const Handler* handler = handlers + event.handler
     cdef const char* row = handler.rows[0] + event.argument * handler.itemsize
     prefetch(row)
@@ -166,44 +181,50 @@ cdef inline bint runs_before(const Event* a, const Event* b) noexcept nogil:
     return a.tick < b.tick or (a.tick == b.tick and a.priority < b.priority)
 
 
-cdef inline void file(EventQueue self, Event* events, uint32_t row) noexcept nogil:
+cdef inline void file_event(EventQueue self, Event* events, uint32_t row) noexcept nogil:
+    """Puts an event that is beyond the horizon into its slot of `near` or `far`."""
     cdef Wheel* wheel = self.wheel
     cdef Tick tick = events[row].tick
     if tick <= wheel.window_end:
         file_near(self, events + row, row, tick)
         return
-    cdef uint32_t level = (63 - leading_zeros((tick ^ wheel.window_end) >> wheel.window_bits)) // FAR_BITS
-    cdef uint32_t slot = tick >> (wheel.window_bits + level * FAR_BITS) & 63
+    cdef uint64_t differing_bits = (tick ^ wheel.window_end) >> wheel.window_bits
+    cdef uint32_t level = (63 - leading_zeros(differing_bits)) // FAR_BITS
+    cdef uint32_t slot = (tick >> (wheel.window_bits + level * FAR_BITS)) & 63
     push(self.events, self.far + level * 64 + slot, row)
     wheel.far_bits[level] |= 1ULL << slot
 
 
-cdef inline bint gather(EventQueue self, Tick limit) noexcept nogil:
+cdef inline bint refill_due(EventQueue self, Tick limit) noexcept nogil:
     """Sorts the first few occupied slots into the empty `due`. Returns False if none is within `limit`."""
     cdef Wheel* wheel = self.wheel
-    cdef size_t slot, word = 0
+    cdef size_t slot
+    cdef size_t word = 0
+    # Finds the first word of the bitmap with an occupied slot. If the horizon is in this window, none is before it.
     if wheel.horizon >> wheel.window_bits == wheel.window_end >> wheel.window_bits:
         word = (wheel.horizon & wheel.window_mask) >> (wheel.grain + 6)
     while wheel.near_bits[word] == 0:
         word += 1
-        if unlikely(word >> (wheel.window_bits - 6 - wheel.grain) != 0):
-            if not advance(self, limit):
+        if unlikely(word >> (wheel.window_bits - 6 - wheel.grain) != 0):  # Beyond the window's last slot.
+            if not advance_window(self, limit):
                 return False
             word = 0
     cdef Event* events = <Event*>self.events.data
     cdef uint64_t bits = wheel.near_bits[word]
-    cdef uint32_t last, room = BATCH
+    cdef uint32_t last
+    cdef uint32_t slots_left = SLOTS_PER_BATCH
     cdef uint32_t* link = &wheel.due.head
-    while True:
+    while True:  # Appends each occupied slot of that word to `due`.
         slot = word * 64 + lowest_bit(bits)
-        last = link[0] = self.near[slot]
+        last = self.near[slot]
+        link[0] = last
         self.near[slot] = 0
         if events[last].next:
             last = sort_slot(events, link)
         link = &events[last].next
         bits &= bits - 1
-        room -= 1
-        if bits == 0 or room == 0:
+        slots_left -= 1
+        if bits == 0 or slots_left == 0:
             break
     wheel.due.tail = last
     wheel.near_bits[word] = bits
@@ -212,8 +233,10 @@ cdef inline bint gather(EventQueue self, Tick limit) noexcept nogil:
 
 
 cdef inline uint32_t sort_slot(Event* events, uint32_t* head) noexcept nogil:
-    """Sorts a list that is newest first, and returns its last. Events of one tick take no search."""
-    cdef uint32_t following, last = head[0], row = events[last].next
+    """Sorts a list that is newest first, by insertion, and returns its last row. Events of one tick take no search."""
+    cdef uint32_t last = head[0]
+    cdef uint32_t row = events[last].next
+    cdef uint32_t following
     cdef uint32_t* link
     events[last].next = 0
     while row:
@@ -232,33 +255,45 @@ cdef inline uint32_t sort_slot(Event* events, uint32_t* head) noexcept nogil:
 
 
 cdef void resize_window(EventQueue self, uint64_t bits) noexcept nogil:
-    """Files all events anew, once `near` is empty. Those of a tick share a slot, so they keep their order."""
+    """Makes the window 2^bits ticks long, once `near` is empty, and files all far events anew.
+
+    The events of one tick share a slot, so they keep their order.
+    """
     cdef Event* events = <Event*>self.events.data
-    cdef uint32_t slot, following, row = 0
+    cdef uint32_t slot, following
+    cdef uint32_t row = 0  # The head of one list of all far events.
     for slot in range(FAR_LEVELS * 64):
         if self.far[slot].head:
-            events[self.far[slot].tail].next, row = row, self.far[slot].head
-            self.far[slot].head = self.wheel.far_bits[slot >> 6] = 0
-    self.wheel.grain = bits - (self.wheel.window_bits - self.wheel.grain)
-    self.wheel.window_bits, self.wheel.window_mask = bits, (1ULL << bits) - 1
+            events[self.far[slot].tail].next = row
+            row = self.far[slot].head
+            self.far[slot].head = 0
+            self.wheel.far_bits[slot >> 6] = 0
+    self.wheel.grain = bits - (self.wheel.window_bits - self.wheel.grain)  # The number of slots stays the same.
+    self.wheel.window_bits = bits
+    self.wheel.window_mask = (1ULL << bits) - 1
     self.wheel.window_end |= self.wheel.window_mask
     while row:
         following = events[row].next
-        file(self, events, row)
+        file_event(self, events, row)
         row = following
 
 
-cdef bint advance(EventQueue self, Tick limit) noexcept nogil:
-    """Moves the window to the first occupied far slot, unless there is none or it starts after `limit`."""
+cdef bint advance_window(EventQueue self, Tick limit) noexcept nogil:
+    """Moves the window to the first occupied far slot. Returns False if there is none that starts by `limit`.
+
+    It first halves a window that had many events. One that had few is doubled in place of being moved.
+    """
     cdef Wheel* wheel = self.wheel
     cdef Event* events = <Event*>self.events.data
-    cdef uint32_t row, following, level = 0
+    cdef uint32_t row, following
+    cdef uint32_t level = 0
     cdef uint64_t executed = wheel.executed - wheel.executed_before_window
     # Shrinking gives up the window's first half, so no event may be possible there any more.
-    cdef bint late = (wheel.now ^ wheel.window_end) >> (wheel.window_bits - 1) == 0
-    if executed > MANY_EVENTS and late and wheel.window_bits > MOST_SLOTS and wheel.window_end >> 63 == 0:
+    cdef bint in_second_half = (wheel.now ^ wheel.window_end) >> (wheel.window_bits - 1) == 0
+    cdef bint resizable = wheel.window_end >> 63 == 0  # Near the end of time, a new window's end could overflow.
+    if executed > MANY_EVENTS and in_second_half and wheel.window_bits > MAX_SLOT_BITS and resizable:
         resize_window(self, wheel.window_bits - 1)
-    elif 0 < executed < FEW_EVENTS and wheel.window_bits < wheel.most_window_bits and wheel.window_end >> 63 == 0:
+    elif 0 < executed < FEW_EVENTS and wheel.window_bits < wheel.most_window_bits and resizable:
         resize_window(self, wheel.window_bits + 1)
         wheel.executed_before_window = wheel.executed
         return True
@@ -270,25 +305,27 @@ cdef bint advance(EventQueue self, Tick limit) noexcept nogil:
     cdef uint32_t shift = wheel.window_bits + level * FAR_BITS
     # A slot with one event, as when little happens, takes the window straight to it.
     cdef Tick first = events[slot.head].tick
-    cdef Tick start = first if slot.head == slot.tail else first >> shift << shift
+    cdef Tick start = first if slot.head == slot.tail else (first >> shift) << shift
     if start > limit:
         return False
     wheel.window_end = min(start | wheel.window_mask, UINT64_MAX - 1)
     wheel.horizon = max(wheel.horizon, (start & ~wheel.window_mask) - 1)
-    cdef int crowding = 64 - leading_zeros(wheel.executed - wheel.executed_before_window | 1)
-    wheel.grain = wheel.window_bits - min(max(crowding + 2, <int>FEWEST_SLOTS), <int>MOST_SLOTS)
+    # The new window gets four to eight slots for each event of the last one.
+    cdef int event_bits = 64 - leading_zeros(executed | 1)
+    wheel.grain = wheel.window_bits - min(max(event_bits + 2, <int>MIN_SLOT_BITS), <int>MAX_SLOT_BITS)
     wheel.executed_before_window = wheel.executed
     wheel.far_bits[level] &= wheel.far_bits[level] - 1
     row = slot.head
     slot.head = 0
     while row:
         following = events[row].next
-        file(self, events, row)
+        file_event(self, events, row)
         row = following
     return True
 
 
-cdef int refuse(Tick tick, Tick now) except -1 nogil:
+cdef int refuse_tick(Tick tick, Tick now) except -1 nogil:
+    """Raises SimulationError for a tick that has overflowed or is in the past."""
     with gil:
         if tick == UINT64_MAX:
             raise SimulationError(

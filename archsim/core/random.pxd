@@ -5,6 +5,7 @@ from libc.stdint cimport uint64_t
 from archsim.core.bits cimport high_product
 
 
+# Advances a stream, and returns its next 64 bits.
 cdef inline uint64_t random_bits(uint64_t* stream) noexcept nogil:
     stream[0] += 0x9E3779B97F4A7C15ULL
     cdef uint64_t bits = stream[0]
@@ -13,11 +14,11 @@ cdef inline uint64_t random_bits(uint64_t* stream) noexcept nogil:
     return bits ^ (bits >> 31)
 
 
-# In [0, bound). The bias is below bound / 2^64.
+# Returns a whole number in [0, bound). The bias is below bound / 2^64.
 cdef inline uint64_t random_below(uint64_t* stream, uint64_t bound) noexcept nogil:
     return high_product(random_bits(stream), bound)
 
 
-# In [0, 1).
+# Returns a number in [0, 1): 53 random bits over 2^53.
 cdef inline double random_fraction(uint64_t* stream) noexcept nogil:
     return (random_bits(stream) >> 11) / 9007199254740992.0

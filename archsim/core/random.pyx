@@ -8,12 +8,12 @@ from libc.stdint cimport int64_t
 
 
 def stream_seed(seed, name):
-    """The first state of the stream called `name` in a run seeded with `seed`."""
+    """Returns the first state of the stream called `name` in a run seeded with `seed`."""
     return int.from_bytes(hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8).digest(), "little")
 
 
 def permutation(uint64_t stream, Py_ssize_t count):
-    """0 to count - 1 in a random order."""
+    """Returns the numbers from 0 to count - 1 in a random order, by Fisher and Yates's shuffle."""
     result = np.arange(count, dtype=np.int64)
     cdef int64_t[::1] order = result
     cdef Py_ssize_t last, other
@@ -24,7 +24,7 @@ def permutation(uint64_t stream, Py_ssize_t count):
 
 
 def words(uint64_t stream, Py_ssize_t count):
-    """The stream's first values."""
+    """Returns the first `count` 64-bit values of a stream."""
     result = np.empty(count, np.uint64)
     cdef uint64_t[::1] values = result
     cdef Py_ssize_t n

@@ -10,7 +10,9 @@ from libc.stdint cimport uint32_t
 from archsim.core.bits cimport unlikely
 
 
+# Returns bytes that, read as a struct, reveal the types of its fields; table.pyx explains how.
 cdef void* probe() noexcept
+# Returns the numpy dtype of a struct, given the probe read as that struct, and the struct's size.
 cdef object struct_dtype(dict fields, size_t size)
 
 
@@ -21,6 +23,7 @@ cdef class Abi4:
     pass
 
 
+# An array of structs that both C and numpy can read.
 cdef class Table:
     cdef readonly object array  # The rows, as numpy sees them. They start zeroed, on a host cache line.
     cdef char* data             # The same memory. `resize` moves it.
@@ -44,10 +47,12 @@ cdef struct Fifo:
     uint32_t tail  # Meaningless while `head` is 0.
 
 
+# Returns the address of a row's `next`.
 cdef inline uint32_t* next_of(Pool pool, uint32_t row) noexcept nogil:
     return <uint32_t*>(pool.data + row * pool.itemsize)
 
 
+# Returns a free row, growing the pool if it has none. The row still holds whatever its last user left.
 cdef inline uint32_t take(Pool pool) except 0 nogil:
     if unlikely(next_of(pool, 0)[0] == 0):
         pool.refill()
@@ -56,11 +61,13 @@ cdef inline uint32_t take(Pool pool) except 0 nogil:
     return row
 
 
+# Gives a row back to the pool.
 cdef inline void give(Pool pool, uint32_t row) noexcept nogil:
     next_of(pool, row)[0] = next_of(pool, 0)[0]
     next_of(pool, 0)[0] = row
 
 
+# Adds a row to the end of a queue.
 cdef inline void push(Pool pool, Fifo* fifo, uint32_t row) noexcept nogil:
     next_of(pool, row)[0] = 0
     if fifo.head:
@@ -70,7 +77,7 @@ cdef inline void push(Pool pool, Fifo* fifo, uint32_t row) noexcept nogil:
     fifo.tail = row
 
 
-# The queue must not be empty.
+# Removes and returns the first row of a queue, which must not be empty.
 cdef inline uint32_t pop(Pool pool, Fifo* fifo) noexcept nogil:
     cdef uint32_t row = fifo.head
     fifo.head = next_of(pool, row)[0]

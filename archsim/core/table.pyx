@@ -9,8 +9,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 cdef enum:
-    HOST_LINE = 64
-    HUGE_PAGE = 1 << 21
+    HOST_LINE_BYTES = 64
+    HUGE_PAGE_BYTES = 1 << 21
     PROBE_BYTE = 0x81
 
 # Cython turns a struct into a dict, which gives its fields' names. Filled with PROBE_BYTE, each type of field
@@ -29,6 +29,7 @@ cdef void* probe() noexcept:
 
 
 cdef object field_dtype(reading):
+    """Returns the dtype of a struct, an array or a number, from what Cython has read of the probe as that type."""
     if isinstance(reading, dict):
         return np.dtype([(name, field_dtype(part)) for name, part in reading.items()], align=True)
     if isinstance(reading, list):
@@ -51,12 +52,15 @@ cdef class Abi4:
 
 
 def __getattr__(name):
+    """Explains the failure of a plugin that looks for the Abi class of another release."""
     if name.startswith("Abi"):
         raise ImportError("it was compiled against another release of archsim; build and install it again")
     raise AttributeError(name)
 
 
 cdef class Table:
+    """An array that both C and numpy can read. Its rows start zeroed."""
+
     def __init__(self, dtype, size_t rows=1):
         self.array = np.zeros(0, dtype)
         self.itemsize = np.dtype(dtype).itemsize
@@ -64,11 +68,13 @@ cdef class Table:
         self.resize(rows)
 
     cpdef int resize(self, size_t rows) except -1:
-        """Keeps the rows that fit and zeroes the new ones."""
+        """Moves the table into new memory, keeping the rows that fit and zeroing the new ones."""
+        cdef size_t size = rows * self.itemsize
         # numpy asks for huge pages from 4 MiB on. A large table is read at random, and would miss the host's TLB.
-        cdef size_t size = rows * self.itemsize, unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else HOST_LINE
-        cdef unsigned char[::1] raw = np.zeros(size + unit + -size % unit, np.uint8)
-        cdef size_t skip = -<size_t>&raw[0] % unit
+        cdef size_t alignment = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES // 2 else HOST_LINE_BYTES
+        cdef size_t padding = -size % alignment  # From the table's end to the next boundary.
+        cdef unsigned char[::1] raw = np.zeros(alignment + size + padding, np.uint8)
+        cdef size_t skip = -<size_t>&raw[0] % alignment  # From the allocation's start to the first boundary.
         cdef size_t kept = min(rows, self.rows)
         array = np.ndarray((rows, *self.array.shape[1:]), self.array.dtype, raw.base, skip)
         array[:kept] = self.array[:kept]
@@ -79,10 +85,14 @@ cdef class Table:
 
 
 cdef class Pool(Table):
+    """A table whose rows are taken and given back."""
+
     cdef int refill(self) except -1 nogil:
         """Doubles the table and makes the new rows the free list."""
-        cdef size_t row, old = self.rows
+        cdef size_t row
+        cdef size_t old = self.rows
         with gil:
+            # A row's number has 32 bits, and the old table lives until it has been copied into the new.
             if 2 * old > 0xFFFFFFFFU or 3 * old * self.itemsize > memory_bytes():
                 raise SimulationError(f"{old} items are in flight, and the host has no memory for more")
             self.resize(2 * old)

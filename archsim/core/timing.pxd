@@ -24,18 +24,20 @@ cdef struct Server:
     uint64_t carry   # The part of a tick that earlier bookings left over, in 2^-64.
 
 
+# Returns tick + delay, saturating.
 cdef inline Tick later(Tick tick, Tick delay) noexcept nogil:
     cdef Tick total = tick + delay
     return total if total >= tick else UINT64_MAX
 
 
+# Returns the whole ticks that `units` of work take at a rate. `carry` takes the fraction of a tick on to the next call.
 cdef inline Tick duration(const Rate* rate, uint64_t units, uint64_t* carry) noexcept nogil:
     if unlikely(units > rate.most_units):
         return UINT64_MAX
     cdef uint128_t product = <uint128_t>units * rate.fraction
     cdef uint64_t rest = <uint64_t>product + carry[0]
     carry[0] = rest
-    return units * rate.whole + <uint64_t>(product >> 64) + (rest < <uint64_t>product)
+    return units * rate.whole + <uint64_t>(product >> 64) + (rest < <uint64_t>product)  # 1 if `rest` overflowed.
 
 
 # Books `ticks` of service and returns when they end.
@@ -45,7 +47,7 @@ cdef inline Tick book(Server* server, Tick now, Tick ticks) noexcept nogil:
     return server.free
 
 
-# The busy ticks between the last call and now. Those booked ahead are left for a later call.
+# Returns the busy ticks between the last call and now. Those booked ahead are left for a later call.
 cdef inline Tick settle_busy(Server* server, Tick now) noexcept nogil:
     cdef Tick ahead = server.free - now if server.free > now else 0
     cdef Tick busy = server.unsettled - ahead

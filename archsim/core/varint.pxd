@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 
-# Returns what follows it, or NULL if it does not end, or not within 64 bits.
+# Reads one integer into `value`, and returns the byte after it. Returns NULL if it runs past `end` or past 64 bits.
 cdef inline const uint8_t* varint(const uint8_t* at, const uint8_t* end, uint64_t* value) noexcept nogil:
     cdef uint32_t shift = 0
     value[0] = 0
@@ -15,6 +15,7 @@ cdef inline const uint8_t* varint(const uint8_t* at, const uint8_t* end, uint64_
     return NULL
 
 
+# Writes one integer, in at most ten bytes, and returns the byte after it.
 cdef inline uint8_t* put(uint8_t* at, uint64_t value) noexcept nogil:
     while value >= 0x80:
         at[0] = value | 0x80

@@ -34,11 +34,11 @@ class Guard:
     """The files that one command reads and writes, by their real paths."""
 
     def __init__(self) -> None:
-        self._inputs: dict[Path, str | None] = {}  # Each with the role of the output that may succeed it.
+        self._inputs: dict[Path, str | None] = {}  # Each with the role of the output that may replace it.
         self._outputs: dict[Path, str] = {}  # Each with its role.
         self._output_folders: dict[Path, str] = {}  # Each with the role of an output below it.
         self._written: set[Path] = set()
-        self._writable: set[Path] = set()
+        self._writable: set[Path] = set()  # The folders in which a write has been tried.
         self.cleanup = ExitStack()  # For staged files that a failed simulation would leave behind.
 
     def note_input(self, path: str | Path, successor: str | None = None) -> None:
@@ -84,7 +84,10 @@ class Guard:
                 raise ConfigError(f"{folder} would be both {self._outputs[folder]} and the folder of {role}")
 
     def require_writable(self, folder: Path) -> None:
-        """Tries the nearest folder that exists, since permissions alone do not tell of a full or read-only disk."""
+        """Raises OSError unless files can be made in a folder, or in its nearest ancestor that exists.
+
+        It tries a write, since permissions alone do not tell of a full or read-only disk.
+        """
         existing = real_path(next(path for path in (folder, *folder.parents) if path.exists()))
         if existing not in self._writable:
             Path(tempfile.mkdtemp(prefix=".staging-", dir=existing)).rmdir()
@@ -100,9 +103,11 @@ class Guard:
         return real in self._written or self._outputs.get(real, role) != role or self._is_input(real, None)
 
     def note_written(self, path: Path) -> None:
+        """Records that this command has written a file, which it may then read and write again."""
         self._written.add(real_path(path))
 
     def _is_input(self, real: Path, role: str | None) -> bool:
+        """Returns whether a file is an input, or an imported module, that an output in this role may not replace."""
         if not real.exists():
             return False
         inputs = [path for path, successor in self._inputs.items() if successor is None or successor != role]
@@ -136,11 +141,12 @@ def guarding() -> Iterator[Guard]:
 
 
 def real_path(path: str | Path) -> Path:
-    """Follows symbolic links. Unlike `Path.resolve`, it raises no error on a circle of links."""
+    """Returns a path with its symbolic links followed. Unlike `Path.resolve`, it accepts a circle of links."""
     return Path(os.path.realpath(path))
 
 
 def same_file(one: str | Path, other: str | Path) -> bool:
+    """Returns whether two paths lead to one existing file, also through links."""
     try:
         return Path(one).samefile(other)
     except OSError:
@@ -148,6 +154,7 @@ def same_file(one: str | Path, other: str | Path) -> bool:
 
 
 def replaces_input(path: str | Path, role: str) -> ConfigError:
+    """Returns the error for an output that would replace one of the run's inputs."""
     return ConfigError(f"{path} is one of the run's inputs, and {role} would replace it; write somewhere else")
 
 

@@ -28,7 +28,10 @@ def folder_lock(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def exclusive(lock_file: Path, refusal: str) -> Iterator[None]:
-    """Holds a lock for a long time, or refuses at once. Processes that are forked meanwhile do not inherit it."""
+    """Holds the lock on a file, or raises UserError with the text `refusal` if another process has it.
+
+    Processes that are forked meanwhile do not inherit the lock.
+    """
     with writing(f"to {lock_file.parent}"):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         file = lock_file.open("a")

@@ -7,6 +7,7 @@ _printed: set[str] = set()
 
 
 def notify(message: str) -> None:
+    """Prints a warning on standard error, unless this command has already printed the same."""
     if message not in _printed:
         _printed.add(message)
         print(f"{PREFIX}{message}", file=sys.stderr)
@@ -18,5 +19,5 @@ def announce_code(python_file: object, named_by: object) -> None:
 
 
 def forget_notices() -> None:
-    """Lets the next command of this process print them again."""
+    """Forgets which warnings were printed, so that the next command of this process prints them again."""
     _printed.clear()

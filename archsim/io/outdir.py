@@ -32,7 +32,8 @@ class Outdir(Staging):
         def find_stale() -> list[str]:
             earlier = unchanged_results(self.destination)
             folders = {Path(name).parent for name in (*names, *earlier)}
-            return [*earlier, *(str(sub / name) for sub in folders for name in report_files(self.destination / sub))]
+            reports = [str(folder / name) for folder in folders for name in report_files(self.destination / folder)]
+            return [*earlier, *reports]
 
         self._stage_manifest(MANIFEST, names)
         try:
@@ -41,10 +42,12 @@ class Outdir(Staging):
             raise UserError(f"{error}. The results are in {self.name / self.rescue().name}") from None
 
     def commit_report(self) -> None:
+        """Moves the report in, and removes what is left of the earlier report."""
         self._stage_manifest(REPORT_MANIFEST, self.names())
         self.commit(lambda: report_files(self.destination))
 
     def _stage_manifest(self, manifest: str, names: list[str]) -> None:
+        """Adds a file that lists the new files, from which the next commit learns what is stale."""
         if names:
             with self.folder() as folder:
                 (folder / manifest).write_bytes(b"".join(os.fsencode(name) + b"\n" for name in names))
@@ -62,6 +65,7 @@ def report_files(folder: Path) -> list[str]:
 
 
 def _listed(manifest: Path) -> list[str]:
+    """Returns the files that a manifest lists and that still exist."""
     if not manifest.is_file():
         return []
     names = map(os.fsdecode, manifest.read_bytes().splitlines())

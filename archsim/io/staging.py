@@ -32,7 +32,7 @@ class Staging:
         self._guard = current_guard()
         self._root = self.destination / f"{PREFIX}{secrets.token_hex(8)}"
         self.path = self._root / "new"  # Where the new files are written.
-        self._old = self._root / "old"
+        self._old = self._root / "old"  # Where a commit moves the files that it replaces.
         self._made_folders = [folder for folder in self._root.parents if not folder.exists()]
         self._holds_old_files = False  # True if a failed commit could not even put them back.
 
@@ -43,6 +43,7 @@ class Staging:
         self.close()
 
     def close(self) -> None:
+        """Removes the files that were not committed, and any folder that was made for them and is now empty."""
         if not self._holds_old_files:
             shutil.rmtree(self._root, ignore_errors=True)
         for folder in self._made_folders:
@@ -106,7 +107,10 @@ class Staging:
         self._guard.require_replaceable(path, self._role)
 
     def _may_remove(self, name: str) -> bool:
-        """A list of stale files is itself read from a file, so it may name anything."""
+        """Returns whether a stale name is a file inside the destination that the command does not use.
+
+        A list of stale files is itself read from a file, so it may name anything.
+        """
         path = self.destination / name
         if Path(name).is_absolute() or ".." in Path(name).parts:
             return False
@@ -134,6 +138,7 @@ class Staging:
             raise
 
     def _undo(self, moves: list[tuple[Path, Path]]) -> None:
+        """Reverses those of the moves that have happened."""
         try:
             for source, target in reversed(moves):
                 if os.path.lexists(target) and not os.path.lexists(source):
@@ -180,6 +185,6 @@ def remove_abandoned(destination: Path) -> None:
 
 
 def _flush_to_disk(path: Path) -> None:
-    """Without this, a power cut soon after the rename could leave neither the old file nor the new."""
+    """Writes a file through to the disk, so that a power cut after its rename leaves the old file or the new."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
