@@ -7,21 +7,21 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t
 cpdef enum Op:
     # Operations on the word b[c]. They end the interpreter's step and are the machine's to carry out.
     LOAD
-    STORE     # of d
+    STORE     # Stores d.
     ATOMIC    # `variant` is a Modify, with operand d; compare-and-swap stores e. Returns the old value.
-    UPDATE    # The same, with no result, so that it can be posted.
+    UPDATE    # An ATOMIC with no result, so that it can be posted.
     FLUSH_WORD
     LOCK
     UNLOCK
-    BARRIER   # of d threads
-    SPAWN_AT  # Function `variant`, whose argument registers are listed from e on in the program's `arguments`.
-    # The other operations.
-    SPAWN
+    BARRIER   # Waits until d threads have arrived.
+    SPAWN_AT  # Starts function `variant`, with the registers that the program's `arguments` list from e on.
+    # The machine's other operations, which name no word.
+    SPAWN     # A SPAWN_AT at the thread's own place.
     SYNC
     FENCE
     CLOCK
-    NOTIFY    # with b
-    END       # with result b
+    NOTIFY    # Passes b to the workload.
+    END       # Ends the thread, with the result b.
     COMPUTE   # Not an instruction: the step ended only to give other threads a turn.
     # Integers.
     MOVE
@@ -65,15 +65,16 @@ cpdef enum Op:
     RANGE     # Jumps if range(b, c, d) is empty.
     LOOP      # If b + d is still within a range that ends at c, stores it and jumps.
     # The thread and its surroundings.
-    LENGTH
+    LENGTH    # The length of the array b.
     HERE
     RANDOM
     RANDOM_BELOW
-    PHASE     # number `variant`
+    PHASE     # Enters the phase with the number `variant`.
     # Checkpoints hold these numbers, so a new one goes at the end.
     LOWEST_BIT
 
 
+# What a store, an atomic or an update does to its word.
 cpdef enum Modify:
     SET
     COMPARE_AND_SET
@@ -107,10 +108,10 @@ cdef enum:
 
 
 cdef struct Instruction:
-    uint8_t op
-    uint8_t cost
-    uint16_t variant
-    uint16_t live  # Registers, constants aside, whose values are needed from this instruction on.
+    uint8_t op        # An Op.
+    uint8_t cost      # A Cost.
+    uint16_t variant  # Each Op above says what this means to it.
+    uint16_t live     # Registers, constants aside, whose values are needed from this instruction on.
     uint16_t a
     uint16_t b
     uint16_t c
@@ -118,6 +119,7 @@ cdef struct Instruction:
     uint16_t e
 
 
+# A register, or a word of memory. The instruction decides whether it is an int or a float.
 cdef union Word:
     int64_t i
     double f

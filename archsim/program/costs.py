@@ -7,6 +7,7 @@ from archsim.program.bytecode import Cost
 
 
 def _instructions(bytecodes: str) -> Parameter[int]:
+    """Declares the cost of one class of bytecodes, which the text describes."""
     return Param.Int(1, f"Instructions for {bytecodes}", minimum=1, maximum=10_000, timing=True)
 
 
@@ -25,7 +26,7 @@ class InstructionCosts(SimObject):
     spawn = _instructions("a spawn")
 
     def table(self) -> list[int]:
-        """By `Cost`."""
+        """Returns the machine instructions per bytecode, for each `Cost` class in order."""
         costs = {
             Cost.COST_NOTHING: 0,
             Cost.COST_INTEGER: self.integer,

@@ -25,14 +25,14 @@ cdef struct Thread:
     uint32_t index      # Checked against the array's length.
     uint16_t result     # The register that gets its result.
     uint16_t live       # Registers that the thread needs for it and after it.
-    uint8_t op
+    uint8_t op          # An Op.
     uint8_t how         # A Modify.
 
     uint8_t phase
-    uint8_t blocked     # At a lock or a barrier, until another thread wakes it.
+    uint8_t blocked     # Whether it waits at a lock or a barrier for another thread to wake it.
     uint64_t stream     # Its random stream.
 
-    # The machine's.
+    # These belong to the machine, which gives them their meaning. The interpreter only reads `place`, for HERE.
     Tick since
     uint32_t place
     uint32_t posted
@@ -40,19 +40,20 @@ cdef struct Thread:
     uint32_t status
 
 
-cdef struct Work:  # Counters, for each phase.
-    uint64_t phaseEntries
-    uint64_t phaseAdds  # Of floats, as are the next.
-    uint64_t phaseMultiplies
+# The counters of one phase.
+cdef struct Work:
+    uint64_t phaseEntries       # Calls of `phase` with its name.
+    uint64_t phaseAdds          # Additions and subtractions of floats.
+    uint64_t phaseMultiplies    # Multiplications of floats.
     uint64_t phaseSpawns
-    uint64_t phaseContextBytes
-    uint64_t phasePostedBytes
+    uint64_t phaseContextBytes  # Bytes of thread contexts sent to other places.
+    uint64_t phasePostedBytes   # Bytes of posted writes and updates, with their acknowledgements.
 
 
 # Lets the host look in, in no simulated time, when a phase has been entered so many times.
 cdef struct Watch:
-    uint64_t entries
-    uint64_t until
+    uint64_t entries  # How often the watched phase has been entered.
+    uint64_t until    # `on_watch` is called when `entries` reaches this.
 
 
 cdef class Interpreter:
@@ -67,23 +68,27 @@ cdef class Interpreter:
     cdef Table work_table
     cdef Work* work
     cdef Watch* watch
-    cdef public uint32_t watched   # The phase.
+    cdef public uint32_t watched   # The number of the watched phase.
     cdef public object on_watch    # Returns the next `until`.
 
+    # Runs a thread up to its next operation.
     # Returns the machine instructions run, the operation's included. `costs` has one entry for each Cost.
     cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil
-    # The same, and adds the bytecodes of each Cost to `tally`.
+    # Does as `step`, and adds the number of bytecodes of each Cost to `tally`.
     cdef int tallied_step(self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil
-    # A thread has been created, by the pending spawn of `parent`, or by the host if that is 0.
+    # A hook for subclasses: a thread has been created by the pending spawn of `parent`, or by the host if that is 0.
     cdef int born(self, uint32_t row, uint32_t parent) except -1 nogil
     # Raises KernelFault for the instruction before `pc`. `cause` may have {} for `number`.
     cdef int fault(self, uint32_t pc, const char* cause, int64_t number) except -1 nogil
+    # Raises KernelFault for an index outside its array.
     cdef int out_of_range(self, uint32_t pc, int64_t array, int64_t index) except -1 nogil
 
 
+# Returns the thread in a row. The pointer is good until the next thread is created.
 cdef inline Thread* thread_of(Interpreter self, uint32_t id) noexcept nogil:
     return <Thread*>(self.threads.data + id * self.threads.itemsize)
 
 
+# Returns a thread's registers, which follow it in its row.
 cdef inline Word* frame_of(Thread* thread) noexcept nogil:
     return <Word*>(thread + 1)

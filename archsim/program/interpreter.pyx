@@ -18,47 +18,46 @@ THREAD = struct_dtype((<Thread*>probe())[0], sizeof(Thread))
 WORK = struct_dtype((<Work*>probe())[0], sizeof(Work))
 WATCH = struct_dtype((<Watch*>probe())[0], sizeof(Watch))
 
-MATH_FUNCTIONS = (
-    "log", "log2", "log10", "log1p", "sqrt", "exp", "expm1", "sin", "cos", "tan", "atan", "tanh",
-    "floor", "ceil", "round",
-)
+# In the order of bytecode.pyx's MATH_FUNCTIONS. The logarithms come first.
 cdef enum:
-    LOGARITHMS = 4  # These come first. C gives them -inf at the pole, where Python raises an error.
+    LOG, LOG2, LOG10, LOG1P, SQRT, EXP, EXPM1, SIN, COS, TAN, ATAN, TANH, FLOOR, CEIL, ROUND
 
 
-cdef double apply(uint32_t function, double x) noexcept nogil:
-    if function == 0:
+cdef double math_function(uint32_t function, double x) noexcept nogil:
+    if function == LOG:
         return math.log(x)
-    elif function == 1:
+    elif function == LOG2:
         return math.log2(x)
-    elif function == 2:
+    elif function == LOG10:
         return math.log10(x)
-    elif function == 3:
+    elif function == LOG1P:
         return math.log1p(x)
-    elif function == 4:
+    elif function == SQRT:
         return math.sqrt(x)
-    elif function == 5:
+    elif function == EXP:
         return math.exp(x)
-    elif function == 6:
+    elif function == EXPM1:
         return math.expm1(x)
-    elif function == 7:
+    elif function == SIN:
         return math.sin(x)
-    elif function == 8:
+    elif function == COS:
         return math.cos(x)
-    elif function == 9:
+    elif function == TAN:
         return math.tan(x)
-    elif function == 10:
+    elif function == ATAN:
         return math.atan(x)
-    elif function == 11:
+    elif function == TANH:
         return math.tanh(x)
-    elif function == 12:
+    elif function == FLOOR:
         return math.floor(x)
-    elif function == 13:
+    elif function == CEIL:
         return math.ceil(x)
     return math.nearbyint(x)
 
 
 cdef class Interpreter:
+    """Runs the threads of one program, each up to its next operation."""
+
     def __init__(self, program, arrays):
         cdef Layout* layout
         self.program = program
@@ -74,8 +73,9 @@ cdef class Interpreter:
         self.work = <Work*>self.work_table.data
         self.state = {"watch": Table(WATCH)}
         self.watch = <Watch*>(<Table>self.state["watch"]).data
-        self.work_table.growable = self.state["watch"].growable = False
-        self.watched = len(program.phases)
+        self.work_table.growable = False
+        self.state["watch"].growable = False
+        self.watched = len(program.phases)  # No phase has this number.
         for number, array in enumerate(arrays):
             layout = self.layouts + <size_t>number
             layout.words = <Word*><size_t>array.values.ctypes.data
@@ -90,11 +90,12 @@ cdef class Interpreter:
             layout.count_inverse = UINT64_MAX // layout.count
 
     def watch_until(self, uint64_t entries):
+        """Has `on_watch` called when the watched phase has been entered this many times."""
         self.watch.until = entries
 
     @property
     def entries(self):
-        """Of the watched phase, since tick 0."""
+        """How often the watched phase has been entered since tick 0."""
         return self.watch.entries
 
     cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil:
@@ -118,6 +119,10 @@ cdef class Interpreter:
 
 
 cdef inline int run(Interpreter self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil:
+    """Runs a thread up to its next operation, leaves that in the thread, and returns the machine instructions spent.
+
+    `r` is the thread's registers and `at` the current instruction, so `r[at.b].i` is the operand b as an int.
+    """
     cdef Word* r = frame_of(thread)
     cdef const Instruction* code = self.code
     cdef const Instruction* at
@@ -133,7 +138,7 @@ cdef inline int run(Interpreter self, Thread* thread, const uint32_t* costs, uin
         if tally != NULL:
             tally[at.cost] += 1
         op = <Op>at.op
-        if op <= Op.SPAWN_AT:
+        if op <= Op.SPAWN_AT:  # An operation on the word b[c].
             layout = self.layouts + r[at.b].i
             if unlikely(<uint64_t>r[at.c].i >= layout.length):
                 self.out_of_range(pc, r[at.b].i, r[at.c].i)
@@ -226,7 +231,7 @@ cdef inline int run(Interpreter self, Thread* thread, const uint32_t* costs, uin
             thread.value = r[at.b].i
             break
         else:
-            checked(self, pc, r + at.a, r[at.b], r[at.c])
+            checked_arithmetic(self, pc, r + at.a, r[at.b], r[at.c])
         if jump:
             pc = at.e
             if unlikely(spent >= BURST):
@@ -241,6 +246,7 @@ cdef inline int run(Interpreter self, Thread* thread, const uint32_t* costs, uin
 
 
 cdef int enter_watched(Interpreter self) except -1 nogil:
+    """Counts an entry into the watched phase, and calls the host if that is the entry it waits for."""
     self.watch.entries += 1
     if self.watch.entries == self.watch.until:
         with gil:
@@ -248,8 +254,8 @@ cdef int enter_watched(Interpreter self) except -1 nogil:
     return 0
 
 
-cdef int checked(Interpreter self, uint32_t pc, Word* a, Word b, Word c) except -1 nogil:
-    """The arithmetic that can fault."""
+cdef int checked_arithmetic(Interpreter self, uint32_t pc, Word* a, Word b, Word c) except -1 nogil:
+    """Computes `a` for the instruction before `pc`, which is one of those that can fault."""
     cdef const Instruction* at = self.code + pc - 1
     if at.op in (Op.FLOOR_DIVIDE, Op.MODULO):
         if c.i == 0:
@@ -279,14 +285,15 @@ cdef int checked(Interpreter self, uint32_t pc, Word* a, Word b, Word c) except 
         a.f = math.pow(b.f, c.f)
         if b.f == 0 and -math.INFINITY < c.f < 0:
             self.fault(pc, "division by zero: 0.0 to a negative power", 0)
-        if a.f != a.f and b.f == b.f and c.f == c.f:
+        if math.isnan(a.f) and not math.isnan(b.f) and not math.isnan(c.f):
             self.fault(pc, "a negative number to a fractional power is not a float", 0)
     elif at.op == Op.FUNCTION:
-        a.f = apply(at.variant, b.f)
-        if (a.f != a.f and b.f == b.f) or (at.variant < LOGARITHMS and a.f == -math.INFINITY):
+        a.f = math_function(at.variant, b.f)
+        # C gives a logarithm -inf at its pole, where Python raises an error.
+        if (math.isnan(a.f) and not math.isnan(b.f)) or (at.variant <= LOG1P and a.f == -math.INFINITY):
             self.fault(pc, "the argument is outside the function's domain", 0)
     elif at.op == Op.TO_INT:
-        if not -9223372036854775808.0 <= b.f < 9223372036854775808.0:
+        if not -9223372036854775808.0 <= b.f < 9223372036854775808.0:  # 2^63.
             self.fault(pc, "the float is nan, or too large for an int", 0)
         a.i = <int64_t>b.f
     return 0

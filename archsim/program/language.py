@@ -1,5 +1,14 @@
 """The kernel language as a program sees it: `@kernel`, `Array` and the intrinsics.
 
+    @kernel
+    def add_up(values: Array[float], total: Array[float], start: int, end: int) -> None:
+        own = 0.0
+        for i in range(start, end):
+            own += values[i]  # Each index is a load from simulated memory.
+        remote_add(total, 0, own)
+
+A place is where threads run and words live: a nodelet, or a core. A word's home is the place that holds it.
+
 The compiler recognises each intrinsic by identity. Its body here is what it does when a kernel is called as
 plain Python: one thread, on lists or numpy arrays, with each spawned thread run to its end on the spot.
 """
@@ -11,7 +20,8 @@ import inspect
 import random as _random
 import time
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, Protocol, TypeVar
+from types import FunctionType
+from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from archsim.core.errors import ConfigError
 
@@ -34,7 +44,7 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         if not inspect.isfunction(function) or function.__name__ == "<lambda>":
             raise ConfigError("@kernel goes on a plain function, written with def")
-        self.function: Any = function
+        self.function: FunctionType = function
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -42,22 +52,25 @@ class Kernel(Generic[P, R]):
         return result
 
     def __get__(self, record: object, owner: object = None) -> Any:
-        """As a method of a NamedTuple."""
+        """Binds a kernel that is a method of a NamedTuple to its record, for a call from Python."""
         return functools.partial(self.function, record) if isinstance(record, tuple) else self
 
 
+AnyKernel: TypeAlias = Kernel[..., Any]
+
+
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
-    """Marks a function as a kernel."""
+    """Marks a function as a kernel, which simulated threads can run. Each of its parameters needs a type."""
     return Kernel(function)
 
 
-def spawn(thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
-    """Starts a thread here."""
+def spawn(thread: Kernel[P, R], /, *args: P.args, **kwargs: P.kwargs) -> None:
+    """Starts a thread that runs the kernel `thread` with these arguments, at this thread's own place."""
     thread(*args, **kwargs)
 
 
-def spawn_at(array: Array[N], index: int, thread: Kernel[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> None:
-    """Starts a thread at the place that holds `array[index]`."""
+def spawn_at(array: Array[N], index: int, thread: Kernel[P, R], /, *args: P.args, **kwargs: P.kwargs) -> None:
+    """Starts a thread that runs the kernel `thread` with these arguments, at the home of `array[index]`."""
     thread(*args, **kwargs)
 
 
@@ -75,7 +88,7 @@ def lock(array: Array[int], index: int, /) -> None:
 
 
 def unlock(array: Array[int], index: int, /) -> None:
-    """Releases a lock."""
+    """Releases the lock in `array[index]`."""
     array[index] = 0
 
 
@@ -84,21 +97,21 @@ def barrier(array: Array[int], index: int, threads: int, /) -> None:
 
 
 def fetch_add(array: Array[N], index: int, value: N, /) -> N:
-    """Adds atomically and returns the old value."""
+    """Adds `value` to `array[index]` atomically, and returns the old value."""
     old = array[index]
     array[index] = old + value
     return old
 
 
 def swap(array: Array[N], index: int, value: N, /) -> N:
-    """Stores atomically and returns the old value."""
+    """Stores `value` in `array[index]` atomically, and returns the old value."""
     old = array[index]
     array[index] = value
     return old
 
 
 def compare_and_swap(array: Array[N], index: int, expected: N, value: N, /) -> N:
-    """Stores `value` if the word has the bits of `expected`, and returns the old value."""
+    """Stores `value` in `array[index]` if that has the bits of `expected`, atomically, and returns the old value."""
     old = array[index]
     if old == expected:
         array[index] = value
@@ -106,66 +119,66 @@ def compare_and_swap(array: Array[N], index: int, expected: N, value: N, /) -> N
 
 
 def remote_add(array: Array[N], index: int, value: N, /) -> None:
-    """Adds atomically at the word's home, while the thread stays where it is."""
+    """Adds `value` to `array[index]` atomically at the word's home, while the thread stays where it is."""
     array[index] += value
 
 
 def remote_min(array: Array[N], index: int, value: N, /) -> None:
-    """Like `remote_add`, keeping the smaller."""
+    """Lowers `array[index]` to at most `value`, atomically at the word's home. The thread stays where it is."""
     array[index] = min(array[index], value)
 
 
 def remote_max(array: Array[N], index: int, value: N, /) -> None:
-    """Like `remote_add`, keeping the larger."""
+    """Raises `array[index]` to at least `value`, atomically at the word's home. The thread stays where it is."""
     array[index] = max(array[index], value)
 
 
 def remote_and(array: Array[int], index: int, value: int, /) -> None:
-    """Like `remote_add`, with bitwise and."""
+    """Does `array[index] &= value` atomically at the word's home, while the thread stays where it is."""
     array[index] &= value
 
 
 def remote_or(array: Array[int], index: int, value: int, /) -> None:
-    """Like `remote_add`, with bitwise or."""
+    """Does `array[index] |= value` atomically at the word's home, while the thread stays where it is."""
     array[index] |= value
 
 
 def remote_xor(array: Array[int], index: int, value: int, /) -> None:
-    """Like `remote_add`, with exclusive or."""
+    """Does `array[index] ^= value` atomically at the word's home, while the thread stays where it is."""
     array[index] ^= value
 
 
 def flush(array: Array[N], index: int, /) -> None:
-    """Asks the word's home to drop it from any cache."""
+    """Asks the home of `array[index]` to drop that word from any cache."""
 
 
 def lowest_bit(word: int, /) -> int:
-    """The position of the lowest bit that is set, or 64 for 0."""
+    """Returns the position of the lowest bit that is set, or 64 if none is."""
     return (word & -word).bit_length() - 1 if word else 64
 
 
 def random() -> float:
-    """A number in [0, 1) from the thread's own stream."""
+    """Returns a float in [0, 1) from the thread's own random stream."""
     return _random.random()
 
 
 def randrange(bound: int, /) -> int:
-    """A number in [0, bound) from the thread's own stream."""
+    """Returns an int in [0, bound) from the thread's own random stream."""
     return _random.randrange(bound)
 
 
 def clock() -> int:
-    """The current tick."""
+    """Returns the current tick."""
     return time.perf_counter_ns() * 1000
 
 
 def here() -> int:
-    """The number of the place where the thread is."""
+    """Returns the number of the place where the thread is."""
     return 0
 
 
 def places() -> int:
-    """How many places the machine has."""
+    """Returns how many places the machine has."""
     return 1
 
 

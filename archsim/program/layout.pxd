@@ -18,11 +18,11 @@ cdef struct Layout:
     uint64_t block_inverse  # (2^64 - 1) / block and (2^64 - 1) / count, for `quotient`.
     uint64_t count_inverse
     uint32_t length         # Below 2^31, for all copies together.
-    uint32_t block
-    uint32_t count
-    uint32_t first
+    uint32_t block          # Words per block.
+    uint32_t count          # The number of its places.
+    uint32_t first          # The first of its places.
     uint64_t replicated
-    uint64_t role           # By which the statistics tell arrays apart.
+    uint64_t role           # A Role of memory.py, by which the statistics tell arrays apart.
 
 
 cdef struct Location:
@@ -30,37 +30,40 @@ cdef struct Location:
     uint64_t address  # Within the home's memory.
 
 
-# Exact for operands below 2^32, and several times faster than dividing.
+# Divides by multiplying with an inverse. It is exact for operands below 2^32, and several times faster than dividing.
 cdef inline uint32_t quotient(uint32_t dividend, uint64_t inverse) noexcept nogil:
     return <uint32_t>high_product(<uint64_t>dividend + 1, inverse)
 
 
+# Returns the address of the word that is `offset` words into the array's part at one place.
 cdef inline uint64_t address_of(const Layout* layout, uint64_t offset) noexcept nogil:
     return layout.base + offset * WORD_BYTES
 
 
+# Returns which copy of a replicated array a thread at `place` uses. Outside its places, copies are dealt round robin.
 cdef inline uint32_t nearest_copy(const Layout* layout, uint32_t place) noexcept nogil:
     return place - layout.first if place - layout.first < layout.count else place % layout.count
 
 
-# Where a thread at `place` finds a word. From outside a replicated array's places, it is given one of them.
+# Returns the place that holds a word. `place` is the thread's, which matters only for a replicated array.
 cdef inline uint32_t home_of(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
     if unlikely(layout.replicated != 0):
         return layout.first + nearest_copy(layout, place)
     cdef uint32_t block = quotient(index, layout.block_inverse)
-    return layout.first + block - quotient(block, layout.count_inverse) * layout.count
+    return layout.first + block - quotient(block, layout.count_inverse) * layout.count  # first + block % count
 
 
-# A word whose home is `place`.
+# Returns a word whose home is `place`, and its address there.
 cdef inline Location locate(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
     if unlikely(layout.replicated != 0):
         return Location(layout.words + (place - layout.first) * layout.length + index, address_of(layout, index))
     cdef uint32_t block = quotient(index, layout.block_inverse)
+    # Of the blocks before this one, block / count are at the same place. These are the words of all the others.
     cdef uint32_t elsewhere = (block - quotient(block, layout.count_inverse)) * layout.block
     return Location(layout.words + index, address_of(layout, index - elsewhere))
 
 
-# The inverse of `locate`: the array's word at an address of `place`, or NULL if it has none there.
+# Returns the array's word at an address of `place`, or NULL if it has none there. It is the inverse of `locate`.
 cdef inline Word* word_at(const Layout* layout, uint64_t address, uint32_t place) noexcept nogil:
     cdef uint64_t turn = place - layout.first, index = (address - layout.base) // WORD_BYTES
     if turn >= layout.count or index >= layout.length:
@@ -71,7 +74,7 @@ cdef inline Word* word_at(const Layout* layout, uint64_t address, uint32_t place
     return layout.words + index if index < layout.length else NULL
 
 
-# Every Modify but COMPARE_AND_SET, which has a second operand.
+# Applies a Modify to a word. COMPARE_AND_SET has a second operand, and is left to process.pxd's `exchange`.
 cdef inline void modify(Word* word, uint32_t how, Word value) noexcept nogil:
     if how == Modify.ADD_FLOAT:
         word.f += value.f

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,8 @@ from archsim.core.host import require_memory
 WORD_BYTES = 8
 ALIGNMENT = 64  # An array starts on a cache line.
 MAX_WORDS = 2**31 - 1
+
+Words: TypeAlias = NDArray[Any]  # Of int64 or of float64. Only the workload that allocated an array knows which.
 
 
 class Role(IntEnum):
@@ -31,27 +33,28 @@ class Role(IntEnum):
 class SimArray:
     """An array in simulated memory. The host reads and writes `values` at no simulated cost."""
 
-    def __init__(self, values: NDArray[Any], places: range, block: int, base: int) -> None:
+    def __init__(self, values: Words, places: range, block: int, base: int) -> None:
         self._values = values
-        self.places = places
-        self.block = block
-        self.base = base
+        self.places = places  # The places that hold it.
+        self.block = block  # Consecutive words at one place, before the next place has its turn.
+        self.base = base  # The address of its first word, the same at each of its places.
         self.role = Role.PLAIN
         self.name = ""  # The first kernel parameter that it is passed to.
 
     @property
-    def values(self) -> NDArray[Any]:
-        """int64 or float64. A replicated array has a row for each copy."""
+    def values(self) -> Words:
+        """The array's words, as a numpy view of int64 or float64. A replicated array has a row for each copy."""
         return self._values.view()
 
     @property
     def replicated(self) -> bool:
+        """Whether each of the array's places has a whole copy of it."""
         return self._values.ndim == 2
 
     def __getitem__(self, index: int) -> Any:
         return self._values[..., index]
 
-    def __setitem__(self, index: int, value: Any) -> None:
+    def __setitem__(self, index: int, value: ArrayLike) -> None:
         self._values[..., index] = value
 
     def __len__(self) -> int:
@@ -59,14 +62,23 @@ class SimArray:
 
 
 class Memory:
-    """Allocates arrays. Each method copies `values`; `places` is a range, and by default the whole machine."""
+    """Allocates a program's arrays among the places of a machine.
+
+    Each method copies `values`. `places` is a range, and by default the whole machine. On two places, the words of
+    [a, b, c, d] lie like this:
+
+        local       0: a b c d
+        striped     0: a c        1: b d
+        blocked     0: a b        1: c d
+        replicated  0: a b c d    1: a b c d
+    """
 
     def __init__(self, capacities: Sequence[int], owner: str) -> None:
         self.arrays: list[SimArray] = []
-        self._capacities = capacities
+        self._capacities = capacities  # Bytes at each place.
         self._used = [0] * len(capacities)
         self._host_bytes = 0
-        self._owner = owner
+        self._owner = owner  # The workload's path, for messages.
 
     @property
     def places(self) -> int:
@@ -84,27 +96,27 @@ class Memory:
         require_memory(size, f"{self._owner}, with {words:,} {what},")
 
     def local(self, values: ArrayLike, place: int = 0) -> SimArray:
-        """All at one place."""
+        """Returns a new array that lies wholly at one place."""
         if not isinstance(place, numbers.Integral):
             raise ConfigError(f"{self._owner}: a local array's place is an int, not {excerpt(place)}")
         return self._allocate(values, range(place, place + 1), block=1)
 
     def striped(self, values: ArrayLike, places: range | None = None) -> SimArray:
-        """Word by word, round robin."""
+        """Returns a new array whose words are dealt to the places one by one, round robin."""
         return self._allocate(values, places, block=1)
 
     def blocked(self, values: ArrayLike, places: range | None = None, block: int | None = None) -> SimArray:
-        """A block at each place: `block` words, or else the length over the places, rounded up."""
+        """Returns a new array that is dealt to the places in blocks of `block` words, by default one block each."""
         if block is not None and not (isinstance(block, numbers.Integral) and 1 <= block <= MAX_WORDS):
             raise ConfigError(f"{self._owner}: a block's length is an int from 1 to {MAX_WORDS}, not {excerpt(block)}")
         return self._allocate(values, places, block)
 
     def replicated(self, values: ArrayLike, places: range | None = None) -> SimArray:
-        """A copy at each place. A thread reads and writes only the copy where it is."""
+        """Returns a new array with a copy at each place. A thread reads and writes only the copy where it is."""
         return self._allocate(values, places, block=1, replicated=True)
 
     def like(self, values: ArrayLike, places: range, block: int, replicated: bool) -> SimArray:
-        """Any layout, as a SimArray's attributes describe it."""
+        """Returns a new array in any layout, given as a SimArray's attributes describe it."""
         return self._allocate(values, places, block, replicated)
 
     def _allocate(
@@ -113,30 +125,39 @@ class Memory:
         group = range(self.places) if places is None else places
         if not isinstance(group, range) or group.step != 1 or not 0 <= group.start < group.stop <= self.places:
             raise ConfigError(f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}")
-        try:
-            source = np.asarray(values)
-        except ValueError:
-            source = np.asarray(values, object)  # Rows of different lengths.
-        if source.ndim != 1 or source.dtype.kind not in "biuf":
-            raise ConfigError(
-                f"{self._owner}: an array holds one row of ints or floats, not {source.dtype} of shape {source.shape}"
-            )
-        length, copies = len(source), len(group) if replicated else 1
-        block = block or max(1, -(-length // len(group)))
-        turns, rest = divmod(length, block * len(group))
-        base = self._reserve(group, length if replicated else turns * block + min(rest, block))
+        source = self._row_of_numbers(values)
+        length = len(source)
+        copies = len(group) if replicated else 1
+        block = block or max(1, _divide_up(length, len(group)))
+        full_rounds, rest = divmod(length, block * len(group))
+        words_at_first_place = length if replicated else full_rounds * block + min(rest, block)
+        base = self._reserve(group, words_at_first_place)
         if length * copies > MAX_WORDS:
             raise ConfigError(f"{self._owner}: an array has at most {MAX_WORDS:,} words, not {length * copies:,}")
         self._host_bytes += length * copies * WORD_BYTES
         require_memory(self._host_bytes, f"{self._owner}: the simulated memory")
-        stored = np.empty((copies, length) if replicated else length, "f8" if source.dtype.kind == "f" else "i8")
+        shape = (copies, length) if replicated else (length,)
+        stored = np.empty(shape, np.float64 if source.dtype.kind == "f" else np.int64)
         stored[...] = source
         self.arrays.append(SimArray(stored, group, block, base))
         return self.arrays[-1]
 
+    def _row_of_numbers(self, values: ArrayLike) -> Words:
+        """Returns the values as a one-dimensional array of bools, ints or floats, or raises ConfigError."""
+        try:
+            row = np.asarray(values)
+        except ValueError:
+            row = np.asarray(values, object)  # Rows of different lengths.
+        if row.ndim != 1 or row.dtype.kind not in "biuf":
+            raise ConfigError(
+                f"{self._owner}: an array holds one row of ints or floats, not {row.dtype} of shape {row.shape}"
+            )
+        return row
+
     def _reserve(self, group: range, words: int) -> int:
         """Takes the same addresses at each place of a group, and returns the first."""
-        base = -(-max(self._used[place] for place in group) // ALIGNMENT) * ALIGNMENT
+        first_free = max(self._used[place] for place in group)
+        base = _divide_up(first_free, ALIGNMENT) * ALIGNMENT
         for place in group:
             self._used[place] = base + words * WORD_BYTES
             if self._used[place] > self._capacities[place]:
@@ -145,3 +166,7 @@ class Memory:
                     f"place {place}, whose memory size is {show_capacity(self._capacities[place])}"
                 )
         return base
+
+
+def _divide_up(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)

@@ -18,12 +18,13 @@ cdef enum:
 cdef struct Family:
     uint64_t serial    # From 1, in order of birth. 0 in a row that no thread uses.
     uint32_t parent    # 0 for the main thread. A parent outlives its children.
-    uint32_t children  # Those whose end it has not yet heard of.
+    uint32_t children  # The number of its children whose end it has not yet heard of.
     uint32_t word      # While it is blocked: the word's position in its array's `words`.
     Fifo wakes         # The threads that its unlock or barrier has freed, for the machine to wake.
     uint32_t joining   # Whether it is parked until its children end.
 
 
+# Counts of threads and operations that no reset of the statistics zeroes.
 cdef struct Census:
     uint64_t born
     uint64_t alive
@@ -35,7 +36,7 @@ cdef struct PhaseCounters:
     uint64_t phaseMigrations
 
 
-# What an operation does to a word. One that was posted is POSTED_KINDS further on.
+# The kinds of operation on a word. A posted operation's kind is its plain kind + POSTED_KINDS.
 cdef enum:
     READS
     WRITES
@@ -43,7 +44,7 @@ cdef enum:
     FLOAT_ATOMICS
     POSTED_KINDS = 4
     KINDS = 8
-    ROLES = 4  # Of an array.
+    ROLES = 4  # The roles that an array can have.
 
 
 # There is an account for each phase, role and kind. A request names it by its row + 1.
@@ -62,11 +63,12 @@ cdef enum:
     QUEUEING
     SYNCHRONIZING
     NOWHERE  # Before its birth, after its end, and while it waits for its children.
-    ALIVE    # The process's own, for comparison.
-    DOINGS
+    ALIVE    # Kept by the process itself: a thread's whole life, which the other states must sum to.
+    DOINGS   # The number of these.
 
 
-# The time spent is `ticks` + `threads` * now, so a change needs no thread's own clock. It can pass 2^64.
+# The time that all threads have spent in one of those states.
+# It is `ticks` + `threads` * now, so a change needs no thread's own clock. It can pass 2^64.
 cdef struct Doing:
     double ticks
     int64_t threads
@@ -87,35 +89,39 @@ cdef class Process(Component):
     cdef uint64_t account_count
     cdef Doing* doings
     cdef double* thread_ticks
-    cdef uint64_t* source_migrations  # By pc.
+    cdef uint64_t* source_migrations  # Migrations, by the pc after the instruction that caused them.
     cdef Work* work  # The interpreter's.
 
-    # Returns a new thread, not yet placed. Tables may move.
+    # Creates a thread that has no place yet, and returns its row. Tables may move.
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil
-    # The same, for the pending spawn of `parent`.
+    # Creates the thread that the pending spawn of `parent` asks for, with its arguments, and returns its row.
     cdef uint32_t spawn(self, uint32_t parent) except 0 nogil
     # Frees a thread that has reached END. The machine tells its parent.
     cdef int finish(self, uint32_t id) except -1 nogil
     # Carries out a LOCK, UNLOCK or BARRIER, which may set the thread's `blocked` or fill its `wakes`.
     cdef int synchronize(self, uint32_t id, Word* word) except -1 nogil
+    # Moves the first thread, or every one, that waits on the same word as `id` into the `wakes` of `id`.
     cdef void release(self, uint32_t id, Fifo* bucket, bint everyone) noexcept nogil
+    # Carries out a NOTIFY, by calling the host.
     cdef int notify(self, uint32_t id) except -1 nogil
 
 
+# Returns the Family of the thread in a row. The pointer is good until the next thread is created.
 cdef inline Family* family_of(Process self, uint32_t id) noexcept nogil:
     return <Family*>self.families.data + id
 
 
 cdef inline uint32_t kind_of(uint32_t op, uint32_t how) noexcept nogil:
-    """Of a STORE, an ATOMIC or an UPDATE."""
+    """Returns the kind of a STORE, an ATOMIC or an UPDATE: WRITES, INTEGER_ATOMICS or FLOAT_ATOMICS."""
     return WRITES if op == Op.STORE else INTEGER_ATOMICS + (how >= Modify.ADD_FLOAT)
 
 
+# Returns the number of the account for a phase, an array's role and a kind of operation. 0 stands for no account.
 cdef inline int64_t account_of(uint32_t phase, const Layout* layout, uint32_t kind) noexcept nogil:
     return (phase * ROLES + layout.role) * KINDS + kind + 1
 
 
-# Returns the account for its request.
+# Counts one memory operation, and returns the account that its request must carry.
 cdef inline int64_t count_operation(Process self, uint32_t phase, const Layout* layout, uint32_t kind) noexcept nogil:
     cdef int64_t account = account_of(phase, layout, kind)
     self.phases[phase].phaseMemOps += 1
@@ -123,11 +129,13 @@ cdef inline int64_t count_operation(Process self, uint32_t phase, const Layout* 
     return account
 
 
+# Counts a migration for the thread's phase, and for its line of the kernel.
 cdef inline void count_migration(Process self, const Thread* thread) noexcept nogil:
     self.phases[thread.phase].phaseMigrations += 1
     self.source_migrations[thread.pc] += 1
 
 
+# Notes that at `tick` one thread stops doing `before` and starts doing `after`.
 cdef inline void shift(Doing* doings, uint32_t before, uint32_t after, Tick tick) noexcept nogil:
     cdef double time = tick
     doings[before].ticks += time
@@ -152,14 +160,17 @@ cdef inline void end_join(Process self, uint32_t id, Tick tick) noexcept nogil:
         shift(self.doings, NOWHERE, ALIVE, tick)
 
 
+# Counts the bytes of a thread's context that is sent to another place.
 cdef inline void count_context(Process self, uint32_t phase, uint32_t size) noexcept nogil:
     self.work[phase].phaseContextBytes += size
 
 
+# Counts the bytes of a posted write or update that is sent to another place.
 cdef inline void count_posted(Process self, uint32_t phase, uint32_t size) noexcept nogil:
     self.work[phase].phasePostedBytes += size
 
 
+# Adds the misses, transfers and bytes that a memory has charged to an account.
 cdef inline void count_charge(Process self, int64_t account, Charge what) noexcept nogil:
     if <uint64_t>(account - 1) >= self.account_count:  # A model on the way may have made up the request.
         return
@@ -168,7 +179,7 @@ cdef inline void count_charge(Process self, int64_t account, Charge what) noexce
     self.accounts[account - 1].accountBytes += what.bytes
 
 
-# Carries out an ATOMIC.
+# Carries out a thread's pending ATOMIC on a word, and puts the old value into its result register.
 cdef inline void exchange(Interpreter interpreter, Thread* thread, Word* word) noexcept nogil:
     cdef Word* frame = frame_of(thread)
     cdef Word old = word[0]

@@ -15,6 +15,12 @@ from archsim.program.bytecode cimport Instruction, Op
 from archsim.program.interpreter cimport thread_of
 
 
+cdef enum:
+    MAIN_FUNCTION = 0
+    NO_PARENT = 0
+
+
+# Where a thread function starts, and how many registers its spawn fills in.
 cdef struct Start:
     uint32_t pc
     uint32_t parameters
@@ -29,6 +35,8 @@ START = struct_dtype((<Start*>probe())[0], sizeof(Start))
 
 
 cdef class Process(Component):
+    """A running program: its threads' lives, and what their operations do to values."""
+
     def __init__(self, EventQueue queue, Interpreter interpreter not None, host, uint64_t max_threads):
         Component.__init__(self, queue)
         program = interpreter.program
@@ -58,7 +66,7 @@ cdef class Process(Component):
 
     @property
     def operations(self):
-        """Memory operations since tick 0."""
+        """The memory operations since tick 0."""
         return self.census.earlier_operations + int(self.read_counters()["phaseMemOps"].sum())
 
     def reset_counters(self):
@@ -66,13 +74,14 @@ cdef class Process(Component):
         Component.reset_counters(self)
 
     def start(self, words, uint64_t stream):
-        """Creates a first thread, with the bits of its arguments, and returns its row."""
-        cdef uint32_t main = self.create(0, 0, stream)
+        """Creates a main thread, given the bits of its arguments and its random stream, and returns its row."""
+        cdef uint32_t main = self.create(MAIN_FUNCTION, NO_PARENT, stream)
         self.interpreter.threads.array["registers"][main, :len(words)] = words
-        self.interpreter.born(main, 0)
+        self.interpreter.born(main, NO_PARENT)
         return main
 
     cdef void settle(self) noexcept nogil:
+        """Adds the time that threads have spent in each state since the last call to the counter threadTicks."""
         cdef int doing
         cdef double open_ticks
         for doing in range(DOINGS):
@@ -83,7 +92,7 @@ cdef class Process(Component):
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil:
         cdef uint32_t id = take(self.interpreter.threads)
         if id >= self.families.rows:
-            grow(self)
+            grow_families(self)
         cdef Thread* thread = thread_of(self.interpreter, id)
         cdef Family* family = family_of(self, id)
         cdef size_t frame_bytes = self.templates.itemsize
@@ -105,13 +114,14 @@ cdef class Process(Component):
         cdef const Instruction* at = self.interpreter.code + thread.pc - 1
         if self.census.alive >= self.max_threads:
             self.interpreter.fault(thread.pc, "{} threads are alive, the workload's max_threads", self.census.alive)
-        cdef uint32_t k, child = self.create(at.variant, parent, random_bits(&thread.stream))
+        cdef uint32_t parameter
+        cdef uint32_t child = self.create(at.variant, parent, random_bits(&thread.stream))
         cdef const uint16_t* registers = <uint16_t*>self.arguments.data + at.e
-        cdef Thread* born = thread_of(self.interpreter, child)
-        thread = thread_of(self.interpreter, parent)
-        for k in range((<Start*>self.starts.data)[at.variant].parameters):
-            frame_of(born)[k] = frame_of(thread)[registers[k]]
-        born.phase = thread.phase
+        cdef Thread* spawned = thread_of(self.interpreter, child)
+        thread = thread_of(self.interpreter, parent)  # `create` may have moved the table.
+        for parameter in range((<Start*>self.starts.data)[at.variant].parameters):
+            frame_of(spawned)[parameter] = frame_of(thread)[registers[parameter]]
+        spawned.phase = thread.phase
         family_of(self, parent).children += 1
         self.work[thread.phase].phaseSpawns += 1
         self.interpreter.born(child, parent)
@@ -121,12 +131,16 @@ cdef class Process(Component):
         family_of(self, id).serial = 0
         self.census.alive -= 1
         shift(self.doings, ALIVE, NOWHERE, now(self))
-        if family_of(self, id).parent == 0:
+        if family_of(self, id).parent == NO_PARENT:
             end_main(self, thread_of(self.interpreter, id).value)
         give(self.interpreter.threads, id)
         return 0
 
     cdef int synchronize(self, uint32_t id, Word* word) except -1 nogil:
+        """Carries out a LOCK, an UNLOCK or a BARRIER on a word.
+
+        A lock's word holds the serial number of its holder, or 0. A barrier's word counts the threads that wait.
+        """
         cdef Thread* thread = thread_of(self.interpreter, id)
         cdef Family* family = family_of(self, id)
         family.word = word - self.interpreter.layouts[thread.array].words
@@ -135,7 +149,7 @@ cdef class Process(Component):
             if word.i == 0:
                 self.interpreter.fault(thread.pc, "unlock() of a lock that is not held", 0)
             self.release(id, bucket, False)
-            word.i = family_of(self, family.wakes.head).serial  # Row 0's is 0: free.
+            word.i = family_of(self, family.wakes.head).serial  # If nobody waited, that is row 0's: 0.
         elif thread.op == Op.LOCK:
             thread.blocked = word.i != 0
             if not thread.blocked:
@@ -155,15 +169,16 @@ cdef class Process(Component):
     cdef void release(self, uint32_t id, Fifo* bucket, bint everyone) noexcept nogil:
         """Moves the first thread, or every one, that waits on the same word as `id` into its `wakes`."""
         cdef Family* family = family_of(self, id)
-        cdef uint32_t waiter, array = thread_of(self.interpreter, id).array
-        cdef Fifo others = Fifo(0, 0)
+        cdef uint32_t array = thread_of(self.interpreter, id).array
+        cdef uint32_t waiter
+        cdef Fifo others = Fifo(0, 0)  # Threads that wait on other words of the same bucket.
         while bucket.head and (everyone or not family.wakes.head):
             waiter = pop(self.interpreter.threads, bucket)
             if thread_of(self.interpreter, waiter).array == array and family_of(self, waiter).word == family.word:
                 push(self.interpreter.threads, &family.wakes, waiter)
             else:
                 push(self.interpreter.threads, &others, waiter)
-        if others.head:
+        if others.head:  # They go back to the front of the bucket, in their order.
             thread_of(self.interpreter, others.tail).next = bucket.head
             bucket[0] = Fifo(others.head, bucket.tail if bucket.head else others.tail)
 
@@ -173,7 +188,8 @@ cdef class Process(Component):
         return 0
 
 
-cdef int grow(Process self) except -1 nogil:
+cdef int grow_families(Process self) except -1 nogil:
+    """Gives `families` as many rows as the pool of threads has grown to."""
     with gil:
         self.families.resize(self.interpreter.threads.rows)
     return 0

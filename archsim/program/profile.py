@@ -8,22 +8,30 @@ import numpy as np
 
 from archsim.stats.kinds import Window
 
-DOINGS = ("running", "memory", "migrating", "queueing", "synchronizing")  # In the order of process.pxd.
-_ALIVE = 6
+# What a thread can be doing. These are the first rows of the counter threadTicks, in the order of process.pxd.
+DOINGS = ("running", "memory", "migrating", "queueing", "synchronizing")
+_ALIVE = 6  # The row of process.pxd's ALIVE.
 
 
 def thread_time(window: Window) -> dict[str, float]:
-    ticks, tick = window.counters["threadTicks"].tolist()[: len(DOINGS)], float(window.owner.simulation.tick)
-    return {name: each * tick for name, each in zip((*DOINGS, "total"), (*ticks, sum(ticks)), strict=True)}
+    """Returns the seconds that all threads together spent in each of DOINGS, and their "total"."""
+    ticks = dict(zip(DOINGS, window.counters["threadTicks"].tolist(), strict=False))
+    ticks["total"] = sum(ticks.values())
+    seconds_per_tick = float(window.owner.simulation.tick)
+    return {name: count * seconds_per_tick for name, count in ticks.items()}
 
 
 def thread_life(window: Window) -> float:
+    """Returns the seconds that all threads together were alive, less their waits for their children."""
     return float(window.counters["threadTicks"][_ALIVE] * float(window.owner.simulation.tick))
 
 
 def migrations_by_line(window: Window) -> dict[str, float]:
-    counts, source = window.counters["sourceMigrations"][1:], window.owner.process.interpreter.program.source
+    """Returns the migrations that each line of the kernels caused, under names such as "sgd:42"."""
+    counts = window.counters["sourceMigrations"][1:]  # They are counted by the pc after the instruction.
+    source = window.owner.process.interpreter.program.source
     lines: Counter[tuple[str, int]] = Counter()
     for pc in np.flatnonzero(counts).tolist():
-        lines[re.sub(r"\W", "_", Path(source[pc].file).stem, flags=re.ASCII), source[pc].line] += int(counts[pc])
+        file = re.sub(r"\W", "_", Path(source[pc].file).stem, flags=re.ASCII)  # It becomes part of a statistic's name.
+        lines[file, source[pc].line] += int(counts[pc])
     return {f"{file}:{line}": count for (file, line), count in sorted(lines.items())}

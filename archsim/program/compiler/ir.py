@@ -1,4 +1,4 @@
-"""Instructions before they have register numbers and jump addresses."""
+"""The compiler's intermediate form: instructions before they have register numbers and jump addresses."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ import linecache
 import struct
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from archsim.core.errors import InputError, excerpt
 from archsim.program.bytecode import Op
-from archsim.program.language import Kernel
+from archsim.program.language import AnyKernel
 
 MAX_INSTRUCTIONS = 16_384  # In a program, with every call inlined. A call counts as one.
-MAX_CONSTANT_BITS = 1023
-# These give the same bits whether or not the top one is a sign, so they take masks and hash constants.
+MAX_CONSTANT_BITS = 1023  # A longer int does not fit in a float.
+MIN_INT = -(2**63)
+MAX_INT = 2**63 - 1
+MAX_UNSIGNED = 2**64 - 1
+_NOWHERE = -1  # The position of a label that has not been placed.
+# These operations give the same bits whether or not the top one is a sign, so they take masks and hash constants.
 _SIGN_BLIND = (Op.MOVE, Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.AND, Op.OR, Op.XOR, Op.STORE, Op.ATOMIC, Op.UPDATE)
 
 
@@ -22,10 +26,12 @@ class Target(NamedTuple):
     """What the compiler knows of the machine."""
 
     places: int
-    float_atomics: bool
+    float_atomics: bool  # Without them, an atomic on a float becomes a compare-and-swap loop.
 
 
 class Type(Enum):
+    """The type of a value that fits in one register. An array is held as its number."""
+
     INT = "int"
     FLOAT = "float"
     INT_ARRAY = "Array[int]"
@@ -33,6 +39,7 @@ class Type(Enum):
 
     @property
     def element(self) -> Type | None:
+        """The type of an array's elements, or None if this is the type of a number."""
         return {Type.INT_ARRAY: Type.INT, Type.FLOAT_ARRAY: Type.FLOAT}.get(self)
 
     def __str__(self) -> str:
@@ -41,7 +48,7 @@ class Type(Enum):
 
 @dataclass(frozen=True)
 class RecordType:
-    """A NamedTuple of numbers, arrays and records, which is passed as one register a number or array.
+    """The type of a NamedTuple of numbers, arrays and records. It is passed in one register per number or array.
 
     A Protocol has no `fields`, and stands for whichever record is given.
     """
@@ -53,13 +60,14 @@ class RecordType:
         return self.cls.__name__
 
     def takes(self, given: Type | RecordType) -> bool:
+        """Returns whether a parameter of this type accepts a value of the type `given`."""
         return isinstance(given, RecordType) and (self.fields is None or self.cls is given.cls)
 
 
 class Entry(NamedTuple):
     """What a thread can start with: a kernel, compiled for these types of its parameters."""
 
-    kernel: Kernel[..., Any]
+    kernel: AnyKernel
     types: dict[str, Type | RecordType]
 
 
@@ -74,112 +82,141 @@ class Where(NamedTuple):
         return f"{self.file}:{self.line}"
 
     def error(self, reason: str) -> InputError:
+        """Returns the error for a mistake that the compiler has found on this line."""
         return InputError(self.file, self.line, f"in kernel {self.kernel}: {reason}")
 
     def explain(self, cause: str) -> str:
+        """Returns the message for a fault at run time, which quotes this line."""
         return f"{self}: in kernel {self.kernel}: {cause}\n    {linecache.getline(self.file, self.line).strip()}"
 
 
 @dataclass(eq=False)
 class Register:
+    """A variable, a temporary or a constant. There may be any number; registers.py packs them into a frame."""
+
     type: Type
     name: str = ""  # Empty for a temporary, whose value is used once.
-    constant: Any = None
-    definitions: int = 0
+    constant: float | None = None  # The value, an int or a float, if it is a constant.
+    definitions: int = 0  # How many instructions write it.
 
 
 @dataclass(frozen=True)
 class Record:
+    """A NamedTuple's value: a register, or another record, for each field."""
+
     type: RecordType
     fields: dict[str, Register | Record]
 
 
 @dataclass(eq=False)
 class Label:
-    position: int = -1
+    """The target of a jump. `Builder.place` gives it the position of an instruction."""
+
+    position: int = _NOWHERE
 
 
 @dataclass(eq=False)
 class Instruction:
+    """One instruction. bytecode.pxd says what each operation does with its `sources` and `variant`."""
+
     op: Op
     where: Where
     result: Register | None
     sources: tuple[Register, ...]
     variant: int = 0
-    target: Label | None = None
-    spawned: Entry | None = None
+    target: Label | None = None  # Where a jump goes.
+    spawned: Entry | None = None  # What a spawn's new thread runs.
 
 
 def wrap(value: int) -> int:
-    return (value + 2**63) % 2**64 - 2**63
+    """Returns the signed 64-bit int that has the same lowest 64 bits."""
+    return (value - MIN_INT) % 2**64 + MIN_INT
 
 
 def to_bits(value: float) -> int:
-    """An int or a float as the signed word that a register holds."""
+    """Returns an int or a float as the signed word that a register holds."""
     bits: int = wrap(value) if isinstance(value, int) else struct.unpack("q", struct.pack("d", value))[0]
     return bits
 
 
 @dataclass
 class Unit:
-    """What the functions of one program share."""
+    """What the thread functions of one program share while they are compiled."""
 
     target: Target
     phases: list[str] = field(default_factory=lambda: ["main"])
-    size: int = 0
+    size: int = 0  # Instructions and inlined calls so far.
 
     def grow(self, where: Where) -> None:
+        """Counts one more instruction or call, and refuses a program that has become too long."""
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
             raise where.error(f"with its calls inlined, the program has over {MAX_INSTRUCTIONS:,} instructions")
 
 
 class Builder:
-    """The instructions of one thread function. `where` is the line being compiled."""
+    """Collects the instructions of one thread function. `where` is the line being compiled."""
 
     def __init__(self, unit: Unit, where: Where) -> None:
         self.unit = unit
         self.where = where
         self.code: list[Instruction] = []
         self._constants: dict[str, Register] = {}
-        self._last_label = -1
+        self._last_label = _NOWHERE  # The position of the label that was placed last.
 
     def constant(self, value: float) -> Register:
-        """An int keeps all its digits until an instruction needs it, so that 10**20 can still become a float."""
+        """Returns the register of a constant.
+
+        An int keeps all its digits until an instruction needs it, so that 10**20 can still become a float.
+        """
         if isinstance(value, int) and value.bit_length() > MAX_CONSTANT_BITS:
             raise self.where.error("the constant is too large even for a float")
         kind = Type.FLOAT if isinstance(value, float) else Type.INT
         return self._constants.setdefault(repr(value), Register(kind, constant=value))
 
-    def emit(self, op: Op, *sources: Register, result: Register | None = None, **fields: Any) -> Instruction:
+    def emit(
+        self,
+        op: Op,
+        *sources: Register,
+        result: Register | None = None,
+        variant: int = 0,
+        target: Label | None = None,
+        spawned: Entry | None = None,
+    ) -> Instruction:
+        """Appends an instruction, and returns it."""
         self.unit.grow(self.where)
-        for number in (source.constant for source in sources if isinstance(source.constant, int)):
-            if not -(2**63) <= number < (2**64 if op in _SIGN_BLIND else 2**63):
-                raise self.where.error(f"{excerpt(number)} does not fit in a signed 64-bit int")
+        largest = MAX_UNSIGNED if op in _SIGN_BLIND else MAX_INT
+        for source in sources:
+            if isinstance(source.constant, int) and not MIN_INT <= source.constant <= largest:
+                raise self.where.error(f"{excerpt(source.constant)} does not fit in a signed 64-bit int")
         if result:
             result.definitions += 1
-        self.code.append(Instruction(op, self.where, result, sources, **fields))
+        self.code.append(Instruction(op, self.where, result, sources, variant, target, spawned))
         return self.code[-1]
 
     def compute(self, op: Op, kind: Type, *sources: Register, variant: int = 0) -> Register:
+        """Appends an instruction whose result is a new temporary of the type `kind`, and returns that."""
         result = Register(kind)
         self.emit(op, *sources, result=result, variant=variant)
         return result
 
     def move(self, variable: Register, value: Register) -> None:
-        """Where `value` is a temporary that was only just computed, computes it into `variable` instead."""
-        fresh = self.code and self.code[-1].result is value and self._last_label < len(self.code)
-        if fresh and not value.name and value.definitions == 1:
+        """Assigns a value to a variable. A temporary that was only just computed is computed into it directly."""
+        just_computed = self.code and self.code[-1].result is value
+        jumps_lead_here = self._last_label == len(self.code)
+        if just_computed and not jumps_lead_here and not value.name and value.definitions == 1:
             self.code[-1].result = variable
             variable.definitions += 1
         else:
             self.emit(Op.MOVE, value, result=variable)
 
     def place(self, label: Label) -> None:
-        label.position = self._last_label = len(self.code)
+        """Makes a label stand for the next instruction to be emitted."""
+        label.position = len(self.code)
+        self._last_label = label.position
 
     def convert(self, value: Register | Record, kind: Type, what: str) -> Register:
-        """An int becomes a float where one is needed. No other conversion is silent."""
+        """Returns a value in the type `kind`, or raises an error that calls it `what`. Only an int becomes a float."""
         if isinstance(value, Register) and value.type is kind:
             return value
         if isinstance(value, Register) and (value.type, kind) == (Type.INT, Type.FLOAT):

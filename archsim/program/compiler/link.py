@@ -3,23 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from archsim.core.arrays import Rows
 from archsim.program.bytecode import INSTRUCTION, Cost, Op
 from archsim.program.compiler.calls import registers_of
 from archsim.program.compiler.dependence import dependences
-from archsim.program.compiler.ir import Builder, Entry, Record, RecordType, Register, Target, Type, Unit, Where
-from archsim.program.compiler.registers import allocate
+from archsim.program.compiler.ir import (
+    Builder,
+    Entry,
+    Instruction,
+    Record,
+    RecordType,
+    Register,
+    Target,
+    Type,
+    Unit,
+    Where,
+)
+from archsim.program.compiler.registers import Frame, allocate
 from archsim.program.compiler.source import source_of
 from archsim.program.compiler.statements import Body
 
 MAX_FRAME = 1024  # Registers and constants of one thread.
 MAX_SPAWN_ARGUMENTS = 2**16 - 1  # In all spawns of a program together.
 
-_CLASSES = {
+# An operation is in the first class that lists it.
+_OPS_BY_COST = {
     Cost.COST_NOTHING: [Op.PHASE, Op.NOTIFY],
     Cost.COST_MULTIPLY: [Op.MULTIPLY],
     Cost.COST_DIVIDE: [Op.FLOOR_DIVIDE, Op.MODULO, Op.FLOAT_DIVIDE, Op.FLOAT_FLOOR_DIVIDE, Op.FLOAT_MODULO],
@@ -31,75 +43,116 @@ _CLASSES = {
     Cost.COST_FLOAT: [op for op in Op if Op.FLOAT_ADD <= op <= Op.TO_INT],
     Cost.COST_INTEGER: list(Op),
 }
-_COST = {op: next(cost for cost, ops in _CLASSES.items() if op in ops) for op in Op}  # The first that has it.
+_COST = {op: next(cost for cost, ops in _OPS_BY_COST.items() if op in ops) for op in Op}
 
 
 class Function(NamedTuple):
-    """Where a thread can start."""
+    """A thread function: the compiled form of a kernel that a thread can start with."""
 
     pc: int
-    parameters: int
-    frame: list[int]
+    parameters: int  # How many of the frame's first registers its spawn fills in.
+    frame: list[int]  # The bits with which its frame starts.
 
 
 @dataclass(frozen=True)
 class Program:
-    code: NDArray[Any]  # Of bytecode.INSTRUCTION.
-    source: list[Where]  # For each instruction.
+    """The bytecode of a main kernel and of all that it spawns, ready for the interpreter."""
+
+    code: Rows  # The instructions, in the dtype bytecode.INSTRUCTION.
+    source: list[Where]  # The line of each instruction.
     functions: list[Function]  # The main kernel first.
-    arguments: list[int]  # The spawns' argument registers.
-    phases: list[str]
+    arguments: list[int]  # The registers that the spawns pass, one spawn after another.
+    phases: list[str]  # The names of the phases, by number.
     dependences: list[tuple[int, int]]  # For each instruction; see dependence.py.
 
     @property
     def frame_size(self) -> int:
+        """The number of registers in the largest frame, for which every thread has room."""
         return max(1, *(len(function.frame) for function in self.functions))
 
 
 def compile_program(main: Entry, target: Target) -> Program:
-    unit = Unit(target)
-    kernels = [main]
-    rows: list[tuple[int, ...]] = []
-    source: list[Where] = []
-    functions: list[Function] = []
-    arguments: list[int] = []
-    waits: list[tuple[int, int]] = []
-    for entry in kernels:  # It grows as spawns are found.
-        builder, parameters = _thread_function(unit, entry)
-        frame, start = allocate(builder.code, parameters), len(rows)
-        waits += dependences(builder.code)
-        functions.append(Function(start, len(parameters), frame.initial))
+    """Compiles the main kernel, and every kernel that any thread may spawn, for one machine."""
+    linker = _Linker(main, target)
+    for entry in linker.entries:  # The list grows as spawns are found.
+        linker.add_function(entry)
+    return linker.program()
+
+
+class _Linker:
+    """Lays thread functions out one after another, and encodes their instructions."""
+
+    def __init__(self, main: Entry, target: Target) -> None:
+        self.entries = [main]  # In the order of the functions' numbers.
+        self._unit = Unit(target)
+        self._rows: list[tuple[int, ...]] = []
+        self._source: list[Where] = []
+        self._functions: list[Function] = []
+        self._arguments: list[int] = []
+        self._dependences: list[tuple[int, int]] = []
+
+    def add_function(self, entry: Entry) -> None:
+        """Compiles one thread function, and appends its code."""
+        builder, parameters = _thread_function(self._unit, entry)
+        frame = allocate(builder.code, parameters)
+        start = len(self._rows)
+        self._functions.append(Function(start, len(parameters), frame.initial))
+        self._dependences += dependences(builder.code)
         for instruction, live in zip(builder.code, frame.live, strict=True):
-            operands = [frame.slots[register] for register in instruction.sources]
-            if instruction.spawned:
-                if instruction.spawned not in kernels:
-                    kernels.append(instruction.spawned)
-                address, passed = (operands[:2], operands[2:]) if instruction.op is Op.SPAWN_AT else ([0, 0], operands)
-                instruction.variant = kernels.index(instruction.spawned)
-                operands = [*address, 0, len(arguments)]
-                arguments += passed
-            b, c, d, e = [*operands, 0, 0, 0, 0][:4]
-            e = start + instruction.target.position if instruction.target else e
-            a = frame.slots[instruction.result] if instruction.result else 0
-            rows.append((instruction.op, _COST[instruction.op], instruction.variant, live, a, b, c, d, e))
-            source.append(instruction.where)
+            self._rows.append(self._encode(instruction, live, frame, start))
+            self._source.append(instruction.where)
         if len(frame.initial) > MAX_FRAME:
             raise builder.where.error(f"a thread has at most {MAX_FRAME:,} live variables and constants")
-        if len(arguments) > MAX_SPAWN_ARGUMENTS:
+        if len(self._arguments) > MAX_SPAWN_ARGUMENTS:
             raise builder.where.error(f"a program's spawns pass at most {MAX_SPAWN_ARGUMENTS:,} arguments")
-    return Program(np.array(rows, INSTRUCTION), source, functions, arguments, unit.phases, waits)
+
+    def program(self) -> Program:
+        """Returns the program that the functions added so far make."""
+        code = np.array(self._rows, INSTRUCTION)
+        return Program(code, self._source, self._functions, self._arguments, self._unit.phases, self._dependences)
+
+    def _encode(self, instruction: Instruction, live: int, frame: Frame, start: int) -> tuple[int, ...]:
+        """Returns the fields of bytecode.pxd's Instruction. `start` is the pc of the function's first."""
+        variant = instruction.variant
+        operands = [frame.slots[register] for register in instruction.sources]
+        if instruction.spawned:
+            variant = self._function_number(instruction.spawned)
+            operands = self._spawn_operands(instruction.op, operands)
+        a = frame.slots[instruction.result] if instruction.result else 0
+        b, c, d, e = [*operands, 0, 0, 0, 0][:4]
+        if instruction.target:
+            e = start + instruction.target.position
+        return instruction.op, _COST[instruction.op], variant, live, a, b, c, d, e
+
+    def _function_number(self, entry: Entry) -> int:
+        if entry not in self.entries:
+            self.entries.append(entry)
+        return self.entries.index(entry)
+
+    def _spawn_operands(self, op: Op, sources: list[int]) -> list[int]:
+        """Moves a spawn's arguments into the program's list, and returns its b, c, d and e, where e points to them."""
+        if op is Op.SPAWN_AT:
+            array, index, *passed = sources
+        else:
+            array = index = 0
+            passed = sources
+        first_argument = len(self._arguments)
+        self._arguments += passed
+        return [array, index, 0, first_argument]
 
 
-def _new(name: str, kind: Type | RecordType) -> Register | Record:
+def _new_parameter(name: str, kind: Type | RecordType) -> Register | Record:
+    """Returns a new register for a parameter, or a record of them."""
     if isinstance(kind, RecordType):
-        return Record(kind, {field: _new(field, each) for field, each in (kind.fields or {}).items()})
+        return Record(kind, {field: _new_parameter(field, each) for field, each in (kind.fields or {}).items()})
     return Register(kind, name)
 
 
 def _thread_function(unit: Unit, entry: Entry) -> tuple[Builder, list[Register]]:
+    """Compiles a kernel as all that a thread runs. Returns its code and its parameters' registers."""
     source = source_of(entry.kernel)
     builder = Builder(unit, source.where(source.node))
-    parameters = {name: _new(name, kind) for name, kind in entry.types.items()}
+    parameters = {name: _new_parameter(name, kind) for name, kind in entry.types.items()}
     try:
         result = Body(builder, source).compile(parameters)
     except RecursionError:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from archsim.core.errors import InputError
 from archsim.program.bytecode import Op
@@ -16,12 +17,30 @@ from archsim.program.compiler.statements import RESULT
 
 @dataclass(frozen=True)
 class Frame:
+    """Where each register of a thread function is kept, and how many are live at each instruction."""
+
     slots: dict[Register, int]  # The parameters come first, in order, and the constants last.
     initial: list[int]  # The bits with which a thread's frame starts.
     live: list[int]  # For each instruction, how many registers are live before it.
 
 
+class _Liveness(NamedTuple):
+    """The set of registers whose values are still needed, before and after each instruction."""
+
+    before: list[int]
+    after: list[int]
+
+
+@dataclass
+class _Slot:
+    """One word of a frame, which variables share if they are never live together."""
+
+    members: int = 0  # The set of variables in it.
+    conflicts: int = 0  # The set of variables that are live when any member is written.
+
+
 def _successors(code: Sequence[Instruction], position: int) -> Iterator[int]:
+    """Yields the positions of the instructions that can run right after this one."""
     instruction = code[position]
     if instruction.target:
         yield instruction.target.position
@@ -30,42 +49,52 @@ def _successors(code: Sequence[Instruction], position: int) -> Iterator[int]:
 
 
 def allocate(code: Sequence[Instruction], parameters: Sequence[Register]) -> Frame:
-    used = dict.fromkeys([*parameters, *(r for i in code for r in (i.result, *i.sources) if r)])
+    """Gives each register a slot in the thread's frame. Refuses a variable that may be read before it is assigned."""
+    operands = (register for each in code for register in (each.result, *each.sources) if register)
+    used = list(dict.fromkeys([*parameters, *operands]))
     variables = [register for register in used if register.constant is None]
     bit = {register: 1 << number for number, register in enumerate(variables)}
-    before, after = _liveness(code, bit)
-    arguments = (1 << len(parameters)) - 1
-    if unassigned := before[0] & ~arguments:
+    liveness = _liveness(code, bit)
+    all_parameters = (1 << len(parameters)) - 1
+    if unassigned := liveness.before[0] & ~all_parameters:
         register = variables[unassigned.bit_length() - 1]
-        raise _read_too_early(code, register, [bool(live & bit[register]) for live in before])
+        raise _read_too_early(code, register, [bool(live & bit[register]) for live in liveness.before])
 
-    # A register cannot share a slot with those that are live when it is written.
-    conflicts = {register: arguments if register in parameters else 0 for register in variables}
-    for instruction, live in zip(code, after, strict=True):
+    # A register cannot share a slot with those that are live when it is written. Parameters are written together.
+    conflicts = {register: all_parameters if register in parameters else 0 for register in variables}
+    for instruction, live in zip(code, liveness.after, strict=True):
         if instruction.result:
             conflicts[instruction.result] |= live
-    slots: dict[Register, int] = {}
-    members: list[int] = []
-    rivals: list[int] = []
-    for register in variables:
-        free = (s for s, m in enumerate(members) if not (m & conflicts[register] or rivals[s] & bit[register]))
-        slot = slots[register] = next(free, len(members))
-        if slot == len(members):
-            members.append(0)
-            rivals.append(0)
-        members[slot] |= bit[register]
-        rivals[slot] |= conflicts[register]
+    slots = _share_slots(bit, conflicts)
 
-    initial = [0] * len(members)
+    initial = [0] * len(set(slots.values()))
     for register in used:
         if register.constant is not None:
             slots[register] = len(initial)
             initial.append(to_bits(register.constant))
-    return Frame(slots, initial, [live.bit_count() for live in before])
+    return Frame(slots, initial, [live.bit_count() for live in liveness.before])
 
 
-def _liveness(code: Sequence[Instruction], bit: dict[Register, int]) -> tuple[list[int], list[int]]:
-    before, after = [0] * len(code), [0] * len(code)
+def _share_slots(bit: dict[Register, int], conflicts: dict[Register, int]) -> dict[Register, int]:
+    """Returns a slot's number for each variable: the first whose members have no conflict with it, either way."""
+    slots: list[_Slot] = []
+    numbers: dict[Register, int] = {}
+    for register, own_bit in bit.items():
+        own_conflicts = conflicts[register]
+        fitting = (n for n, slot in enumerate(slots) if not (slot.members & own_conflicts or slot.conflicts & own_bit))
+        number = next(fitting, len(slots))
+        if number == len(slots):
+            slots.append(_Slot())
+        slots[number].members |= own_bit
+        slots[number].conflicts |= own_conflicts
+        numbers[register] = number
+    return numbers
+
+
+def _liveness(code: Sequence[Instruction], bit: dict[Register, int]) -> _Liveness:
+    """Finds the live variables, by passing backwards over the code until nothing changes."""
+    before = [0] * len(code)
+    after = [0] * len(code)
     changed = True
     while changed:
         changed = False
@@ -78,16 +107,22 @@ def _liveness(code: Sequence[Instruction], bit: dict[Register, int]) -> tuple[li
                 live |= bit.get(source, 0)
             changed |= live != before[position]
             before[position] = live
-    return before, after
+    return _Liveness(before, after)
 
 
 def _read_too_early(code: Sequence[Instruction], register: Register, live: list[bool]) -> InputError:
-    """Follows a path from the start on which the register is not written, to the line that reads it."""
-    pending, seen = [0], {0}
-    while register not in code[position := pending.pop()].sources:
-        fresh = [s for s in _successors(code, position) if live[s] and s not in seen]
-        seen.update(fresh)
-        pending += fresh
+    """Returns the error for a variable that is live at the start, naming a line that reads it unassigned.
+
+    `live` says before which instructions it is live. A path through those does not write the variable.
+    """
+    position = 0
+    seen = {position}
+    pending: list[int] = []
+    while register not in code[position].sources:
+        unseen = [each for each in _successors(code, position) if live[each] and each not in seen]
+        seen.update(unseen)
+        pending += unseen
+        position = pending.pop()
     if register.name.startswith(f"{RESULT} "):
         return code[position].where.error(f"{register.name.split()[1]}() may end without returning a value")
     return code[position].where.error(f"'{register.name}' may be read before it is assigned")

@@ -4,48 +4,64 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from archsim.program.bytecode import Modify, Op
 from archsim.program.compiler.calls import bind_arguments, compile_call, registers_of
-from archsim.program.compiler.expressions import Expressions
-from archsim.program.compiler.ir import Builder, Label, Record, Register, Type
+from archsim.program.compiler.expressions import Element, Expressions
+from archsim.program.compiler.ir import Builder, Label, Record, RecordType, Register, Type
 from archsim.program.compiler.source import Source, source_of
-from archsim.program.language import Kernel
+from archsim.program.language import AnyKernel, Kernel
 
 MAX_CALL_DEPTH = 32
 RESULT = "return"  # The name of a result's register, which no variable can have.
+_FOR_LOOP_FORM = "a for loop has the form 'for name in range(...)'"
 _ANNOTATIONS = {"bool": Type.INT, **{str(kind): kind for kind in Type}}
 
 
-def _assigned(nodes: Sequence[ast.AST]) -> set[str]:
+def _assigned_names(nodes: Sequence[ast.AST]) -> set[str]:
+    """Returns the names of the variables that some statements assign."""
     found = (child for node in nodes for child in ast.walk(node))
     return {name.id for name in found if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
 
 
-def _instance(source: Source, arguments: dict[str, Register | Record]) -> object:
-    """A kernel that calls itself for another type of record is not recursive."""
-    return source, [value.type for value in arguments.values()]
+class _Specialization(NamedTuple):
+    """A kernel with the types of its arguments. One that calls itself for another type of record is not recursive."""
+
+    source: Source
+    types: list[Type | RecordType]
+
+
+class _Loop(NamedTuple):
+    """Where `continue` and `break` jump to."""
+
+    on_continue: Label
+    on_break: Label
+
+
+def _specialize(source: Source, arguments: dict[str, Register | Record]) -> _Specialization:
+    return _Specialization(source, [value.type for value in arguments.values()])
 
 
 class Body(Expressions):
-    """One kernel's body. `callers` are the kernels into which it is being inlined."""
+    """Compiles one kernel's body. `callers` are the kernels into which it is being inlined, the outermost first."""
 
-    def __init__(self, builder: Builder, source: Source, callers: tuple[object, ...] = ()) -> None:
+    def __init__(self, builder: Builder, source: Source, callers: tuple[_Specialization, ...] = ()) -> None:
         super().__init__(builder, source)
         self._callers = callers
-        self._loops: list[tuple[Label, Label]] = []  # Where `continue` and `break` go.
-        self._end = Label()
+        self._loops: list[_Loop] = []  # The loops around the current statement, the innermost last.
+        self._end = Label()  # Where `return` jumps to.
         self._result = Register(source.returns, f"{RESULT} {source.name}") if source.returns else None
 
     def compile(self, arguments: dict[str, Register | Record]) -> Register | None:
         """Emits the body and returns the register of its result."""
-        self._instance = _instance(self.source, arguments)
-        changed = _assigned(self.source.node.body)
+        self._specialization = _specialize(self.source, arguments)
+        changed = _assigned_names(self.source.node.body)
         for register in registers_of(arguments):
             register.name = register.name or "argument"  # No longer a temporary: the body may read it twice.
         for name, value in arguments.items():
             if self._callers and name in changed and isinstance(value, Register):
-                self._assign_name(name, value)
+                self._assign_name(name, value)  # A copy, so that the caller's variable stays as it is.
             else:
                 self.variables[name] = value
         self._block(self.source.node.body)
@@ -53,18 +69,24 @@ class Body(Expressions):
         return self._result
 
     def call(self, node: ast.Call) -> Register | None:
-        args = node.args
+        """Compiles a call of a kernel, of a record's method or of a function that the compiler knows."""
         if isinstance(node.func, ast.Attribute) and (record := self.record(node.func.value)):
-            function, args = getattr(record.type.cls, node.func.attr, None), [node.func.value, *args]
-            if not isinstance(function, Kernel):
+            method = getattr(record.type.cls, node.func.attr, None)
+            if not isinstance(method, Kernel):
                 raise self.error(f"{record.type} has no method '{node.func.attr}' that is a @kernel")
-        elif not isinstance(function := self.outer(node.func), Kernel):
-            return compile_call(self, function, node)
-        source = source_of(function)
+            return self._inline(method, [node.func.value, *node.args], node.keywords)
+        function = self.python_object(node.func)
+        if isinstance(function, Kernel):
+            return self._inline(function, node.args, node.keywords)
+        return compile_call(self, function, node)
+
+    def _inline(self, callee: AnyKernel, args: list[ast.expr], keywords: list[ast.keyword]) -> Register | None:
+        """Emits another kernel's body in place of a call, and returns the register of its result."""
+        source = source_of(callee)
         self.builder.unit.grow(self.builder.where)
-        arguments = bind_arguments(self, function, args, node.keywords)
-        callers = (*self._callers, self._instance)
-        if _instance(source, arguments) in callers:
+        arguments = bind_arguments(self, callee, args, keywords)
+        callers = (*self._callers, self._specialization)
+        if _specialize(source, arguments) in callers:
             raise self.error(f"{source.name}() is recursive, and a thread has no stack; loop, or spawn it")
         if len(callers) > MAX_CALL_DEPTH:
             raise self.error(f"calls nest more than {MAX_CALL_DEPTH} deep")
@@ -95,24 +117,28 @@ class Body(Expressions):
                 old = self.number(variable)
                 self._assign_name(variable.id, self.binary(node.op, old, self.number(node.value)))
             case ast.AugAssign(target=ast.Subscript() as target):
-                array, index, element = self.word(target.value, target.slice)
-                old = self.builder.compute(Op.LOAD, element, array, index)
-                self._store(array, index, element, self.binary(node.op, old, self.number(node.value)))
+                element = self.element(target.value, target.slice)
+                old = self.load(element)
+                self._store(element, self.binary(node.op, old, self.number(node.value)))
             case ast.If():
                 self._if(node)
             case ast.While():
                 self._while(node)
             case ast.For():
                 self._for(node)
-            case ast.Continue() | ast.Break():
-                self.builder.emit(Op.JUMP, target=self._loops[-1][isinstance(node, ast.Break)])
+            case ast.Continue():
+                self.builder.emit(Op.JUMP, target=self._loops[-1].on_continue)
+            case ast.Break():
+                self.builder.emit(Op.JUMP, target=self._loops[-1].on_break)
             case ast.Return():
                 self._return(node)
             case _:
                 raise self.unsupported(node)
 
     def _assignment(self, node: ast.Assign) -> None:
-        target, value = node.targets[0], node.value
+        """Compiles `a = b = x`, `a, b = x, y` or `a = x`. All values are computed before any target is assigned."""
+        target = node.targets[0]
+        value = node.value
         if len(node.targets) > 1:
             copy = self._copy(self.register(value))
             for each in node.targets:
@@ -127,7 +153,7 @@ class Body(Expressions):
             self._assign(target, self.register(value))
 
     def _copy(self, value: Register) -> Register:
-        """The value in a register that no assignment changes."""
+        """Returns the value in a register that no assignment changes."""
         if value.constant is not None:
             return value
         copy = Register(value.type, "copy")
@@ -138,11 +164,12 @@ class Body(Expressions):
         if isinstance(target, ast.Name):
             self._assign_name(target.id, value)
         elif isinstance(target, ast.Subscript):
-            self._store(*self.word(target.value, target.slice), value)
+            self._store(self.element(target.value, target.slice), value)
         else:
             raise self.error(f"'{ast.unparse(target)}' cannot be assigned; a variable or an array's element can")
 
     def _assign_name(self, name: str, value: Register) -> Register:
+        """Assigns to a variable, and returns its register. The first assignment gives the variable its type."""
         variable = self.variables.setdefault(name, Register(value.type, name))
         if isinstance(variable, Record):
             raise self.error(f"'{name}' is a {variable.type}, which cannot be assigned")
@@ -151,13 +178,14 @@ class Body(Expressions):
         self.builder.move(variable, self.builder.convert(value, variable.type, f"'{name}'"))
         return variable
 
-    def _store(self, array: Register, index: Register, element: Type, value: Register) -> None:
-        stored = self.builder.convert(value, element, f"an element of an {array.type}")
-        self.builder.emit(Op.STORE, array, index, stored, variant=Modify.SET)
+    def _store(self, element: Element, value: Register) -> None:
+        stored = self.builder.convert(value, element.type, f"an element of an {element.array.type}")
+        self.builder.emit(Op.STORE, element.array, element.position, stored, variant=Modify.SET)
 
     def _if(self, node: ast.If) -> None:
-        otherwise, end = Label(), Label()
-        self.branch(node.test, otherwise, False)
+        otherwise = Label()
+        end = Label()
+        self.branch(node.test, otherwise, when=False)
         self._block(node.body)
         if node.orelse:
             self.builder.emit(Op.JUMP, target=end)
@@ -166,69 +194,88 @@ class Body(Expressions):
         self.builder.place(end)
 
     def _while(self, node: ast.While) -> None:
-        test, exhausted, end = Label(), Label(), Label()
+        test = Label()
+        exhausted = Label()
+        end = Label()
         self.builder.place(test)
-        self.branch(node.test, exhausted, False)
-        self._loop_body(node.body, test, end)
+        self.branch(node.test, exhausted, when=False)
+        self._loop_body(node.body, _Loop(on_continue=test, on_break=end))
         self.builder.emit(Op.JUMP, target=test)
         self.builder.place(exhausted)
         self._block(node.orelse)
         self.builder.place(end)
 
     def _for(self, node: ast.For) -> None:
-        call, target = node.iter, node.target
-        if not (
-            isinstance(target, ast.Name)
-            and isinstance(call, ast.Call)
-            and self.outer(call.func) is range
-            and 1 <= len(call.args) <= 3
-            and not call.keywords
-        ):
-            raise self.error("a for loop has the form 'for name in range(...)'")
-        bounds = [self.typed(arg, Type.INT, "an argument of range()") for arg in call.args]
-        if len(bounds) == 1:
-            bounds.insert(0, self.builder.constant(0))
-        start, *limits = [*bounds, self.builder.constant(1)][:3]
+        """Compiles a loop over a range: a RANGE skips it if it is empty, and a LOOP at the end repeats it."""
+        if not isinstance(node.target, ast.Name):
+            raise self.error(_FOR_LOOP_FORM)
+        name = node.target.id
+        start, stop, step = self._range_arguments(node.iter)
         # range() reads its arguments once, and the body cannot steer it by assigning the loop's variable.
-        assigned = _assigned(node.body)
-        changing = [self.variables.get(name) for name in (*assigned, target.id)]
-        stop, step = (self._copy(limit) if limit in changing else limit for limit in limits)
-        body, advance, exhausted, end = Label(), Label(), Label(), Label()
+        assigned = _assigned_names(node.body)
+        changing = [self.variables.get(each) for each in (*assigned, name)]
+        if stop in changing:
+            stop = self._copy(stop)
+        if step in changing:
+            step = self._copy(step)
+        known = self.variables.get(name)
+        variable_is_counter = name not in assigned and (known is None or known.type is Type.INT)
+
+        body = Label()
+        exhausted = Label()
+        loop = _Loop(on_continue=Label(), on_break=Label())
         self.builder.emit(Op.RANGE, start, stop, step, target=exhausted)
-        known = self.variables.get(target.id)
-        direct = target.id not in assigned and (known is None or known.type is Type.INT)
-        if direct:
-            counter = self._assign_name(target.id, start)
+        if variable_is_counter:
+            counter = self._assign_name(name, start)
+            self.builder.place(body)
         else:
             counter = Register(Type.INT, "counter")
             self.builder.move(counter, start)
-        self.builder.place(body)
-        if not direct:
-            self._assign_name(target.id, counter)
-        self._loop_body(node.body, advance, end)
-        self.builder.place(advance)
+            self.builder.place(body)
+            self._assign_name(name, counter)
+        self._loop_body(node.body, loop)
+        self.builder.place(loop.on_continue)
         self.builder.emit(Op.LOOP, counter, stop, step, result=counter, target=body)
         self.builder.place(exhausted)
         self._block(node.orelse)
-        self.builder.place(end)
+        self.builder.place(loop.on_break)
 
-    def _loop_body(self, statements: list[ast.stmt], again: Label, end: Label) -> None:
-        self._loops.append((again, end))
+    def _range_arguments(self, call: ast.expr) -> list[Register]:
+        """Compiles the arguments of `range(...)`, and returns its start, stop and step."""
+        if not (
+            isinstance(call, ast.Call)
+            and self.python_object(call.func) is range
+            and 1 <= len(call.args) <= 3
+            and not call.keywords
+        ):
+            raise self.error(_FOR_LOOP_FORM)
+        arguments = [self.typed(arg, Type.INT, "an argument of range()") for arg in call.args]
+        if len(arguments) == 1:
+            arguments.insert(0, self.builder.constant(0))
+        if len(arguments) == 2:
+            arguments.append(self.builder.constant(1))
+        return arguments
+
+    def _loop_body(self, statements: list[ast.stmt], loop: _Loop) -> None:
+        self._loops.append(loop)
         self._block(statements)
         self._loops.pop()
 
     def _return(self, node: ast.Return) -> None:
+        """Compiles `return`: it assigns the result's register, and jumps to the end of the body."""
         value = None if isinstance(node.value, ast.Constant) and node.value.value is None else node.value
+        is_last_statement = node is self.source.node.body[-1]
         if value and self._result:
             result = self.typed(value, self._result.type, "the result")
-            only = node is self.source.node.body[-1] and not self._result.definitions
-            if only and self._callers and not result.name and result.definitions > 1:
-                self._result = result  # A choice has already moved each alternative there.
+            is_only_return = is_last_statement and not self._result.definitions
+            is_choice = not result.name and result.definitions > 1
+            if is_only_return and self._callers and is_choice:
+                self._result = result  # A choice has already moved each alternative there, so no move is needed.
             else:
                 self.builder.move(self._result, result)
         elif value:
             raise self.error("it returns a value, so it needs '-> int' or '-> float'")
         elif self._result:
             raise self.error(f"it must return {self._result.type}")
-        if node is not self.source.node.body[-1]:
+        if not is_last_statement:
             self.builder.emit(Op.JUMP, target=self._end)

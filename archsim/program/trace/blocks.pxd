@@ -8,7 +8,7 @@ cdef enum:
     BLOCK_WORDS = 60
     BLOCK_BYTES = 8 * BLOCK_WORDS
     STEP_BYTES = 24  # The most that a step takes.
-    RECENT = 8
+    RECENT = 8  # A step's index is stored as its difference from the thread's last, of which this many are kept.
 
 
 # All of a step but its index and operand. A program has few, so a step is little more than its shape's number.
@@ -24,32 +24,35 @@ cdef struct Shape:
     uint16_t more_padding
 
 
+# Some consecutive steps of one thread. Each is a few varints: its shape's number, and what the shape leaves open.
 cdef struct Block:
     uint64_t following  # The offset of the thread's next block, or 0.
-    uint32_t length
-    uint32_t check
+    uint32_t length     # The bytes of `words` that are in use.
+    uint32_t check      # See `check_of`.
     uint64_t words[BLOCK_WORDS]  # Its steps. An array of bytes would get no dtype.
 
 
-# For each row of the interpreter's threads.
+# Where one living thread is in its chain of blocks. It has the same row as the interpreter's Thread.
 cdef struct Cursor:
-    uint64_t number         # In the trace: the main threads, and then in the order in which the spawns were stepped.
-    uint64_t child          # Of its pending spawn.
-    uint64_t link           # Recording: the offset of its last block, or 0.
+    uint64_t number         # The thread's number in the trace: the main threads first, and then in order of spawning.
+    uint64_t child          # The number of the thread that its pending spawn starts.
+    uint64_t link           # The offset of the block that it last wrote or read, or 0.
     uint32_t recent[RECENT]  # Its last index in an array whose number is this mod RECENT.
-    uint64_t position       # Replaying: within the block.
+    uint64_t position       # When replaying: the next byte of the block to read.
     Block block
 
 
+# Returns a block's steps as bytes.
 cdef inline uint8_t* steps_of(const Block* block) noexcept nogil:
     return <uint8_t*>block.words
 
 
+# Returns the bytes that a block takes in the file: its header, and the steps in use.
 cdef inline size_t stored_size(const Block* block) noexcept nogil:
     return sizeof(Block) - BLOCK_BYTES + block.length
 
 
-# FNV-1a of the steps, started from the thread's number so that a wrong link shows too.
+# Returns a block's checksum: FNV-1a of the steps, started from the thread's number so that a wrong link shows too.
 cdef inline uint32_t check_of(const Block* block, uint64_t number) noexcept nogil:
     cdef uint32_t n, check = 0x811C9DC5U ^ <uint32_t>number
     for n in range(block.length):
@@ -57,9 +60,11 @@ cdef inline uint32_t check_of(const Block* block, uint64_t number) noexcept nogi
     return check
 
 
+# Maps 0, -1, 1, -2, ... to 0, 1, 2, 3, ..., so that a small difference of either sign makes a short varint.
 cdef inline uint64_t zigzag(int64_t value) noexcept nogil:
     return <uint64_t>value << 1 ^ <uint64_t>(value >> 63)
 
 
+# The inverse of `zigzag`.
 cdef inline int64_t unzigzag(uint64_t value) noexcept nogil:
     return <int64_t>(value >> 1) ^ -<int64_t>(value & 1)

@@ -1,11 +1,15 @@
-"""The ends of a program trace: its first line, and the description that follows the blocks."""
+"""The frame around a program trace's blocks: the first line, and the description at the end.
+
+A file has, in order: the first line; the blocks of steps (blocks.pxd); an index, with the offset of each thread's
+first block; the description, as compressed JSON; and a tail that gives the description's size.
+"""
 
 import json
 import os
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from archsim.core.errors import InputError
 from archsim.io.reading import read_chunks
@@ -16,29 +20,35 @@ FIRST_LINE = MAGIC + b"%d\n" % VERSION
 MAX_DESCRIPTION_BYTES = 2**28
 _TAIL = struct.Struct("<Q8s")  # The size of the compressed description, and _END.
 _END = b"archsim\n"
+_MAX_FIRST_LINE_BYTES = 64
+
+Description: TypeAlias = dict[str, Any]  # Parsed JSON. docs/program-traces.md lists its keys.
 
 
 def is_program_trace(path: str | Path) -> bool:
-    """A pipe is not: it cannot be read out of order, and a look would consume it."""
+    """Returns whether a file starts as a program trace does. A pipe never counts, since a look would consume it."""
     try:
         return os.path.isfile(path) and next(read_chunks(path), b"").startswith(MAGIC)  # noqa: PTH113 (takes any text)
     except InputError:
         return False
 
 
-def ending(description: dict[str, Any]) -> bytes:
+def ending(description: Description) -> bytes:
+    """Returns the last bytes of a trace: its compressed description, and the tail."""
     packed = zlib.compress(json.dumps(description, separators=(",", ":")).encode())
     return packed + _TAIL.pack(len(packed), _END)
 
 
-def read_description(path: str | Path) -> dict[str, Any]:
+def read_description(path: str | Path) -> Description:
+    """Returns a trace's description, or raises InputError if the file is not a whole trace of this version."""
     if not is_program_trace(path):
         raise InputError(path, None, "this is not a program trace in a regular file; --trace-out writes one")
     with Path(path).open("rb") as file:
-        line, size = file.readline(64), file.seek(0, os.SEEK_END)
+        line = file.readline(_MAX_FIRST_LINE_BYTES)
+        size = file.seek(0, os.SEEK_END)
         if not line.startswith(MAGIC):
             raise InputError(path, None, "a program trace is read out of order, so decompress it first")
-        if line != FIRST_LINE and line.rstrip() != FIRST_LINE.rstrip():
+        if line.rstrip() != FIRST_LINE.rstrip():
             raise InputError(path, None, f"this release reads version {VERSION} of program traces")
         file.seek(max(0, size - _TAIL.size))
         length, end = _TAIL.unpack(file.read().rjust(_TAIL.size))

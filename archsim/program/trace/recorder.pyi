@@ -9,9 +9,11 @@ from archsim.program.memory import SimArray
 SHAPE: np.dtype[np.void]
 
 class Recorder(Interpreter):
-    shapes: dict[bytes, int]
-    sync_words: dict[tuple[int, int], int]
-    end: int
+    """An interpreter that also writes each thread's steps to `file`, from the offset `start` on."""
+
+    shapes: dict[bytes, int]  # The number of each Shape, by its bytes.
+    sync_words: dict[tuple[int, int], int]  # What each lock or barrier held at its first use, by (array, index).
+    end: int  # The offset after the last block.
     thread_count: int
     steps: int
     def __init__(
@@ -24,4 +26,5 @@ class Recorder(Interpreter):
         main_threads: int,
         on_error: Callable[[OSError], None],
     ) -> None: ...
-    def flush(self) -> None: ...
+    def flush(self) -> None:
+        """Writes out the block that each living thread has begun."""

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -20,11 +20,15 @@ from archsim.io.staging import StagedFile
 from archsim.program.bytecode import Modify, Op
 from archsim.program.compiler import Program
 from archsim.program.memory import Memory
-from archsim.program.trace.container import FIRST_LINE, ending
+from archsim.program.trace.container import FIRST_LINE, Description, ending
 from archsim.program.trace.recorder import SHAPE, Recorder
+
+_OFFSET_BYTES = 8  # Per thread, in the index.
 
 
 class Recording:
+    """The file of one program trace, and the `recorder` that fills it. `starts` has each main thread's place."""
+
     def __init__(self, name: str, program: Program, memory: Memory, starts: Sequence[int], workload: str) -> None:
         self._name = name
         self._program = program
@@ -44,10 +48,13 @@ class Recording:
         self.recorder = Recorder(program, memory.arrays, *files, len(FIRST_LINE), len(starts), self._fail)
 
     def finish(self, whole: bool) -> None:
-        """If the run goes on, its next blocks overwrite this ending, and the next call writes another."""
+        """Makes the file a valid trace, and gives it its name. `whole` says that the program ran to its end.
+
+        If the run goes on, its next blocks overwrite this ending, and the next call writes another.
+        """
         self.recorder.flush()
         try:
-            self._index.truncate(8 * self.recorder.thread_count)
+            self._index.truncate(_OFFSET_BYTES * self.recorder.thread_count)
             self._index.seek(0)
             with os.fdopen(os.dup(self._file.fileno()), "wb") as file:
                 file.seek(self.recorder.end)
@@ -59,8 +66,10 @@ class Recording:
         self._staged.commit()  # The file stays open, so after the first commit it grows under its own name.
         self._staged.close()
 
-    def _description(self, whole: bool) -> dict[str, Any]:
-        recorder, program = self.recorder, self._program
+    def _description(self, whole: bool) -> Description:
+        """Returns all that a replay needs besides the threads' steps."""
+        recorder = self.recorder
+        program = self._program
         return {
             "workload": self._workload,
             "whole": whole,
@@ -87,11 +96,14 @@ class Recording:
             "shapes": [self._shape(shape) for shape in np.frombuffer(b"".join(recorder.shapes), SHAPE)],
         }
 
-    def _shape(self, shape: np.void) -> dict[str, Any]:
-        op, code = Op(shape["op"]), self._program.code
+    def _shape(self, shape: np.void) -> Description:
+        """Returns the description of one of blocks.pxd's Shapes."""
+        op = Op(shape["op"])
+        code = self._program.code
         described = {name: shape[name].tolist() for name in ("pc", "array", "phase", "live", "tally")}
         if op in (Op.SPAWN, Op.SPAWN_AT):
-            child = self._program.functions[code[int(shape["pc"]) - 1]["variant"]]
+            spawn = code[int(shape["pc"]) - 1]
+            child = self._program.functions[spawn["variant"]]
             described["childLive"] = int(code[child.pc]["live"])
         return {"op": op.name, "how": Modify(shape["how"]).name, **described}
 

@@ -24,69 +24,103 @@ from archsim.program.trace.blocks cimport (
 )
 
 
+cdef enum:
+    OFFSET_BYTES = 8
+
+# The two rows of `Replayer.progress`.
+cdef enum:
+    MAIN_THREADS_BORN
+    STEPS_TAKEN
+
+
 cdef class Replayer(Interpreter):
+    """An interpreter that runs no code, and takes each thread's steps from a trace."""
+
     cdef object host  # Has `damaged(offset)`, which raises, and `ran_out()`.
     cdef Table shapes, cursors, child_live
     cdef int file
     cdef uint64_t index_offset, thread_count
-    cdef uint64_t* progress  # The main threads born, and the steps taken.
+    cdef uint64_t* progress  # A table, so that a checkpoint saves it.
 
     def __init__(self, program, arrays, shapes, child_live, int file, uint64_t index_offset, thread_count, host):
-        """`shapes` have been checked. `child_live` has, for each pc after a spawn, its child's live registers."""
+        """Trusts `shapes`. `child_live` has, for each pc after a spawn, the live registers of the new thread."""
         Interpreter.__init__(self, program, arrays)
-        self.file, self.index_offset, self.thread_count, self.host = file, index_offset, thread_count, host
-        self.shapes, self.child_live = Table(shapes.dtype, len(shapes)), Table("u4", len(child_live))
-        self.shapes.array[:], self.child_live.array[:] = shapes, child_live
-        self.cursors = self.state["cursors"] = Table(CURSOR)
+        self.file = file
+        self.index_offset = index_offset
+        self.thread_count = thread_count
+        self.host = host
+        self.shapes = Table(shapes.dtype, len(shapes))
+        self.shapes.array[:] = shapes
+        self.child_live = Table("u4", len(child_live))
+        self.child_live.array[:] = child_live
+        self.cursors = Table(CURSOR)
+        self.state["cursors"] = self.cursors
         self.state["progress"] = Table("u8", 2)
         self.state["progress"].growable = False
         self.progress = <uint64_t*>(<Table>self.state["progress"]).data
 
     @property
     def steps(self):
-        return self.progress[1]
+        """The steps replayed so far."""
+        return self.progress[STEPS_TAKEN]
 
     cdef int born(self, uint32_t row, uint32_t parent) except -1 nogil:
+        """Gives a new thread its number in the trace, and looks up its first block in the index."""
         if row >= self.cursors.rows:
             with gil:
                 self.cursors.resize(self.threads.rows)
         cdef Cursor* cursor = <Cursor*>self.cursors.data + row
         memset(cursor, 0, sizeof(Cursor) - BLOCK_BYTES)
-        cursor.number = (<Cursor*>self.cursors.data)[parent].child if parent else self.progress[0]
-        self.progress[0] += parent == 0
-        thread_of(self, row).live = (<uint32_t*>self.child_live.data)[thread_of(self, parent).pc if parent else 0]
-        if pread(self.file, &cursor.block.following, 8, self.index_offset + 8 * cursor.number) != 8:
+        cdef uint32_t spawn_pc = 0  # `child_live` has a main thread's entry there.
+        if parent:
+            cursor.number = (<Cursor*>self.cursors.data)[parent].child
+            spawn_pc = thread_of(self, parent).pc
+        else:
+            cursor.number = self.progress[MAIN_THREADS_BORN]
+            self.progress[MAIN_THREADS_BORN] += 1
+        thread_of(self, row).live = (<uint32_t*>self.child_live.data)[spawn_pc]
+        cdef uint64_t index_entry = self.index_offset + OFFSET_BYTES * cursor.number
+        if pread(self.file, &cursor.block.following, OFFSET_BYTES, index_entry) != OFFSET_BYTES:
             damaged(self, self.index_offset)
         return 0
 
     cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil:
-        cdef Cursor* cursor = <Cursor*>self.cursors.data + (<char*>thread - self.threads.data) // self.threads.itemsize
+        """Reads a thread's next step, as `Recorder.step` wrote it, and returns its cost on this machine."""
+        cdef size_t row = (<char*>thread - self.threads.data) // self.threads.itemsize
+        cdef Cursor* cursor = <Cursor*>self.cursors.data + row
         if unlikely(cursor.position == cursor.block.length) and not read_block(self, cursor):
             thread.op = Op.COMPUTE
             return 0
-        cdef const Shape* shape = <Shape*>self.shapes.data + field(self, cursor, self.shapes.rows)
-        cdef uint64_t n, index, spent = 0
-        thread.pc, thread.op, thread.how, thread.phase = shape.pc, shape.op, shape.how, shape.phase
-        thread.live, thread.value = shape.live, 0
+        cdef const Shape* shape = <Shape*>self.shapes.data + read_field(self, cursor, self.shapes.rows)
+        cdef uint64_t cost, index
+        cdef uint64_t spent = 0
+        thread.pc = shape.pc
+        thread.op = shape.op
+        thread.how = shape.how
+        thread.phase = shape.phase
+        thread.live = shape.live
+        thread.value = 0
         if shape.op <= Op.SPAWN_AT:
-            index = cursor.recent[shape.array % RECENT] + unzigzag(field(self, cursor, 1ULL << 33))
+            index = cursor.recent[shape.array % RECENT] + unzigzag(read_field(self, cursor, 1ULL << 33))
             if unlikely(index >= self.layouts[shape.array].length):
                 damaged(self, cursor.link)
-            thread.array, thread.index = shape.array, index
+            thread.array = shape.array
+            thread.index = index
             cursor.recent[shape.array % RECENT] = index
         if unlikely(shape.op == Op.BARRIER):
-            thread.value = field(self, cursor, 1ULL << 63)
+            thread.value = read_field(self, cursor, 1ULL << 63)
         elif unlikely(shape.op == Op.SPAWN or shape.op == Op.SPAWN_AT):
-            cursor.child = cursor.number + field(self, cursor, self.thread_count - cursor.number)
+            cursor.child = cursor.number + read_field(self, cursor, self.thread_count - cursor.number)
             if cursor.child == cursor.number:
                 damaged(self, cursor.link)
-        for n in range(COST_CLASSES):
-            spent += <uint64_t>shape.tally[n] * costs[n]
-        self.progress[1] += 1
+        for cost in range(COST_CLASSES):
+            spent += <uint64_t>shape.tally[cost] * costs[cost]
+        self.progress[STEPS_TAKEN] += 1
         return spent
 
 
-cdef inline uint64_t field(Replayer self, Cursor* cursor, uint64_t bound) except? 0xFFFFFFFFFFFFFFFF nogil:
+cdef inline uint64_t read_field(Replayer self, Cursor* cursor, uint64_t bound) except? 0xFFFFFFFFFFFFFFFF nogil:
+    """Returns the next number in a thread's block. Unless it is below `bound`, the trace is damaged."""
     cdef uint64_t value
     cdef const uint8_t* steps = steps_of(&cursor.block)
     cdef const uint8_t* after = varint(steps + cursor.position, steps + cursor.block.length, &value)
@@ -97,7 +131,7 @@ cdef inline uint64_t field(Replayer self, Cursor* cursor, uint64_t bound) except
 
 
 cdef int read_block(Replayer self, Cursor* cursor) except -1 nogil:
-    """Returns False if the thread has no more. `link` is the offset of the block that it holds."""
+    """Reads and checks a thread's next block. Returns False if the thread has no more."""
     cdef uint64_t offset = cursor.block.following
     if offset == 0:
         with gil:
@@ -110,7 +144,8 @@ cdef int read_block(Replayer self, Cursor* cursor) except -1 nogil:
         damaged(self, offset)
     if cursor.block.check != check_of(&cursor.block, cursor.number):
         damaged(self, offset)
-    cursor.link, cursor.position = offset, 0
+    cursor.link = offset
+    cursor.position = 0
     return True
 
 
