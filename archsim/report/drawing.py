@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -19,20 +20,34 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from archsim.report.charts import Axis, Bars, Box, Chart, Diagram, Gantt, HeatMap, Lines, Series
 
+Options: TypeAlias = dict[str, Any]  # Keyword arguments or settings of matplotlib.
+
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Told apart with any colour vision.
 MARKERS = "os^Dv*"
-STYLE: dict[str, Any] = {
+STYLE: Options = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "pdf.fonttype": 42,  # Publishers refuse Type 3.
 }
-LINE, PAD, BOX_WIDTH, GAP = 0.165, 0.08, 2.5, 0.45  # Of a diagram, in inches.
+LINE_STYLES = ("-", "--", ":")  # A series takes the next when the colours have run out.
+BAR_HEIGHT = 0.7  # The share of a row that its bars fill.
+
+# A diagram's measures, in inches.
+LINE_HEIGHT = 0.165
+PAD = 0.08
+BOX_WIDTH = 2.5
+COLUMN_GAP = 0.45
+LINE = LINE_HEIGHT  # This and GAP are aliases, for scripts that import them.
+GAP = COLUMN_GAP
 
 
 def save(chart: Chart | Diagram, *paths: Path, dpi: int = 200) -> None:
-    """Each path's suffix, .pdf or .png, gives its format. The files hold no date."""
+    """Draws a chart or a diagram into each path, whose suffix, .pdf or .png, gives the format.
+
+    The files hold no date, so the same chart always gives the same bytes.
+    """
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = _diagram(chart) if isinstance(chart, Diagram) else _chart(chart)
@@ -41,30 +56,35 @@ def save(chart: Chart | Diagram, *paths: Path, dpi: int = 200) -> None:
             figure.set_layout_engine("none")  # Laying out is half of the time, and once is enough.
 
 
-def _plain(text: str, most: int = 90) -> str:
-    """matplotlib takes what stands between dollar signs for a formula, and hides a label with a leading underscore."""
-    text = "".join(c if c.isprintable() else "?" for c in text)
-    text = text if len(text) <= most else f"{text[: most // 2]}\u2026{text[1 - most // 2 :]}"
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+def _plain(text: str, max_length: int = 90) -> str:
+    """Returns text that matplotlib draws literally, with its middle cut out if it is too long."""
+    text = "".join(character if character.isprintable() else "?" for character in text)
+    if len(text) > max_length:
+        half = max_length // 2
+        text = f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[1 - half :]}"
+    if text.startswith("_"):  # A legend would hide it.
+        text = f" {text}"
+    return text.replace("$", r"\$")  # What stands between dollar signs would be a formula.
 
 
 def _chart(chart: Chart) -> Figure:
+    """Returns the figure of a chart."""
     figure = Figure(figsize=chart.size, layout="constrained")
     columns = min(chart.columns or len(chart.panels), len(chart.panels))
-    legend: dict[str, Any] = {}
+    legend: dict[str, Artist] = {}
     drawn = []
     for number, panel in enumerate(chart.panels, 1):
         first = figure.axes[0] if chart.share_y and figure.axes else None
         axes = figure.add_subplot(math.ceil(len(chart.panels) / columns), columns, number, sharey=first)
         axes.set_title(_plain(panel.title))
         if isinstance(panel, Lines):
-            _lines(axes, panel)
+            _draw_lines(axes, panel)
         elif isinstance(panel, Bars):
-            _bars(axes, panel)
+            _draw_bars(axes, panel)
         elif isinstance(panel, HeatMap):
-            _heat_map(axes, panel)
+            _draw_heat_map(axes, panel)
         else:
-            _gantt(axes, panel)
+            _draw_gantt(axes, panel)
         drawn.append(axes)
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             legend.setdefault(label, handle)
@@ -75,57 +95,63 @@ def _chart(chart: Chart) -> Figure:
             axes.set_ylabel("")
             axes.tick_params(labelleft=False)
     if legend:
-        across = max(1, int(chart.size[0] / (0.6 + 0.07 * max(map(len, legend)))))
+        entry_inches = 0.6 + 0.07 * max(map(len, legend))
+        across = max(1, int(chart.size[0] / entry_inches))
         title = _plain(chart.legend_title) or None
         figure.legend(legend.values(), legend, loc="outside upper center", ncols=across, frameon=False, title=title)
     return figure
 
 
-def _number(value: float, _: object = None, thousands: bool = False) -> str:
-    for size, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), *[(1e3, "k")] * thousands):
+def _format_number(value: float, _position: object = None, thousands: bool = False) -> str:
+    """Returns a tick's text, such as 1,500 or 2.5M. With `thousands`, 1,500 becomes 1.5k."""
+    suffixes = {"T": 1e12, "G": 1e9, "M": 1e6}
+    if thousands:
+        suffixes["k"] = 1e3
+    for suffix, size in suffixes.items():
         if size <= abs(value) < 1e4 * size:
             return f"{value / size:.7g}{suffix}"
     return f"{value:,.7g}"
 
 
-def _set_axis(axes: Axes, which: str, axis: Axis) -> None:
+def _set_axis(axes: Axes, which: Literal["x", "y"], axis: Axis) -> None:
+    """Gives one axis of a panel its label, scale, ticks and limits."""
     own = axes.xaxis if which == "x" else axes.yaxis
     own.set_label_text(_plain(axis.label))
     if axis.log:
         axes.set(**{f"{which}scale": "log"})
         low, high = own.get_view_interval()
-        own.set_major_locator(
-            LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=5 if which == "x" else 9)
-        )
+        ticks_in_a_decade = (1, 2, 5) if high < 300 * low else (1,)
+        own.set_major_locator(LogLocator(subs=ticks_in_a_decade, numticks=5 if which == "x" else 9))
         own.set_minor_formatter(NullFormatter())
     if own.units is None:  # Text has labels of its own.
-        own.set_major_formatter(FuncFormatter(partial(_number, thousands=axis.log and which == "x")))
+        own.set_major_formatter(FuncFormatter(partial(_format_number, thousands=axis.log and which == "x")))
     if axis.ticks:
-        names = axis.ticks if isinstance(axis.ticks, Mapping) else {tick: _number(tick) for tick in axis.ticks}
+        names = axis.ticks if isinstance(axis.ticks, Mapping) else {tick: _format_number(tick) for tick in axis.ticks}
         crowded = which == "x" and len(names) * max(map(len, names.values())) > 60
-        slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
+        slant: Options = {"rotation": 30, "ha": "right"} if crowded else {}
         own.set_ticks(list(names), [_plain(name, 28) for name in names.values()], **slant)
         own.set_ticks([], minor=True)
     if axis.limits != (None, None):
         axes.set(**{f"{which}lim": axis.limits})
 
 
-def _lines(axes: Axes, panel: Lines) -> None:
+def _draw_lines(axes: Axes, panel: Lines) -> None:
     if panel.level is not None:
         axes.axhline(panel.level, color="grey", linewidth=0.8, linestyle="--")
     for place, series in enumerate(panel.series):
-        _series(axes, series, place)
+        _draw_series(axes, series, place)
     if panel.y.limits[0] == 0:
         axes.update_datalim([(0, 0)], updatex=False)  # So that the margin at the top is a share of the whole.
         axes.autoscale_view()
     _set_axis(axes, "x", panel.x)
 
 
-def _series(axes: Axes, series: Series, place: int) -> None:
+def _draw_series(axes: Axes, series: Series, place: int) -> None:
+    """Draws one series. `place` is its position in the panel, which picks its colour and marker by default."""
     place = series.colour if isinstance(series.colour, int) else place
     lap, shade = divmod(place, len(COLOURS))
     colour = series.colour if isinstance(series.colour, str) else COLOURS[shade]
-    x: Any = [_plain(each) if isinstance(each, str) else each for each in series.x]
+    x = np.array([_plain(each) if isinstance(each, str) else each for each in series.x])
     label = None if series.label is None else _plain(series.label, 48)
     if series.look == "bars":
         axes.bar(x, series.y, 0.5, color=colour, alpha=0.6, label=label)
@@ -134,8 +160,8 @@ def _series(axes: Axes, series: Series, place: int) -> None:
         "marker": "o" if isinstance(series.colour, str) else MARKERS[(shade + lap) % len(MARKERS)],
         "markersize": 4,
     }
-    looks: dict[str, dict[str, Any]] = {
-        "points": {**marker, "linestyle": ("-", "--", ":")[lap % 3]},
+    looks: dict[str, Options] = {
+        "points": {**marker, "linestyle": LINE_STYLES[lap % len(LINE_STYLES)]},
         "marks": {**marker, "linestyle": "", "fillstyle": "none"},
         "dashed": {"linestyle": "--"},
         "line": {},
@@ -147,11 +173,12 @@ def _series(axes: Axes, series: Series, place: int) -> None:
         axes.errorbar(x, series.y, errors, fmt="none", color=colour, capsize=3, linewidth=1)
 
 
-def _bars(axes: Axes, panel: Bars) -> None:
-    places, left = np.arange(len(panel.names)), np.zeros(len(panel.names))
-    height = 0.7 / (1 if panel.stacked else len(panel.parts))
+def _draw_bars(axes: Axes, panel: Bars) -> None:
+    places = np.arange(len(panel.names))
+    left = np.zeros(len(panel.names))  # Where each row's next bar starts.
+    height = BAR_HEIGHT if panel.stacked else BAR_HEIGHT / len(panel.parts)
     for number, (name, values) in enumerate(panel.parts.items()):
-        shift = 0 if panel.stacked else (number + 0.5) * height - 0.35
+        shift = 0 if panel.stacked else (number + 0.5) * height - BAR_HEIGHT / 2
         label = _plain(name) if len(panel.parts) > 1 else None
         bars = axes.barh(places + shift, values, height, left, label=label, color=COLOURS[number % len(COLOURS)])
         if panel.stacked:
@@ -165,69 +192,84 @@ def _bars(axes: Axes, panel: Bars) -> None:
     _set_axis(axes, "x", panel.x)
 
 
-def _heat_map(axes: Axes, panel: HeatMap) -> None:
+def _draw_heat_map(axes: Axes, panel: HeatMap) -> None:
     image = axes.imshow(np.ma.masked_equal(panel.cells, 0), cmap="viridis", vmin=0, interpolation="nearest")
-    axes.figure.colorbar(image, label=_plain(panel.unit), format=FuncFormatter(_number))
+    axes.figure.colorbar(image, label=_plain(panel.unit), format=FuncFormatter(_format_number))
     axes.set(xlabel=_plain(panel.columns), ylabel=_plain(panel.rows))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _gantt(axes: Axes, panel: Gantt) -> None:
+def _draw_gantt(axes: Axes, panel: Gantt) -> None:
     present = {kind for spans in panel.tracks.values() for kind, _, _ in spans}
     kinds = sorted(present, key=lambda kind: (kind != "forward", kind))
     for row, spans in enumerate(panel.tracks.values()):
         for number, kind in enumerate(kinds):
             if bars := [(start, end - start) for own, start, end in spans if own == kind]:
                 # Snapping to pixels would drop some narrow bars and widen others, in a pattern that is not there.
-                look: dict[str, Any] = {"facecolor": COLOURS[number % len(COLOURS)], "linewidth": 0, "snap": False}
+                look: Options = {"facecolor": COLOURS[number % len(COLOURS)], "linewidth": 0, "snap": False}
                 axes.broken_barh(bars, (row - 0.4, 0.8), label=_plain(kind), **look)
-        # A seam parts two bars of one colour, where both are wide enough not to be hidden by it.
-        wide = [span for span in spans if span[2] - span[1] > (spans[-1][2] - spans[0][1]) / 200]
-        seams = [a[2] for a, b in pairwise(wide) if (a[0], a[2]) == b[:2]]
-        axes.vlines(seams, row - 0.4, row + 0.4, color="white", linewidth=0.5)
+        axes.vlines(_seams(spans), row - 0.4, row + 0.4, color="white", linewidth=0.5)
     axes.set_yticks(range(len(panel.tracks)), [_plain(name) for name in panel.tracks])
     axes.set_ylim(len(panel.tracks) - 0.4, -0.6)
     _set_axis(axes, "x", panel.x)
 
 
-def _height(box: Box) -> float:
-    return LINE * (1 + len(box.lines)) + 2 * PAD + sum(_height(inner) + 1.5 * PAD for inner in box.inner)
+def _seams(spans: Sequence[tuple[str, float, float]]) -> list[float]:
+    """Returns the times at which two bars of one kind touch, if both are wide enough for a line between them."""
+    if not spans:
+        return []
+    _, first_start, _ = spans[0]
+    _, _, last_end = spans[-1]
+    narrowest = (last_end - first_start) / 200
+    wide = [(kind, start, end) for kind, start, end in spans if end - start > narrowest]
+    return [end for (kind, _, end), (next_kind, start, _) in pairwise(wide) if kind == next_kind and end == start]
+
+
+def _box_height(box: Box) -> float:
+    return LINE_HEIGHT * (1 + len(box.lines)) + 2 * PAD + sum(_box_height(inner) + 1.5 * PAD for inner in box.inner)
 
 
 def _diagram(diagram: Diagram) -> Figure:
-    """Its coordinates are inches from the top left."""
-    heights = [sum(_height(box) + 3 * PAD for box in column) for column in diagram.columns]
-    width, height = len(heights) * (BOX_WIDTH + GAP) - GAP + 4 * PAD, max(heights) + PAD
+    """Returns the figure of a diagram. Its coordinates are inches from the top left."""
+    heights = [sum(_box_height(box) + 3 * PAD for box in column) for column in diagram.columns]
+    width = len(heights) * (BOX_WIDTH + COLUMN_GAP) - COLUMN_GAP + 4 * PAD
+    height = max(heights) + PAD
     figure = Figure(figsize=(width, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
-    middles = {}
+    middles = {}  # The centre of each box, by its column and its place in that.
     for number, column in enumerate(diagram.columns):
-        left, top = 2 * PAD + number * (BOX_WIDTH + GAP), (height - heights[number]) / 2 + PAD
+        left = 2 * PAD + number * (BOX_WIDTH + COLUMN_GAP)
+        top = (height - heights[number]) / 2 + PAD
         for place, box in enumerate(column):
-            _box(axes, box, left, top, BOX_WIDTH, 0)
-            middles[number, place] = left + BOX_WIDTH / 2, top + _height(box) / 2
-            top += _height(box) + 3 * PAD
+            _draw_box(axes, box, left, top, BOX_WIDTH, 0)
+            middles[number, place] = left + BOX_WIDTH / 2, top + _box_height(box) / 2
+            top += _box_height(box) + 3 * PAD
     for ends in diagram.wires:
         (x0, y0), (x1, y1) = sorted(middles[end] for end in ends)
         if x0 == x1:  # Around the side, so as not to seem to join the boxes between.
             edge = x0 + BOX_WIDTH / 2
-            x, y = [edge, edge + 1.5 * PAD, edge + 1.5 * PAD, edge], [y0, y0, y1, y1]
+            x = [edge, edge + 1.5 * PAD, edge + 1.5 * PAD, edge]
+            y = [y0, y0, y1, y1]
         else:
-            x, y = [x0 + BOX_WIDTH / 2, x1 - BOX_WIDTH / 2], [y0, y1]
+            x = [x0 + BOX_WIDTH / 2, x1 - BOX_WIDTH / 2]
+            y = [y0, y1]
         axes.plot(x, y, color="#333333", linewidth=1.4, zorder=0)
     return figure
 
 
-def _box(axes: Axes, box: Box, left: float, top: float, width: float, depth: int) -> None:
-    look: dict[str, Any] = {"facecolor": ("#e3eff7", "white")[depth % 2], "edgecolor": COLOURS[0], "linewidth": 0.7}
+def _draw_box(axes: Axes, box: Box, left: float, top: float, width: float, depth: int) -> None:
+    """Draws a box and those inside it. `depth` counts the boxes around it, by which its colour alternates."""
+    look: Options = {"facecolor": ("#e3eff7", "white")[depth % 2], "edgecolor": COLOURS[0], "linewidth": 0.7}
     for shift in (0.05, 0.025, 0) if box.repeated else (0,):
-        axes.add_patch(Rectangle((left + shift, top + shift), width, _height(box), **look))
+        axes.add_patch(Rectangle((left + shift, top + shift), width, _box_height(box), **look))
     for number, line in enumerate((box.name, *box.lines)):
         weight = "normal" if number else "bold"
-        axes.text(left + PAD, top + PAD + (number + 0.5) * LINE, _plain(line), va="center", size=7.5, weight=weight)
-    top += 1.5 * PAD + LINE * (1 + len(box.lines))
+        axes.text(
+            left + PAD, top + PAD + (number + 0.5) * LINE_HEIGHT, _plain(line), va="center", size=7.5, weight=weight
+        )
+    top += 1.5 * PAD + LINE_HEIGHT * (1 + len(box.lines))
     for inner in box.inner:
-        _box(axes, inner, left + PAD, top, width - 2.5 * PAD, depth + 1)
-        top += _height(inner) + 1.5 * PAD
+        _draw_box(axes, inner, left + PAD, top, width - 2.5 * PAD, depth + 1)
+        top += _box_height(inner) + 1.5 * PAD

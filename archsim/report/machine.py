@@ -6,13 +6,13 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 from archsim.report.charts import Box, Diagram
 from archsim.report.page import Picture, Section
-from archsim.report.results import read_document, understanding
+from archsim.report.results import Document, read_document, reporting_damage
 
-Entry = dict[str, Any]
+Entry: TypeAlias = Document  # One SimObject in config.json, with its parameters, ports and children.
 
 # The parameters that a box shows, where it has them. A type with none of them shows its first few.
 HEADLINE = (
@@ -21,14 +21,26 @@ HEADLINE = (
     *("outstanding", "degree", "transport", "protocol"),
 )
 NOT_DRAWN = {"costs", "replacement_policy", "transport", "collectives"}  # Settings of a part, and no hardware.
-IDENTITY = {"type", "name", "path", "socket", "workload"}
-MOST_VARIANTS = 4
-WIDTH = 39  # Characters.
+IDENTITY = {"type", "name", "path", "socket", "workload"}  # Keys in which parts may differ and still be alike.
+MAX_VARIANTS = 4  # A kind with more different parts than this is drawn as one box all the same.
+LINE_CHARACTERS = 39  # In an outermost box.
+
+
+class Kind(NamedTuple):
+    """What the parts of one list share: `nodelet0` and `nodelet1` are both ("nodelet", "Nodelet")."""
+
+    name: str
+    type: str
 
 
 def machine_section(folder: Path, workloads: Sequence[str], remark: str = "") -> Iterator[Section]:
-    config = read_document(path := folder / "config.json", "config")
-    with understanding(path):
+    """Yields the section with the diagram of a run's machine, unless it has no parts.
+
+    `workloads` are the paths of the objects that are no hardware, and `remark` starts the caption.
+    """
+    path = folder / "config.json"
+    config = read_document(path, "config")
+    with reporting_damage(path):
         parts = [
             part
             for child in _children(config)
@@ -37,109 +49,137 @@ def machine_section(folder: Path, workloads: Sequence[str], remark: str = "") ->
         ]
         diagram = _diagram(parts, config)
     if parts:
-        caption = (
-            f"{remark}A stack stands for parts that are alike, and a line for wires. config.ini has every parameter."
-        )
-        yield Section("The machine", [Picture("machine", diagram, caption)])
+        caption = "A stack stands for parts that are alike, and a line for wires. config.ini has every parameter."
+        yield Section("The machine", [Picture("machine", diagram, remark + caption)])
 
 
-def find(config: Entry, path: str) -> Entry:
-    return {entry["path"]: entry for entry in _family(config)}[path]
+def find_entry(config: Entry, path: str) -> Entry:
+    """Returns the entry of the object with this dotted path."""
+    return {entry["path"]: entry for entry in _subtree(config)}[path]
 
 
-def _is_part(value: Any) -> bool:
+def _is_entry(value: object) -> bool:
     return isinstance(value, dict) and "path" in value
 
 
 def _children(entry: Entry) -> list[Entry]:
+    """Returns the children that are hardware."""
     items = (item for value in entry.values() for item in (value if isinstance(value, list) else [value]))
-    return [item for item in items if _is_part(item) and item["name"] not in NOT_DRAWN]
+    return [item for item in items if _is_entry(item) and item["name"] not in NOT_DRAWN]
 
 
-def _ports(entry: Entry) -> list[Entry]:
+def _ports(entry: Entry) -> list[Document]:
     return [value for value in entry.values() if isinstance(value, dict) and "role" in value]
 
 
-def _family(entry: Entry) -> Iterator[Entry]:
+def _subtree(entry: Entry) -> Iterator[Entry]:
+    """Yields an entry and all the hardware below it."""
     yield entry
     for child in _children(entry):
-        yield from _family(child)
+        yield from _subtree(child)
 
 
 def _parameters(entry: Entry) -> dict[str, str]:
+    """Returns the text of each parameter that is set, leaving out the ports, the children and IDENTITY."""
     return {
         name: str(value)
         for name, value in entry.items()
         if name not in IDENTITY and value is not None and not isinstance(value, dict)
-        if not (isinstance(value, list) and any(map(_is_part, value)))
+        if not (isinstance(value, list) and any(map(_is_entry, value)))
     }
 
 
+def _kind(entry: Entry) -> Kind:
+    return Kind(re.sub(r"\d+$", "", entry["name"]), entry["type"])
+
+
 def _groups(entries: Sequence[Entry]) -> list[list[Entry]]:
-    """Those that are alike all the way down. Too many variants of one kind stay one group."""
-    kinds: dict[tuple[str, str], dict[str, list[Entry]]] = {}
+    """Sorts entries into groups of one kind that are alike all the way down. Each group becomes one box."""
+    kinds: dict[Kind, dict[str, list[Entry]]] = {}
     for entry in entries:
-        likeness = repr([(member["type"], _parameters(member)) for member in _family(entry)])
+        likeness = repr([(member["type"], _parameters(member)) for member in _subtree(entry)])
         kinds.setdefault(_kind(entry), {}).setdefault(likeness, []).append(entry)
     groups: list[list[Entry]] = []
     for variants in kinds.values():
-        merged = [entry for variant in variants.values() for entry in variant]
-        groups += variants.values() if len(variants) <= MOST_VARIANTS else [merged]
+        if len(variants) <= MAX_VARIANTS:
+            groups += variants.values()
+        else:
+            groups.append([entry for variant in variants.values() for entry in variant])
     return groups
 
 
-def _kind(entry: Entry) -> tuple[str, str]:
-    return re.sub(r"\d+$", "", entry["name"]), entry["type"]
-
-
 def _box(group: Sequence[Entry], siblings: Sequence[Entry], depth: int = 0) -> Box:
-    """`siblings` are those against which its differences are shown."""
-    first, own = group[0], _parameters(group[0])
-    others = [_parameters(entry) for entry in siblings if _kind(entry) == _kind(first)]
-    differing = [name for name in own if any(other.get(name) != own[name] for other in others)]
-    shown = dict.fromkeys([name for name in HEADLINE if name in own] or list(own)[:2]) | dict.fromkeys(differing)
-    facts = [f"{name}={own[name]}" for name in shown if (first["type"], name) != ("Host", "nodes")]
-    count = sum(entry["nodes"] if entry["type"] == "Host" else 1 for entry in group)
-    name = first["name"] if count == 1 else f"{count:,} \u00d7 {_kind(first)[0]}"
-    lines = textwrap.wrap(f"{first['type']}: {', '.join(facts)}".removesuffix(": "), WIDTH - 3 * depth, max_lines=6)
-    if len({repr([_parameters(member) for member in _family(entry)]) for entry in group}) > 1:
+    """Returns the box of a group. It also shows each parameter in which the group differs from its `siblings`."""
+    first = group[0]
+    same_kind = [entry for entry in siblings if _kind(entry) == _kind(first)]
+    count = sum(entry["nodes"] if entry["type"] == "Host" else 1 for entry in group)  # One Host stands for many.
+    name = first["name"] if count == 1 else f"{count:,} \N{MULTIPLICATION SIGN} {_kind(first).name}"
+    lines = textwrap.wrap(_description(first, same_kind), LINE_CHARACTERS - 3 * depth, max_lines=6)
+    variants = {repr([_parameters(member) for member in _subtree(entry)]) for entry in group}
+    if len(variants) > 1:
         lines.append(f"They differ; this is {first['name']}")
-    cousins = [child for entry in siblings if _kind(entry) == _kind(first) for child in _children(entry)]
-    cousins = list({(child["name"], repr(_parameters(child)), child["type"]): child for child in cousins}.values())
-    inner = [
-        _box(each, [c for c in cousins if c["name"] == each[0]["name"] or len(each) > 1], depth + 1)
-        for each in _groups(_children(first))
-    ]
-    return Box(name, lines, inner, count > 1)
+    cousins = _distinct([child for entry in same_kind for child in _children(entry)])
+    inner = []
+    for children in _groups(_children(first)):
+        # A single child is compared with its namesakes under the siblings, and a list with all their children.
+        compared = [cousin for cousin in cousins if cousin["name"] == children[0]["name"] or len(children) > 1]
+        inner.append(_box(children, compared, depth + 1))
+    return Box(name, lines, inner, repeated=count > 1)
+
+
+def _description(entry: Entry, others: Sequence[Entry]) -> str:
+    """Returns "Type: name=value, ...", with the headline parameters and those in which any of `others` differs."""
+    own = _parameters(entry)
+    theirs = [_parameters(other) for other in others]
+    headline = [name for name in HEADLINE if name in own] or list(own)[:2]
+    differing = [name for name in own if any(other.get(name) != own[name] for other in theirs)]
+    shown = dict.fromkeys([*headline, *differing])
+    if entry["type"] == "Host":
+        shown.pop("nodes", None)  # The box's name has the count.
+    facts = ", ".join(f"{name}={own[name]}" for name in shown)
+    return f"{entry['type']}: {facts}".removesuffix(": ")
+
+
+def _distinct(entries: Sequence[Entry]) -> list[Entry]:
+    """Returns one of each set of entries that have the same name, parameters and type."""
+    return list({(entry["name"], repr(_parameters(entry)), entry["type"]): entry for entry in entries}.values())
 
 
 def _wires(groups: Sequence[Sequence[Entry]], config: Entry) -> set[tuple[int, int]]:
-    """From the group that asks to the one that answers. A cluster's hosts reach its network without ports."""
-    members = [(n, member) for n, group in enumerate(groups) for entry in group for member in _family(entry)]
-    owner = {member["path"]: number for number, member in members}
+    """Returns the wires between groups, each as the numbers of the group that asks and of the one that answers."""
+    members = [(number, member) for number, group in enumerate(groups) for top in group for member in _subtree(top)]
+    group_of = {member["path"]: number for number, member in members}
     wires = set()
     for number, member in members:
         for port in _ports(member):
             if port["role"] in ("request", "endpoint"):
-                peers = port["peer"] if isinstance(port["peer"], list) else [port["peer"]]
-                wires |= {(number, owner.get(peer.rpartition(".")[0], number)) for peer in peers}
-    for cluster in (child for child in _children(config) if child["type"] == "Cluster"):
-        wires |= {(owner[host["path"]], owner[cluster["network"]["path"]]) for host in cluster["hosts"]}
+                for peer in port["peer"] if isinstance(port["peer"], list) else [port["peer"]]:
+                    peer_owner = peer.rpartition(".")[0]
+                    wires.add((number, group_of.get(peer_owner, number)))
+    for child in _children(config):
+        if child["type"] == "Cluster":  # Its hosts reach its network without ports.
+            wires |= {(group_of[host["path"]], group_of[child["network"]["path"]]) for host in child["hosts"]}
     return {(source, target) for source, target in wires if source != target}
 
 
-def _diagram(parts: Sequence[Entry], config: Entry) -> Diagram:
-    """A group's column is its distance from those that nothing asks."""
-    groups = _groups(parts)
-    wires, left = _wires(groups, config), set(range(len(groups)))
+def _columns(group_count: int, wires: set[tuple[int, int]]) -> list[list[int]]:
+    """Returns the groups in each column: first those that nothing asks, then those that the last column asks."""
+    unplaced = set(range(group_count))
     columns: list[list[int]] = []
-    while left:
+    while unplaced:
         if columns:
-            column = {target for source, target in wires if source in columns[-1]} & left
+            column = {target for source, target in wires if source in columns[-1]} & unplaced
         else:
-            column = left - {target for _, target in wires}
-        columns.append(sorted(column or {min(left)}))
-        left -= set(columns[-1])
+            column = unplaced - {target for _, target in wires}
+        columns.append(sorted(column or {min(unplaced)}))
+        unplaced -= set(columns[-1])
+    return columns
+
+
+def _diagram(parts: Sequence[Entry], config: Entry) -> Diagram:
+    groups = _groups(parts)
+    wires = _wires(groups, config)
+    columns = _columns(len(groups), wires)
     places = {group: (x, y) for x, column in enumerate(columns) for y, group in enumerate(column)}
     boxes = [[_box(groups[number], parts) for number in column] for column in columns]
     return Diagram(boxes, [(places[source], places[target]) for source, target in sorted(wires)])

@@ -1,16 +1,18 @@
-"""report.html. All text is escaped here, and the page's own policy forbids scripts and requests."""
+"""The parts of a report, and report.html. All text is escaped here, and the page forbids scripts and requests."""
 
 from __future__ import annotations
 
 import base64
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from archsim.report.charts import Chart, Diagram
 
 DPI = 200
+_SCREEN_DPI = 110  # The page's pixels per inch of a figure.
+_PNG_WIDTH = slice(16, 20)  # The bytes of a PNG file that hold its width in pixels.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white; max-width: 920px; margin: 2em auto;
@@ -25,36 +27,52 @@ tbody th { white-space: nowrap }
 """
 
 
+class SaveFigure(Protocol):
+    """The type of `drawing.save`. It is passed in, so that this module needs no matplotlib."""
+
+    def __call__(self, chart: Chart | Diagram, *paths: Path, dpi: int) -> None: ...
+
+
 class Picture(NamedTuple):
-    name: str  # Of its files.
+    """A figure with its caption."""
+
+    name: str  # The stem of its files in figures/.
     chart: Chart | Diagram
     caption: str
 
 
 class Table(NamedTuple):
+    """A table of text. With no `columns`, it has no heading."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]  # The first cell names the row.
 
 
 class Verbatim(NamedTuple):
+    """Text that keeps its lines and its spacing."""
+
     text: str
 
 
 class Section(NamedTuple):
+    """A heading, and the parts under it. A plain string is a paragraph."""
+
     title: str
     parts: Sequence[str | Picture | Table | Verbatim]
 
 
 class Page(NamedTuple):
+    """A whole report. `lead` is the highlighted sentence under the title."""
+
     title: str
     lead: str
     sections: Sequence[Section]
 
 
-def write_page(page: Page, folder: Path, save: Callable[..., None]) -> None:
-    """Writes report.html and figures/. `save` is that of `drawing`."""
+def write_page(page: Page, folder: Path, save: SaveFigure) -> None:
+    """Writes a page into a folder as report.html, and each of its figures into figures/."""
     (folder / "figures").mkdir(parents=True)
-    body = [_tag("h1", page.title), f'<p class="lead">{_text(page.lead)}</p>']
+    body = [_tag("h1", page.title), f'<p class="lead">{_escaped(page.lead)}</p>']
     for section in page.sections:
         body.append(_tag("h2", section.title))
         for part in section.parts:
@@ -62,8 +80,10 @@ def write_page(page: Page, folder: Path, save: Callable[..., None]) -> None:
                 body.append(_figure(part, folder / "figures", save))
             elif isinstance(part, Table):
                 body.append(_table(part))
+            elif isinstance(part, Verbatim):
+                body.append(_tag("pre", part.text))
             else:
-                body.append(_tag("pre", part.text) if isinstance(part, Verbatim) else _tag("p", part))
+                body.append(_tag("p", part))
     head = [
         '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
@@ -73,25 +93,31 @@ def write_page(page: Page, folder: Path, save: Callable[..., None]) -> None:
     (folder / "report.html").write_text("\n".join([*head, *body, "</body>\n</html>\n"]), encoding="utf-8")
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
+    """Returns text as safe HTML, with each control character but the newline spelt out as Python does."""
     return html.escape("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text))
 
 
 def _tag(name: str, text: str) -> str:
-    return f"<{name}>{_text(text)}</{name}>"
+    return f"<{name}>{_escaped(text)}</{name}>"
 
 
 def _table(table: Table) -> str:
-    head = f"<thead><tr>{''.join(_tag('th', name) for name in table.columns)}</tr></thead>" if table.columns else ""
-    rows = (f"<tr>{_tag('th', name)}{''.join(_tag('td', c) for c in cells)}</tr>\n" for name, *cells in table.rows)
+    head = ""
+    if table.columns:
+        head = f"<thead><tr>{''.join(_tag('th', name) for name in table.columns)}</tr></thead>"
+    rows = []
+    for name, *cells in table.rows:
+        rows.append(f"<tr>{_tag('th', name)}{''.join(_tag('td', cell) for cell in cells)}</tr>\n")
     return f'<div class="wide"><table>{head}<tbody>\n{"".join(rows)}</tbody></table></div>'
 
 
-def _figure(picture: Picture, folder: Path, save: Callable[..., None]) -> str:
+def _figure(picture: Picture, folder: Path, save: SaveFigure) -> str:
+    """Saves a picture as PNG and as PDF, and returns its HTML, which has the PNG embedded."""
     png = folder / f"{picture.name}.png"
     save(picture.chart, png, folder / f"{picture.name}.pdf", dpi=DPI)
     data = png.read_bytes()
-    width = int.from_bytes(data[16:20], "big") * 110 // DPI
+    width = int.from_bytes(data[_PNG_WIDTH], "big") * _SCREEN_DPI // DPI
     source = f"data:image/png;base64,{base64.b64encode(data).decode()}"
     caption = _tag("figcaption", f"{picture.caption} (figures/{picture.name}.pdf)")
-    return f'<figure><img alt="{_text(picture.caption)}" width="{width}" src="{source}">{caption}</figure>'
+    return f'<figure><img alt="{_escaped(picture.caption)}" width="{width}" src="{source}">{caption}</figure>'

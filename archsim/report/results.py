@@ -8,7 +8,7 @@ import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from archsim.core.errors import InputError, UserError
 from archsim.io.reading import is_file, read_text
@@ -16,39 +16,56 @@ from archsim.io.reading import is_file, read_text
 MAX_BYTES = 2**30
 
 
+Document: TypeAlias = dict[str, Any]  # A parsed JSON object.
+_GUARDED_STARTS = ("'=", "'+", "'-", "'@")  # A sweep adds the apostrophe, so that no spreadsheet runs the cell.
+
+
+class Load(NamedTuple):
+    """How busy one kind of resource was, as shares of the window."""
+
+    resource: str
+    mean: float
+    peak: float  # The share of the busiest one.
+
+
 class Summary(NamedTuple):
-    rows: list[tuple[str, str]]
-    loads: list[tuple[str, float, float]]  # A resource, its mean and its peak.
-    workloads: list[str]
+    """The content of summary.json."""
+
+    rows: list[tuple[str, str]]  # The label and the text of each row that the run printed.
+    loads: list[Load]
+    workloads: list[str]  # Their paths.
 
     @property
     def bottleneck(self) -> str | None:
+        """The text of the row that names the bottleneck, or None if there is no such row."""
         return dict(self.rows).get("bottleneck")
 
 
 def holds_sweep(folder: Path) -> bool:
-    """If it holds both a run and a sweep, the later one counts."""
-    run, *sweep = (
-        (folder / name).stat().st_mtime_ns if is_file(folder / name) else 0
-        for name in ("stats.json", "sweep.json", "results.csv")
-    )
-    if not run and not sweep[0]:
+    """Returns whether a folder's results are a sweep's and not a run's. If it holds both, the later one counts."""
+    has_run = is_file(folder / "stats.json")
+    has_sweep = is_file(folder / "sweep.json")
+    if not has_run and not has_sweep:
         raise UserError(f"{folder} holds no results: a run leaves stats.json there, and a sweep sweep.json")
-    return bool(sweep[0]) and max(sweep) >= run
+    if not (has_run and has_sweep):
+        return has_sweep
+    sweep_files = [path for path in (folder / "sweep.json", folder / "results.csv") if is_file(path)]
+    return max(path.stat().st_mtime_ns for path in sweep_files) >= (folder / "stats.json").stat().st_mtime_ns
 
 
 @contextlib.contextmanager
-def understanding(path: Path) -> Iterator[None]:
-    """Around code that takes a file's content apart."""
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Turns any error from taking a file's content apart into one message, that the file is damaged."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError, csv.Error):
         raise InputError(path, None, "the file is damaged: it is not as archsim writes it") from None
 
 
-def read_document(path: Path, kind: str) -> dict[str, Any]:
-    with understanding(path):
-        document: dict[str, Any] = json.loads(read_text(path, MAX_BYTES))
+def read_document(path: Path, kind: str) -> Document:
+    """Returns the content of a JSON file whose format must be `archsim-<kind>`, in version 1."""
+    with reporting_damage(path):
+        document: Document = json.loads(read_text(path, MAX_BYTES))
         if document["format"] != f"archsim-{kind}":
             raise ValueError
         if document["version"] != 1:
@@ -57,21 +74,25 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
 
 
 def read_rows(path: Path) -> tuple[list[str], list[dict[str, str]]]:
-    """A CSV file's columns and rows, without the apostrophe that keeps a spreadsheet from running a cell."""
-    with understanding(path):
+    """Returns the names of a CSV file's columns, and its rows, each by column."""
+    with reporting_damage(path):
         lines = csv.reader(io.StringIO(read_text(path, MAX_BYTES)), strict=True)
-        guarded = "'=", "'+", "'-", "'@"
-        columns, *rows = ([cell[cell.startswith(guarded) :] for cell in line] for line in lines if line)
+        columns, *rows = ([_unguarded(cell) for cell in line] for line in lines if line)
         return columns, [dict(zip(columns, row, strict=True)) for row in rows]
 
 
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith(_GUARDED_STARTS) else cell
+
+
 def read_summary(folder: Path) -> Summary:
+    """Returns the summary of the run in a folder."""
     if not is_file(path := folder / "summary.json"):
         raise InputError(path, None, f"the file is missing; 'archsim -d {folder} {folder / 'config.json'}' writes it")
     document = read_document(path, "summary")
-    with understanding(path):
+    with reporting_damage(path):
         return Summary(
             [(str(label), str(text)) for label, text in document["rows"]],
-            [(str(load["resource"]), float(load["mean"]), float(load["peak"])) for load in document["loads"]],
+            [Load(str(load["resource"]), float(load["mean"]), float(load["peak"])) for load in document["loads"]],
             [str(workload) for workload in document["workloads"]],
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,102 +13,145 @@ import numpy as np
 from archsim.config.units import brief_seconds
 from archsim.io.reading import is_file, read_text
 from archsim.report.charts import Axis, Bars, Chart, Gantt, HeatMap, Lines, Panel, Series
-from archsim.report.machine import find, machine_section
+from archsim.report.machine import find_entry, machine_section
 from archsim.report.page import Page, Picture, Section, Table, Verbatim
-from archsim.report.results import MAX_BYTES, Summary, read_document, read_rows, read_summary, understanding
+from archsim.report.results import MAX_BYTES, Summary, read_document, read_rows, read_summary, reporting_damage
 from archsim.stats.reader import read_stats
 
-MOST_BARS = 12
-MOST_MAPS = 4
-BUSY = Axis("% busy", ticks=(0, 25, 50, 75, 100), limits=(0, 112))
+MAX_BARS = 12
+MAX_HEAT_MAPS = 4
+MAX_INTERVAL_TICKS = 7  # On the axis of the goodput curve.
+BUSY_AXIS = Axis("% busy", ticks=(0, 25, 50, 75, 100), limits=(0, 112))
 
 
 class Scope(NamedTuple):
-    """A workload, or the whole run."""
+    """The statistics and the files of one workload, or of the whole run."""
 
-    values: Mapping[str, float]
-    path: str
-    folder: Path  # Of its files.
+    values: Mapping[str, float]  # All of the run's statistics, by full name.
+    path: str  # The workload's dotted name.
+    folder: Path  # Where its files are.
 
     def vector(self, name: str) -> dict[str, float]:
+        """Returns the values of the workload's lines `name::label` by label, leaving out their total."""
         prefix = f"{self.path}.{name}::"
-        parts = {n.removeprefix(prefix): v for n, v in self.values.items() if n.startswith(prefix)}
-        return {index: value for index, value in parts.items() if index != "total"}
+        parts = {line.removeprefix(prefix): value for line, value in self.values.items() if line.startswith(prefix)}
+        return {label: value for label, value in parts.items() if label != "total"}
 
     def matching(self, pattern: str) -> list[tuple[re.Match[str], float]]:
+        """Returns the match and the value of each statistic whose full name fits a regular expression, nans aside."""
         matches = ((re.fullmatch(pattern, name), value) for name, value in self.values.items())
         return [(match, value) for match, value in matches if match and not math.isnan(value)]
 
     def total(self, pattern: str) -> float:
+        """Returns the sum of the statistics whose full names fit a regular expression."""
         return sum(value for _, value in self.matching(pattern))
 
 
 def run_page(folder: Path) -> Page:
-    dumps, summary = read_stats(folder / "stats.json"), read_summary(folder)
-    values, run = dumps[-1], Scope(dumps[-1], "", folder)
+    """Returns the report on the run whose results are in a folder, from its last dump of statistics."""
+    dumps = read_stats(folder / "stats.json")
+    summary = read_summary(folder)
+    run = Scope(dumps[-1], "", folder)
     sections = [*machine_section(folder, summary.workloads), *_utilisation(summary)]
-    with understanding(folder / "config.json"):
-        config = read_document(folder / "config.json", "config")
-        kinds = dict.fromkeys(str(find(config, path)["type"]) for path in summary.workloads)
-    with understanding(folder / "stats.json"):
-        for number, path in enumerate(summary.workloads, 1):
-            several = len(summary.workloads) > 1
-            own = Scope(values, path, folder / path if several else folder)
-            for topic in (_convergence, _gantt, _goodput, _threads, _traffic):
-                sections += (_of_one(section, path, number) if several else section for section in topic(own))
+    title = _title(folder, summary.workloads)
+    with reporting_damage(folder / "stats.json"):
+        sections += _workload_sections(run, summary.workloads)
         sections += [*_migrations(run), *_coherence(run), *_memory(run), *_links(run)]
-        windowed = values["simTicks"] != values["finalTick"]
-        window = f"Counts and utilisations are those of the last {brief_seconds(values['simSeconds'])}, since a reset"
-    notes = [f"{window}; stats.txt has {len(dumps):,} dump{'s' * (len(dumps) > 1)}."] * windowed
-    rows = [row for row in summary.rows if row[0] != "bottleneck"]
+        notes = _window_notes(run.values, len(dumps))
+    rows = [(label, text) for label, text in summary.rows if label != "bottleneck"]
     lead = f"Bottleneck: {summary.bottleneck}." if summary.bottleneck else "No part of this run reports a utilisation."
-    title = f"{folder.resolve().name}: a run" + f" of {', '.join(kinds)}" * bool(kinds)
     return Page(title, lead, [Section("Summary", [*notes, Table((), rows)]), *sections])
 
 
-def _of_one(section: Section, path: str, number: int) -> Section:
-    parts = [p._replace(name=f"{p.name}-{number}") if isinstance(p, Picture) else p for p in section.parts]
+def _title(folder: Path, workloads: Sequence[str]) -> str:
+    with reporting_damage(folder / "config.json"):
+        config = read_document(folder / "config.json", "config")
+        classes = dict.fromkeys(str(find_entry(config, path)["type"]) for path in workloads)
+    title = f"{folder.resolve().name}: a run"
+    return f"{title} of {', '.join(classes)}" if classes else title
+
+
+def _window_notes(values: Mapping[str, float], dump_count: int) -> list[str]:
+    """Returns a paragraph that says so if the statistics cover only the end of the run, and otherwise none."""
+    window = brief_seconds(values["simSeconds"])
+    if values["simTicks"] == values["finalTick"]:
+        return []
+    dumps = "1 dump" if dump_count == 1 else f"{dump_count:,} dumps"
+    return [f"Counts and utilisations are those of the last {window}, since a reset; stats.txt has {dumps}."]
+
+
+def _workload_sections(run: Scope, paths: Sequence[str]) -> Iterator[Section]:
+    """Yields the sections of each workload. If there are several, each has its files in a folder of its name."""
+    several = len(paths) > 1
+    for number, path in enumerate(paths, 1):
+        workload = Scope(run.values, path, run.folder / path if several else run.folder)
+        for topic in (_convergence, _gantt, _goodput, _threads, _traffic):
+            for section in topic(workload):
+                yield _marked(section, path, number) if several else section
+
+
+def _marked(section: Section, path: str, number: int) -> Section:
+    """Returns a section with a workload's path in its title, and its number in the names of its figures."""
+    parts = [
+        part._replace(name=f"{part.name}-{number}") if isinstance(part, Picture) else part for part in section.parts
+    ]
     return Section(f"{section.title}: {path}", parts)
 
 
 def _bars(values: Mapping[str, float], axis: Axis, title: str = "", number: str = "{:,.0f}") -> Bars:
+    """Returns a panel with one bar per value. `number` is the format in which a bar's value is written."""
     return Bars(list(values), {"": list(values.values())}, axis, title, number=number)
 
 
 def _largest(values: Mapping[str, float], title: str) -> tuple[dict[str, float], str]:
-    """With a title that says so, if some are left out."""
-    names = sorted(values, key=lambda name: -round(values[name], 9))[:MOST_BARS]
-    return {name: values[name] for name in names}, title + f": the top {MOST_BARS} of {len(values):,}" * (
-        len(values) > MOST_BARS
-    )
+    """Returns the MAX_BARS largest values, and the title, which says so if some are left out."""
+    names = sorted(values, key=lambda name: -round(values[name], 9))[:MAX_BARS]
+    if len(values) > MAX_BARS:
+        title += f": the top {MAX_BARS} of {len(values):,}"
+    return {name: values[name] for name in names}, title
 
 
-def _row(*panels: Panel) -> Chart:
-    bars = max(len(p.names) * (1 if p.stacked else len(p.parts)) if isinstance(p, Bars) else 9 for p in panels)
-    return Chart(panels, (8, 1.1 + 0.21 * bars))
+def _side_by_side(*panels: Panel) -> Chart:
+    """Returns a chart of panels in one row, as high as the panel with the most bars needs."""
+    return Chart(panels, (8, 1.1 + 0.21 * max(map(_height_in_bars, panels))))
+
+
+def _height_in_bars(panel: Panel) -> int:
+    if not isinstance(panel, Bars):
+        return 9
+    return len(panel.names) if panel.stacked else len(panel.names) * len(panel.parts)
 
 
 def _time_unit(seconds: float) -> tuple[float, str]:
-    return next(
-        ((size, name) for size, name in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= size), (1e-9, "ns")
-    )
+    """Returns the length in seconds, and the name, of the unit for an axis that spans this time."""
+    for size, name in ((1, "s"), (1e-3, "ms"), (1e-6, "us")):
+        if seconds >= size:
+            return size, name
+    return 1e-9, "ns"
 
 
 def _utilisation(summary: Summary) -> Iterator[Section]:
-    if summary.loads:
-        names, means, peaks = zip(*summary.loads, strict=True)
-        bars = Bars(
-            names, {"mean": [100 * m for m in means], "busiest": [100 * p for p in peaks]}, BUSY, number="{:.0f}%"
-        )
-        yield Section("Utilisation", [Picture("utilisation", _row(bars), "Each kind of resource, over the window.")])
+    """Yields the section on how busy each kind of resource was."""
+    if not summary.loads:
+        return
+    percentages = {
+        "mean": [100 * load.mean for load in summary.loads],
+        "busiest": [100 * load.peak for load in summary.loads],
+    }
+    bars = Bars([load.resource for load in summary.loads], percentages, BUSY_AXIS, number="{:.0f}%")
+    caption = "Each kind of resource, over the window."
+    yield Section("Utilisation", [Picture("utilisation", _side_by_side(bars), caption)])
 
 
-def _convergence(own: Scope) -> Iterator[Section]:
-    objectives, seconds = own.vector("epochObjective"), own.vector("epochSeconds")
+def _convergence(workload: Scope) -> Iterator[Section]:
+    """Yields the section that plots a training run's objective against simulated time."""
+    objectives = workload.vector("epochObjective")
+    seconds = workload.vector("epochSeconds")
     curves = {"end of an epoch": [(seconds[epoch], value) for epoch, value in objectives.items()]}
-    if is_file(path := own.folder / "convergence.csv"):
-        with understanding(path):
-            curves["evaluation"] = [(float(row["seconds"]), float(row["objective"])) for row in read_rows(path)[1]]
+    if is_file(path := workload.folder / "convergence.csv"):
+        with reporting_damage(path):
+            _, rows = read_rows(path)
+            curves["evaluation"] = [(float(row["seconds"]), float(row["objective"])) for row in rows]
     if points := [point for curve in curves.values() for point in curve]:
         size, unit = _time_unit(max(time for time, _ in points))
         series = [
@@ -117,45 +160,59 @@ def _convergence(own: Scope) -> Iterator[Section]:
             if curve
         ]
         lines = Lines(series, Axis(f"Simulated time, {unit}", limits=(0, None)), Axis("Objective"))
-        yield Section("Convergence", [Picture("convergence", _row(lines), "The objective on the training set.")])
+        yield Section(
+            "Convergence", [Picture("convergence", _side_by_side(lines), "The objective on the training set.")]
+        )
 
 
-def _traffic(own: Scope) -> Iterator[Section]:
+def _traffic(workload: Scope) -> Iterator[Section]:
+    """Yields the section on a program's memory traffic: by phase, and the table of traffic.txt."""
     parts: list[Picture | Verbatim] = []
-    if len(phases := {name: count for name, count in own.vector("phaseTransfers").items() if count}) > 1:
+    phases = {name: count for name, count in workload.vector("phaseTransfers").items() if count}
+    if len(phases) > 1:
         bars = _bars(phases, Axis("Transfers"))
-        parts.append(Picture("traffic", _row(bars), "Transfers to and from memory, by the phase that caused them."))
-    if own.vector("trafficOps"):
-        parts.append(Verbatim(read_text(own.folder / "traffic.txt", MAX_BYTES).partition("\n")[2].strip("\n")))
+        parts.append(
+            Picture("traffic", _side_by_side(bars), "Transfers to and from memory, by the phase that caused them.")
+        )
+    if workload.vector("trafficOps"):
+        _heading, _, table = read_text(workload.folder / "traffic.txt", MAX_BYTES).partition("\n")
+        parts.append(Verbatim(table.strip("\n")))
     if parts:
         yield Section("Traffic", parts)
 
 
-def _threads(own: Scope) -> Iterator[Section]:
-    times, panels = own.vector("threadTime"), []
-    if (whole := sum(times.values())) > 0:
+def _threads(workload: Scope) -> Iterator[Section]:
+    """Yields the section on what a program's threads spent their time on, and which lines made them migrate."""
+    panels = []
+    times = workload.vector("threadTime")
+    whole = sum(times.values())
+    if whole > 0:
         shares = {name: 100 * time / whole for name, time in times.items()}
         panels.append(_bars(shares, Axis("% of all threads' time"), "What threads did", "{:.1f}%"))
-    if any((lines := own.vector("lineMigrations")).values()):
+    lines = workload.vector("lineMigrations")
+    if any(lines.values()):
         largest, title = _largest(lines, "By line of the kernel")
         panels.append(_bars(largest, Axis("Migrations"), title))
     if panels:
-        yield Section("Threads", [Picture("threads", _row(*panels), "Summed over all threads.")])
+        yield Section("Threads", [Picture("threads", _side_by_side(*panels), "Summed over all threads.")])
 
 
-def _gantt(own: Scope) -> Iterator[Section]:
-    if not is_file(path := own.folder / "gantt.json"):
-        if f"{own.path}.bubbleFraction" in own.values:
+def _gantt(workload: Scope) -> Iterator[Section]:
+    """Yields the section with a pipeline's schedule, from gantt.json, or one that says why there is none."""
+    if not is_file(path := workload.folder / "gantt.json"):
+        if f"{workload.path}.bubbleFraction" in workload.values:
             cause = "it stopped before a steady iteration had ended, or had too many computations to log"
             yield Section("Schedule", [f"The run kept no gantt.json: {cause}. --timeline records any part of a run."])
         return
     document = read_document(path, "gantt")
-    with understanding(path):
-        tick, start, end = float(document["tick"]), int(document["start"]), int(document["end"])
+    with reporting_damage(path):
+        tick = float(document["tick"])
+        start = int(document["start"])
+        end = int(document["end"])
         size, unit = _time_unit((end - start) * tick)
-        scale = tick / size
+        scale = tick / size  # From ticks to the axis's unit.
         tracks = {
-            str(track["name"]): [(str(kind), a * scale, b * scale) for kind, a, b in track["spans"]]
+            str(track["name"]): [(str(kind), began * scale, ended * scale) for kind, began, ended in track["spans"]]
             for track in document["tracks"]
         }
         caption = f"Computation in the steady state; GPUs shown: {len(tracks)} of {document['gpus']:,}. "
@@ -164,37 +221,47 @@ def _gantt(own: Scope) -> Iterator[Section]:
     yield Section("Schedule", [Picture("gantt", Chart([gantt], (8, 1.1 + 0.28 * len(tracks))), caption)])
 
 
-def _goodput(own: Scope) -> Iterator[Section]:
+def _goodput(workload: Scope) -> Iterator[Section]:
+    """Yields the section on checkpointing: goodput against the interval, and the time of each phase."""
     panels: list[Panel] = []
-    if goodputs := sorted((float(name), 100 * value) for name, value in own.vector("goodputByInterval").items()):
+    if goodputs := sorted((float(name), 100 * value) for name, value in workload.vector("goodputByInterval").items()):
         x, y = zip(*goodputs, strict=True)
-        axis = Axis("Seconds between checkpoints", log=x[0] > 0, ticks=x[:: math.ceil(len(x) / 7)])
+        axis = Axis("Seconds between checkpoints", log=x[0] > 0, ticks=x[:: math.ceil(len(x) / MAX_INTERVAL_TICKS)])
         panels.append(Lines([Series(None, x, y)], axis, Axis("%"), "Long-run goodput"))
-    if phases := own.vector("phaseTime"):
+    if phases := workload.vector("phaseTime"):
         panels.append(_bars(phases, Axis("Seconds"), "Phases of a checkpoint and a restore", "{:,.4g}"))
     if panels:
         caption = "The intervals are those that were tried; the summary has the campaign at the chosen one."
-        yield Section("Checkpoints", [Picture("goodput", _row(*panels), caption)])
+        yield Section("Checkpoints", [Picture("goodput", _side_by_side(*panels), caption)])
 
 
 def _migrations(run: Scope) -> Iterator[Section]:
+    """Yields the section with a heat map of the migrations between the nodelets of each host."""
+    # By the nodelets' path without its number, such as "system.nodelet", and then by source and destination.
     counts: dict[str, dict[tuple[int, int], float]] = {}
     for match, count in run.matching(r"(.*?)(\d+)\.migrationsTo::(\d+)"):
         if count:
-            counts.setdefault(match[1], {})[int(match[2]), int(match[3])] = count
+            stem, source, destination = match.groups()
+            counts.setdefault(stem, {})[int(source), int(destination)] = count
     maps = []
-    for stem, pairs in list(counts.items())[:MOST_MAPS]:
-        nodelets = max(len(run.matching(rf"{re.escape(stem)}\d+\.migrations")), 1 + max(map(max, pairs)))
+    for stem, pairs in list(counts.items())[:MAX_HEAT_MAPS]:
+        highest_named = max(max(pair) for pair in pairs)
+        nodelets = max(len(run.matching(rf"{re.escape(stem)}\d+\.migrations")), highest_named + 1)
         cells = np.zeros((nodelets, nodelets))
-        cells[tuple(zip(*pairs, strict=True))] = list(pairs.values())
-        maps.append(HeatMap(cells, "From nodelet", "To nodelet", "Migrations", stem * (len(counts) > 1)))
+        for pair, count in pairs.items():
+            cells[pair] = count
+        title = stem if len(counts) > 1 else ""
+        maps.append(HeatMap(cells, "From nodelet", "To nodelet", "Migrations", title))
     if maps:
-        chart = Chart(maps, (4.2 * min(len(maps), 2), 3.3 * math.ceil(len(maps) / 2)), 2)
-        caption = "Threads that moved; blank is none." + f" Of {len(counts)} hosts." * (len(counts) > MOST_MAPS)
+        chart = Chart(maps, (4.2 * min(len(maps), 2), 3.3 * math.ceil(len(maps) / 2)), columns=2)
+        caption = "Threads that moved; blank is none."
+        if len(counts) > MAX_HEAT_MAPS:
+            caption += f" The first {MAX_HEAT_MAPS} of {len(counts)} hosts are shown."
         yield Section("Migrations", [Picture("migrations", chart, caption)])
 
 
 def _coherence(run: Scope) -> Iterator[Section]:
+    """Yields the section on a multicore's coherence events and traffic."""
     if not run.matching(r"[^.]+\.invalidations"):
         return
     names = {
@@ -204,50 +271,74 @@ def _coherence(run: Scope) -> Iterator[Section]:
         "false sharing misses": "falseSharing",
     }
     events = {label: run.total(rf"[^.]+\.{name}") for label, name in names.items()}
-    moved = {f"{w.lower()} sockets": run.total(rf"[^.]+\.coherenceBytes{w}") / 1e3 for w in ("Within", "Between")}
-    chart = _row(_bars(events, Axis("Count"), "Events"), _bars(moved, Axis("kB"), "Traffic"))
+    kilobytes = {
+        "within sockets": run.total(r"[^.]+\.coherenceBytesWithin") / 1e3,
+        "between sockets": run.total(r"[^.]+\.coherenceBytesBetween") / 1e3,
+    }
+    chart = _side_by_side(_bars(events, Axis("Count"), "Events"), _bars(kilobytes, Axis("kB"), "Traffic"))
     yield Section("Coherence", [Picture("coherence", chart, "What it took to keep the caches coherent.")])
 
 
 def _memory(run: Scope) -> Iterator[Section]:
-    panels: list[Panel] = []
+    """Yields the section on memory-side caches, DRAM's row buffers, and the latency of reads."""
+    panels = []
     outcomes = {"hits": "Hits", "late prefetches": "Late", "misses": "Misses"}
     demands = {label: run.total(rf".*\.demand{name}::(read|write|atomic)") for label, name in outcomes.items()}
     if any(demands.values()):
         panels.append(_bars(demands, Axis("Demands"), "Memory-side caches"))
-    hits, bursts = ([run.total(rf".*\.{way}{name}") for way in ("read", "write")] for name in ("RowHits", "Bursts"))
-    if any(bursts):
-        parts = {
-            f"{way} row {outcome}": count
-            for way, hit, whole in zip(("read", "write"), hits, bursts, strict=True)
-            for outcome, count in (("hits", hit), ("misses", whole - hit))
-        }
-        panels.append(_bars(parts, Axis("Bursts"), "DRAM"))
-    pictures = [Picture("memory", _row(*panels), "Summed over all channels.")] if panels else []
-    buckets: dict[tuple[int, int], float] = {}
-    for match, count in run.matching(r".*\.readLatency::(\d+)(?:-(\d+))?"):
-        bounds = int(match[1]), int(match[2] or match[1]) + 1
-        buckets[bounds] = buckets.get(bounds, 0) + count
-    if buckets:
-        tick = 1 / run.values["simFreq"]
-        reads = {f"{brief_seconds(a * tick)} to {brief_seconds(b * tick)}": n for (a, b), n in sorted(buckets.items())}
+    if run.total(r".*\.(read|write)Bursts"):
+        panels.append(_bars(_row_buffer_outcomes(run), Axis("Bursts"), "DRAM"))
+    pictures = []
+    if panels:
+        pictures.append(Picture("memory", _side_by_side(*panels), "Summed over all channels."))
+    if reads := _reads_by_latency(run):
         caption = "The latency of reads, in buckets that double. Empty ones are left out."
-        pictures.append(Picture("latency", _row(_bars(reads, Axis("Reads"))), caption))
+        pictures.append(Picture("latency", _side_by_side(_bars(reads, Axis("Reads"))), caption))
     if pictures:
         yield Section("Caches and DRAM", pictures)
 
 
+def _row_buffer_outcomes(run: Scope) -> dict[str, float]:
+    """Returns the row hits and misses of reads and of writes, summed over all DRAM channels."""
+    outcomes = {}
+    for direction in ("read", "write"):
+        hits = run.total(rf".*\.{direction}RowHits")
+        outcomes[f"{direction} row hits"] = hits
+        outcomes[f"{direction} row misses"] = run.total(rf".*\.{direction}Bursts") - hits
+    return outcomes
+
+
+def _reads_by_latency(run: Scope) -> dict[str, float]:
+    """Returns the sum of all histograms of read latency, with buckets named as in "32.77 ns to 65.54 ns"."""
+    buckets: dict[tuple[int, int], float] = {}  # By the first tick in the bucket, and the first beyond it.
+    for match, count in run.matching(r".*\.readLatency::(\d+)(?:-(\d+))?"):
+        lowest, highest = match.groups()
+        bounds = int(lowest), int(highest or lowest) + 1
+        buckets[bounds] = buckets.get(bounds, 0) + count
+    if not buckets:
+        return {}
+    tick = 1 / run.values["simFreq"]
+    return {
+        f"{brief_seconds(start * tick)} to {brief_seconds(end * tick)}": count
+        for (start, end), count in sorted(buckets.items())
+    }
+
+
 def _links(run: Scope) -> Iterator[Section]:
-    found = run.matching(r"(.*)\.(?:link|port|inside)Utilization::(.*)")
-    several = len({match[1] for match, _ in found}) > 1
-    links = {f"{match[1].partition('.')[2]} " * several + match[2]: 100 * use for match, use in found}
+    """Yields the section on how busy the networks' links were."""
+    found = run.matching(r"(?P<network>.*)\.(?:link|port|inside)Utilization::(?P<link>.*)")
+    several_networks = len({match["network"] for match, _ in found}) > 1
+    links = {}
+    for match, utilization in found:
+        _system, _, network = match["network"].partition(".")
+        name = f"{network} {match['link']}" if several_networks else match["link"]
+        links[name] = 100 * utilization
     if not any(links.values()):
         return
     busiest, title = _largest(links, "Links")
-    panels: list[Panel] = [_bars(busiest, BUSY, title, "{:.0f}%")]
-    if len(links) > MOST_BARS:
+    panels: list[Panel] = [_bars(busiest, BUSY_AXIS, title, "{:.0f}%")]
+    if len(links) > MAX_BARS:
         ranked = Series(None, range(1, len(links) + 1), sorted(links.values(), reverse=True), "line")
-        panels.append(
-            Lines([ranked], Axis("Links, the busiest first", ticks=(1, len(links) // 2, len(links))), BUSY, "All links")
-        )
-    yield Section("Link loads", [Picture("links", _row(*panels), "A link a-b carries traffic from a to b.")])
+        rank = Axis("Links, the busiest first", ticks=(1, len(links) // 2, len(links)))
+        panels.append(Lines([ranked], rank, BUSY_AXIS, "All links"))
+    yield Section("Link loads", [Picture("links", _side_by_side(*panels), "A link a-b carries traffic from a to b.")])

@@ -21,7 +21,8 @@ from archsim.core.errors import UserError
 from archsim.report.charts import Axis, Bars, Chart, Lines, Series
 from archsim.report.page import Picture
 from archsim.report.run import run_page
-from archsim.report.sweep import positions, sweep_page
+from archsim.report.sweep import sweep_page
+from archsim.report.sweep_curves import positions
 from archsim.stats.reader import read_stats
 
 ODD = "<b>=1+1"
