@@ -47,15 +47,18 @@ KINDS = {  # A command, and the figures beside the machine and the utilisation.
 
 
 def run(folder, command, *more):
+    """Runs a command with its results in a folder, and returns the folder."""
     assert main(["-q", "-d", str(folder), *command.split(), *map(str, more)]) == 0
     return Path(folder)
 
 
 def pictures(page):
+    """Returns a page's pictures by name."""
     return {part.name: part for section in page.sections for part in section.parts if isinstance(part, Picture)}
 
 
 def write_sweep(folder, varied, rows, statistics=("simSeconds",)):
+    """Writes the files of a sweep that had these rows, and returns the folder."""
     folder.mkdir(exist_ok=True)
     about = {"format": "archsim-sweep", "version": 1, "command": ["se.py", ODD], "vary": varied}
     (folder / "sweep.json").write_text(json.dumps(about))
@@ -66,6 +69,7 @@ def write_sweep(folder, varied, rows, statistics=("simSeconds",)):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
+    """The results folder of one run for each of KINDS."""
     root = tmp_path_factory.mktemp("runs")
     return {kind: run(root / kind, command) for kind, (command, _) in KINDS.items()}
 

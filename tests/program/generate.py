@@ -2,21 +2,25 @@
 
 import random
 
-INTS, FLOATS = ["a", "b", "c"], ["x", "y", "z"]
-LENGTH = 8
+INTS = ["a", "b", "c"]  # The variables that every generated kernel has.
+FLOATS = ["x", "y", "z"]
+LENGTH = 8  # Of its arrays `ints` and `floats`.
 
 
 class Writer:
+    """Writes random source text. Each `depth` limits how much further the text nests."""
+
     def __init__(self, seed):
         self.draw = random.Random(seed)
         self.helpers = []
         self.loops = 0
 
     def pick(self, depth, leaves, branches):
+        """Returns the text from a random one of the functions `branches`, or else, as always at depth 0, a leaf."""
         return self.draw.choice(branches)() if depth > 0 and self.draw.random() < 0.8 else self.draw.choice(leaves)
 
     def integer(self, depth):
-        """Within 2^10 at depth 0. Only the sum and the bit operations grow it without taking a remainder."""
+        """Returns an int expression, within 2^10 at depth 0. Only sums and bit operations grow it unchecked."""
         one, choose = lambda: self.integer(depth - 1), self.draw.choice
         return self.pick(
             depth,
@@ -42,6 +46,7 @@ class Writer:
         )
 
     def real(self, depth):
+        """Returns a float expression."""
         one, choose = lambda: self.real(depth - 1), self.draw.choice
         return self.pick(
             depth,
@@ -65,6 +70,8 @@ class Writer:
         )
 
     def condition(self, depth):
+        """Returns a comparison, or a combination of conditions."""
+
         def operand():
             return self.draw.choice([self.integer, self.integer, self.real])(depth - 1)
 
@@ -83,9 +90,11 @@ class Writer:
         )
 
     def index(self, depth):
+        """Returns an index that is within the arrays."""
         return f"{self.integer(depth)} % {LENGTH}"
 
     def call(self, kind, depth):
+        """Returns a call of an earlier function whose result has the type `kind`, or a variable if there is none."""
         names = [name for name, returns in self.helpers if returns == kind]
         if not names:
             return "a" if kind == "int" else "x"
@@ -93,12 +102,15 @@ class Writer:
         return f"{self.draw.choice(names)}(ints, floats, {ints}, y={self.real(depth)}, x={self.draw.choice(FLOATS)})"
 
     def result(self, kind):
+        """Returns a return statement for the type `kind`."""
         return f"return {self.integer(2)} % 1000" if kind == "int" else f"return {self.real(2)} % 100.0"
 
     def block(self, depth, kind, in_loop):
+        """Returns the indented lines of one to four statements."""
         return [f"    {line}" for _ in range(self.draw.randint(1, 4)) for line in self.statement(depth, kind, in_loop)]
 
     def statement(self, depth, kind, in_loop):
+        """Returns the lines of one statement, in a function whose result has the type `kind`."""
         choose = self.draw.choice
         small_int, small_float = f"{self.integer(2)} % 999 - 400", f"{self.real(2)} % 64.0 - 20"
         form = choose(["simple"] * 3 + ["if", "for", "while"] * (depth > 0))
@@ -135,6 +147,7 @@ class Writer:
         return [*head, *self.block(depth - 1, kind, True), *otherwise]
 
     def function(self, name, kind, depth):
+        """Returns the lines of a kernel, which later ones may call."""
         arguments = "ints: Array[int], floats: Array[float], a: int, b: int, x: float, y: float, c: int = 3"
         body = [*self.block(depth, kind, False), *self.block(depth, kind, False), f"    {self.result(kind)}"]
         self.helpers.append((name, kind))
@@ -142,7 +155,7 @@ class Writer:
 
 
 def random_program(seed):
-    """The source of two helpers and a `main`."""
+    """Returns the source of two helpers and a `main`."""
     writer = Writer(seed)
     kinds = [writer.draw.choice(["int", "float"]) for _ in range(3)]
     first = writer.function("first", kinds[0], 0)

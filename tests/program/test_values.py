@@ -33,6 +33,7 @@ def test_a_generated_kernel_equals_plain_python(seed):
 
 
 def pairwise(expression, kind, pairs):
+    """Returns what a kernel computes for an expression in `a` and `b`, for each pair of values."""
     main = define(f"""
         @kernel
         def main(left: Array[{kind}], right: Array[{kind}]) -> None:
