@@ -15,7 +15,13 @@ import pytest
 from archsim.stats import read_stats
 from tests.helpers import PROJECT, command
 
-ABI_DIGESTS = {1: "87f16887099050a4", 2: "a5e865b83e7bf364", 3: "e9171c588c7f8c88", 4: "01d5aaa01cd4ef51"}
+ABI_DIGESTS = {
+    1: "87f16887099050a4",
+    2: "a5e865b83e7bf364",
+    3: "e9171c588c7f8c88",
+    4: "70f8a904ecff7525",
+    5: "70e3792f92504791",
+}
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """
 from setuptools import setup

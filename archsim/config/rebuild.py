@@ -27,7 +27,7 @@ from archsim.config.simobject import SimObject
 from archsim.config.system import Root
 from archsim.core.errors import ConfigError
 
-__all__ = ["Entry", "rebuild"]
+__all__ = ["Entry", "rebuild", "values_before_added"]
 
 _FILE_KEYS = ("format", "version", "run")  # They stand in the root's entry, and describe the file.
 
@@ -49,6 +49,12 @@ def rebuild(tree: Entry, make: Callable[[Entry], SimObject], moved: Mapping[str,
     return root
 
 
+def values_before_added(member: SimObject) -> dict[str, object]:
+    """Returns the `values_before_added` of an object's class and of its bases. A subclass overrides its bases."""
+    classes = reversed(type(member).__mro__)
+    return {name: value for cls in classes for name, value in vars(cls).get("values_before_added", {}).items()}
+
+
 def _make_descendants(
     member: SimObject, entry: Entry, make: Callable[[Entry], SimObject]
 ) -> Iterator[tuple[SimObject, Entry]]:
@@ -64,10 +70,9 @@ def _make_descendants(
 
 def _set_unrecorded_parameters(member: SimObject, entry: Entry) -> None:
     """Gives each parameter that is newer than the record its value from `values_before_added`, if it has one."""
-    for cls in reversed(type(member).__mro__):  # A subclass adds to its bases' values, and overrides them.
-        for name, value in vars(cls).get("values_before_added", {}).items():
-            if name not in entry:
-                _set(member, name, value.clone() if isinstance(value, SimObject) else value)
+    for name, value in values_before_added(member).items():
+        if name not in entry:
+            _set(member, name, value.clone() if isinstance(value, SimObject) else value)
 
 
 def _set_recorded_values(

@@ -10,13 +10,13 @@ import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, overload
+from typing import ClassVar, TypeVar, overload
 
 from archsim.config.parameter import AnyParameter, Parameter, Value
 from archsim.config.proxy import Proxy
 from archsim.config.registry import ClassRegistry
-from archsim.config.registry import is_abstract as is_abstract
 from archsim.config.trace_point import TracePoint
+from archsim.core.arrays import AnyArray
 from archsim.core.component import Component
 from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.core.simulation import Simulation
@@ -57,6 +57,8 @@ class SimObject:
     parameter_only: ClassVar[bool] = False  # True if it does nothing unless it is some parameter's value.
     # Not None if a restore may add this object to a wire, or change its structure. It then keeps only these tables.
     cold_state: ClassVar[tuple[str, ...] | None] = None
+    # For a parameter whose default changes results, the value that stands for it in files from before it existed.
+    values_before_added: ClassVar[Mapping[str, object]] = {}
 
     _parameters: ClassVar[dict[str, AnyParameter]] = {}
     _ports: ClassVar[dict[str, Port]] = {}
@@ -112,12 +114,12 @@ class SimObject:
 
     # Checkpoints, which save the component's tables and the attributes in `state` without being asked.
 
-    def state_arrays(self) -> Mapping[str, Any]:
-        """Other numpy arrays that a run changes. A restore fills them in place."""
+    def state_arrays(self) -> Mapping[str, AnyArray]:
+        """Returns the other numpy arrays that a run changes, by name. A restore fills them in place."""
         return {}
 
     def derived_structure(self) -> Mapping[str, str]:
-        """Digests of what `create` has made and the state depends on. A restore must find the same."""
+        """Returns digests of what `create` has made and the state depends on. A restore must find the same."""
         return {}
 
     def start_cold(self, added: bool) -> bool:
@@ -129,7 +131,7 @@ class SimObject:
         return None
 
     def waiting_for(self) -> list[str]:
-        """After `simulation.begin(self)`, who waits for what if no event is left."""
+        """Returns who waits for what, a line each, if no event is left although the object has begun some work."""
         return [f"{self.path()} has not ended"]
 
     # Statistics.

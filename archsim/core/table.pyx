@@ -47,7 +47,7 @@ cdef object struct_dtype(dict fields, size_t size):
 FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
 
 
-cdef class Abi4:
+cdef class Abi5:
     pass
 
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from archsim.io.reading import digest
-from archsim.program.bytecode import Cost, Modify, Op
+from archsim.program.bytecode import MATH_FUNCTIONS, Cost, Modify, Op
 from archsim.program.compiler.ir import Where
 from archsim.program.compiler.link import Function, Program
-from archsim.program.interpreter import MATH_FUNCTIONS
 from archsim.runtime.checkpoint.carried import Parts
 
 

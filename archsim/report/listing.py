@@ -11,7 +11,8 @@ from archsim.config import plugins
 from archsim.config.catalog import Catalog
 from archsim.config.parameter import REQUIRED
 from archsim.config.proxy import Proxy
-from archsim.config.simobject import SimObject, is_abstract
+from archsim.config.registry import is_abstract
+from archsim.config.simobject import SimObject
 from archsim.core.errors import UserError, excerpt, suggestion
 from archsim.io.notices import notify
 from archsim.machines.catalog import MACHINES

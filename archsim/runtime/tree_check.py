@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from archsim.config.simobject import SimObject, is_abstract
+from archsim.config.registry import is_abstract
+from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
 
 MAX_LISTED = 40

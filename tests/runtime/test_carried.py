@@ -208,3 +208,8 @@ def test_a_later_release_may_add_parameters_and_parts(tmp_path, later_release):
         archsim.instantiate(tmp_path, root=Root(system=later(knob=Knob(setting=2))))
     with pytest.raises(InputError, match=r"system\.extra was added"):
         archsim.instantiate(tmp_path, root=Root(system=later(extra=Knob())))
+
+    changed = machine(count=Param.Int(3, "A count"), values_before_added={"count": 1})
+    assert archsim.instantiate(tmp_path, root=Root(system=changed(count=1))).notes == []
+    with pytest.raises(InputError, match=r"system\.count was None and is 3"):
+        archsim.instantiate(tmp_path, root=Root(system=changed()))

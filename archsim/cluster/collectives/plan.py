@@ -150,7 +150,10 @@ def ceil_log2(count: int) -> int:
 
 
 def split_evenly(total: int, *shape: int) -> Ints:
-    """Splits `total` into an array of this shape, as equally as whole numbers allow: split_evenly(10, 4) is [3, 3, 2, 2]."""
+    """Splits `total` into an array of this shape, as equally as whole numbers allow.
+
+    For example, split_evenly(10, 4) is [3, 3, 2, 2].
+    """
     count = math.prod(shape)
     each, left_over = divmod(total, max(count, 1))
     result = np.full(count, each, np.int64)

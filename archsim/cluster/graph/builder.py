@@ -410,7 +410,7 @@ def _convert_iterations_to_firings(graph: TaskTables) -> None:
 
 
 def _refuse_faulty_tasks(graph: TaskTables, last_device: DeviceKind) -> None:
-    """Refuses a task that fails `first_faulty_task`. The message leaves out its devices, since those may be the fault."""
+    """Refuses the first faulty task. The message leaves out its devices, since those may be the fault."""
     if fault := first_faulty_task(graph.tasks, last_device):
         label = graph.tasks["label"][fault.position]
         where = f" ({graph.source_lines[label]})" if graph.source_lines[label] else ""

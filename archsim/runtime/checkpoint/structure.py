@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from archsim.config.ports import Connection
+from archsim.config.rebuild import values_before_added
 from archsim.config.simobject import SimObject
 from archsim.core.errors import excerpt
 from archsim.runtime.assembly import Assembly
@@ -119,7 +120,7 @@ def _changes_of_object(member: SimObject, saved: Mapping[str, Json], present: Ma
         if name.startswith(DERIVED):
             if name not in saved or saved[name] is not None:
                 yield f"{member.path()} has another {name.removeprefix(DERIVED)}"
-        elif name in saved or not _has_default(member, name):  # A newer parameter had its default then.
+        elif name in saved or not _is_as_before_it_existed(member, name):
             yield f"{member.path()}.{name} was {excerpt(saved.get(name))} and is {excerpt(present[name])}"
 
 
@@ -137,11 +138,16 @@ def _fills_a_new_parameter(member: SimObject, saved: Structure) -> bool:
     return any(member in _as_tuple(parent._values[name]) for name in new_parameters if name in parent._children)
 
 
-def _has_default(member: SimObject, name: str) -> bool:
-    """Returns whether `name` is a parameter with its default value, or a port that is not connected."""
+def _is_as_before_it_existed(member: SimObject, name: str) -> bool:
+    """Returns whether a parameter or a port that is newer than the checkpoint leaves the model as it was then."""
     if name in member._ports:
         return not member._connections[name]
-    return _same_value(member._values[name], member._parameters[name].default)
+    parameter = member._parameters[name]
+    earlier_values = values_before_added(member)
+    if name not in earlier_values:
+        return _same_value(member._values[name], parameter.default)
+    earlier = earlier_values[name]
+    return _same_value(member._values[name], None if earlier is None else parameter.convert(earlier, member.path()))
 
 
 def _same_value(value: object, default: object) -> bool:

@@ -18,6 +18,7 @@ A replay turns nodes into the tasks of a task graph:
 An export runs a task graph, and writes each firing of a task (one part of one iteration) as nodes:
 
     export.py          the steps of an export, and the check of its time
+    export_files.py    writes the files of an export
     machine.py         runs the graph on the machine that saved it
     placement.py       the rank of each device
     unroll.py          what each firing waited for
@@ -26,5 +27,6 @@ An export runs a task graph, and writes each firing of a task (one part of one i
     process_groups.py  the process group of each collective
 
 The `archsim_*` attributes ("extras") let an export be replayed here exactly: extras.py writes them, and
-from_extras.py rebuilds the graph from them. footprint.py estimates the host memory of both directions.
+from_extras.py rebuilds the graph from them. footprint.py estimates the host memory of both directions, and
+trace_info.py describes a trace for `archsim trace info`.
 """

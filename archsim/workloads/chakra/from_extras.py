@@ -167,8 +167,7 @@ def _check_references(graph: TaskTables) -> None:
     _require(((tasks_referred_to >= 0) & (tasks_referred_to < len(tasks))).all())
     collective_positions = tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE]
     _require((collective_positions == np.arange(len(graph.collectives))).all())
-    has_wait_out_of_range = has_wait_out_of_range(graph)
-    _require(not has_wait_out_of_range)
+    _require(not has_wait_out_of_range(graph))
     _require(not has_use_out_of_range(graph.uses, len(tasks)))
 
 
