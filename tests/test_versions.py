@@ -73,9 +73,16 @@ def test_a_version_1_checkpoint_of_a_graph_that_was_corrected_is_simulated_again
     status, out, _ = cli(*job, "--restore", FIRST / "striped")
     assert (status, "simulated again up to tick 1500000000" in out) == (0, True)
     assert cli("-d", "whole", *job, "--stats-period", "1ms").status == 0
-    (saved, *restored), (first, *whole) = read_stats("m5out/stats.json"), read_stats("whole/stats.json")
-    assert (
-        saved["system.network.linkBytes::node0_nic7-leaf7"] > 0 == first["system.network.linkBytes::node0_nic7-leaf7"]
-    )
+    restored, whole = read_stats("m5out/stats.json"), read_stats("whole/stats.json")
+    assert [dump["system.network.linkBytes::node0_nic7-leaf7"] for dump in restored] == [0] * len(whole)
     assert list(map(simulated, restored)) == list(map(simulated, whole))
     assert "was 3 and is 4" in cli(*job[:-1], 4, "--restore", FIRST / "striped").err
+
+
+@pytest.mark.parametrize("bandwidth", ["100Gb/s", "3200Gb/s"])
+def test_the_dumps_of_a_run_that_is_simulated_again_under_other_timing_are_of_one_history(cli, bandwidth):
+    job = "cluster.py", "--machine", "dgx-h100", "--gpus-per-node", 1, "--size", "64MiB", "--iterations", 3
+    job += "--bandwidth", bandwidth, "--pcie-bandwidth", "400GB/s"
+    status, _, err = cli(*job, "--restore", FIRST / "striped")
+    assert (status, "simulated again" in err, "had ended" in err) == (0, True, False)
+    assert cli("-d", "whole", *job, "--stats-period", "1ms").status == cli("diff", "whole", "m5out").status == 0

@@ -27,8 +27,6 @@ from archsim.core.simulation import Simulation
 from archsim.net.flow.network import FlowNetwork
 from archsim.runtime.checkpoint.carried import Carrier, Parts
 
-GRAPH_DIGEST = "task graph, algorithm or routes"  # Checkpoints hold the graph's digest under this name.
-
 
 def _describe_end(cluster: Cluster, row: int, firing: int, start: int, end: int) -> str:
     """Returns the line of debug output for a firing that has ended. `row` is the engine's number of its task."""
@@ -54,7 +52,7 @@ class Cluster(System, Carrier):
     transport = Param.Object(Transport)(Transport(), "How the hosts send messages, and what a message costs them")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
 
-    state: ClassVar[tuple[str, ...]] = ("_executor_state",)
+    state: ClassVar[tuple[str, ...]] = ("_executor_state", "_task_times")
 
     trace_points = (
         TracePoint("Compute", "Each computation as it ends", _describe_end, _timeline_span),
@@ -93,7 +91,7 @@ class Cluster(System, Carrier):
         watched = list(map(watched_tasks, jobs, task_ranges(jobs)))
 
         offer = self._offer
-        if offer and offer.same_timing and offer.differs_from({GRAPH_DIGEST: tables.digest()}):
+        if offer and offer.same_timing and offer.differs_from(tables.structure_digests()):
             carried = unpack_graph(offer.read(), jobs, self._layout)
             if carried:
                 offer.take("task graph")
@@ -116,6 +114,10 @@ class Cluster(System, Carrier):
         execution = runner.dry_run(runner.tables(runner.prepare()))
         first = LoadedJob(jobs[0], watched_tasks(jobs[0], task_ranges(jobs)[0]), execution)
         return first.steady_state(first.graph.measure)
+
+    def name_in_traces(self) -> str:
+        """Returns the workload's path, since the tasks that the cluster traces are the workload's."""
+        return self.workload.path() if self.workload else self.path()
 
     # The stages of `instantiate`.
 
@@ -156,7 +158,7 @@ class Cluster(System, Carrier):
         return self._execution.state_arrays() if self._execution else {}
 
     def derived_structure(self) -> Mapping[str, str]:
-        return {GRAPH_DIGEST: self._execution.tables.digest()} if self._execution else {}
+        return self._execution.tables.structure_digests() if self._execution else {}
 
     def parts_to_carry(self) -> Parts | None:
         if self._execution is None:
@@ -173,6 +175,16 @@ class Cluster(System, Carrier):
     def _executor_state(self, state: object) -> None:
         if self._execution and self._execution.executor:
             self._execution.executor.restore(state)
+
+    @property
+    def _task_times(self) -> str | None:
+        """A digest of the tasks' times. A restore sets it to the checkpoint's, which only shows whether they differ."""
+        return self._execution.tables.timing_digest() if self._execution else None
+
+    @_task_times.setter
+    def _task_times(self, saved: str | None) -> None:
+        if self._execution:
+            self._execution.is_retimed = saved != self._task_times
 
     def _make_tables(self, runner: Runner, graph: PreparedGraph) -> EngineTables:
         """Returns the engine's tables, with an executor for the detailed hosts if there are any."""

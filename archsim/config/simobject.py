@@ -169,6 +169,10 @@ class SimObject:
         """Returns the object's dotted name, such as `system.nodelet0`, which leaves out the Root."""
         return self._parent._prefix() + self._name if self._parent else self._name
 
+    def name_in_traces(self) -> str:
+        """Returns the name under which debug output and timelines show this object's trace points."""
+        return self.path()
+
     def ancestors(self) -> Iterator[SimObject]:
         """Yields the object's parent, then the parent's parent, and so on up to the Root."""
         if self._parent:

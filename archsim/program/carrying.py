@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
 from pathlib import Path
+from types import ModuleType
+from typing import TypeAlias
 
-from archsim.io.reading import digest
+from archsim.io.own_files import is_own
+from archsim.io.reading import digest, file_digest
 from archsim.program.bytecode import MATH_FUNCTIONS, Cost, Modify, Op
 from archsim.program.compiler.ir import Where
 from archsim.program.compiler.link import Function, Program
 from archsim.runtime.checkpoint.carried import Parts
+
+Conventions: TypeAlias = dict[str, object]
 
 
 def program_digest(program: Program) -> str:
@@ -17,10 +25,10 @@ def program_digest(program: Program) -> str:
     return digest(code, program.phases)
 
 
-def pack_program(program: Program) -> Parts:
+def pack_program(program: Program, conventions: Conventions) -> Parts:
     """Returns a program as plain data and arrays, with everything under its name."""
     return {
-        "instruction_set": _instruction_set(),
+        "conventions": conventions,
         "code": program.code,
         # A later release has other text at these lines, so the files are only named, for the statistics.
         "source": [{"file": Path(line.file).name, "line": line.line, "kernel": line.kernel} for line in program.source],
@@ -31,11 +39,10 @@ def pack_program(program: Program) -> Parts:
     }
 
 
-def unpack_program(parts: Parts, present: Program) -> Program | None:
+def unpack_program(parts: Parts, present: Program, conventions: Conventions) -> Program | None:
     """Returns the program that `pack_program` saved, or None if it cannot stand in for the `present` one.
 
-    The interpreter must still give each instruction its meaning. The workload starts threads and reads its statistics
-    as for the present program, so the phases and the main kernel's number of arguments must be the same.
+    The rest of the run is the present release's, so the phases must be the same, and no convention may have changed.
     """
     program = Program(
         code=parts["code"],
@@ -45,16 +52,42 @@ def unpack_program(parts: Parts, present: Program) -> Program | None:
         phases=parts["phases"],
         dependences=parts["dependences"],
     )
-    fits = (
-        parts["instruction_set"].items() <= _instruction_set().items()
-        and program.code.dtype == present.code.dtype
-        and program.phases == present.phases
-        and program.functions[0].parameters == present.functions[0].parameters
-    )
+    same_conventions = all(conventions.get(name) == value for name, value in parts["conventions"].items())
+    fits = same_conventions and program.code.dtype == present.code.dtype and program.phases == present.phases
     return program if fits else None
 
 
-def _instruction_set() -> dict[str, int]:
-    """Returns the number that instructions hold for each operation, atomic, class of cost and function."""
-    numbers = {f"{kind.__name__}.{member.name}": member.value for kind in (Op, Modify, Cost) for member in kind}
-    return numbers | {name: number for number, name in enumerate(MATH_FUNCTIONS)}
+def conventions_of(program: Program, main_parameters: Iterable[str]) -> Conventions:
+    """Returns, by name, what a program and the code around it must agree on.
+
+    That is the numbers of the instructions, the main kernel's parameters, and the whole-number constants of the
+    kernels' modules, such as the codes that Python and a kernel pass to each other. A user's own kernels must not have
+    been edited at all, since the user would then expect the edit to apply.
+    """
+    files = {line.file for line in program.source}
+    conventions: Conventions = {
+        "main parameters": list(main_parameters),
+        "users' kernels": sorted(file_digest(file) or "" for file in files if not is_own(file)),
+        **{f"function {name}": number for number, name in enumerate(MATH_FUNCTIONS)},
+    }
+    for kind in (Op, Modify, Cost):
+        conventions |= _members(kind)
+    for module in list(sys.modules.values()):
+        if isinstance(module, ModuleType) and vars(module).get("__file__") in files:
+            conventions |= _constants(module)
+    return conventions
+
+
+def _constants(module: ModuleType) -> dict[str, int]:
+    """Returns the whole-number constants that a module defines or imports, with the members of its enums."""
+    constants = {}
+    for name, value in vars(module).items():
+        if name.isupper() and isinstance(value, int):
+            constants[f"{module.__name__.rpartition('.')[2]}.{name}"] = int(value)
+        elif isinstance(value, type) and issubclass(value, IntEnum):
+            constants |= _members(value)
+    return constants
+
+
+def _members(kind: type[IntEnum]) -> dict[str, int]:
+    return {f"{kind.__name__}.{member.name}": member.value for member in kind}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,7 +20,7 @@ from archsim.core.simulation import Simulation
 from archsim.io.reading import digest
 from archsim.program.accounts import Accounts
 from archsim.program.bytecode import Op
-from archsim.program.carrying import pack_program, program_digest, unpack_program
+from archsim.program.carrying import conventions_of, pack_program, program_digest, unpack_program
 from archsim.program.compiler import Target, compile_program
 from archsim.program.compiler.ir import Type
 from archsim.program.compiler.link import Program
@@ -162,6 +163,7 @@ class ProgramWorkload(Workload, Carrier):
         self._main_threads = [(each.place, each.words) for each in bound]
         self._returns = source_of(entry.kernel).returns
         program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics))
+        self._conventions = partial(conventions_of, program, list(entry.types))  # Only checkpoints need them.
         program = self._carried_in_place_of(program) or program
         if self.trace_out is None:
             return Interpreter(program, memory.arrays)
@@ -218,13 +220,13 @@ class ProgramWorkload(Workload, Carrier):
         }
 
     def parts_to_carry(self) -> Parts | None:
-        return pack_program(self.process.interpreter.program)
+        return pack_program(self.process.interpreter.program, self._conventions())
 
     def _carried_in_place_of(self, program: Program) -> Program | None:
         """Returns the program of the checkpoint that is being restored, if that differs and can still run."""
         if not self._offer or not self._offer.differs_from({PROGRAM_DIGEST: program_digest(program)}):
             return None
-        carried = unpack_program(self._offer.read(), program)
+        carried = unpack_program(self._offer.read(), program, self._conventions())
         if carried:
             self._offer.take("program")
         return carried

@@ -9,7 +9,8 @@ from pathlib import Path
 from archsim.config.simobject import SimObject
 from archsim.core.version import VERSION
 from archsim.io.guard import Guard
-from archsim.io.reading import file_digest
+from archsim.io.own_files import is_own
+from archsim.io.reading import digest, file_digest
 from archsim.runtime.run_files import guard_files, input_files
 
 
@@ -59,6 +60,13 @@ class RunRecord:
             "steps": [*self.steps, (stop, "stop")],
         }
 
+    def users_code_digest(self) -> str:
+        """Returns a digest of the user's files that define the objects' classes, as they were when the run began."""
+        files = {*self._sources.values(), *self._modules.values(), *(self._command or [])[:1]}
+        return digest(
+            sorted(self.inputs[file] for file in files & self.inputs.keys() if not is_own(self._absolute[file]))
+        )
+
     def note_inputs(self, guard: Guard) -> None:
         """Protects the inputs from results that are saved later, outside any command."""
         for path, absolute in self._absolute.items():
@@ -66,6 +74,6 @@ class RunRecord:
                 guard.note_input(absolute)
 
     def _add_input(self, path: str | None) -> None:
-        if path and path not in self.inputs and (digest := file_digest(path)):
-            self.inputs[path] = digest
+        if path and path not in self.inputs and (sha256 := file_digest(path)):
+            self.inputs[path] = sha256
             self._absolute[path] = str(Path(path).absolute())

@@ -106,7 +106,9 @@ class Tracer:
                 member._debug = partial(self._print, member.path()) if type(member).__name__ in self._flags else None
             elif member._component:
                 mask = sum(1 << number for number, point in enumerate(member.trace_points) if self._needs(point))
-                member._component.set_tracer(mask, partial(self._fire, member, member.path()) if mask else None)
+                member._component.set_tracer(
+                    mask, partial(self._fire, member, member.name_in_traces()) if mask else None
+                )
 
     def _needs(self, point: TracePoint) -> bool:
         return point.flag in self._flags or bool(self._timeline and point.span)

@@ -90,7 +90,8 @@ class CommandLine:
         parser.add_common_flags()
         if not own.are_read:
             return Settings.from_options(parser.parse_all(self.arguments))
-        not_the_scripts = [word for word in self.arguments if word.partition("=")[0] not in own.flags]
+        not_the_scripts = [word for word in self.arguments if not own.claims(word)]
+        _announce_guesses(self.arguments, own, parser)
         options, unknown = parser.parse_known_args(not_the_scripts)
         _warn_of_unclaimed_flags(unknown, own, parser)
         return Settings.from_options(options)
@@ -103,6 +104,14 @@ class CommandLine:
         if set(self.arguments) <= set(parsed_arguments):
             return parsed
         return parsed.overridden_by(self.settings())
+
+
+def _announce_guesses(arguments: Sequence[str], own: OwnArguments, parser: CommonParser) -> None:
+    """Says which common flags are left to the script although its source does not spell them out as flags."""
+    for word in arguments:
+        flag = word.partition("=")[0]
+        if flag in parser.known_flags and own.claims(word) and flag not in own.flags:
+            notify(f"{parser.prog} seems to define {flag} itself, so archsim leaves that flag to the script")
 
 
 def _warn_of_unclaimed_flags(unknown: Sequence[str], own: OwnArguments, parser: CommonParser) -> None:

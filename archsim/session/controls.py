@@ -66,9 +66,6 @@ class Controls:
         for flag, tick in (("--max-tick", self._max_tick), ("--checkpoint-at", self._checkpoint_at)):
             if tick is not None and tick < instance.now:
                 raise UserError(f"{flag} is before the restored checkpoint's tick {instance.now}")
-        if instance.finished:
-            ended = "the workload had ended before the checkpoint, so these are its results, whatever the timing is now"
-            print(f"archsim: {ended}", file=sys.stderr)
         instance.max_tick = self._max_tick
         if self._stats_period:
             instance.periodic_dump(self._stats_period)

@@ -24,6 +24,17 @@ class OwnArguments(NamedTuple):
     are_read: bool = False  # Whether the script reads its arguments itself.
     flags: frozenset[str] = frozenset()  # The flags that it names.
     flags_are_complete: bool = False  # True if it uses argparse, and spells out the name of each flag.
+    words: frozenset[str] = frozenset()  # The strings and names in the source that it could make a flag's name from.
+
+    def claims(self, argument: str) -> bool:
+        """Returns whether an argument such as '--seed=3' or '-P4' is, or may well be, a flag of the script's own.
+
+        A script that computes its flags' names, or uses getopt, has 'seed' somewhere in its source if it has --seed.
+        """
+        if not argument.startswith("-"):
+            return False
+        flag = argument.partition("=")[0] if argument.startswith("--") else argument[:2]
+        return flag in self.flags or (not self.flags_are_complete and _as_word(flag) in self.words)
 
     def defines(self, flag: str) -> bool:
         """Returns whether the script names the flag, a flag that it abbreviates, or the switch that it negates."""
@@ -38,6 +49,7 @@ def own_arguments(script: Path) -> OwnArguments:
         are_read=any(map(_reads_arguments, nodes)),
         flags=frozenset(flag for node in nodes for flag in _flags_named_by(node)),
         flags_are_complete=_spells_out_all_flags(nodes),
+        words=frozenset(_as_word(word) for node in nodes for word in _words_in(node)),
     )
 
 
@@ -91,6 +103,24 @@ def _flags_named_by(node: ast.AST) -> list[str]:
         return []
     constants = [part.value for operand in operands for part in ast.walk(operand) if isinstance(part, ast.Constant)]
     return [text.partition("=")[0] for text in constants if isinstance(text, str) and text.startswith("-")]
+
+
+def _words_in(node: ast.AST) -> list[str]:
+    """Returns what a node could contribute to a flag's name: a string, or the name of a keyword, argument or field."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return [node.value]
+    if isinstance(node, ast.Call) and _called_name(node) == "dict":
+        return [keyword.arg for keyword in node.keywords if keyword.arg]
+    if isinstance(node, ast.arg):
+        return [node.arg]
+    if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+        return [node.target.id]
+    return []
+
+
+def _as_word(name: str) -> str:
+    """Returns 'max_tick' for '--max-tick', 'max-tick=' and the like."""
+    return name.strip("-=:").replace("-", "_")
 
 
 def _spells_out_all_flags(nodes: Sequence[ast.AST]) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypedDict
 
 from archsim.core.errors import InternalError
 from archsim.core.host import peak_resident_bytes
@@ -74,6 +74,24 @@ class Dump:
         return Values(self.lines)
 
 
+class SavedStatistics(TypedDict):
+    """What a checkpoint holds of the statistics, besides the counters."""
+
+    reset: int  # The tick at which the current window began.
+    dumps: list[list[Line]]  # Read back from JSON, each line is a plain list.
+    dumped: bool  # Whether nothing has been simulated since the last dump.
+    checked: bool  # Whether the counters are from a release that checked their invariants.
+
+
+def saved_windows(saved: SavedStatistics) -> Iterator[tuple[int, int | None]]:
+    """Yields the first and the last tick of each saved dump, and then the first tick of the open window, with None."""
+    for lines in saved["dumps"]:
+        values = {name: value for name, value, *_ in lines}
+        end = int(values["finalTick"])
+        yield end - int(values["simTicks"]), end
+    yield saved["reset"], None
+
+
 class Recorder:
     """The statistics of one simulation. `systems` are the sources that get the totals of those below them."""
 
@@ -109,23 +127,20 @@ class Recorder:
         if self._events_at_dump != self._moment():
             self.dump()
 
-    def capture(self) -> dict[str, Any]:
+    def capture(self) -> SavedStatistics:
         """Returns the recorder's state for a checkpoint. The counters are not in it: their owners save them."""
         dumps = [dump.lines for dump in self.dumps]
         dumped = self._events_at_dump == self._moment()
-        return {"reset": self._reset_tick, "dumps": dumps, "dumped": dumped, "checked": self._checked}
+        return SavedStatistics(reset=self._reset_tick, dumps=dumps, dumped=dumped, checked=self._checked)
 
-    def put_back_dumps(self, saved: dict[str, Any]) -> None:
-        """Restores only the earlier dumps from what `capture` returned."""
-        self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
-
-    def put_back(self, saved: dict[str, Any]) -> None:
+    def put_back(self, saved: SavedStatistics) -> None:
         """Restores the earlier dumps and the current window from what `capture` returned."""
-        self.put_back_dumps(saved)
+        self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
         self._reset_tick = saved["reset"]
         self._events_at_dump = self._moment() if saved["dumped"] else None
-        self._from_start, self._restored = False, True
-        self._checked = saved.get("checked", False)
+        self._from_start = False
+        self._restored = True
+        self._checked = saved["checked"]
 
     def snapshot(self) -> Dump:
         """Returns the statistics as they stand, without recording them. Raises InternalError if they cannot be true."""

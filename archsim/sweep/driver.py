@@ -16,10 +16,11 @@ from archsim.core.errors import UserError
 from archsim.core.version import VERSION
 from archsim.io import notices
 from archsim.io.guard import current_guard
+from archsim.io.own_files import code_digest
 from archsim.io.reading import digest, file_digest
 from archsim.session.run import find_script
 from archsim.sweep.arguments import command_with
-from archsim.sweep.inputs import Digests, code_digest
+from archsim.sweep.inputs import Digests
 from archsim.sweep.inspection import Inspection, inspect_point
 from archsim.sweep.job import Job, run_job
 from archsim.sweep.plan import FORMAT_VERSION, SEED, Point, SweepPlan

@@ -1,4 +1,4 @@
-"""What a point's result depends on: the files that it reads, and archsim's own code."""
+"""What a point's result depends on, besides archsim itself: the files that it reads."""
 
 from __future__ import annotations
 
@@ -9,30 +9,16 @@ import os
 import sys
 import sysconfig
 from contextlib import suppress
-from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import TypeAlias
 
-from archsim.core.version import VERSION
-from archsim.io.reading import CHUNK_BYTES, digest, file_digest
+from archsim.io.own_files import own_folders
+from archsim.io.reading import CHUNK_BYTES
 
 Digests: TypeAlias = dict[str, str]  # Each file's name, with the SHA-256 of its content.
 
-_PACKAGES = ("archsim", "archsim.configs", "archsim.workload_library")
 _SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
 _INSTALLED_FOLDER_ENDINGS = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
-_SHOWN_DIGITS = 12
-
-
-def code_digest() -> str:
-    """Returns archsim's release with a digest of its files, since editing a model does not change the release."""
-    return f"{VERSION} ({_digest_of_own_files('.py', '.yaml', '.so')})"
-
-
-def source_digest() -> str:
-    """Returns the like of `code_digest` without the compiled files, which differ between hosts with one archsim."""
-    return f"{VERSION} ({_digest_of_own_files('.py', '.yaml')})"
 
 
 def input_name(path: str | Path, working_folder: Path) -> str:
@@ -51,7 +37,7 @@ class OpenedFiles:
         self.digests: Digests = {}  # As each file was when first opened. Without `hashing`, the digests are empty.
         self._hashing = hashing
         self._working_folder = Path.cwd()
-        self._ignored_folders = [*map(Path, _SYSTEM_FOLDERS), *_own_folders(), outdir.absolute()]
+        self._ignored_folders = [*map(Path, _SYSTEM_FOLDERS), *own_folders(), outdir.absolute()]
         self._seen: set[Path] = set()
         sys.addaudithook(self._on_event)
 
@@ -95,13 +81,3 @@ def _digest_of_opened(path: Path) -> str:
     except OSError:
         return ""
     return running.hexdigest()
-
-
-def _own_folders() -> list[Path]:
-    return [Path(str(resources.files(package))) for package in _PACKAGES]
-
-
-@cache
-def _digest_of_own_files(*suffixes: str) -> str:
-    files = {path for folder in _own_folders() for path in folder.rglob("*") if path.suffix in suffixes}
-    return digest(sorted(file_digest(path) or "" for path in files))[:_SHOWN_DIGITS]

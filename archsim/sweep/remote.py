@@ -17,7 +17,8 @@ from typing import Any, TypeAlias
 from archsim.core.errors import UserError
 from archsim.io.failures import writing
 from archsim.io.notices import notify
-from archsim.sweep.inputs import Digests, source_digest
+from archsim.io.own_files import source_digest
+from archsim.sweep.inputs import Digests
 from archsim.sweep.job import Job
 from archsim.sweep.processes import Failure
 from archsim.sweep.worker import Reply, Request, work

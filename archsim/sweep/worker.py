@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.host import end_with
+from archsim.io.own_files import source_digest
 from archsim.io.scratch import Scratch
 from archsim.sweep import overlay
-from archsim.sweep.inputs import Digests, source_digest
+from archsim.sweep.inputs import Digests
 from archsim.sweep.job import RESULTS_WITH_PATHS, Job, run_job
 from archsim.sweep.processes import Failure, in_own_process
 

@@ -118,7 +118,7 @@ def test_a_restored_run_has_the_same_gantt_chart_and_a_stopped_one_has_none(runs
 
 
 def test_the_gantt_chart_gives_up_gpus_to_stay_within_its_bound(tmp_path, monkeypatch):
-    monkeypatch.setattr("archsim.cluster.run.gantt.MOST_PIECES", 400)
+    monkeypatch.setattr("archsim.cluster.run.gantt.MOST_FIRINGS", 400)
     (track,) = json.loads((run(tmp_path, MEGATRON) / "gantt.json").read_text())["tracks"]
     assert len(track["spans"]) <= 400
 

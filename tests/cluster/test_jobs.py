@@ -50,6 +50,12 @@ def test_jobs_that_share_nothing_run_as_they_do_alone():
         )
 
 
+def test_debug_output_names_the_workload_and_the_background_job(cli):
+    out = cli("-q", "--debug-flags", "Task", "cluster.py", "--nodes", 2, "--size", "8MB", "--background", 0.1).out
+    assert "system.workload: 'background' from host_of(" in out
+    assert "system.workload: 'allreduce' " in out
+
+
 def test_jobs_that_share_a_link_each_get_half():
     def fill(graph):
         graph.watch(graph.transfer(0, 1, "1GB", repeat=1))

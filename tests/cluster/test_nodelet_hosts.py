@@ -45,7 +45,7 @@ def test_the_sums_are_those_of_the_gradients_whatever_the_run_checks():
     root = Root(system=system.build())
     root.system.workload = job
     archsim.instantiate(root=root).simulate()
-    wanted = [sum(word + values.salt(host, 0) for host in range(3)) for word in range(20_001)]
+    wanted = [sum(word + values.gradient_offset(host, 0) for host in range(3)) for word in range(20_001)]
     assert all(host.program.values[:20_001].tolist() == wanted for host in root.system.hosts)
 
 
@@ -222,7 +222,7 @@ def test_every_parameter_changes_something():
         ({"nodelets": 12}, "whole nodes, of 8"),
         ({"cpu_nodes": 9}, "make only 4 nodes"),
         ({"latency": "1us"}, "does not apply"),
-        ({"model": "mlp", "stragglers": [0]}, "lower their clock"),
+        ({"model": "mlp", "stragglers": [0]}, "lower its clock"),
     ],
 )
 def test_mistakes_are_named(flags, cause):

@@ -13,6 +13,7 @@ import yaml
 
 import archsim
 from archsim.cluster import TaskGraph
+from archsim.cluster.nodelet_host import conveyor, kernels, task_kernels, work
 from archsim.core.errors import InputError
 from archsim.objects import Pipeline, Root, SimObject, Svm, System
 from archsim.params import Param
@@ -38,12 +39,12 @@ def edited_release(tmp_path_factory):
     """Runs a copy of archsim in whose sgd.py a sum has its operands the other way round."""
     folder = tmp_path_factory.mktemp("release")
     shutil.copytree(PROJECT / "archsim", folder / "archsim")
-    kernels = folder / "archsim/workloads/svm/sgd.py"
-    lines = kernels.read_text().splitlines()
+    source = folder / "archsim/workloads/svm/sgd.py"
+    lines = source.read_text().splitlines()
     number = next(n for n, line in enumerate(lines) if line.lstrip().startswith("total += "))
     indent, _, term = lines[number].partition("#")[0].rstrip().partition("total += ")
     lines[number] = f"{indent}total = {term} + total"
-    kernels.write_text("\n".join(lines) + "\n")
+    source.write_text("\n".join(lines) + "\n")
 
     def run(*arguments):
         command = [sys.executable, "-m", "archsim", *map(str, arguments)]
@@ -139,6 +140,69 @@ def test_a_run_that_is_simulated_again_takes_nothing_that_was_carried(cli, monke
     assert "system.network has no 'gone'" in cli(*job, "--restore", "old/checkpoint").err
     assert cli("-d", "whole", *job).status == 0
     assert results("m5out") == results("whole") != results("old")
+
+
+def test_a_program_is_not_carried_if_python_now_passes_it_other_codes(cli, monkeypatch, later_release):
+    job = CASES["nodelet-hosts"]
+    assert cli("-d", "whole", *job, "--checkpoint-at", half_way("nodelet-hosts")).status == 0
+    later_release()
+    for module in (kernels, task_kernels, conveyor, work):
+        monkeypatch.setattr(module, "ADD", 9)
+    assert "simulated again" in cli(*job, "--restore", "whole/checkpoint").err
+    assert results("m5out") == results("whole")
+
+
+HALO = """
+from archsim.cluster import GraphWorkload, TaskGraph
+class Halo(GraphWorkload):
+    def build(self, layout):
+        graph = TaskGraph(10)
+        step = graph.compute([0, 1], "1ms")
+        graph.wait(step, total := graph.collective("allreduce", [0, 1], 8, after=step), lag=1)
+        graph.measure(total)
+        return graph
+"""
+
+
+def test_a_graph_with_other_times_counts_as_other_timing_and_one_on_other_devices_is_refused(cli):
+    job = "cluster.py", "--latency", "0s", "--workload", "halo.py"
+    Path("halo.py").write_text(HALO)
+    assert cli("-d", "old", *job, "--checkpoint-at", "4.5ms").status == 0
+    Path("halo.py").write_text(HALO.replace("1ms", "3ms"))
+    assert "the time of a task or the bandwidth of a link has changed" in cli(*job, "--restore", "old/checkpoint").err
+    assert read_stats("m5out/stats.txt")[0]["system.workload.iterationTime"] == pytest.approx(3e-3, rel=1e-4)
+    Path("halo.py").write_text(HALO.replace("compute([0, 1]", "compute([0, 0]"))
+    assert "system has another placement of tasks" in cli(*job, "--restore", "old/checkpoint").err
+
+
+KERNEL = "from archsim.program import kernel\n@kernel\ndef main() -> int:\n    total = 0\n"
+KERNEL += "    for i in range(10_000):\n        total += i\n    return total\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "files", "edit"),
+    [
+        ("cluster.py", {"mine.py": HALO}, ("1], 8,", "1], 800,")),
+        ("se.py", {"mine.py": KERNEL}, ("total += i", "total += 2")),
+        ("se.py", {"mine.py": "from neighbour import main", "neighbour.py": KERNEL}, ("total += i", "total += 2")),
+    ],
+)
+def test_a_later_release_never_takes_the_carried_code_in_place_of_the_users_edit(
+    cli, later_release, script, files, edit
+):
+    def run_with(change, *arguments, outdir):
+        for name, text in files.items():
+            Path(name).write_text(text.replace(*change))
+        outcome = cli("-d", outdir, script, "--workload", "mine.py", *arguments)
+        sys.modules.pop("neighbour", None)
+        shutil.rmtree("__pycache__", ignore_errors=True)
+        return outcome
+
+    assert run_with(("", ""), "--checkpoint-at", "10us", outdir="old").status == 0
+    later_release()
+    assert "simulated again" in run_with(edit, "--restore", "old/checkpoint", outdir="restored").err
+    assert run_with(edit, outdir="whole").status == 0
+    assert results("restored") == results("whole") != results("old")
 
 
 def training():

@@ -19,7 +19,7 @@ CASES = {
 # Version 1 counted a parent's wait for its children, and a restore says that its counters still do.
 PARENTS_WAITS = ("*.threadTime::synchronizing", "*.threadTime::total", "*.threadLife")
 # A replay now lasts until the DRAM has written what it has queued, which moves the times and what depends on them.
-QUEUED_WRITES = ("sim[ST]*", "finalTick", "system.dramBytes", "system.mem_ctrl.*", "*BW", "*Utilization")
+QUEUED_WRITES = ("sim[ST]*", "finalTick", "system.dramBytes", "system.mem_ctrl.*", "*BW", "*.bandwidth", "*Utilization")
 # Coverage now leaves out the demands that merge with an earlier miss.
 COVERAGE = ("*.prefetcher.coverage",)
 CORRECTED = {

@@ -61,6 +61,26 @@ def test_a_common_flag_that_the_script_defines_is_its_own(cli):
     assert "seed=7" in Path("m5out/config.ini").read_text().split()
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import argparse\np = argparse.ArgumentParser()\nfor k in dict(seed=0, restore=0): p.add_argument('--' + k)\n"
+        "print(p.parse_args().seed)",
+        "import getopt, sys\nprint(getopt.getopt(sys.argv[1:], '', ['seed=', 'restore='])[0][0][1])",
+    ],
+)
+def test_a_common_flag_whose_name_the_script_computes_is_its_own_too(cli, start):
+    Path("s.py").write_text(start + RUN)
+    status, out, err = cli("-q", "s.py", "--seed", 7, "--restore", 1)
+    assert (status, out, "s.py seems to define --seed itself" in err) == (0, "7\n", True)
+    assert "seed=0" in Path("m5out/config.ini").read_text().split()
+
+
+def test_a_scripts_short_flag_may_have_its_value_attached(cli):
+    Path("s.py").write_text(OWN_PARSER.replace("'--label'", "'-P', '--label'") + RUN)
+    assert cli("-q", "s.py", "-P4") == (0, "4\n", "")
+
+
 def test_a_script_that_only_mentions_its_arguments_refuses_an_unknown_flag(cli):
     Path("s.py").write_text('"""It needs neither sys.argv nor argparse."""' + RUN)
     assert cli("s.py", "--max-tik", 5) == (2, "", "archsim: s.py has no flag --max-tik; did you mean '--max-tick'?\n")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from archsim.io.own_files import source_digest
 from archsim.io.reading import file_digest
-from archsim.sweep.inputs import source_digest
 from archsim.sweep.job import Job
 from archsim.sweep.worker import Request, work
 from tests.helpers import PROJECT, command

@@ -119,11 +119,12 @@ class NodeletExecutor(Executor):
         return self._work.state["checked"]
 
     def summary(self, links_are_full: bool) -> list[tuple[str, str]]:
+        """Returns rows that say whether the sums were checked, and give the measured rates as flags of cluster.py."""
         rows = []
         ticks = self._work.state["ticks"]
         if checked := self.words_checked():
             rows.append(("sums", f"all {checked:,} words that came back were exact"))
-        elif ticks["sum"] or ticks["reduce"]:
+        elif ticks["sum"] or ticks["reduce"]:  # A server or a collective has added something.
             rows.append(("sums", "not checked"))
         rates = {"--sum-rate": self.sum_rate(), "--update-rate": self.update_rate()}
         if flags := " ".join(f"{flag} {rate / 1e9:.4g}GB/s" for flag, rate in rates.items() if rate):

@@ -38,6 +38,7 @@ class Execution:
         self.executor = tables.executor
         self.reused = tables.graph.reused
         self._reuse = Reuse(self.graph, self.reused) if self.reused else None
+        self.is_retimed = False  # Whether it is being restored from a checkpoint in which the tasks had other times.
         self._simulation = simulation
         self._on_overlap = on_overlap or self._stop_at_overlap
         self.engine = Engine(
@@ -77,6 +78,8 @@ class Execution:
 
     def restored(self) -> None:
         """Rebuilds what a checkpoint does not hold."""
+        if self.is_retimed:
+            self._simulation.retimed_at = self._simulation.now
         self.engine.restore_claims()
         if self._reuse:
             self.credit(self.engine.network)

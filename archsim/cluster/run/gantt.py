@@ -14,7 +14,7 @@ from archsim.core.events import LAST_TICK
 
 VERSION = 1
 MOST_GPUS = 16
-MOST_PIECES = 150_000  # Logged in a whole run, so this bounds the memory and the file.
+MOST_FIRINGS = 150_000  # Logged in a whole run, so this bounds the memory and the file.
 
 
 class _Span(NamedTuple):
@@ -41,7 +41,7 @@ class Gantt:
             positions = np.linspace(0, len(tracks) - 1, count).round().astype(int)
             gpus = np.array(list(tracks))[positions]
             self._tasks = computations[np.isin(execution.graph.tasks["source"][computations], gpus)]
-            if execution.tables.rows["count"][self._tasks].sum() <= MOST_PIECES:
+            if execution.tables.rows["count"][self._tasks].sum() <= MOST_FIRINGS:
                 self._tracks = {gpu: tracks[gpu] for gpu in gpus.tolist()}
                 execution.watch(self._tasks)
                 break

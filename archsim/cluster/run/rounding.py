@@ -22,7 +22,7 @@ def rounding_error(seconds: Floats, tick: Fraction) -> Floats:
 def require_fine_tick(tick: Fraction, what: str, counts: Floats, seconds: Floats, errors: Floats) -> None:
     """Raises ConfigError if the errors are too large a share of the time.
 
-    The arrays have an entry for each task: its number of pieces, a piece's time, and that time's rounding.
+    The arrays have an entry for each task: its number of firings, a firing's time, and that time's rounding.
     """
     total = float((counts * seconds).sum())
     error = float((counts * errors).sum())

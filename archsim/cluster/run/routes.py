@@ -13,7 +13,7 @@ from archsim.cluster.run.lowered import LoweredGraph
 from archsim.core.arrays import Floats, Ints, Rows
 from archsim.core.random import words
 
-STRIPE_BITS = 8  # A transfer has fewer stripes than fit in these bits.
+MAX_STRIPES = 256  # More than a host can have NICs.
 SAMPLED_PATHS = 256
 FEW_PATHS = 8 * SAMPLED_PATHS  # So few paths fit in memory, however long they are.
 
@@ -32,9 +32,14 @@ class Routes:
 
 
 def number_lanes(graph: LoweredGraph) -> Ints:
-    """Returns each task's lane, numbered from 1 without gaps, or NO_LANE. Each stripe has lanes of its own."""
+    """Returns each task's lane, numbered from 1 without gaps, or NO_LANE.
+
+    A striped transfer is split over several NICs, and its stripes must not wait for each other. So each pair of a lane
+    of the graph and a stripe's number becomes a lane of its own.
+    """
     on_lane = graph.tasks["lane"] != NO_LANE
-    lane_and_stripe = graph.tasks["lane"][on_lane].astype(np.int64) << STRIPE_BITS | graph.stripe[on_lane]
+    graph_lanes = graph.tasks["lane"][on_lane].astype(np.int64)
+    lane_and_stripe = graph_lanes * MAX_STRIPES + graph.stripe[on_lane]
     lanes = np.full(len(graph.tasks), NO_LANE, np.int64)
     lanes[on_lane] = 1 + np.unique(lane_and_stripe, return_inverse=True)[1]
     return lanes

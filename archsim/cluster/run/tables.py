@@ -18,7 +18,7 @@ from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import ReusableCollectives
 from archsim.cluster.run.rounding import require_fine_tick, rounding_error
 from archsim.cluster.run.routes import Routes, number_lanes
-from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Ticks
+from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Rows, Ticks
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK
 from archsim.core.simulation import FINEST_TICK
@@ -50,6 +50,7 @@ class NetworkLanes(NamedTuple):
 class EngineTables:
     """The constant tables that the engine runs: `tasks`, `waits` and `followers`. engine.pyx explains their columns.
 
+    A lane of the graph makes its tasks take turns, and a lane of the network is a path of links.
     A resource serves one task at a time. The resources are the GPUs, then the hosts' CPUs, and then the graph's lanes.
     `slowdown` says for each GPU how many times longer its computations take.
     """
@@ -87,10 +88,17 @@ class EngineTables:
             self._skip_reused(graph.reused)
         self._list_waits()
 
-    def digest(self) -> str:
-        """Returns a digest of the tasks, waits and routes, leaving out their times. Checkpoints hold it."""
-        columns = (np.ascontiguousarray(self.rows[name]) for name in ("count", "size", "lane", "first_wait"))
-        return digest(*columns, self.graph.lowered.waits, *self.network_lanes)
+    def structure_digests(self) -> dict[str, str]:
+        """Returns digests of the tasks, waits and routes, leaving out their times. Checkpoints hold them by name."""
+        counts_and_sizes = _columns(self.rows, "count", "size", "lane", "first_wait")
+        return {
+            "task graph, algorithm or routes": digest(*counts_and_sizes, self.graph.lowered.waits, *self.network_lanes),
+            "placement of tasks": digest(*_columns(self._lowered, "kind", "role", "source", "target", "lane")),
+        }
+
+    def timing_digest(self) -> str:
+        """Returns a digest of the tasks' times, and of their priorities, which decide who waits."""
+        return digest(*_columns(self.rows, "time", "latency", "stretch", "priority"))
 
     def set_flag(self, tasks: Ints | Bools, flag: Flag) -> None:
         """Sets a flag of some tasks, which are given by their numbers or by a mask."""
@@ -248,3 +256,7 @@ class EngineTables:
         after_first_task = self.tasks.array[FIRST + 1 :]
         after_first_task["first_wait"] = np.cumsum(np.bincount(waits["task"], minlength=len(self.rows)))
         after_first_task["first_follower"] = np.cumsum(np.bincount(waits["on"], minlength=len(self.rows)))
+
+
+def _columns(table: Rows, *names: str) -> list[AnyArray]:
+    return [np.ascontiguousarray(table[name]) for name in names]

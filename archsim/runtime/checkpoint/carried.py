@@ -7,16 +7,14 @@ if only because a kernel was reworded. The object is then offered the old one, a
 
 from __future__ import annotations
 
-import hashlib
 import importlib.metadata
-import importlib.resources
 import platform
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import TypeAlias
 
+from archsim.io.own_files import code_digest
+from archsim.io.reading import digest
 from archsim.runtime.checkpoint.manifest import Json
 
 Parts: TypeAlias = dict[str, Json]  # Plain data and arrays, by name.
@@ -24,7 +22,7 @@ Parts: TypeAlias = dict[str, Json]  # Plain data and arrays, by name.
 
 @dataclass
 class Offer:
-    """What a checkpoint carries for one object. It is offered only if other software wrote the checkpoint."""
+    """What a checkpoint carries for one object. It is offered only if archsim, and not the user's code, has changed."""
 
     digests: Mapping[str, str]  # What the object's `derived_structure` returned then.
     same_timing: bool  # Whether all timing parameters are as they were.
@@ -50,17 +48,10 @@ class Carrier:
         raise NotImplementedError
 
 
-@cache
 def software_digest() -> str:
     """Returns a digest of archsim's own files, and of the versions of what it builds programs and graphs with.
 
     If this is unchanged and a program differs from the checkpoint's, the user has changed that program.
     """
-    versions = [platform.platform(), platform.python_version(), *map(importlib.metadata.version, ("numpy", "networkx"))]
-    digest = hashlib.sha256(repr(versions).encode())
-    for package in ("archsim", "archsim.workload_library"):
-        folder = Path(str(importlib.resources.files(package)))
-        for path in sorted(folder.rglob("*")):
-            if path.suffix in (".py", ".so", ".yaml"):
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
+    libraries = [importlib.metadata.version(name) for name in ("numpy", "networkx")]
+    return digest(code_digest(), platform.python_version(), platform.libc_ver(), libraries)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from archsim.core.arrays import AnyArray
+from archsim.stats.recorder import SavedStatistics
 
 VERSION = 2
 EVENTS = "events"  # The array of the pending events.
@@ -35,6 +36,7 @@ class Manifest(TypedDict):
     version: int
     archsim: str  # The release that wrote it.
     software: str | None  # A digest of the code that built its programs and graphs, if that is known.
+    users_code: str | None  # A digest of the user's files that define its objects' classes, if that is known.
     tick: int
     finished: bool
     period: int | None  # Of the dumps of statistics.
@@ -45,7 +47,7 @@ class Manifest(TypedDict):
     handlers: dict[str, str]  # For each handler's number in the events, "path:name".
     objects: dict[str, SavedObject]  # By path.
     caveats: list[str]  # What every run that goes on from this state must say.
-    statistics: Json  # What the Recorder has captured.
+    statistics: SavedStatistics
 
 
 class Checkpoint(NamedTuple):

@@ -1,13 +1,13 @@
 """Goes on from a checkpoint, in a simulation that is built alike but may be timed differently.
 
 The saved state fits only the programs, graphs and tables that it was saved with. If the same software now builds
-others, the user has changed them, and the restore is refused. If other software does, the objects are offered what the
-checkpoint carries. Where even that does not fit, the run is simulated again up to the checkpoint's tick.
+others, the user has changed them, and the restore is refused. If other software does, and the user's code is the same,
+the objects are offered what the checkpoint carries. Failing that, the run is simulated again up to the checkpoint.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -17,13 +17,14 @@ import numpy as np
 from archsim.config.simobject import SimObject
 from archsim.core.arrays import Rows
 from archsim.core.errors import InputError
-from archsim.core.simulation import Simulation
+from archsim.core.simulation import ExitCause, Simulation
 from archsim.runtime.assembly import Assembly
 from archsim.runtime.checkpoint import archive, state
 from archsim.runtime.checkpoint.carried import Carrier, Offer, software_digest
 from archsim.runtime.checkpoint.codec import Decoder
 from archsim.runtime.checkpoint.manifest import DERIVED, EVENTS, SavedObject
 from archsim.runtime.checkpoint.structure import compare, describe_timing
+from archsim.stats.recorder import saved_windows
 
 MAX_LISTED = 10
 
@@ -41,7 +42,8 @@ class Restoration:
         if changes := compare(self._manifest["structure"], assembly, built=False).changes:
             raise self._refusal(changes)
         same_software = self._manifest["software"] == software_digest()
-        carried = self._build(assembly, offer_carried=not same_software)
+        same_users_code = self._manifest["users_code"] == assembly.record.users_code_digest()
+        carried = self._build(assembly, offer_carried=same_users_code and not same_software)
         changes, cold = compare(self._manifest["structure"], assembly, built=True)
         if changes and same_software:
             raise self._refusal(changes)
@@ -65,6 +67,10 @@ class Restoration:
             owners = _some_of(list(carried))
             what = " and ".join(dict.fromkeys(carried.values()))
             notes.append(f"{owners} goes on with the checkpoint's {what}, since this release of archsim builds another")
+        if self._manifest["finished"]:
+            notes.append(
+                "the workload had ended before the checkpoint, so these are its results, whatever the timing is now"
+            )
         self._put_back(assembly, cold)
         return notes + self._resume_objects(assembly, cold)
 
@@ -174,7 +180,7 @@ class Restoration:
 
         notes = [f"{_some_of(members)} {note}" for note, members in members_by_note.items()]
         if assembly.retimed_at == assembly.now and not statistics_restart:
-            cause = _some_of(retimed) if retimed else "the network's bandwidth"
+            cause = _some_of(retimed) if retimed else "the time of a task or the bandwidth of a link"
             notes.append(
                 f"{cause} has changed since the checkpoint, so times and rates that span tick {assembly.now} "
                 "mix the old timing and the new"
@@ -182,19 +188,35 @@ class Restoration:
         return notes
 
     def _simulate_again(self, assembly: Assembly) -> None:
-        """Reaches the checkpoint's tick from tick 0, with the same last reset. The saved dumps stay as they are."""
-        manifest = self._manifest
-        statistics = manifest["statistics"]
+        """Reaches the checkpoint's tick from tick 0, and dumps and resets the statistics where the saved run did.
+
+        The saved dumps are of another history, so they would not add up with the later ones. If the workload now ends
+        before the checkpoint's tick, the simulation stops there.
+        """
         assembly.start()
-        # Simulation's own method is called, since this is no step of the script's run.
-        if statistics["reset"]:
-            Simulation.simulate(assembly, statistics["reset"])
-            assembly.recorder.reset()
-        Simulation.simulate(assembly, None if manifest["finished"] else manifest["tick"] - assembly.now)
+        for tick, action in self._steps_of_saved_run(assembly):
+            if tick > assembly.now:
+                Simulation.simulate(assembly, tick - assembly.now)  # Unlike Instance's, this is no step of the script.
+            if assembly.last_exit and assembly.last_exit.cause is ExitCause.INTERRUPT:
+                raise KeyboardInterrupt
+            if assembly.now < tick:
+                break
+            action()
         assembly.started = False
         assembly.last_exit = None
-        assembly.recorder.put_back_dumps(statistics)
-        assembly.periodic_dump(manifest["period"])
+        assembly.periodic_dump(self._manifest["period"])
+
+    def _steps_of_saved_run(self, assembly: Assembly) -> Iterator[tuple[int, Callable[[], object]]]:
+        """Yields the tick of each dump and reset of the saved run, with that action; and then the checkpoint's tick."""
+        recorder = assembly.recorder
+        last_reset = 0
+        for start, end in saved_windows(self._manifest["statistics"]):
+            if start > last_reset:
+                yield start, recorder.reset
+                last_reset = start
+            if end is not None:
+                yield end, recorder.dump
+        yield self._manifest["tick"], lambda: None
 
 
 def _some_of(things: Sequence[object]) -> str:

@@ -29,6 +29,7 @@ def save_checkpoint(assembly: Assembly, folder: str | Path) -> None:
         version=VERSION,
         archsim=RELEASE,
         software=assembly.carried_from or software_digest(),
+        users_code=assembly.record.users_code_digest(),
         tick=assembly.now,
         finished=assembly.finished,
         period=assembly.period,

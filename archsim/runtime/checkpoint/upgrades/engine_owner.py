@@ -14,6 +14,7 @@ def move_engine_to_cluster(manifest: Json, arrays: Arrays) -> None:
     for workload in [path for path, entry in structure.items() if _GRAPH_DIGEST in entry]:
         cluster = workload.rpartition(".")[0]
         structure[cluster][_GRAPH_DIGEST] = structure[workload].pop(_GRAPH_DIGEST)
+        structure[cluster]["_placement of tasks"] = None  # Version 1 did not record it.
 
         old_owner = manifest["objects"][workload]
         new_owner = manifest["objects"][cluster]

@@ -13,6 +13,8 @@ _RECORD_FIELDS = {
 def key_by_name(manifest: Json, arrays: Arrays) -> None:
     """Sets the numbered parts apart from the named ones, and marks what version 1 did not record as unknown."""
     manifest["software"] = None
+    manifest["users_code"] = None
+    manifest["statistics"].setdefault("checked", False)
     manifest.setdefault("timing", {})
     manifest.setdefault("retimed_at", None)
     for path, saved in manifest["objects"].items():
