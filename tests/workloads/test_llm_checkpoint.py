@@ -5,8 +5,9 @@ from functools import cache
 
 import pytest
 
+import archsim
 from archsim.core.errors import ConfigError
-from archsim.objects import LlmCheckpoint
+from archsim.objects import Cluster, Host, LlmCheckpoint, Root, Star
 from archsim.workloads.training.checkpointing import campaign
 from archsim.workloads.training.checkpointing.campaign import Campaign, Phases, simulate
 from archsim.workloads.training.checkpointing.estimate import (
@@ -125,6 +126,19 @@ def test_a_lost_node_takes_its_local_copy(monkeypatch, copies, wide, failures, l
     plan = Campaign(1000, 100, phases, 1e4, drain_every=2, nodes=4, copies=copies, wide_share=wide)
     outcome = scripted(monkeypatch, plan, *failures)
     assert (outcome.lost, outcome.restarting) == pytest.approx((lost, restarting))
+
+
+def test_the_writers_fail_wherever_the_cpu_machines_are_listed():
+    def lost_work(cpu_machines_first):
+        hosts = [Host(nodes=4, disks=1), Host(nodes=4, gpus_per_node=0)]
+        job = LlmCheckpoint(parameters=1e9, batch=8, tokens=2e9, campaigns=5, failure_rate=1000, interval="10min")
+        job.mode, job.partner, job.wide_failures = "hierarchical", False, 0
+        system = Cluster(hosts=hosts[::-1] if cpu_machines_first else hosts, workload=job)
+        system.network.front_end = Star()
+        archsim.instantiate(root=Root(system=system)).simulate()
+        return job.measure("lostWork").mean
+
+    assert lost_work(cpu_machines_first=True) == lost_work(cpu_machines_first=False)
 
 
 def test_a_slow_drain_holds_up_the_next_checkpoint():

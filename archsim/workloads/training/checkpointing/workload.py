@@ -317,8 +317,10 @@ class LlmCheckpoint(Megatron):
         iterations_per_checkpoint = max(1, round(float(self.interval) / iteration_time))
         writers = gpus_by_replica(self.split)[0]
         holders = local_copy_holders(layout, writers, self.partner)
-        own_nodes = layout.gpu_hosts[holders[0]].tolist()
-        partner_nodes = layout.gpu_hosts[holders[-1]].tolist()  # Without partners, the same nodes.
+        # A campaign's nodes are the hosts with GPUs, numbered from 0. The layout also numbers the CPU machines.
+        gpu_hosts, node_of_gpu = np.unique(layout.gpu_hosts, return_inverse=True)
+        own_nodes = node_of_gpu[holders[0]].tolist()
+        partner_nodes = node_of_gpu[holders[-1]].tolist()  # Without partners, the same nodes.
         return Campaign(
             work=iterations * iteration_time,
             interval=iterations_per_checkpoint * iteration_time,
@@ -332,7 +334,7 @@ class LlmCheckpoint(Megatron):
             mtbf=DAY * FAILURE_RATE_GPUS / (self.failure_rate * layout.gpus) if self.failure_rate else math.inf,
             restart=float(self.restart_time),
             drain_every=self.drain_every,
-            nodes=len(set(layout.gpu_hosts.tolist())),
+            nodes=len(gpu_hosts),
             copies=dict(zip(own_nodes, partner_nodes, strict=True)),
             wide_share=self.wide_failures,
         )
