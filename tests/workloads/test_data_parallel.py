@@ -114,6 +114,13 @@ def test_a_replica_adds_a_servers_share_to_its_link():
     assert links["cpu0-switch"] == links["switch-cpu0"] == 4 * M / 2 + M / 2
 
 
+def test_only_the_periods_with_two_servers_replicate():
+    job = {"nodes": 4, "cpu_nodes": 2, "sync": "ps", "model_size": M, "servers": [1, 2], "resize_at": [2]}
+    replicated, plain = run(**job, replicate=True), run(**job)
+    assert replicated["periodTime::0"] == plain["periodTime::0"]
+    assert replicated["periodTime::2"] > plain["periodTime::2"]
+
+
 @pytest.mark.parametrize(("sync", "moved"), [("ps", 1 / 2), ("byteps", 0)])
 def test_a_resize_moves_only_weights_that_change_hands(sync, moved):
     values = run(nodes=4, cpu_nodes=2, sync=sync, model_size=M, servers=[1, 2], resize_at=[2], latency="0s")
@@ -150,6 +157,8 @@ def test_recovery_from_a_failed_server(flags, sent):
         ({"sync": "byteps", "servers": [3]}, "wants 3 CPU machines"),
         ({"sync": "byteps", "servers": [0, 0]}, "one entry fewer"),
         ({"sync": "byteps", "replicate": True}, "replicate does not apply"),
+        ({"sync": "ps", "cpu_nodes": 1, "replicate": True}, "needs a second server"),
+        ({"sync": "ps", "cpu_nodes": 2, "servers": [1, 1], "resize_at": [2], "replicate": True}, "a second server"),
         ({"consistency": "async"}, "consistency does not apply"),
         ({"model_size": 1, "model": "bert"}, "give one"),
         ({"model_size": 1, "stragglers": [0]}, "computes nothing"),

@@ -124,10 +124,8 @@ class DataParallel(TrainingJob):
                 graph.wait(tasks.first, change.ended)
                 self._changes.append(change)
             self._period_tasks.append(tasks)
-        if self.replicate and len(self._periods) == 1:
-            servers = self._period_tasks[0].servers
-            if servers is None or len(servers.devices) < 2:
-                raise ConfigError(f"{self}.replicate needs a second server")
+        if self.replicate:
+            self._require_second_server()
         return graph
 
     def decisions(self) -> object:
@@ -209,6 +207,15 @@ class DataParallel(TrainingJob):
             if self.sync == "ps" and not period.cpu_nodes:
                 raise ConfigError(f"{self}: no parameter server is left at iteration {period.start}")
         return periods
+
+    def _require_second_server(self) -> None:
+        """Refuses `replicate` if no period has two servers, since a server's replica is on another server.
+
+        Some periods may have a single server, as after a failure. Those run without a replica.
+        """
+        server_counts = [len(tasks.servers.devices) for tasks in self._period_tasks if tasks.servers]
+        if max(server_counts, default=0) < 2:
+            raise ConfigError(f"{self}.replicate needs a second server")
 
     def _period_lengths(self) -> list[int]:
         """Returns each period's iterations. The last period has a warm-up, and the iterations that are measured."""
