@@ -62,6 +62,15 @@ def test_what_cannot_be_checked_still_sums(flags):
     assert (found["wordsChecked"], total(found, ".updates") >= 4000) == (0, True)
 
 
+@pytest.mark.parametrize("algorithm", ["ring", "hierarchical"])
+def test_an_allreduce_within_one_host_adds_each_word_once(algorithm):
+    gpu_and_cpu = [0, host_of(0)]
+    found = stats(
+        lambda graph: graph.collective("allreduce", gpu_and_cpu, 8000, algorithm=algorithm), "emu-design", nodelets=16
+    )
+    assert total(found, ".updates") == 1000
+
+
 @pytest.mark.parametrize(("workers", "checked"), [({"nics": 2}, 2 * 20_001), ({"gpus_per_node": 2}, 0)])
 def test_gpu_workers_push_to_a_server_of_nodelets(workers, checked):
     server = NodeletHost(worker=False, nodelet=MACHINES.load("emu-design").make_nodelets())

@@ -27,6 +27,8 @@ class _Stage(NamedTuple):
     groups: Ints  # A row of ranks per group.
     size: int  # Bytes of all the groups' buffers together.
     laps: int  # How often the data goes round each group's ring.
+    adds: bool  # Whether the receivers add during the first lap. In an allgather they only copy.
+    first_block: int = 0  # The block that the first rank of a ring sends first.
 
 
 class _Transfers(NamedTuple):
@@ -51,10 +53,12 @@ def build(plan: CollectivePlan) -> None:
 def _stages(plan: CollectivePlan) -> list[_Stage]:
     """Returns the stages of the plan's operation in order, leaving out those whose groups have only one rank."""
     grid = plan.communicator.grid
-    within_hosts = _Stage(grid, size=plan.size * len(grid), laps=1)  # Each host works on the whole buffer.
-    between_hosts = _Stage(grid.T, size=plan.size, laps=phase_count(plan.op))
+    adds = plan.op != "allgather"
+    within_hosts = _Stage(grid, size=plan.size * len(grid), laps=1, adds=adds)  # Each host works on the whole buffer.
+    between_hosts = _Stage(grid.T, size=plan.size, laps=phase_count(plan.op), adds=adds)
     if plan.op == "allreduce":
-        stages = [within_hosts, between_hosts, within_hosts]
+        # The first stage leaves the rank at position p with the sum of block p + 1, which the last stage passes round.
+        stages = [within_hosts, between_hosts, within_hosts._replace(adds=False, first_block=1)]
     elif plan.op == "allgather":
         stages = [between_hosts, within_hosts]
     else:
@@ -64,7 +68,7 @@ def _stages(plan: CollectivePlan) -> list[_Stage]:
 
 def _pass_round_rings(plan: CollectivePlan, stage: _Stage) -> _Transfers:
     """Adds a stage in which each group is a ring."""
-    sends = circulate(plan, stage.groups, stage.size, stage.laps, adds=plan.op != "allgather")
+    sends = circulate(plan, stage.groups, stage.size, stage.laps, stage.adds, stage.first_block)
     return _Transfers(sends, sources=stage.groups, targets=np.roll(stage.groups, -1, axis=1))
 
 

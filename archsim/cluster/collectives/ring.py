@@ -34,7 +34,7 @@ def build(plan: CollectivePlan) -> None:
         circulate(plan, rings, plan.size, laps=phase_count(plan.op), adds=plan.op != "allgather")
 
 
-def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: bool) -> TaskIds:
+def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: bool, first_block: int = 0) -> TaskIds:
     """Sends blocks round each row of `rings`, and returns the transfer from each of those ranks to the next.
 
     The rings share `size` bytes equally. A transfer has one part per step, and a rank sends a step's block once the
@@ -47,9 +47,10 @@ def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: boo
     incoming = np.roll(sends, 1, axis=1)
     plan.graph.follow(sends, incoming, lag=1)
     if ring_count == 1:
-        # The ring has the whole buffer. In step s, the rank at position p sends block p - s of it.
+        # The ring has the whole buffer. In step s, the rank at position p sends block first_block + p - s.
         added_parts = length - 1 if adds else 0
-        plan.use_block(sends, added_parts, block=0, block_count=1, blocks=length, first=np.arange(length), step=-1)
+        first_blocks = first_block + np.arange(length)
+        plan.use_block(sends, added_parts, block=0, block_count=1, blocks=length, first=first_blocks, step=-1)
     return sends
 
 
