@@ -65,7 +65,7 @@ class KernelFile(ProgramWorkload):
 
     def finished(self) -> None:
         """Runs the file's `check`, and raises KernelFault if an assertion fails or it returns something false."""
-        arguments = {name: _on_host(argument) for name, argument in self._arguments.items()}
+        arguments = {name: _as_numpy(argument) for name, argument in self._arguments.items()}
         try:
             verdict = self._call_hook("check", {**arguments, "result": self.result})
         except AssertionError as error:
@@ -112,10 +112,10 @@ class KernelFile(ProgramWorkload):
         return self._hooks[hook].__code__.co_firstlineno
 
 
-def _on_host(argument: UserValue) -> UserValue:
+def _as_numpy(argument: UserValue) -> UserValue:
     """Returns a kernel's argument as `check` sees it, with numpy arrays in place of simulated ones, in records too."""
     if isinstance(argument, tuple) and hasattr(argument, "_make"):
-        return argument._make(map(_on_host, argument))
+        return argument._make(map(_as_numpy, argument))
     return argument.values if isinstance(argument, SimArray) else argument
 
 

@@ -61,14 +61,14 @@ def check(way, features, own, others, threads=3, threshold=NO_THRESHOLD):
             layout.allocate_marks(memory, way, features, places, lambda values, p=places: memory.striped(values, p))
             for places in (here, here, there)
         )
-        cuts = memory.local(layout.balanced_cuts(np.ones(features), threads))
+        feature_bounds = memory.local(layout.balanced_feature_bounds(np.ones(features), threads))
         marks = changed, theirs, fresh
         if way == "full":
             exchange = FullExchange(pair)
         elif way == "list":
             exchange = ListExchange(pair, *marks)
         else:
-            exchange = TreeExchange(pair, *marks, cuts)
+            exchange = TreeExchange(pair, *marks, feature_bounds)
         made.update(pair=pair, marks=marks)
         return exchange, changed, theirs, memory.local(np.array(own, int)), memory.local(np.array(others, int)), threads
 

@@ -111,7 +111,7 @@ def test_a_failure_during_a_write_falls_back_to_the_last_whole_checkpoint(monkey
 
 
 @pytest.mark.parametrize(
-    ("copies", "wide", "failures", "lost", "restarting"),
+    ("partner_of", "wide", "failures", "lost", "restarting"),
     [
         ({0: 0}, 0, [(350, 1)], 20, 3),  # A node that holds nothing.
         ({0: 0}, 0, [(350, 0)], 120, 7),
@@ -121,9 +121,9 @@ def test_a_failure_during_a_write_falls_back_to_the_last_whole_checkpoint(monkey
         ({0: 2}, 1, [(350, 1)], 120, 7),
     ],
 )
-def test_a_lost_node_takes_its_local_copy(monkeypatch, copies, wide, failures, lost, restarting):
+def test_a_lost_node_takes_its_local_copy(monkeypatch, partner_of, wide, failures, lost, restarting):
     phases = Phases(10, drain=20, restore=7, local=5, local_restore=3)
-    plan = Campaign(1000, 100, phases, 1e4, drain_every=2, nodes=4, copies=copies, wide_share=wide)
+    plan = Campaign(1000, 100, phases, 1e4, drain_every=2, nodes=4, partner_of=partner_of, wide_share=wide)
     outcome = scripted(monkeypatch, plan, *failures)
     assert (outcome.lost, outcome.restarting) == pytest.approx((lost, restarting))
 

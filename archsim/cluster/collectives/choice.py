@@ -26,6 +26,10 @@ ALGORITHMS = {
     "switch": SWITCH_REDUCTION,
 }
 
+# With m ranks in a host, each sends 1 + 1/m buffers to reduce in the NVSwitch, and 2 (m - 1) / m round a ring. So with
+# two ranks the switch only adds traffic.
+MIN_RANKS_FOR_NVSWITCH = 3
+
 
 class Choice(NamedTuple):
     """An algorithm, and an empty plan with a protocol, for the algorithm's `build` to fill."""
@@ -78,7 +82,10 @@ def _require_feasible(name: str, plan: CollectivePlan) -> None:
 
 
 def _algorithms_of_nccl(op: str, communicator: Communicator, library: CollectiveLibrary) -> list[str]:
-    """Returns the names of the algorithms among which NCCL would choose, for this operation on this group."""
+    """Returns the names of the algorithms among which NCCL would choose, for this operation on this group.
+
+    Only an allreduce has a choice, and only if all hosts have equally many ranks. Trees need several hosts.
+    """
     if op in ("allgather", "reduce-scatter", "broadcast", "reduce"):
         return ["ring"]
     if op != "allreduce":
@@ -87,6 +94,7 @@ def _algorithms_of_nccl(op: str, communicator: Communicator, library: Collective
     if communicator.is_balanced:
         if communicator.hosts > 1:
             names.append("tree")
-        if library.switch_reduction and communicator.has_nvswitch and communicator.ranks_per_host > 2:
+        has_enough_ranks = communicator.ranks_per_host >= MIN_RANKS_FOR_NVSWITCH
+        if library.switch_reduction and communicator.has_nvswitch and has_enough_ranks:
             names.append("switch")
     return names

@@ -64,8 +64,8 @@ class Communicator(NamedTuple):
 
 def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
     """Returns the communicator of a group of devices on a cluster."""
-    places = layout.locate(group)
-    host_of_rank = _renumber(places.host.tolist())
+    locations = layout.locate(group)
+    host_of_rank = _renumber(locations.host.tolist())
     ranks_in_host = np.bincount(host_of_rank)
     hosts = len(ranks_in_host)
 
@@ -73,7 +73,7 @@ def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
     rails = 1  # A group within one host uses no NIC, and needs only one ring or tree.
     if hosts > 1:
         nics_in_use: list[dict[int, int]] = [{} for _ in range(hosts)]  # For each host, its NICs' new numbers.
-        for rank, (host, nic) in enumerate(zip(host_of_rank.tolist(), places.nic.tolist(), strict=True)):
+        for rank, (host, nic) in enumerate(zip(host_of_rank.tolist(), locations.nic.tolist(), strict=True)):
             nic_of_rank[rank] = nics_in_use[host].setdefault(nic, len(nics_in_use[host]))
         rails = min(len(nics) for nics in nics_in_use)
 
@@ -86,14 +86,14 @@ def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
     inside_bandwidth, network_bandwidth = bandwidths.tolist()
     _, network_latency = latencies.tolist()
 
-    all_are_gpus = (places.kind == DeviceKind.GPU).all()
+    all_are_gpus = (locations.kind == DeviceKind.GPU).all()
     return Communicator(
         host_of_rank=tuple(host_of_rank.tolist()),
         nic_of_rank=tuple(nic_of_rank.tolist()),
         hosts=hosts,
         is_balanced=bool((ranks_in_host == ranks_in_host[0]).all()),
         rails=rails,
-        has_nvswitch=bool(all_are_gpus and layout.of_hosts("has_nvswitch")[places.host].all()),
+        has_nvswitch=bool(all_are_gpus and layout.of_hosts("has_nvswitch")[locations.host].all()),
         has_reducing_switch=layout.topology.reducing_switch() is not None,
         inside_bandwidth=inside_bandwidth if len(in_fullest_host) > 1 else np.inf,
         network_bandwidth=network_bandwidth,

@@ -61,18 +61,18 @@ def _build_all_pairs(plan: CollectivePlan) -> None:
         sizes = block_sizes[targets]
     sends = _send(plan, sources, targets, sizes)
     if plan.op in ("allreduce", "reduce-scatter"):
-        plan.use_block(sends, added_parts=1, block=targets, block_count=count)
+        plan.use_section(sends, added_parts=1, section=targets, section_count=count)
     if plan.op == "allreduce":
         # Once a rank has all the copies of its own block, it sends their sum to every other rank.
         has_sum = plan.graph.delay(np.zeros(count))
         plan.graph.wait(has_sum[targets], sends)
         sends_of_sums = _send(plan, sources, targets, block_sizes[sources])
         plan.graph.wait(sends_of_sums, has_sum[sources])
-        plan.use_block(sends_of_sums, added_parts=0, block=sources, block_count=count)
+        plan.use_section(sends_of_sums, added_parts=0, section=sources, section_count=count)
 
 
 def _send(plan: CollectivePlan, sources: Ints | int, targets: Ints | int, sizes: Ints | int) -> TaskIds:
-    """Adds transfers of one piece each, at the efficiency of direct sends."""
+    """Adds transfers of one part each, at the efficiency of direct sends."""
     return plan.send(sources, targets, sizes, efficiency=plan.library.direct_efficiency)
 
 

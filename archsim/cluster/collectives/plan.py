@@ -62,25 +62,26 @@ class CollectivePlan:
         efficiency *= self.protocol.efficiency
         return self.graph.transfer(sources, targets, size, parts=parts, latency=latency, efficiency=efficiency)
 
-    def use_block(
-        self, sends: TaskIds, added_parts: int, block: Ints | int, block_count: int, **rotation: ArrayLike
+    def use_section(
+        self, sends: TaskIds, added_parts: int, section: Ints | int, section_count: int, **rotation: ArrayLike
     ) -> None:
-        """Tells hosts simulated in detail that each transfer carries one of `block_count` equal blocks of the buffer.
+        """Tells hosts simulated in detail which of `section_count` equal sections of the buffer each transfer carries.
 
         The receiver adds the first `added_parts` parts to its own words, and overwrites its words with the others.
-        `rotation` has the fields blocks, first and step of `buffers.USE`, if the parts take turns within the block.
+        By default the parts go through the section from start to end. `rotation` gives another order, by the fields
+        blocks, first and step of `buffers.USE`. If no host is simulated in detail, this does nothing.
         """
         if self.words is None:
             return
         self.tracks_blocks = True
-        start = self.words * block // block_count
-        end = self.words * (block + 1) // block_count
+        start = self.words * section // section_count
+        end = self.words * (section + 1) // section_count
         self._use_words(sends, added_parts, RANKS_BUFFER, start, end - start, **rotation)
 
     def use_private_words(self, sends: TaskIds, added_parts: int) -> None:
         """Tells hosts simulated in detail to move each transfer's bytes between private words, not the buffer's.
 
-        That costs the same as `use_block`, for an algorithm that does not track which block goes where.
+        That costs the same as `use_section`, for an algorithm that does not track which block goes where.
         """
         if self.words is not None:
             self._use_words(sends, added_parts, PRIVATE, 0, words_in(self.graph.sizes_of(sends)))
@@ -88,7 +89,11 @@ class CollectivePlan:
     def _use_words(
         self, sends: TaskIds, added_parts: int, buffer: int, start: Ints | int, words: Ints | int, **rotation: ArrayLike
     ) -> None:
-        """Has each sender read a range of words, and each receiver add to the same range or write it."""
+        """Has each sender read a range of words, and each receiver add to the same range or write it.
+
+        One transfer can do both: under ADDS, its first `added_parts` parts add, and its later parts write. So one
+        transfer serves both laps of a ring's allreduce.
+        """
         at_receiver = Use.ADDS if added_parts else Use.WRITES
         self.graph.use(sends, Use.READS, buffer, start, words, **rotation)
         self.graph.use(sends, at_receiver, buffer, start, words, count=added_parts, **rotation)

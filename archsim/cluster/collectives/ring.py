@@ -38,7 +38,8 @@ def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: boo
     """Sends blocks round each row of `rings`, and returns the transfer from each of those ranks to the next.
 
     The rings share `size` bytes equally. A transfer has one part per step, and a rank sends a step's block once the
-    last step's has arrived from the rank before. If `adds` is set, receivers add during the first lap.
+    last step's has arrived from the rank before. In step s, the rank at position p of a ring sends the block
+    first_block + p - s. If `adds` is set, receivers add during the first lap.
     """
     ring_count, length = rings.shape
     steps = laps * (length - 1)
@@ -46,11 +47,13 @@ def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: boo
     sends = plan.send(rings, next_ranks, split_evenly(size * steps, ring_count, length), parts=steps)
     incoming = np.roll(sends, 1, axis=1)
     plan.graph.follow(sends, incoming, lag=1)
+    # Only a lone ring says which words it moves. That is enough for the workers of hosts simulated in detail, which
+    # have one worker each, and so form one ring. Transfers that name no words copy between private ones.
     if ring_count == 1:
-        # The ring has the whole buffer. In step s, the rank at position p sends block first_block + p - s.
         added_parts = length - 1 if adds else 0
         first_blocks = first_block + np.arange(length)
-        plan.use_block(sends, added_parts, block=0, block_count=1, blocks=length, first=first_blocks, step=-1)
+        # The ring's one section is the whole buffer, through whose blocks each rank steps backwards.
+        plan.use_section(sends, added_parts, section=0, section_count=1, blocks=length, first=first_blocks, step=-1)
     return sends
 
 
@@ -65,7 +68,7 @@ def _rings(communicator: Communicator) -> Ints:
         1 2 3 0   4 5 6 7
     """
     rails = np.arange(communicator.rails)
-    stretches = []  # For each host, the part of every ring that lies in it.
+    stretches = []  # For each host, the stretch of every ring that lies in it.
     for host, ranks in enumerate(communicator.ranks_by_host):
         first_on_nic = communicator.first_on_each_nic(ranks)
         nics = len(first_on_nic)
@@ -91,7 +94,7 @@ def _build_chains(plan: CollectivePlan, rings: Ints) -> None:
 
 
 def _build_pairwise_exchange(plan: CollectivePlan, ring: Ints) -> None:
-    """Adds an alltoall of n - 1 steps, in the kth of which each rank sends to the rank k places on in the ring.
+    """Adds an alltoall of n - 1 steps, in the kth of which each rank sends to the kth rank after it in the ring.
 
     A rank starts a step once it has sent and received in the step before.
     """
@@ -113,9 +116,9 @@ def predict(plan: CollectivePlan) -> float:
     if plan.op == "alltoall":
         return (count - 1) * plan.step_time(plan.size / count)
 
-    size_per_ring = plan.size / communicator.rails
-    pieces = plan.chunk_count(size_per_ring) if plan.op in _OPS_ALONG_A_CHAIN else count
-    message = size_per_ring / pieces
+    size_per_ring = plan.size / communicator.rails  # It goes in chunks along a chain, and in blocks round a ring.
+    messages = plan.chunk_count(size_per_ring) if plan.op in _OPS_ALONG_A_CHAIN else count
+    message = size_per_ring / messages
     within_host = plan.time_within_host(message * communicator.rails)  # All rings share a rank's link in its host.
     through_nic = plan.time_through_nic(message)
 
@@ -127,7 +130,7 @@ def predict(plan: CollectivePlan) -> float:
 
     if plan.op in _OPS_ALONG_A_CHAIN:
         # The first chunk crosses every hop, and the others follow at the pace of the slowest link.
-        return (count - 1) * mean_hop + (pieces - 1) * max(within_host, through_nic)
+        return (count - 1) * mean_hop + (messages - 1) * max(within_host, through_nic)
     steps = (count - 1) * phase_count(plan.op)
     return steps * max(mean_hop, within_host, through_nic)
 

@@ -83,7 +83,7 @@ def _join_per_switch(plan: CollectivePlan, sends: TaskIds, chunks: int) -> TaskI
 
 def predict(plan: CollectivePlan) -> float:
     """Estimates the seconds for the first chunk to make all hops, and for the others to follow at the slowest pace."""
-    if not _uses_nvswitches(plan):
+    if not _uses_nvswitches(plan):  # The two hops through the network's switch overlap, and so count as one step.
         return plan.step_time(plan.size)
     communicator = plan.communicator
     slice_count = communicator.ranks_per_host
@@ -94,7 +94,8 @@ def predict(plan: CollectivePlan) -> float:
     trees = predict_between_hosts(plan, plan.size / slice_count / chunks)
     slices_per_nic = slice_count / communicator.rails
 
-    first_chunk = _HOPS_WITH_NVSWITCH * float(plan.library.switch_latency) + 2 * on_nvlink + trees.first_chunk
+    latencies = _HOPS_WITH_NVSWITCH * float(plan.library.switch_latency)
+    first_chunk = latencies + 2 * on_nvlink + trees.first_chunk  # NVLink carries it to the switch, and back.
     per_later_chunk = max(on_nvlink, trees.per_later_chunk * slices_per_nic)
     return first_chunk + (chunks - 1) * per_later_chunk
 

@@ -35,7 +35,7 @@ class PipelineTimes(NamedTuple):
 
 
 def build(plan: CollectivePlan) -> None:
-    """Adds to the plan the transfers along the kind of tree that its operation uses."""
+    """Adds to the plan the transfers along the tree that its operation uses."""
     if plan.op == "allreduce":
         _build_allreduce(plan)
     elif plan.op in ("broadcast", "reduce"):
@@ -66,6 +66,7 @@ def _build_allreduce(plan: CollectivePlan) -> None:
     chunks = plan.chunk_count(plan.size / communicator.rails)
     up = _send(plan, farther_from_head, nearer_to_head, size_per_rail, chunks)
     down = _send(plan, nearer_to_head, farther_from_head, size_per_rail, chunks)
+    # Hop h - 1 is nearer to the head than hop h. So a sum crosses h and then h - 1, and the total goes the other way.
     graph.follow(up[:, other_hops - 1], up[:, other_hops])
     has_total_by_tree = allreduce_between_hosts(
         plan, heads, size_per_rail, chunks, up[:, hops_at_heads], hosts_with_hops
@@ -107,8 +108,8 @@ def allreduce_between_hosts(
         has_total = graph.delay(np.zeros(heads.shape), parts=chunks)
         up = _send(plan, heads[:, children], heads[:, parents], halves[tree], chunks)
         down = _send(plan, heads[:, parents], heads[:, children], halves[tree], chunks)
-        plan.use_block(up, added_parts=ALL_PARTS, block=tree, block_count=len(halves))
-        plan.use_block(down, added_parts=0, block=tree, block_count=len(halves))
+        plan.use_section(up, added_parts=ALL_PARTS, section=tree, section_count=len(halves))
+        plan.use_section(down, added_parts=0, section=tree, section_count=len(halves))
 
         # A head sends a chunk up once it has that chunk from its own host and from its children.
         graph.follow(has_subtree_sum[:, hosts_with_inputs], inputs)

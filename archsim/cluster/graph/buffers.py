@@ -37,7 +37,7 @@ class Use(IntEnum):
 # A row of the table of uses: one task touches one range of words.
 #
 # Every host has its own words for a buffer. A buffer with an odd number has two copies, which iterations take in turn.
-# The range is cut into equal blocks, and part p of the task touches block (first + step * p) % blocks. For example,
+# The range is split into equal blocks, and part p of the task touches block (first + step * p) % blocks. For example,
 # with blocks=4, first=1 and step=-1, the parts touch blocks 1, 0, 3, 2, 1, ..., as a rank of a ring does.
 USE = np.dtype(
     [

@@ -1,4 +1,4 @@
-"""The builder of task graphs."""
+"""The builder of task graphs. The package's docstring defines task, part, firing, wait, lane and mark."""
 
 from __future__ import annotations
 
@@ -87,8 +87,8 @@ class TaskGraph:
       after     tasks to wait for: a list means all of them, and an array pairs up with the new tasks
       name      the tasks' name in timelines and messages
       repeat    the tasks' number of iterations, in place of the graph's
-      parts     the number of equal pieces into which each iteration is cut; they run in order
-      lane      a lane from `lanes`, which runs one piece at a time
+      parts     the number of equal parts into which each iteration is divided; they run in order
+      lane      a lane from `lanes`, which runs one firing at a time
       priority  on a busy device or lane, lower goes first
       role      a TaskRole, for tasks that the run need not wait for
     """
@@ -142,8 +142,8 @@ class TaskGraph:
     ) -> TaskIds:
         """Adds a task that moves `size` bytes from one device to another, and ends when they have arrived.
 
-        Its next piece starts as soon as the last one has left. Flows share a full link in proportion to `weight`.
-        Each piece has `latency` beside its path's, and occupies its links for its bytes divided by `efficiency`.
+        Its next firing starts as soon as the last one has left. Flows share a full link in proportion to `weight`.
+        Each firing has `latency` beside its path's, and occupies its links for its bytes divided by `efficiency`.
         """
         columns = {"size": size, "weight": weight, "seconds": latency, "efficiency": efficiency}
         return self._add(TaskKind.TRANSFER, "transfer", options, source=source, target=target, **columns)
@@ -194,10 +194,10 @@ class TaskGraph:
         return int(self._add(TaskKind.COLLECTIVE, op, options, source=position, size=0 if is_matrix else sizes))
 
     def lanes(self, shape: int | Sequence[int] = ()) -> LaneIds:
-        """Returns a new lane, or an array of new lanes. Tasks on the same lane run one piece at a time."""
+        """Returns a new lane, or an array of new lanes. Tasks on the same lane run one firing at a time."""
         lanes = _numbered(self._lane_count + 1, shape)  # From 1, since 0 is NO_LANE.
         self._lane_count += lanes.size
-        return lanes[()]
+        return lanes[()]  # This turns an array without dimensions into a number, and leaves any other as it is.
 
     def buffers(self, shape: int | Sequence[int] = (), alternate: bool = False) -> BufferIds:
         """Returns a new buffer for `use`, or an array of them. With `alternate`, odd iterations use a second copy."""
@@ -225,20 +225,21 @@ class TaskGraph:
         self.wait_by(tasks, on, scale=1, offset=1 - lag, divisor=_BY_ITERATION, each=_BY_ITERATION)
 
     def follow(self, tasks: TaskIds, on: TaskIds, lag: int = 0) -> None:
-        """Makes piece j of `tasks` start after piece j - lag of `on`, which pipelines the two."""
+        """Makes firing j of `tasks` start after firing j - lag of `on`, which pipelines the two."""
         self.wait_by(tasks, on, scale=1, offset=1 - lag, divisor=1, each=1)
 
     def wait_for_all(self, tasks: TaskIds, on: TaskIds) -> None:
         """Makes `tasks` start after all iterations of `on`."""
+        # A wait for more firings than `on` has is a wait for all of them.
         self.wait_by(tasks, on, scale=0, offset=MAX_FIRINGS, divisor=1, each=1)
 
     def wait_by(
         self, tasks: TaskIds, on: TaskIds, scale: ArrayLike, offset: ArrayLike, divisor: ArrayLike, each: ArrayLike
     ) -> None:
-        """Makes piece j of `tasks` start once (scale * j + offset) // divisor * each pieces of `on` have ended.
+        """Makes firing j of `tasks` start once (scale * j + offset) // divisor * each firings of `on` have ended.
 
-        Pieces are counted from 0 through all iterations. For example, with scale=2, offset=2, divisor=1 and each=1,
-        every piece waits for two more pieces of `on`. If `on` is a list, the tasks wait for each of its entries.
+        Firings are counted from 0 through all iterations. For example, with scale=2, offset=2, divisor=1 and each=1,
+        every firing waits for two more firings of `on`. If `on` is a list, the tasks wait for each of its entries.
         """
         formula = {"scale": scale, "offset": offset, "divisor": divisor, "each": each}
         for awaited in on if isinstance(on, (list, tuple)) else [on]:
@@ -250,20 +251,24 @@ class TaskGraph:
     def measure(
         self, marks: TaskIds, *, warmup: int = 0, cooldown: int = 0, firings: int = 1, samples: float = 0
     ) -> Measure:
-        """Says which tasks end an iteration, for `iterationTime` and `throughput`.
+        """Makes some tasks the marks, whose firings end iterations, for `iterationTime` and `throughput`.
 
         The first `warmup` and the last `cooldown` iterations of each mark are left out. An iteration of the job is
-        `firings` ends of marks, and trains on `samples` samples.
+        `firings` firings of the marks together, and trains on `samples` samples. This replaces any earlier measure.
         """
         self._measure = Measure(tuple(_task_list(marks)), warmup, cooldown, firings, samples)
         return self._measure
 
     def watch(self, tasks: TaskIds) -> None:
-        """Has the start and the end of each of these tasks' pieces logged, for `GraphWorkload.task_log`."""
+        """Has the start and the end of each of these tasks' firings logged, for `GraphWorkload.task_log`."""
         self._watched += _task_list(tasks)
 
     def finish(self, last_device: DeviceKind = DeviceKind.STORAGE) -> TaskTables:
-        """Checks the graph, and returns it as tables. Kinds of device beyond `last_device` are refused."""
+        """Checks the graph, and returns it as tables.
+
+        `last_device` is not a device but a DeviceKind: the last, in that enum's order, that the tasks may name. The
+        default allows all that a workload may use. A collective's own graph passes SWITCH, to allow switches too.
+        """
         graph = TaskTables(
             tasks=np.concatenate(self._tasks),
             waits=np.concatenate(self._waits),
@@ -383,7 +388,7 @@ def _check_group(op: str, members: Ints) -> None:
     if members.ndim != 1 or not members.size or len(np.unique(members)) < members.size:
         raise ConfigError(f"the group of {op} must list each of its devices once")
     kinds, _ = kinds_and_numbers(members)
-    if kinds.min() < 0 or kinds.max() > DeviceKind.HOST:
+    if kinds.min() < 0 or kinds.max() > DeviceKind.HOST:  # The GPUs and CPUs are the kinds up to HOST.
         raise ConfigError(f"the group of {op} must be of GPUs and CPUs")
 
 

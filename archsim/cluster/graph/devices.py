@@ -21,7 +21,10 @@ Numbers = TypeVar("Numbers", int, Ints, Sequence[int])
 
 
 class DeviceKind(IntEnum):
-    """The kinds of device. Those up to HOST compute, and those up to STORAGE may stand in a workload's graph."""
+    """The kinds of device.
+
+    Checks rely on their order: the kinds up to HOST compute, and those up to STORAGE may stand in a workload's graph.
+    """
 
     GPU = 0
     CPU_NODE = 1  # A host without GPUs.
@@ -35,7 +38,7 @@ class DeviceKind(IntEnum):
 
 STORAGE = DeviceKind.STORAGE * DEVICES_PER_KIND
 SWITCH = DeviceKind.SWITCH * DEVICES_PER_KIND
-# The kinds whose number is a GPU's. Such a device is that GPU, or a part of that GPU's host.
+# The kinds whose number is a GPU's. Such a device is that GPU, or belongs to that GPU's host.
 OF_A_GPU = (DeviceKind.GPU, DeviceKind.HOST, DeviceKind.DISK, DeviceKind.NVSWITCH)
 
 _NAME_FORMATS = {

@@ -45,7 +45,7 @@ COMPRESSION_LEVEL = 3
 MAX_UNPACKED_BYTES = 2**32
 MAX_ROWS = 8 * MAX_TASKS  # Of any one table.
 
-Json: TypeAlias = Any  # A part of the header, as it was parsed. A damaged file may have anything there.
+Json: TypeAlias = Any  # A value in the header, as it was parsed. A damaged file may have anything there.
 
 
 def is_task_graph(path: str | Path) -> bool:
@@ -93,7 +93,7 @@ def read_graph(path: str | Path) -> tuple[TaskTables, str]:
 def _decompress(path: str | Path) -> bytes:
     """Checks a file's first line, and returns the decompressed stream that follows that line."""
     decompressor = zlib.decompressobj()
-    pieces = []
+    unpacked = []
     unpacked_bytes = 0
     offset = 0  # In the file.
     for chunk in read_chunks(path):
@@ -105,10 +105,10 @@ def _decompress(path: str | Path) -> bytes:
             compressed = chunk[len(FIRST_LINE) :]
         offset += len(chunk)
         try:
-            pieces.append(decompressor.decompress(compressed, max_length=MAX_UNPACKED_BYTES + 1 - unpacked_bytes))
+            unpacked.append(decompressor.decompress(compressed, max_length=MAX_UNPACKED_BYTES + 1 - unpacked_bytes))
         except zlib.error:
             raise InputError(path, None, f"the task graph is damaged, before offset {offset}") from None
-        unpacked_bytes += len(pieces[-1])
+        unpacked_bytes += len(unpacked[-1])
         if unpacked_bytes > MAX_UNPACKED_BYTES:
             raise InputError(path, None, f"the task graph unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
     if offset == 0:
@@ -118,7 +118,7 @@ def _decompress(path: str | Path) -> bytes:
     if decompressor.unused_data.strip():
         end_of_stream = offset - len(decompressor.unused_data)
         raise InputError(path, None, f"offset {end_of_stream}: something follows the task graph")
-    return b"".join(pieces)
+    return b"".join(unpacked)
 
 
 def _check_version(path: str | Path, first_chunk: bytes) -> None:

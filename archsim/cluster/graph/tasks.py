@@ -1,7 +1,7 @@
 """A finished task graph, as flat tables, and the checks that it can run.
 
-A task runs `repeat` iterations, and each iteration is cut into `parts` pieces. One run of one piece is a *firing*. A
-task's firings are counted from 0 through all its iterations, and happen in that order.
+A task runs `repeat` iterations of `parts` parts each, and so has `repeat * parts` firings. The package's docstring
+defines these words.
 """
 
 from __future__ import annotations
@@ -162,7 +162,7 @@ class TaskTables:
         """
         kind = self.tasks["kind"]
         sources = self.tasks["source"]
-        with_source = np.flatnonzero((kind >= TaskKind.COMPUTE) & (kind <= TaskKind.TRANSFER))
+        with_source = np.flatnonzero((kind != TaskKind.DELAY) & (kind != TaskKind.COLLECTIVE))
         transfers = np.flatnonzero(kind == TaskKind.TRANSFER)
         collectives = np.flatnonzero(kind == TaskKind.COLLECTIVE)
         groups = [self.collectives[position].group for position in sources[collectives].tolist()]
@@ -186,7 +186,7 @@ class TaskTables:
         text = repr(self.labels[task["label"]])
         if task["kind"] == TaskKind.TRANSFER:
             text += f" from {device_name(task['source'])} to {device_name(task['target'])}"
-        elif TaskKind.COMPUTE <= task["kind"] <= TaskKind.UPDATE:
+        elif task["kind"] in (TaskKind.COMPUTE, TaskKind.SUM, TaskKind.UPDATE):
             text += f" on {device_name(task['source'])}"
         if source_line := self.source_lines[task["label"]]:
             text += f" ({source_line})"
@@ -209,7 +209,7 @@ def require_room(tasks: int, what: str, waits: int = 0, hops: int = 0, links: in
 def first_faulty_task(tasks: Rows, last_device: DeviceKind = DeviceKind.STORAGE) -> Fault | None:
     """Returns a task that has a value out of range or an unfit device, with the cause; or None if all are sound.
 
-    Kinds of device beyond `last_device` are refused.
+    `last_device` is the last DeviceKind, in that enum's order, that a task may name.
     """
     checks = [*_range_checks(tasks), *_device_checks(tasks, last_device)]
     for is_wrong, cause in checks:

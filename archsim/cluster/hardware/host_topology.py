@@ -4,8 +4,9 @@
              |       |      | \\
          nvswitch   nic0  disk  front
 
-A port is where a GPU's links meet, so the link between the GPU and its port limits them all together. The link to `tcp`
-stands for the kernel's network stack, and `front` is the NIC on the front-end network.
+A port is where a GPU's links meet, so the link between the GPU and its port limits them all together. Only a GPU
+with such a limit, `Host.gpu_rate`, has a port. The link to `tcp` stands for the kernel's network stack, and `front` is
+the NIC on the front-end network.
 """
 
 from __future__ import annotations
@@ -56,17 +57,17 @@ class HostTopology:
         self._plug_into_pcie(self._gpus)
         self._plug_into_pcie(self._nics)
         for gpu in self._gpus:
-            if host.gpu_bandwidth:
+            if host.gpu_rate:  # This one link limits all of the GPU's traffic, by PCIe and by NVLink.
                 self._connect(gpu, self._port(gpu), host.gpu_rate)
             if host.has_nvswitch:
                 self._add_links(self._port(gpu), "nvswitch", host.nvlink_bandwidth)
 
     @property
     def own_nics(self) -> int:
-        """The number of NICs over which a GPU stripes a transfer.
+        """The number of NICs over which a GPU stripes a transfer. It is 1 for a host without GPUs.
 
         As in NCCL, a GPU uses only its nearest NICs. It does not borrow those on another PCIe switch, even if
-        no GPU is there to use them.
+        no GPU is there to use them. The GPU with the fewest sets the number, up to the transport's `nics_per_gpu`.
         """
         if not self._gpus:
             return 1
@@ -130,8 +131,8 @@ class HostTopology:
         return self._transport.gpudirect and switch != "cpu" and switch == self._pcie_switch_of.get(other)
 
     def _port(self, vertex: str) -> str:
-        """Returns the vertex at which a device's links attach. Only a GPU with a `gpu_bandwidth` has one apart."""
-        if self.host.gpu_bandwidth and vertex.startswith("gpu"):
+        """Returns the vertex at which a device's links attach. That is the device itself, unless it has a port."""
+        if self.host.gpu_rate and vertex.startswith("gpu"):
             return vertex.replace("gpu", "port")
         return vertex
 

@@ -39,7 +39,7 @@ _VERTEX_OF_KIND = {
 }
 
 
-class Places(NamedTuple):
+class Locations(NamedTuple):
     """Where some devices are. Each array has an entry per device."""
 
     kind: Ints  # A DeviceKind.
@@ -63,27 +63,28 @@ class Layout:
     """
 
     def __init__(self, hosts: Sequence[Host], network: FlowNetwork, transport: Transport) -> None:
+        host_kinds = hosts  # Each Host stands for `nodes` identical hosts.
         self.transport = transport
         self.topology = network.topology
-        self.host_topologies = [HostTopology(host, transport) for host in hosts]  # One per kind of host.
+        self.host_topologies = [HostTopology(host_kind, transport) for host_kind in host_kinds]
 
-        # These have an entry per host.
-        self.kinds = np.repeat(np.arange(len(hosts)), [host.nodes for host in hosts])
-        self.nics: Ints = self.of_hosts("nics")
+        # These have an entry per host. `kinds` has the position of the host's kind in `host_topologies`.
+        self.kinds = np.repeat(np.arange(len(host_kinds)), [host_kind.nodes for host_kind in host_kinds])
+        self.nics: Ints = self.of_hosts("nics")  # How many NICs the host has.
         self._gpu_counts: Ints = self.of_hosts("gpus_per_node")
         inner_link_counts = np.array([len(topology.links) for topology in self.host_topologies])[self.kinds]
         self._require_room(inner_link_counts)
         # Whether each host carries out its tasks itself, word by word, in place of taking a time for them.
-        self.in_detail = np.array([host.in_detail for host in hosts])[self.kinds]
-        # The NICs over which each of the host's GPUs stripes a transfer.
+        self.in_detail = np.array([host_kind.in_detail for host_kind in host_kinds])[self.kinds]
+        # The number of NICs over which each of the host's GPUs stripes a transfer.
         self.own_nics = np.array([topology.own_nics for topology in self.host_topologies])[self.kinds]
-        self.first_nic = _first_numbers(self.nics)
+        self.first_nic = _first_numbers(self.nics)  # The number, in the whole cluster, of the host's first NIC.
         self._first_gpu = _first_numbers(self._gpu_counts)
         self.names = _host_names(self._gpu_counts)
 
         self.gpu_hosts = np.repeat(np.arange(len(self.kinds)), self._gpu_counts)  # The host of each GPU.
         self.cpu_hosts = np.flatnonzero(self._gpu_counts == 0)  # The host that is each CPU node.
-        self.gpus = len(self.gpu_hosts)
+        self.gpus = len(self.gpu_hosts)  # A count, as is `cpu_nodes`.
         self.cpu_nodes = len(self.cpu_hosts)
 
         # The back end's endpoints are the NICs. The front end's are the hosts, and then the shared storage.
@@ -94,7 +95,8 @@ class Layout:
             self.front = NetworkGraph(network.front_end, labels, len(self.back.links), network.storage_bandwidth)
 
         between_hosts = _joined(self._back_end_links(), self._front_end_links())
-        self.first_link = len(between_hosts.names) + _first_numbers(inner_link_counts)  # Inside each host.
+        # For each host, the position in `links` of the first link inside it.
+        self.first_link = len(between_hosts.names) + _first_numbers(inner_link_counts)
         self.links = _joined(between_hosts, self._inner_links())
 
     @property
@@ -119,9 +121,13 @@ class Layout:
         return by_kind[self.kinds]
 
     def host_bandwidth(self) -> Floats:
-        """Returns the bytes per second that each host can send to the back-end network, over all its NICs."""
+        """Returns the bytes per second that each host can send to the back-end network, over all its NICs.
+
+        Under TCP, the kernel's rate caps that.
+        """
         nic_count = self.nics.sum()
         link_bandwidths = self.links.bandwidth[: len(self.back.links)]
+        # The back end's first vertices are the NICs, host by host.
         per_vertex = np.bincount(self.back.sources, weights=link_bandwidths, minlength=nic_count)
         per_host: Floats = np.add.reduceat(per_vertex[:nic_count], self.first_nic).astype(float)
         per_host[per_host == 0] = np.inf  # A lone host may have no link, and then the network does not limit it.
@@ -131,11 +137,11 @@ class Layout:
     def gpu_peak_bandwidth(self) -> float:
         """Returns the most bytes per second that any GPU can send, or receive, over all of its links."""
         peaks = []
-        for kind in np.unique(self.kinds[self.gpu_hosts]).tolist():
-            host = self.host_topologies[kind].host
+        for host_kind in np.unique(self.kinds[self.gpu_hosts]).tolist():
+            host = self.host_topologies[host_kind].host
             over_links = _or_infinite(host.pcie_bandwidth)
             if host.gpus_per_node == 1:  # It has no other GPU to talk to in its host.
-                over_links = min(over_links, self._network_bandwidth_of_kind(kind))
+                over_links = min(over_links, self._network_bandwidth_of_kind(host_kind))
             elif host.has_nvswitch:
                 over_links += float(host.nvlink_bandwidth)
             peaks.append(min(over_links, _or_infinite(host.gpu_rate)))
@@ -144,9 +150,9 @@ class Layout:
     def capped_links(self) -> list[str]:
         """Returns a warning for each bandwidth that has no effect, because a slower link always stands before it."""
         warnings = []
-        for kind, topology in enumerate(self.host_topologies):
+        for host_kind, topology in enumerate(self.host_topologies):
             host = topology.host
-            nic_bandwidth = self._network_bandwidth_of_kind(kind) / host.nics
+            nic_bandwidth = self._network_bandwidth_of_kind(host_kind) / host.nics
             if host.pcie_bandwidth and host.pcie_bandwidth < nic_bandwidth < np.inf:
                 caps = f"a NIC's {_per_second(nic_bandwidth)} at {_per_second(host.pcie_bandwidth)}"
                 warnings.append(f"{host}.pcie_bandwidth caps {caps}")
@@ -169,13 +175,16 @@ class Layout:
 
         Among the devices that are missing for the same cause, it takes the highest, which shows how many are needed.
         """
-        kinds, numbers = kinds_and_numbers(devices)
+        device_kinds, numbers = kinds_and_numbers(devices)
         gpus_with_disks = np.flatnonzero(self.of_hosts("disks")[self.gpu_hosts])
         checks = [
-            (np.isin(kinds, OF_A_GPU) & (numbers >= self.gpus), f"it has {self.gpus:,} GPUs"),
-            ((kinds == DeviceKind.CPU_NODE) & (numbers >= self.cpu_nodes), f"it has {self.cpu_nodes:,} CPU nodes"),
-            ((kinds == DeviceKind.DISK) & ~np.isin(numbers, gpus_with_disks), "that host has no disk"),
-            ((kinds == DeviceKind.STORAGE) & (self.front is None), "its network has no front end"),
+            (np.isin(device_kinds, OF_A_GPU) & (numbers >= self.gpus), f"it has {self.gpus:,} GPUs"),
+            (
+                (device_kinds == DeviceKind.CPU_NODE) & (numbers >= self.cpu_nodes),
+                f"it has {self.cpu_nodes:,} CPU nodes",
+            ),
+            ((device_kinds == DeviceKind.DISK) & ~np.isin(numbers, gpus_with_disks), "that host has no disk"),
+            ((device_kinds == DeviceKind.STORAGE) & (self.front is None), "its network has no front end"),
         ]
         for is_missing, cause in checks:
             if is_missing.any():
@@ -183,23 +192,23 @@ class Layout:
                 return Fault(highest, f"the cluster has no {device_name(devices[highest])}: {cause}")
         return None
 
-    def locate(self, devices: ArrayLike) -> Places:
+    def locate(self, devices: ArrayLike) -> Locations:
         """Returns each device's kind, its host, its vertex in that host, and its nearest NIC."""
-        kinds, numbers = kinds_and_numbers(devices)
-        hosts = np.full(kinds.shape, NO_HOST)
-        named_by_gpu = np.isin(kinds, OF_A_GPU)
+        device_kinds, numbers = kinds_and_numbers(devices)
+        hosts = np.full(device_kinds.shape, NO_HOST)
+        named_by_gpu = np.isin(device_kinds, OF_A_GPU)
         hosts[named_by_gpu] = self.gpu_hosts[numbers[named_by_gpu]]
-        is_cpu_node = kinds == DeviceKind.CPU_NODE
+        is_cpu_node = device_kinds == DeviceKind.CPU_NODE
         hosts[is_cpu_node] = self.cpu_hosts[numbers[is_cpu_node]]
 
-        is_gpu = kinds == DeviceKind.GPU
+        is_gpu = device_kinds == DeviceKind.GPU
         gpu_in_host = numbers - self._first_gpu[hosts]
         vertices = np.where(is_gpu, gpu_in_host, NO_VERTEX)
-        for kind, name in _VERTEX_OF_KIND.items():
-            of_kind = kinds == kind
+        for device_kind, name in _VERTEX_OF_KIND.items():
+            of_kind = device_kinds == device_kind
             vertices[of_kind] = self.named_vertices(hosts[of_kind], name)
         nearest_nic = gpu_in_host * self.nics[hosts] // np.maximum(self._gpu_counts[hosts], 1)  # As Host.nic_of.
-        return Places(kinds, hosts, vertices, np.where(is_gpu, nearest_nic, NO_NIC))
+        return Locations(device_kinds, hosts, vertices, np.where(is_gpu, nearest_nic, NO_NIC))
 
     def nic_vertices(self, hosts: Ints, nics: Ints) -> Ints:
         """Returns the position of a NIC among the vertices of each of these hosts. NICs are numbered within a host."""
@@ -216,9 +225,9 @@ class Layout:
         links = int(inner_link_counts.sum() + LINKS_PER_NIC * self.nics.sum())
         require_memory(links * BYTES_PER_LINK, f"a cluster of {len(self.kinds):,} hosts")
 
-    def _network_bandwidth_of_kind(self, kind: int) -> float:
+    def _network_bandwidth_of_kind(self, host_kind: int) -> float:
         """Returns the most bytes per second that a host of this kind can send to the back-end network."""
-        return float(self.host_bandwidth()[self.kinds == kind].max())
+        return float(self.host_bandwidth()[self.kinds == host_kind].max())
 
     def _label(self, host: int, vertex: str) -> str:
         """Returns the name of a host's vertex in statistics, such as node3_gpu0. A host's only NIC is just node3."""
@@ -260,8 +269,8 @@ class Layout:
         """Returns the links inside all hosts, host by host. They have no latency."""
         names = []
         bandwidths = []
-        for host, kind in enumerate(self.kinds.tolist()):
-            for link in self.host_topologies[kind].links:
+        for host, host_kind in enumerate(self.kinds.tolist()):
+            for link in self.host_topologies[host_kind].links:
                 names.append(f"{self._label(host, link.source)}-{self._label(host, link.target)}")
                 bandwidths.append(link.bandwidth)
         return Links(names, np.array(bandwidths), latency=np.zeros(len(names)), inside=np.ones(len(names), bool))

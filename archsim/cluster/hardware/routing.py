@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from archsim.cluster.graph.devices import DeviceKind
 from archsim.cluster.hardware.host_topology import HostTopology
-from archsim.cluster.hardware.layout import NO_HOST, NO_NIC, Layout, Places
+from archsim.cluster.hardware.layout import NO_HOST, NO_NIC, Layout, Locations
 from archsim.core.arrays import Bools, Floats, Ints
 from archsim.net.topology.paths import NO_LINK
 
@@ -44,7 +44,7 @@ class Paths(NamedTuple):
 def route(layout: Layout, sources: ArrayLike, targets: ArrayLike, stripes: Ints | int = 0, seed: int = 0) -> Paths:
     """Returns the path from each source device to its target.
 
-    `stripes` says which stripe of its transfer each pair is: stripe k takes the NICs k places after the usual ones.
+    `stripes` says which stripe of its transfer each pair is: stripe k takes the kth NIC after the usual one.
     `seed` picks among a network's equally short paths.
     """
     source = layout.locate(sources)
@@ -73,7 +73,7 @@ def speeds(layout: Layout, sources: ArrayLike, targets: ArrayLike) -> tuple[Floa
     return paths.bandwidth(layout), paths.latency
 
 
-def _choose_nics(layout: Layout, source: Places, target: Places, stripes: Ints | int) -> tuple[Ints, Ints]:
+def _choose_nics(layout: Layout, source: Locations, target: Locations, stripes: Ints | int) -> tuple[Ints, Ints]:
     """Returns the NIC by which each transfer leaves its source's host, and the one by which it enters its target's.
 
     A GPU uses its nearest NIC, and any other device the NIC with the same number as at the other end. Between two
@@ -90,7 +90,7 @@ def _choose_nics(layout: Layout, source: Places, target: Places, stripes: Ints |
     return (sending + stripes) % layout.nics[source.host], (receiving + stripes) % layout.nics[target.host]
 
 
-def _network_vertices(layout: Layout, end: Places, nics: Ints, on_front_end: Bools) -> Ints:
+def _network_vertices(layout: Layout, end: Locations, nics: Ints, on_front_end: Bools) -> Ints:
     """Returns the vertex at which one end of each transfer meets its network, which is the front end or the back."""
     storage = len(layout.kinds)  # The front end's endpoints are the hosts, and then the storage.
     front_end_vertices = np.where(end.host == NO_HOST, storage, end.host)
@@ -108,7 +108,7 @@ def _route_within(topology: HostTopology, source: str, target: str) -> list[int]
 
 
 def _legs_at_nics(
-    layout: Layout, remote: Bools, end: Places, nics: Ints, on_front_end: Bools, route_in_host: _RouteInHost
+    layout: Layout, remote: Bools, end: Locations, nics: Ints, on_front_end: Bools, route_in_host: _RouteInHost
 ) -> LinkNumbers:
     """Returns the links between one end of each remote transfer and the NIC that it uses in that end's host."""
     nic_vertices = np.where(on_front_end, layout.named_vertices(end.host, "front"), layout.nic_vertices(end.host, nics))
@@ -128,8 +128,8 @@ def _legs_in_hosts(
     cases = np.ravel_multi_index((layout.kinds[hosts], vertices[wanted], other_vertices[wanted]), shape_of_cases)
     distinct_cases, case_of_transfer = np.unique(cases, return_inverse=True)
     routes = []
-    for kind, vertex, other_vertex in np.column_stack(np.unravel_index(distinct_cases, shape_of_cases)).tolist():
-        topology = layout.host_topologies[kind]
+    for host_kind, vertex, other_vertex in np.column_stack(np.unravel_index(distinct_cases, shape_of_cases)).tolist():
+        topology = layout.host_topologies[host_kind]
         routes.append(route_in_host(topology, topology.vertices[vertex], topology.vertices[other_vertex]))
 
     width = max([1, *map(len, routes)])

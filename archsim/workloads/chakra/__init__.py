@@ -3,7 +3,8 @@
 A Chakra trace has one file per rank. A file lists nodes (kernels, sends, receives and calls to collectives), each
 with the nodes of the same rank that it depends on. `archsim.formats.chakra` reads and writes the files.
 
-A replay turns nodes into the tasks of a task graph:
+A replay turns nodes into the tasks of a task graph, whose words (task, part, firing, lane, wait, stripe) are defined in
+archsim/cluster/graph/__init__.py. Here a *stream* is always a CUDA stream, and a *node* is never a host.
 
     workload.py        the workload `chakra`
     replay.py          the task that each node becomes
@@ -27,6 +28,6 @@ An export runs a task graph, and writes each firing of a task (one part of one i
     process_groups.py  the process group of each collective
 
 The `archsim_*` attributes ("extras") let an export be replayed here exactly: extras.py writes them, and
-from_extras.py rebuilds the graph from them. footprint.py estimates the host memory of both directions, and
-trace_info.py describes a trace for `archsim trace info`.
+from_extras.py rebuilds the graph from them. footprint.py estimates the simulator's memory in both directions,
+and trace_info.py describes a trace for `archsim trace info`.
 """

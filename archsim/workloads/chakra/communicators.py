@@ -1,4 +1,8 @@
-"""Decides which ranks take part in each collective of a trace."""
+"""Decides which ranks take part in each collective of a trace.
+
+The *file of groups* is ASTRA-sim's JSON file, which lists the ranks of each process group by the group's name. A
+*mirrored* trace is a recording of rank 0 alone that stands for every rank; see mirror.py.
+"""
 
 from __future__ import annotations
 
@@ -127,7 +131,11 @@ class Communicators:
         return members
 
     def _define_groups_from_file(self, group_file: GroupFile, used_names: set[str]) -> None:
-        """Takes from the file of groups each group that the collectives use and that the trace does not list."""
+        """Takes from the file of groups each group that the collectives use and that the trace does not list.
+
+        A group that the file lacks too gets a warning. If no collective names a group at all, names cannot match, and
+        `_define_unnamed_groups` decides instead.
+        """
         world_size = max((max(members) + 1 for members in group_file.members.values()), default=0)
         groups = {name: self._widened_if_mirrored(members, world_size) for name, members in group_file.members.items()}
         if used_names == {UNNAMED}:
@@ -143,7 +151,8 @@ class Communicators:
     def _define_unnamed_groups(self, group_file: GroupFile, groups: set[Members]) -> None:
         """Puts each rank's unnamed collectives in its group of the file, if every rank is in exactly one group.
 
-        Older ASTRA-sim has no names in its nodes, and uses its file of groups in this way.
+        Older ASTRA-sim has no names in its nodes, and uses its file of groups in this way. If some rank is in no group
+        or in several, this warns, and leaves the file unused.
         """
         listed_ranks = tuple(sorted(rank for members in groups for rank in members))
         if listed_ranks != self._all_ranks:
@@ -187,7 +196,8 @@ class Communicators:
             members = self._members[name][call.rank]
         else:
             raise self._trace[call.rank].error(call.node, f"rank {call.rank} is not in its group {name!r}")
-        if not (self._is_mirrored and members == self._all_ranks):
+        rank_0_stands_for_all = self._is_mirrored and members == self._all_ranks
+        if not rank_0_stands_for_all:
             self._refuse_members_without_files(call, members)
         return members
 
@@ -204,7 +214,7 @@ class Communicators:
         raise self._trace[call.rank].error(call.node, f"{cause} {missing} is missing")
 
     def _ranks_along(self, call: Call, involved: InvolvedDimensions) -> Members:
-        """Returns the ranks whose place in the grid differs from the caller's only in the involved dimensions.
+        """Returns the ranks whose coordinates differ from the caller's only in the grid's involved dimensions.
 
         The first dimension varies fastest. In a grid of 4 by 2, rank 5 is with ranks 4 to 7 along the first
         dimension, and with rank 1 along the second.

@@ -120,13 +120,13 @@ class Dependencies:
             cause = "the order of a stream contradicts the dependencies or another rank's order of collectives"
             held_up = self._describe_first_node(deadlocked)
             self.warnings.append(f"{cause}, and would hold up {held_up}; the streams follow the dependencies")
-            place = self._topological_places(streams)
-            reordered = [sorted(stream, key=lambda task: place[task]) for stream in streams]
+            turn_of_task = self._topological_turns(streams)
+            reordered = [sorted(stream, key=lambda task: turn_of_task[task]) for stream in streams]
             edges = np.concatenate([self.edges, _edges_along(reordered)])
         self.edges = edges
 
-    def _topological_places(self, streams: list[list[int]]) -> list[int]:
-        """Returns each task's place in a topological order of the edges that follows the streams wherever it can.
+    def _topological_turns(self, streams: list[list[int]]) -> list[int]:
+        """Returns each task's turn in a topological order of the edges that follows the streams wherever it can.
 
         This is Kahn's algorithm. Among the tasks that are ready, it takes the one that is earliest in its stream.
         """
@@ -141,15 +141,15 @@ class Dependencies:
 
         ready = [(position_in_stream[task], task) for task in range(self._task_count) if unmet_waits[task] == 0]
         heapq.heapify(ready)
-        places = [0] * self._task_count
-        for place in range(self._task_count):
+        turns = [0] * self._task_count
+        for turn in range(self._task_count):
             _, task = heapq.heappop(ready)
-            places[task] = place
+            turns[task] = turn
             for follower in by_awaited[first_edge[task] : first_edge[task + 1], WAITING].tolist():
                 unmet_waits[follower] -= 1
                 if unmet_waits[follower] == 0:
                     heapq.heappush(ready, (position_in_stream[follower], follower))
-        return places
+        return turns
 
     def _describe_first_node(self, selected_tasks: Bools) -> str:
         """Names, for a warning, the first node of the trace whose task is among those selected."""

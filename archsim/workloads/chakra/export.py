@@ -1,4 +1,8 @@
-"""Exports a task graph as a Chakra trace, and checks the trace against the graph."""
+"""Exports a task graph as a Chakra trace, and checks the trace against the graph.
+
+The *standard fields* are those of Chakra's own schema, which any tool reads. The *extras* are archsim's further
+attributes; see extras.py.
+"""
 
 from __future__ import annotations
 
@@ -106,7 +110,7 @@ class Export:
                 )
 
     def _count_node(self, node: Node) -> None:
-        """Counts a new node, and refuses the export once it passes a limit or outgrows the host's memory."""
+        """Counts a new node, and refuses the export once it passes a limit or outgrows the simulator's memory."""
         self._size.add(node)
         _refuse_over_limit(self._size.nodes, MAX_NODES, "nodes")
         _refuse_over_limit(self._size.dependencies, MAX_DEPENDENCIES, "dependencies")
@@ -180,10 +184,11 @@ def _warning_of_flags_left_out(recording: Recording) -> str:
 
 
 def _refuse_if_too_large(graph: TaskTables) -> None:
-    """Refuses, before anything is simulated, a graph whose trace would pass a limit or outgrow the host's memory."""
+    """Refuses, before anything is simulated, a graph whose trace would pass a limit or not fit in memory."""
     firings_by_task = _expected_firings(graph)
     firings = int(firings_by_task.sum())
-    nodes = max(int(_fewest_nodes_per_firing(graph) @ firings_by_task), len(graph.tasks))  # Every task has a node.
+    nodes_of_firings = int(_fewest_nodes_per_firing(graph) @ firings_by_task)
+    nodes = max(nodes_of_firings, len(graph.tasks))  # Every task has a node.
     gpus, cpu_nodes = graph.needs()
     _refuse_over_limit(gpus + cpu_nodes, MAX_RANKS, "ranks")
     _refuse_over_limit(nodes, MAX_NODES, "nodes")
@@ -225,7 +230,7 @@ def _expected_firings(graph: TaskTables) -> Floats:
 
 
 def _require_memory(size: TraceSize, firings: int = 0) -> None:
-    """Refuses an export if the host lacks the memory for a trace of this size, and for the firings yet to unroll."""
+    """Refuses an export if a trace of this size, with the firings yet to unroll, would not fit in memory."""
     require_memory(export_bytes(size, firings), f"as Chakra the graph has at least {size.nodes:,} nodes, and")
 
 

@@ -1,6 +1,6 @@
 """The extras: the `archsim_*` attributes of an export, which hold what Chakra cannot say.
 
-For example, a transfer's next piece starts when the last has left, and no dependency of Chakra's means that. So the
+For example, a transfer's next firing starts when the last has left, and no dependency of Chakra's means that. So the
 metadata describes the task graph as a whole, and the first node of each task describes that task. Other tools ignore
 these attributes, and from_extras.py rebuilds the graph from them exactly.
 """

@@ -29,7 +29,7 @@ from archsim.core.errors import InputError, excerpt
 from archsim.formats.chakra.messages import Attributes, Node
 from archsim.formats.chakra.ranks import RankFile, Trace, describe_node
 from archsim.workloads.chakra import extras
-from archsim.workloads.chakra.graph_builder import TASK_DEFAULTS, place_of
+from archsim.workloads.chakra.graph_builder import TASK_DEFAULTS, origin_of
 
 _ADVICE = "--no-extras replays the standard fields alone"
 # What an attribute raises that is missing, of the wrong type or out of range.
@@ -113,8 +113,8 @@ def _read_tasks(first_nodes: list[_FirstNode]) -> TaskTables:
         task, cause = fault
         raise first_nodes[task].rank_file.error(first_nodes[task].node, cause)
     labels = [first.node.name for first in first_nodes]
-    places = [place_of(first.rank_file, first.node) for first in first_nodes]
-    return TaskTables(tasks, np.concatenate(waits), labels, places, collectives, Measure(), np.concatenate(uses))
+    origins = [origin_of(first.rank_file, first.node) for first in first_nodes]
+    return TaskTables(tasks, np.concatenate(waits), labels, origins, collectives, Measure(), np.concatenate(uses))
 
 
 def _task_row(task_extras: Attributes) -> tuple[float, ...]:

@@ -33,7 +33,7 @@ TASK_DEFAULTS: dict[str, float] = dict.fromkeys(TASK.names or (), 0) | {
 }
 
 
-def place_of(rank_file: RankFile, node: Node) -> str:
+def origin_of(rank_file: RankFile, node: Node) -> str:
     """Returns the file and the id of a node, which messages about the node's task quote."""
     return f"{rank_file.path}, node {node.id}"
 
@@ -53,7 +53,7 @@ class GraphBuilder:
         self._trace = trace
         self._rows: list[tuple[float, ...]] = []  # Of TASK.
         self._labels: list[str] = []
-        self._places: list[str] = []
+        self._origins: list[str] = []  # By task, as `origin_of` words it.
         self._lanes: dict[Hashable, int] = {}
         self._collectives: list[Collective] = []
         self.task_of: list[dict[int, int]] = [{} for _ in trace]  # By rank, and then by node id.
@@ -64,7 +64,7 @@ class GraphBuilder:
         row = TASK_DEFAULTS | columns | {"kind": kind, "label": task}
         self._rows.append(tuple(row.values()))
         self._labels.append(node.name)
-        self._places.append(place_of(self._trace[rank], node))
+        self._origins.append(origin_of(self._trace[rank], node))
         self.task_of[rank][node.id] = task
         return task
 
@@ -86,8 +86,8 @@ class GraphBuilder:
         tasks = np.array(self._rows, TASK)
         if fault := first_faulty_task(tasks):
             task, cause = fault
-            raise ConfigError(f"{self._places[task]}: {cause}")
+            raise ConfigError(f"{self._origins[task]}: {cause}")
         waits = np.ones(len(edges), WAIT)  # With 1 in every other column, a task's one firing awaits the other's.
         waits["task"] = edges[:, WAITING]
         waits["on"] = edges[:, AWAITED]
-        return TaskTables(tasks, waits, self._labels, self._places, self._collectives, Measure(), np.zeros(0, USE))
+        return TaskTables(tasks, waits, self._labels, self._origins, self._collectives, Measure(), np.zeros(0, USE))

@@ -143,7 +143,7 @@ def agreed_request(trace: Trace, calls: list[Call], group_size: int) -> Collecti
             raise trace[call.rank].error(call.node, cause)
         sizes.append(request.size)
 
-    if first.op == "barrier":
+    if first.op == "barrier":  # A task graph has no barrier, so the smallest allreduce stands for it.
         return CollectiveRequest("allreduce", size=1)
     if first.op == "alltoall" and len(set(sizes)) > 1:  # Each rank spreads its own bytes evenly over the group.
         block_by_sender = np.array(sizes) // group_size

@@ -1,4 +1,8 @@
-"""Writes one firing of a task as Chakra nodes, and notes what those nodes cannot express."""
+"""Writes one firing of a task as Chakra nodes, and notes what those nodes cannot express.
+
+trace_builder.py defines an *operation* (the nodes of one kernel, message or collective), a *completion* (the end of a
+firing) and a *signal* (a message that only carries a dependency to another rank).
+"""
 
 from __future__ import annotations
 
@@ -178,7 +182,8 @@ class NodeWriter:
         The node goes on the rank that has most of what it follows, which saves signals.
         """
         rank = Completion.of_all(firing.predecessors, firing.begin).hub
-        attributes: Attributes = {"is_cpu_op": True, "tid": firing.task + 1, "num_ops": 0, "tensor_size": 0}
+        thread = firing.task + 1  # Not 0, which a reader may take for the thread of the nodes without a tid.
+        attributes: Attributes = {"is_cpu_op": True, "tid": thread, "num_ops": 0, "tensor_size": 0}
         micros = self._round_to_micros(self._recorded_seconds(firing), series=firing.task)
         return self._add_single_node(firing, rank, NodeType.COMPUTE, attributes, micros)
 
@@ -209,14 +214,15 @@ class NodeWriter:
         if firing.task not in self._stripes:
             self._stripes[firing.task] = self._placement.stripes(row.source, row.target)
             self._note_losses_of_transfer(row)
-        if any(previous.tick == firing.begin for previous in firing.queued_behind):
+        was_held_up_by_queue = any(previous.tick == firing.begin for previous in firing.queued_behind)
+        if was_held_up_by_queue:
             self._losses.add(Loss.PIPELINING)
         stripes = self._stripes[firing.task] * self._parallel_sends[row.weight]
         operations = []
         for index, (sender, receiver) in enumerate(stripes):
             size = even_share(firing.size, len(stripes), index)
             deps = self._builder.deps_after(firing.awaited, sender)
-            for previous in firing.queued_behind:  # A stripe follows only its own last piece, if it had one.
+            for previous in firing.queued_behind:  # A stripe follows only its own last message, if it had one.
                 deps += previous.ids_on(sender) or self._builder.deps_after([previous], sender)
             if size > 0 or index == 0:  # Even a transfer of no bytes is one message.
                 operations.append(self._builder.add_message(sender, receiver, firing.name, size, deps))
@@ -291,10 +297,10 @@ class NodeWriter:
         return operations
 
 
-def even_share(total: int, pieces: int, index: int) -> int:
-    """Returns the size of one piece when `total` is split evenly, larger pieces first: 11 splits as 4, 4 and 3."""
-    share, larger_pieces = divmod(total, pieces)
-    return share + 1 if index < larger_pieces else share
+def even_share(total: int, shares: int, index: int) -> int:
+    """Returns the size of one share when `total` is split evenly, larger shares first: 11 splits as 4, 4 and 3."""
+    share, larger_shares = divmod(total, shares)
+    return share + 1 if index < larger_shares else share
 
 
 def _ring_blocks(ranks: list[int], size: int) -> list[_Block]:

@@ -11,7 +11,7 @@ from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import TaskKind, TaskTables
 
 MAX_PARALLEL_SENDS = 8  # The most sends that may stand for one transfer's weight.
-MIN_IMPROVEMENT = 0.03  # More parallel sends are used only if they cut the weights' relative error by this much.
+MIN_IMPROVEMENT = 0.03  # More parallel sends are used only if they lower the weights' relative error by this much.
 
 
 class Stripe(NamedTuple):

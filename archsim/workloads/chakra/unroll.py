@@ -32,7 +32,7 @@ class _Wait(NamedTuple):
 
     def firings_needed(self, firing_index: int, total_firings: int) -> int:
         """Returns how many firings of `on`, which has `total_firings`, must end before the waiting task's firing."""
-        steps = max(self.scale * firing_index + self.offset, 0) // self.divisor
+        steps = max(self.scale * firing_index + self.offset, 0) // self.divisor  # The formula of `tasks.WAIT`.
         return min(steps * self.each, total_firings)
 
 

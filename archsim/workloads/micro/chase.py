@@ -33,7 +33,11 @@ def start_local_threads(pool: Array[int], heads: Array[int], sums: Array[int]) -
 
 @kernel
 def main(pool: Array[int], heads: Array[int], sums: Array[int]) -> int:
-    """Starts the threads of every place, its own place last, and returns the ticks until all have ended."""
+    """Starts the threads of every place, and returns the ticks until all have ended.
+
+    It runs at place 0, and counts down to it. So the threads that start there do not compete with it for the core
+    while it still has other places to start. With fewer lists than places, the last places get no thread.
+    """
     start = clock()
     for place in range(min(places(), len(heads)) - 1, -1, -1):
         spawn_at(heads, place, start_local_threads, pool, heads, sums)
@@ -43,20 +47,20 @@ def main(pool: Array[int], heads: Array[int], sums: Array[int]) -> int:
 
 WORDS_PER_ELEMENT = 2
 BYTES_PER_ELEMENT = 16
-_HOST_BYTES_PER_ELEMENT = 72
+_SIMULATOR_BYTES_PER_ELEMENT = 72
 # By default, a thread's list is long enough for a steady state: it has so many elements, and so many blocks.
 ELEMENTS_PER_THREAD = 2048
 BLOCKS_PER_THREAD = 32
 MAX_ELEMENTS_FOR_BLOCKS = 2**22  # Large blocks raise the default no further than this.
 
 
-def shuffle_by_blocks(stream: int, blocks: int, block: int) -> Ints:
+def shuffle_by_blocks(seed: int, blocks: int, block: int) -> Ints:
     """Returns the numbers of all elements in a random order that keeps each block of `block` elements together.
 
     Three blocks of two elements might give [5, 4, 0, 1, 3, 2].
     """
-    block_order = np.argsort(words(stream, blocks))
-    order_within_blocks = np.argsort(words(stream + 1, blocks * block).reshape(blocks, block))
+    block_order = np.argsort(words(seed, blocks))
+    order_within_blocks = np.argsort(words(seed + 1, blocks * block).reshape(blocks, block))
     return np.ravel(block_order[:, None] * block + order_within_blocks)
 
 
@@ -76,16 +80,18 @@ class Chase(Microbenchmark):
         threads = self.count_threads()
         blocks = self._count_blocks(threads, memory.places)
         elements = blocks * self.block
-        require_memory(_HOST_BYTES_PER_ELEMENT * elements, f"{self}, with {elements:,} elements,")
+        require_memory(_SIMULATOR_BYTES_PER_ELEMENT * elements, f"{self}, with {elements:,} elements,")
 
         # The list's nth element starts at the word addresses[n] of the pool, and has the value n.
-        addresses = WORDS_PER_ELEMENT * shuffle_by_blocks(self.simulation.stream(f"{self}.list"), blocks, self.block)
+        seed = self.simulation.stream(f"{self}.list")
+        addresses = WORDS_PER_ELEMENT * shuffle_by_blocks(seed, blocks, self.block)
         pool = np.empty(WORDS_PER_ELEMENT * elements, np.int64)
         pool[addresses] = np.arange(elements)
         pool[addresses + NEXT] = np.roll(addresses, -1)
-        # That makes a circle, which is cut just before each thread's first element.
+        # That makes a circle, which is broken just before each thread's first element.
         firsts = np.arange(threads) * elements // threads
-        pool[addresses[firsts - 1] + NEXT] = END
+        lasts = firsts - 1  # For thread 0 this is -1, the whole list's last element.
+        pool[addresses[lasts] + NEXT] = END
 
         self._expected_sums = np.add.reduceat(np.arange(elements), firsts)
         self._sums = memory.striped(np.zeros(threads, int))

@@ -50,7 +50,8 @@ def _peak_algorithm_bandwidth(reading: Reading) -> float:
     ranks = collective.ranks
     own_block = math.ceil(collective.size / ranks)
     least_bytes = collective.size - own_block - ranks  # Rounding may take a byte off each block.
-    rounding_seconds = 2 * ranks * MAX_CHUNKS * float(collective.simulation.tick)
+    most_flows_in_a_row = 2 * ranks * MAX_CHUNKS  # Every chunk, on each step of a ring's two laps.
+    rounding_seconds = most_flows_in_a_row * float(collective.simulation.tick)
     least_seconds = least_bytes / collective.layout.gpu_peak_bandwidth() - rounding_seconds
     return collective.size / least_seconds if least_seconds > 0 else math.inf
 

@@ -55,7 +55,7 @@ _STEPS_ACROSS = (0, -1, 0, 1, 0)
 _COEFFICIENTS = (-1, -1, 4, -1, -1)
 STENCIL_POINTS = len(_COEFFICIENTS)
 BYTES_PER_NON_ZERO = 16  # Its column and its value.
-_HOST_BYTES_PER_ROW = 320
+_SIMULATOR_BYTES_PER_ROW = 320
 _X_MODULUS = 1009  # A prime. x holds squares modulo it, so that reading a wrong column changes the result.
 _UNWRITTEN = -1  # What y starts as.
 
@@ -83,7 +83,7 @@ class Spmv(Microbenchmark):
 
     def load(self, memory: Memory) -> Launch:
         rows = self.grid**2
-        require_memory(_HOST_BYTES_PER_ROW * rows, f"{self}, with a grid of {self.grid:,},")
+        require_memory(_SIMULATOR_BYTES_PER_ROW * rows, f"{self}, with a grid of {self.grid:,},")
         columns, values = laplacian(self.grid)
         x = np.arange(rows) ** 2 % _X_MODULUS
         self._expected_y = (values * x[columns]).sum(axis=1)
@@ -91,8 +91,8 @@ class Spmv(Microbenchmark):
         self._description = f"SpMV, {rows:,} rows, {self.layout}"
 
         self._y = memory.local(np.full(rows, _UNWRITTEN))
-        place = self._place_whole_rows if self.layout == "2d" else self._place_plain_csr
-        product = place(memory, columns, values, x)
+        allocate = self._place_whole_rows if self.layout == "2d" else self._place_plain_csr
+        product = allocate(memory, columns, values, x)
 
         # Halving the rows gives a power of two of threads, so take the largest that is allowed.
         threads = 1 << (self.count_threads().bit_length() - 1)

@@ -86,7 +86,7 @@ def main(v: Vectors, threads: int, recursive: int, remote: int) -> int:
 
 ELEMENTS_PER_THREAD = 2048  # By default, for a steady state.
 BYTES_PER_ELEMENT = 24  # Two words read and one written.
-_HOST_BYTES_PER_ELEMENT = 48
+_SIMULATOR_BYTES_PER_ELEMENT = 48
 
 
 class Stream(Microbenchmark):
@@ -107,10 +107,15 @@ class Stream(Microbenchmark):
         threads = self.count_threads()
         # A remote way leaves out the elements of any place that gets no thread.
         used_places = min(threads, memory.places) if remote else memory.places
-        length = self.elements or self._steady_elements(threads) * memory.places // used_places
-        if remote:  # A thread is sent to a place by an element there.
+        length = self.elements
+        if length is None:
+            # The arrays are striped over all places, so they grow by as much as is left out. With threads on 2 of 8
+            # places, they are 4 times as long as the elements that are to be added.
+            elements_to_add = self._steady_elements(threads)
+            length = elements_to_add * memory.places // used_places
+        if remote:  # `spawn_at` names a place by an element there, so each place needs one.
             length = max(length, memory.places)
-        require_memory(_HOST_BYTES_PER_ELEMENT * length, f"{self}, with {length:,} elements,")
+        require_memory(_SIMULATOR_BYTES_PER_ELEMENT * length, f"{self}, with {length:,} elements,")
 
         self._is_added = np.arange(length) % memory.places < used_places
         added = int(self._is_added.sum())

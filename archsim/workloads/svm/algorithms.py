@@ -1,4 +1,4 @@
-"""Lays out a training run for the chosen algorithm: its arrays, its main threads, and how the host reads its model."""
+"""Lays out a training run for the chosen algorithm: its arrays, its main threads, and how to read its model."""
 
 from __future__ import annotations
 
@@ -88,45 +88,48 @@ def _minibatch(builder: Builder, placed: PlacedSamples, model: FloatWeights) -> 
 
 
 def _build_buckwild(builder: Builder) -> TrainingProgram:
-    """Lays out BuckWild!, whose weights and values are in fixed point, with several lanes per word."""
+    """Lays out BuckWild!, whose weights and values are in fixed point, and packed several to a word as subwords."""
     features = builder.samples.features
     bits = builder.settings.bits
-    lane_type = np.dtype(f"<i{bits // 8}")
-    lanes = WORD_BYTES // lane_type.itemsize
-    placed = _place_shard_per_thread(builder, values_per_word=lanes)
+    subword_type = np.dtype(f"<i{bits // 8}")  # A signed integer of that many bits.
+    subwords_per_word = WORD_BYTES // subword_type.itemsize
+    placed = _place_shard_per_thread(builder, values_per_word=subwords_per_word)
 
     places = range(builder.memory.places)
-    model_words = ceil_div(features, lanes)
+    model_words = ceil_div(features, subwords_per_word)
     w = builder.model_array(zeros(model_words, int), places)
-    shrink = builder.model_array(np.resize(builder.shrink(), model_words * lanes), places, weights_per_word=lanes)
-    weight_unit = builder.settings.weight_limit / 2 ** (bits - 1)
-    values, value_unit = _pack_values(builder, placed, lane_type)
+    # The regulariser's factors are not packed, but each lies at the place of the word that holds its weight. np.resize
+    # pads them to one per subword, by repeating the first ones. No kernel reads the padding.
+    padded_shrink = np.resize(builder.shrink(), model_words * subwords_per_word)
+    shrink = builder.model_array(padded_shrink, places, weights_per_word=subwords_per_word)
+    weight_unit = builder.settings.weight_limit / 2 ** (bits - 1)  # So the lowest subword stands for -weight_limit.
+    values, value_unit = _pack_values(builder, placed, subword_type)
 
     def read_weights(_cluster: int) -> Floats:
-        weights: Floats = w.values.view(lane_type)[:features] * weight_unit
+        weights: Floats = w.values.view(subword_type)[:features] * weight_unit
         return weights
 
     return _epoch_program(builder, placed, FixedPoint(w, shrink, values, bits, weight_unit, value_unit), read_weights)
 
 
 def _pack_values(
-    builder: Builder, placed: PlacedSamples, lane_type: np.dtype[np.signedinteger]
+    builder: Builder, placed: PlacedSamples, subword_type: np.dtype[np.signedinteger]
 ) -> tuple[SimArray, float]:
-    """Packs the samples' values into lanes, rounding at random, and returns their array and what a 1 stands for."""
+    """Packs the samples' values into subwords, rounding at random, and returns their array and what a 1 stands for."""
     samples = builder.samples
-    largest = np.iinfo(lane_type).max
+    largest = np.iinfo(subword_type).max
     unit = float(np.abs(samples.value).max()) / largest
-    packed = placed.allocate(placed.non_zero_block * lane_type.itemsize // WORD_BYTES, int)
+    packed = placed.allocate(placed.non_zero_block * subword_type.itemsize // WORD_BYTES, int)
     packed.role = Role.STREAM
     for team, own in enumerate(placed.team_samples):
         exact = samples.value[samples.entries(own)] / unit
-        noise = _uniform(builder.stream(f"rounding{team}"), len(exact))
+        noise = _uniform(builder.seed_for(f"rounding{team}"), len(exact))
         rounded = np.clip(np.floor(exact + noise), -largest, largest)
         first = team * placed.non_zero_block
-        packed.values.view(lane_type)[first : first + len(rounded)] = rounded
+        packed.values.view(subword_type)[first : first + len(rounded)] = rounded
     return packed, unit
 
 
-def _uniform(stream: int, count: int) -> Floats:
-    """Returns `count` random numbers in [0, 1), from the stream with this seed."""
-    return (words(stream, count) >> np.uint64(64 - _SIGNIFICAND_BITS)) / 2.0**_SIGNIFICAND_BITS
+def _uniform(seed: int, count: int) -> Floats:
+    """Returns `count` random numbers in [0, 1), each from the top bits of one random word."""
+    return (words(seed, count) >> np.uint64(64 - _SIGNIFICAND_BITS)) / 2.0**_SIGNIFICAND_BITS

@@ -1,6 +1,6 @@
 """BuckWild! (De Sa et al., 2015): HogWild! with weights and values in fixed point, packed into words.
 
-A word holds 64 / bits signed numbers, each in a lane of its own. With 16 bits, word 0 is:
+A word holds 64 / bits signed numbers, each in a subword of its own. With 16 bits, word 0 is:
     bits      63..48   47..32   31..16   15..0
     number      3        2        1        0
 """
@@ -20,18 +20,18 @@ class FixedPoint(NamedTuple):
     """A shared model in fixed point, with the samples' values in fixed point too."""
 
     w: Array[int]  # The weights, packed.
-    shrink: Array[float]  # mu / deg(i), where deg(i) samples hold feature i.
+    shrink: Array[float]  # The regulariser's factor mu / deg(i), where deg(i) samples hold feature i.
     value: Array[int]  # The samples' values, packed. They take the place of `Data.value`.
-    bits: int  # Bits per lane.
-    weight_unit: float  # The real number that a 1 in a weight's lane stands for,
-    value_unit: float  # and that a 1 in a value's lane stands for.
+    bits: int  # Bits per subword.
+    weight_unit: float  # The real number that a 1 in a weight's subword stands for,
+    value_unit: float  # and that a 1 in a value's subword stands for.
 
     @kernel
     def score(self, data: Data, start: int, end: int) -> float:
         """Returns a sample's score, w . z, which it sums in integers. It reads each word of values only once."""
         total = values = 0  # `values` is the word that holds the value of non-zero k.
         for k in range(start, end):
-            if k == start or lane_shift(k, self.bits) == 0:
+            if k == start or subword_shift(k, self.bits) == 0:
                 values = self.value[word_index(k, self.bits)]
             i = data.feature[k]
             total += unpack(values, k, self.bits) * unpack(self.w[word_index(i, self.bits)], i, self.bits)
@@ -42,7 +42,7 @@ class FixedPoint(NamedTuple):
         """Steps a sample's weights, rounding at random. `coefficient` is in weight units per value unit."""
         values = 0  # The word that holds the value of non-zero k.
         for k in range(start, end):
-            if k == start or lane_shift(k, self.bits) == 0:
+            if k == start or subword_shift(k, self.bits) == 0:
                 values = self.value[word_index(k, self.bits)]
             i = data.feature[k]
             word = self.w[word_index(i, self.bits)]
@@ -61,11 +61,12 @@ class FixedPoint(NamedTuple):
 
     @kernel
     def add_saturating(self, i: int, word: int, change: int) -> None:
-        """Adds `change` to w[i] atomically, stopping at the limits of its lane. `word` is its word as last read.
+        """Adds `change` to w[i] atomically, stopping at the limits of its subword. `word` is its word as last read.
 
-        An atomic add would carry into the next lane, so this retries a compare-and-swap until no other thread has
+        An atomic add would carry into the next subword, so this retries a compare-and-swap until no other thread has
         changed the word in between.
         """
+        # `index` and `shift` are those of `word_index` and `subword_shift`.
         sign_bit, index, shift = 1 << (self.bits - 1), (i * self.bits) >> 6, (i * self.bits) & 63
         mask = 2 * sign_bit - 1
         while True:
@@ -90,7 +91,7 @@ def word_index(n: int, bits: int) -> int:
 
 
 @kernel
-def lane_shift(n: int, bits: int) -> int:
+def subword_shift(n: int, bits: int) -> int:
     """Returns the bit of its word at which number n of a packed array starts."""
     return (n * bits) & 63
 
@@ -99,6 +100,6 @@ def lane_shift(n: int, bits: int) -> int:
 def unpack(word: int, n: int, bits: int) -> int:
     """Returns number n of a packed array, given the word that holds it."""
     sign_bit = 1 << (bits - 1)
-    shifted = word >> lane_shift(n, bits)
-    lane = shifted & (2 * sign_bit - 1)
-    return (lane ^ sign_bit) - sign_bit  # Extends the sign.
+    shifted = word >> subword_shift(n, bits)
+    subword = shifted & (2 * sign_bit - 1)
+    return (subword ^ sign_bit) - sign_bit  # Extends the sign.

@@ -23,7 +23,7 @@ from archsim.workloads.svm.tracking import Tracked, Untracked
 
 
 class TrainingProgram(NamedTuple):
-    """A run that has been laid out: its main threads, and what the host needs to follow it."""
+    """A run that has been laid out: its main threads, and what the simulator needs to follow it."""
 
     launches: list[Launch]
     read_weights: Callable[[int], Floats]  # Returns a cluster's model. Without a ring, the one model is cluster 0's.
@@ -33,7 +33,7 @@ class TrainingProgram(NamedTuple):
 
 
 class Builder:
-    """Holds what a run is built from, and allocates the parts that do not depend on the algorithm.
+    """Holds what a run is built from, and allocates the arrays that do not depend on the algorithm.
 
     Arrays get their addresses in the order of their allocation, so changing that order changes the results.
     """
@@ -46,13 +46,13 @@ class Builder:
         self.degree = np.bincount(samples.index, minlength=samples.features)  # For each feature, its samples.
         self.loss = Hinge() if options.loss == "hinge" else Logistic()
 
-    def stream(self, purpose: str) -> int:
+    def seed_for(self, purpose: str) -> int:
         """Returns the seed of the workload's random stream for one purpose."""
         return self.options.simulation.stream(f"{self.options}.{purpose}")
 
     def place_samples(self, shard_bounds: Ints, teams: int, values_per_word: int | None = None) -> PlacedSamples:
-        """Shuffles the training set, cuts it into shards at these bounds, and copies it into simulated memory."""
-        order = permutation(self.stream("shards"), len(self.samples))  # Files are often grouped by label.
+        """Shuffles the training set, splits it into shards at these bounds, and copies it into simulated memory."""
+        order = permutation(self.seed_for("shards"), len(self.samples))  # Files are often grouped by label.
         placement = self.options.sample_placement
         return PlacedSamples(self.memory, self.samples, order, shard_bounds, teams, placement, values_per_word)
 
@@ -70,7 +70,8 @@ class Builder:
         if self.options.loop != "study":
             return Model(w, self.model_array(self.shrink(), places))
         counts_visits = self.options.algorithm == "hogwild"  # A ring's trainers draw in another way.
-        return StudyModel(w, visits=placed.allocate(placed.sample_block if counts_visits else 1, int))
+        words_per_team = placed.sample_block if counts_visits else 1  # Otherwise the array is a stub.
+        return StudyModel(w, visits=placed.allocate(words_per_team, int))
 
     def tracker(self, placed: PlacedSamples) -> tuple[Tracked | Untracked, SimArray | None]:
         """Returns the tracker that --track-objective asks for, and the word for its result if it needs one."""

@@ -1,5 +1,5 @@
+# fmt: off
 """HogWild! (Niu et al., 2011): every thread updates one shared model, with no locks."""
-
 from typing import NamedTuple
 
 from archsim.program import Array, kernel, phase, remote_add
@@ -10,14 +10,14 @@ from archsim.workloads.svm.sgd import descend, dot, draw, train_each_sample, tra
 @with_methods(score=dot, update=descend, train=train_each_sample)
 class Model(NamedTuple):
     """The shared model: a float for each weight, and an L2 regulariser. Its two arrays follow the methods."""
-
     @kernel
     def weight(self, i: int) -> float:
+        """Returns w[i]."""
         return self.w[i]
-
     @kernel
     def negative_gradient(self, i: int, loss_term: float) -> float:
-        return loss_term - self.w[i] * self.shrink[i]  # One sample's share of the regulariser pulls w[i] towards 0.
+        """Returns w[i]'s change per unit of step: the loss's term, less one sample's share of the regulariser's."""
+        return loss_term - self.w[i] * self.shrink[i]
 
     @kernel
     def add(self, i: int, change: float) -> None:
@@ -26,6 +26,10 @@ class Model(NamedTuple):
 
     w: Array[float]
     shrink: Array[float]  # mu / deg(i), where deg(i) samples hold feature i. It is at the same place as w[i].
+
+
+# The tight spacing above keeps the reads of `w` at the lines by which `lineMigrations` names them.
+# fmt: on
 
 
 @with_methods(weight=Model.weight, add=Model.add, score=dot, update=descend)

@@ -81,7 +81,7 @@ class Tracker(Protocol):
     """What the simulated machine does after an epoch to follow the objective."""
 
     def evaluate(self, data: Data, model: Weights, loss: Loss) -> None:
-        """Evaluates the objective and reports it to the host, or does nothing if it is not tracked."""
+        """Evaluates the objective and reports it to the simulator, or does nothing if it is not tracked."""
 
 
 def with_methods(**kernels: Callable[..., object]) -> Callable[[RecordClass], RecordClass]:

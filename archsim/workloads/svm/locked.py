@@ -7,12 +7,12 @@ from archsim.workloads.svm.interfaces import Data, Loss, Weights, with_methods
 from archsim.workloads.svm.sgd import dot, draw, train_on_sample
 
 
-@with_methods(score=dot)
 class Locked(NamedTuple):
     """A model behind one lock, held for each sample's score and update. Its two fields follow the methods."""
 
     @kernel
     def train(self, data: Data, loss: Loss, first: int, last: int, step: float) -> None:
+        """Trains on each sample of a shard once, in a new random order, taking the lock for each sample."""
         for position in range(first, last):
             phase("draw")
             sample = draw(data.order, position, last)  # The shard is this thread's own, so drawing needs no lock.
@@ -27,3 +27,6 @@ class Locked(NamedTuple):
 
     model: Weights
     mutex: Array[int]  # One word, which is the lock.
+
+
+with_methods(score=dot)(Locked)  # As a decorator, it would move the lines by which `lineMigrations` names the accesses.

@@ -7,7 +7,6 @@ from archsim.workloads.svm.interfaces import AnyModel, Data, FloatWeights, Loss,
 from archsim.workloads.svm.sgd import dot, draw, train_on_sample
 
 
-@with_methods(score=dot)
 class Minibatch(NamedTuple):
     """A model that changes only at the end of each batch of samples. `train` says which samples form a batch."""
 
@@ -21,7 +20,8 @@ class Minibatch(NamedTuple):
 
     @kernel
     def update(self, data: Data, start: int, end: int, coefficient: float, step: float) -> None:
-        for k in range(start, end):  # Stores the sample's changes for `add_pending`, and leaves the model as it is.
+        """Works out a sample's changes and stores them for `add_pending`, leaving the model as it is."""
+        for k in range(start, end):
             self.pending[k] = step * self.model.negative_gradient(data.feature[k], coefficient * data.value[k])
 
     @kernel
@@ -67,3 +67,7 @@ class Minibatch(NamedTuple):
     def weight(self, i: int) -> float:
         """Returns w[i], without the changes that are pending."""
         return self.model.weight(i)
+
+
+# As a decorator, this would move the lines by which `lineMigrations` names the accesses.
+with_methods(score=dot)(Minibatch)

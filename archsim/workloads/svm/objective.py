@@ -1,4 +1,4 @@
-"""Judges a model on the host, at no simulated cost. No BLAS: its sums differ from one processor to the next."""
+"""Judges a model in plain numpy, at no simulated cost. No BLAS: its sums differ from one processor to the next."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from archsim.core.arrays import Floats
 from archsim.formats.samples import Samples
 
 MU = 1.0  # The regulariser's weight.
-_NON_ZEROS_AT_ONCE = 2**20  # It bounds the host memory of the temporary arrays.
+_NON_ZEROS_AT_ONCE = 2**20  # It bounds the real memory that the temporary arrays take.
 
 
 def scores(samples: Samples, weights: Floats) -> Floats:

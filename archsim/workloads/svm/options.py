@@ -31,9 +31,9 @@ DEFAULT_BITS = 8
 DEFAULT_BATCH = 256
 _DEFAULT_WEIGHT_LIMITS = {8: 2.0, 16: 4.0}  # By the bits of a weight.
 
-_HOST_BYTES_PER_NON_ZERO = 40
-_HOST_BYTES_PER_THREAD = 24
-_HOST_BYTES_PER_EPOCH = 90
+_SIMULATOR_BYTES_PER_NON_ZERO = 40
+_SIMULATOR_BYTES_PER_THREAD = 24
+_SIMULATOR_BYTES_PER_EPOCH = 90
 
 _SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
 _SPARSE_TOKEN_PARAMETERS = ("changes", "threshold")
@@ -53,8 +53,8 @@ class Settings(NamedTuple):
     threads: int
     step: float
     clusters: int  # 1 for any algorithm but hogwild++.
-    tau0: int
-    tau1: int  # 0 for no bound.
+    tau0: int  # Samples that a cluster trains on while it holds the token.
+    tau1: int  # Most samples from one token to the next, those included; 0 for no bound.
     token: str
     changes: str
     bits: int
@@ -248,7 +248,7 @@ class Options(ProgramWorkload):
             raise ConfigError(f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features")
         entries = shape.samples * (shape.non_zeros + 2)  # A sample's label and start count as two more non-zeros.
         require_memory(
-            entries * _HOST_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,
+            entries * _SIMULATOR_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,
             f"{self}: a dataset of {shape.samples:,} samples and {shape.features:,} features",
         )
         zipf = 1.0 if self.zipf is None else self.zipf
@@ -271,18 +271,22 @@ class Options(ProgramWorkload):
         return clusters
 
     def _require_room(self, places: int, threads: int, clusters: int) -> None:
-        """Refuses a run whose threads or epochs would not fit within `max_threads` or the host's memory."""
+        """Refuses a run whose threads or epochs would not fit within `max_threads` or the simulator's memory."""
         teams = min(threads, places)
         alive = threads + teams + 1  # The trainers, a thread that starts each team, and the main thread.
         if alive > self.max_threads:
             raise ConfigError(f"{self}.threads = {threads} needs a max_threads of {alive:,} or more")
-        require_memory(threads * _HOST_BYTES_PER_THREAD, f"{self}, with {threads:,} threads,")
+        require_memory(threads * _SIMULATOR_BYTES_PER_THREAD, f"{self}, with {threads:,} threads,")
         if self.algorithm == "hogwild++":  # Each cluster holds a step and a stride for every epoch.
-            size = self.epochs * (_HOST_BYTES_PER_EPOCH + 2 * WORD_BYTES * clusters)
+            size = self.epochs * (_SIMULATOR_BYTES_PER_EPOCH + 2 * WORD_BYTES * clusters)
             require_memory(size, f"{self}, with {self.epochs:,} epochs of hogwild++,")
 
     def _taus(self) -> tuple[int, int]:
-        """Returns tau0 and tau1 with their defaults filled in, and refuses a tau0 above a bounded tau1."""
+        """Returns HogWild++'s tau0 and tau1 with their defaults filled in, and refuses a tau0 above a bounded tau1.
+
+        tau1 is the most samples that a cluster trains on from one token to the next, and 0 means no bound. The last
+        tau0 of those samples are the ones that it trains on while it holds the token.
+        """
         tau1 = self.tau1
         if tau1 is None:
             tau1 = DEFAULT_TAU1 if self._on_nodelets else 0

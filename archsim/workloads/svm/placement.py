@@ -1,4 +1,8 @@
-"""Lays a training set and its model out in simulated memory."""
+"""Lays a training set and its model out in simulated memory.
+
+A *shard* is the samples of one thread, and a *team* is the threads that start at one place. A *block* is one team's
+stretch of an array.
+"""
 
 from itertools import pairwise
 
@@ -18,7 +22,7 @@ WORDS_PER_LINE = 8
 
 
 class PlacedSamples:
-    """A training set in simulated memory: taken in `order`, cut into shards, and the shards dealt to teams.
+    """A training set in simulated memory: taken in `order`, split into shards, and the shards dealt to teams.
 
     Each array has one block per team, all padded to one size, and with the placement "owner" team p's block is at
     place p. An array of bounds needs a word more than it has entries. With two teams, of 3 and 2 samples:
@@ -70,10 +74,10 @@ class PlacedSamples:
         self.shard_starts = np.concatenate([bounds[:-1] for bounds in positions_by_team])
         self.shard_sizes = np.diff(shard_bounds)
 
-    def allocate(self, block: int, kind: type[int | float], placement: str | None = None) -> SimArray:
+    def allocate(self, block: int, element_type: type[int | float], placement: str | None = None) -> SimArray:
         """Allocates an array of zeros with `block` words per team, placed as the samples are or as `placement` says."""
         teams = len(self.team_samples)
-        values = zeros(block * teams, kind)
+        values = zeros(block * teams, element_type)
         placement = placement or self._placement
         if placement == "owner":
             return self._memory.blocked(values, range(min(teams, self._memory.places)), block)
@@ -139,14 +143,14 @@ def place_model(
     return memory.blocked(values, places, block * weights_per_word)
 
 
-def even_bounds(items: int, parts: int) -> Ints:
-    """Returns the bounds that cut some items into nearly equal parts: for 10 items in 3 parts, [0, 3, 6, 10]."""
-    return np.arange(parts + 1, dtype=np.int64) * items // parts
+def even_bounds(items: int, shares: int) -> Ints:
+    """Returns the bounds that split some items into nearly equal shares: for 10 items in 3 shares, [0, 3, 6, 10]."""
+    return np.arange(shares + 1, dtype=np.int64) * items // shares
 
 
-def zeros(length: int, kind: type[int | float]) -> AnyArray:
-    """Returns read-only zeros for `Memory` to copy. They take no host memory before it has checked their size."""
-    return np.broadcast_to(kind(0), length)
+def zeros(length: int, element_type: type[int | float]) -> AnyArray:
+    """Returns read-only zeros for `Memory` to copy. They take no real memory before it has checked their size."""
+    return np.broadcast_to(element_type(0), length)
 
 
 def _fill(array: SimArray, start: int, values: AnyArray) -> None:

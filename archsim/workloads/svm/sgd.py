@@ -45,7 +45,7 @@ def run_epochs(
 ) -> None:
     """Trains the model for some epochs, as the main thread. Each epoch starts its threads anew and waits for all.
 
-    The host is notified of each epoch's end, and evaluates the objective then at no simulated cost.
+    The simulator is notified of each epoch's end, and evaluates the objective then at no simulated cost.
     """
     for epoch in range(epochs):
         for team in range(len(teams.first)):

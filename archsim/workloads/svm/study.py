@@ -119,7 +119,7 @@ def estimated_flops_per_byte(traffic: Traffic) -> float:
         counts = other_counts(traffic)
         flops_per_sample = ratio(sum(counts["Adds"]) + sum(counts["Multiplications"]), traffic.samples_per_token)
     else:
-        flops_per_sample = 9 * traffic.non_zeros_per_sample + 3
+        flops_per_sample = 9 * traffic.non_zeros_per_sample + 3  # The study's count for HogWild!, 9 F' + 3.
     bytes_per_transfer = _BYTES_WITH_CACHE if traffic.has_caches else _BYTES_WITHOUT_CACHE
     return ratio(flops_per_sample, estimated_transfers_per_sample(traffic) * bytes_per_transfer)
 

@@ -35,7 +35,7 @@ def add_regulariser(model: Weights, total: Array[float], first: int, features: i
     remote_add(total, 0, MU / 2 * squares)
 
 
-# What an evaluation notifies the host of. The training kernels notify it of no negative number.
+# What an evaluation notifies the simulator of. The training kernels notify it of no negative number.
 STARTED = -1
 ENDED = -2
 
@@ -44,13 +44,13 @@ class Tracked(NamedTuple):
     """A Tracker that evaluates the objective with simulated threads, and so at a cost."""
 
     teams: Teams
-    total: Array[float]  # One word, from which the host reads the objective.
+    total: Array[float]  # One word, from which the simulator reads the objective.
     features: int
     threads: int  # Threads that share the regulariser.
 
     @kernel
     def evaluate(self, data: Data, model: Weights, loss: Loss) -> None:
-        """Sums all losses and the regulariser into total[0], and notifies the host before and after."""
+        """Sums all losses and the regulariser into total[0], and notifies the simulator before and after."""
         phase("objective")
         notify(STARTED)
         self.total[0] = 0.0

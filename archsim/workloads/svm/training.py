@@ -1,4 +1,4 @@
-"""Starts a training run, and follows it from the host: its epochs, its objective, and whether it has met its target."""
+"""Starts a training run, and follows it: its epochs, its objective, and whether it has met its target."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ from archsim.workloads.svm.options import DEFAULT_EVALUATIONS, Options, Settings
 from archsim.workloads.svm.ring.events import unpack_event
 from archsim.workloads.svm.ring.observer import COUNTERS, initial_state, zero_counters
 
-_NEVER = 0  # As the sample at which the interpreter is to call the host. It counts samples from 1.
+_NEVER = 0  # As the sample at which the interpreter is to call the simulator. It counts samples from 1.
 # The memory operations of plain HogWild!.
 _OPERATIONS_PER_NON_ZERO = 8
 _OPERATIONS_PER_SAMPLE = 7
 
 
 class EpochEnd(NamedTuple):
-    """The host's evaluation of the objective at the end of an epoch."""
+    """The simulator's evaluation of the objective at the end of an epoch."""
 
     objective: float
     seconds: float  # Simulated time since tick 0.
 
 
 class CurvePoint(NamedTuple):
-    """One of the host's evaluations that --evaluations or --target-objective asks for."""
+    """One of the simulator's evaluations that --evaluations or --target-objective asks for."""
 
     objective: float
     seconds: float  # Simulated time since tick 0.
@@ -49,7 +49,7 @@ class TrackedEvaluation(NamedTuple):
 
 
 class SvmTraining(Options):
-    """A training run and the host's record of it. The host's evaluations take no simulated time."""
+    """A training run and the simulator's record of it. The simulator's evaluations take no simulated time."""
 
     abstract = True
 
@@ -107,7 +107,7 @@ class SvmTraining(Options):
 
     @property
     def keeps_curve(self) -> bool:
-        """Whether the host keeps a convergence curve, as --evaluations and --target-objective each ask."""
+        """Whether the simulator keeps a convergence curve, as --evaluations and --target-objective each ask."""
         return self.evaluations is not None or self.target_objective is not None
 
     def epoch_ends(self, skip: int = 0) -> list[EpochEnd]:
@@ -136,6 +136,7 @@ class SvmTraining(Options):
         The first is the time of the last evaluation above the target, or 0. The second is the time of the first
         evaluation at or below the target, or nan if there is none yet.
         """
+        # The curve ends with the point that met the target, so its last two points suffice.
         times = [0.0, *(CurvePoint(*row).seconds for row in self._curve[-2:])]
         if self._target_met():
             return times[-2], times[-1]
@@ -187,29 +188,28 @@ class SvmTraining(Options):
         return min(self.evaluations or DEFAULT_EVALUATIONS, len(self._training))
 
     def _next_watched_sample(self, done: int) -> int:
-        """Returns the sample, counted from 1, at whose start the host next evaluates, after `done` samples.
+        """Returns the sample, counted from 1, at whose start the simulator next evaluates, after `done` samples.
 
-        The evaluations cut each epoch into equal parts. For 4 per epoch of 100 samples, they fall at the start of the
-        samples 26, 51, 76, 101, and so on.
+        The evaluations divide each epoch into equal intervals. For 4 per epoch of 100 samples, they fall at the start
+        of the samples 26, 51, 76, 101, and so on. If there is nothing to watch for, this returns _NEVER.
         """
-        parts = self._evaluations_per_epoch()
-        if not parts and self._training_program.observer:
-            parts = 1  # A ring has no barrier between epochs, so only the count of samples can end one.
-        if not parts:
+        intervals = self._evaluations_per_epoch()
+        if not intervals and self._training_program.observer:
+            intervals = 1  # A ring has no barrier between epochs, so only the count of samples can end one.
+        if not intervals:
             return _NEVER
         samples = len(self._training)
-        parts_done = done * parts // samples
-        return ceil_div((parts_done + 1) * samples, parts) + 1
+        intervals_done = done * intervals // samples
+        return ceil_div((intervals_done + 1) * samples, intervals) + 1
 
     def _sample_started(self) -> int:
         """Evaluates the objective as a watched sample starts, and returns the next sample to watch for."""
         done = self.process.interpreter.entries - 1
         within_an_epoch = done % len(self._training) != 0
+        has_ring = self._training_program.observer is not None
         if within_an_epoch:
             self._extend_curve(self.objective(), done)
-        elif (
-            self._training_program.observer
-        ):  # Without a ring, the kernel has notified the host of the epoch's end already.
+        elif has_ring:  # Without a ring, the kernel has notified the simulator of the epoch's end already.
             self._extend_curve(self._end_epoch(), done)
         return self._next_watched_sample(done)
 

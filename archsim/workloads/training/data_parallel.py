@@ -1,4 +1,8 @@
-"""Data parallelism: every GPU trains the whole model on its own minibatch."""
+"""Data parallelism: every GPU trains the whole model on its own minibatch.
+
+A *period* is consecutive iterations that have the same servers. A run has one period, and a further one for each resize
+or failure of its servers. A *block* is consecutive layers that run as one task; see passes.py.
+"""
 
 from __future__ import annotations
 
@@ -111,7 +115,10 @@ class DataParallel(TrainingJob):
         return super().sync_settings()._replace(consistency=self.consistency, replicate=self.replicate)
 
     def build(self, layout: Layout) -> TaskGraph:
-        """Returns the iterations of each period in turn, with the pause in which the servers change between them."""
+        """Returns the iterations of each period in turn, with the pause in which the servers change between them.
+
+        Without --resize-at or --fail-at, the whole run is one period, and has no pause.
+        """
         self._load_model(layout)
         self._periods = self._plan_periods(layout)
         self._period_tasks: list[_PeriodTasks] = []
@@ -287,6 +294,7 @@ class DataParallel(TrainingJob):
             return None
         # In an earlier period, fast asynchronous workers stop before the slow ones, so the measure must begin early.
         all_run_to_the_end = self.consistency == "sync" or period is self._periods[-1]
+        # A third is early enough, unless the fastest worker is more than three times as fast as the slowest.
         longest_warmup = iterations - 1 if all_run_to_the_end else iterations // 3
         samples = self.layout.gpus * (self._batch or 1)
         return graph.measure(marks, warmup=min(warmup, longest_warmup), firings=np.size(marks), samples=samples)

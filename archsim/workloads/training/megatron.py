@@ -1,6 +1,7 @@
 """A GPT that is trained with tensor, pipeline and data parallelism together (Narayanan et al., 2021).
 
-As in the paper, t is the number of GPUs that share a layer, p that of the stages, and d that of the replicas.
+As in the paper, t is the number of GPUs that share a layer, p that of the stages, and d that of the replicas. A
+*split* is one choice of (t, p, d), with the model and the batch that it divides; see parallelism/split.py.
 """
 
 from __future__ import annotations
@@ -166,8 +167,8 @@ class Megatron(GraphWorkload):
             ("model", f"{model.parameters / 1e9:,.1f} billion parameters: {shape}"),
             ("(t, p, d)", f"{split.name}; {batch}; {brief_bytes(split.memory)} per GPU"),
         ]
-        for place, timed in enumerate(self._ranked[:RANKS_IN_SUMMARY], 1):
-            rows.append((f"rank {place}", f"{timed.split.name} {brief_seconds(timed.seconds)}"))
+        for position, timed in enumerate(self._ranked[:RANKS_IN_SUMMARY], 1):
+            rows.append((f"rank {position}", f"{timed.split.name} {brief_seconds(timed.seconds)}"))
         return rows + super().summary(values)
 
     def describe_throughput(self, rate: float, values: Mapping[str, float]) -> str:

@@ -1,4 +1,8 @@
-"""Pipeline parallelism: a model is cut into stages, each on one GPU or replicated on several."""
+"""Pipeline parallelism: a model is cut into stages, each on one GPU or replicated on several.
+
+A *plan* gives each stage its layers and its replicas; parallelism/partition.py finds it. A *worker* is one GPU. A
+schedule *flushes* if it lets the pipeline run empty after each minibatch.
+"""
 
 from __future__ import annotations
 
@@ -222,7 +226,7 @@ class Pipeline(TrainingJob):
         return steps_run
 
     def _microbatches_per_flush(self, gpus: int) -> int | None:
-        """Returns into how many microbatches the schedule cuts a minibatch, or None for 1f1b, which never flushes."""
+        """Returns into how many microbatches the schedule splits a minibatch, or None for 1f1b, which never flushes."""
         if self.schedule == "1f1b":
             return None
         if self.schedule == "naive":

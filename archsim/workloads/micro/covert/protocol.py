@@ -28,7 +28,7 @@ SEND_SLOT = 1
 MEASURE_SLOT = 2
 PREAMBLE_BITS = 2  # Zeros before the message. The last shows the receiver what a 0 measures.
 
-# What the threads report to the host.
+# What the threads report to the simulator.
 HIT_TIME = 0  # Ticks of a read that hits.
 MISS_TIME = 1  # Ticks of a read that misses.
 WAYS = 2  # Lines that fill a set.
@@ -59,7 +59,7 @@ class ChannelSettings(NamedTuple):
 
 @kernel
 def report(kind: int, value: int) -> None:
-    """Notifies the host of a value, packed with its kind, such as SENT."""
+    """Notifies the simulator of a value, packed with its kind, such as SENT."""
     notify(value * REPORT_KINDS + kind)
 
 

@@ -140,13 +140,16 @@ class CovertChannel(ProgramWorkload):
         receivers = Lines(words, stride, first=0)
         shares_lines = self.technique == "flush-reload"
         senders = receivers if shares_lines else Lines(words, stride, first=receiver_lines * stride)
+        period = 0  # The receiver chooses.
+        if self.bit_period:
+            period = max(protocol.SLOTS_PER_BIT, self.simulation.ticks(self.bit_period))  # At least a tick per slot.
         channel = protocol.ChannelSettings(
             technique=TECHNIQUES[self.technique],
             bits=self.bits,
             touched_lines=self.touched_lines,
             probe_in_reverse=self.probe_order == "reverse",
             max_ways=self.max_ways,
-            period=max(protocol.SLOTS_PER_BIT, self.simulation.ticks(self.bit_period)) if self.bit_period else 0,
+            period=period,
             noise_threads=self.noise_threads,
         )
         return Launch(protocol.receiver, receivers, senders, noise, channel)

@@ -1,4 +1,4 @@
-"""One thread fills a table; then many look keys up, and report to the host what they find."""
+"""One thread fills a table; then many look keys up, and report to the simulator what they find."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class ExperimentPlan(NamedTuple):
 def run_cuckoo(table: CuckooTable, plan: ExperimentPlan, max_displacements: int) -> int:
     """Fills a cuckoo table until an insertion fails, runs the lookups, and returns how many keys it tried to insert.
 
-    If an entry is left without a slot, the host is notified of that entry, negated to tell it from an answer.
+    If an entry is left without a slot, the simulator is notified of that entry, negated to tell it from an answer.
     """
     phase("insert")
     inserted = 0
@@ -78,7 +78,7 @@ def number_sought(lookup: int, inserted: int) -> int:
 
 @kernel
 def report_answer(lookup: int, answer: int) -> None:
-    """Notifies the host of the value that a lookup found, or ABSENT, packed with the lookup's number."""
+    """Notifies the simulator of the value that a lookup found, or ABSENT, packed with the lookup's number."""
     notify((lookup << _ANSWER_BITS) | (answer + 1))  # Adding 1 makes ABSENT 0.
 
 

@@ -33,8 +33,8 @@ _DEFAULT_CHAINED_LOAD = 0.95
 _SPARE_NODES = 64  # In a place's pool, beyond twice its even share of the keys.
 _NO_KEY = 0
 _UNANSWERED = ABSENT - 1
-_HOST_BYTES_PER_KEY = 130  # Most of these are for the check against a dict, which comes only at the end.
-_HOST_BYTES_PER_LOOKUP = 24
+_SIMULATOR_BYTES_PER_KEY = 130  # Most of these are for the check against a dict, which comes only at the end.
+_SIMULATOR_BYTES_PER_LOOKUP = 24
 
 
 def _per_lookup(name: str, what: str, counter: str) -> Formula:
@@ -107,8 +107,8 @@ class Cuckoo(ProgramWorkload):
         self._salt = self.simulation.stream(f"{self.path()}.keys") % 2**KEY_BITS
         load_factor = self.load_factor or (1 if self.table == "cuckoo" else _DEFAULT_CHAINED_LOAD)
         keys = max(1, round(load_factor * self.capacity))
-        host_bytes = keys * _HOST_BYTES_PER_KEY + self.lookups * _HOST_BYTES_PER_LOOKUP
-        require_memory(host_bytes, f"{self}, with {keys:,} keys and {self.lookups:,} lookups,")
+        simulator_bytes = keys * _SIMULATOR_BYTES_PER_KEY + self.lookups * _SIMULATOR_BYTES_PER_LOOKUP
+        require_memory(simulator_bytes, f"{self}, with {keys:,} keys and {self.lookups:,} lookups,")
 
         self._homeless = _NO_KEY  # The key that a failed insertion has left without a slot.
         self._counted = 0  # Lookups completed since the statistics were last reset.
@@ -172,7 +172,8 @@ class Cuckoo(ProgramWorkload):
     def _load_chaining(self, memory: Memory, plan: ExperimentPlan) -> Launch:
         """Allocates an empty chained table: striped heads, and at each place a pool with ample nodes for its keys."""
         places_with_heads = min(memory.places, self.capacity)
-        nodes = min(plan.keys, 2 * plan.keys // places_with_heads + _SPARE_NODES)
+        ample_share = 2 * plan.keys // places_with_heads + _SPARE_NODES  # Hashing spreads the keys only roughly evenly.
+        nodes = min(plan.keys, ample_share)
         self._entries = memory.replicated(np.zeros(WORDS_PER_NODE * (nodes + 1), int))  # One node is reserved.
         heads = memory.striped(np.zeros(self.capacity, int))
         return Launch(run_chaining, ChainedTable(heads, self._entries), plan)

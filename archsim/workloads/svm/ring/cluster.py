@@ -125,7 +125,7 @@ def train_as_holder(
 
 @kernel
 def start_trainers(data: Data, model: Weights, loss: Loss, cluster: Cluster, count: int) -> None:
-    """Spawns `count` trainers, and reports them to the host."""
+    """Spawns `count` trainers, and reports them to the simulator."""
     report(TRAINERS_STARTED, cluster.number, count)
     for _ in range(count):
         spawn(trainer, data, model, loss, cluster.queue)

@@ -1,4 +1,4 @@
-"""The events that a cluster reports to the host, each packed into the one number that `notify` carries."""
+"""The events that a cluster reports to the simulator, each packed into the one number that `notify` carries."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ MAX_CLUSTERS = 1024
 
 
 class Event(NamedTuple):
-    """An event as the host unpacks it."""
+    """An event as the simulator unpacks it."""
 
     kind: int
     cluster: int
@@ -19,7 +19,7 @@ class Event(NamedTuple):
 
 @kernel
 def report(kind: int, cluster: int, trainers_started: int = 0) -> None:
-    """Notifies the host of an event in a cluster, at no simulated cost beyond packing it."""
+    """Notifies the simulator of an event in a cluster, at no simulated cost beyond packing it."""
     notify((trainers_started * MAX_CLUSTERS + cluster) * KINDS + kind)
 
 

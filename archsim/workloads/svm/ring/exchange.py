@@ -16,12 +16,12 @@ NO_THRESHOLD = -1.0  # Every change is above it, even one of 0.
 # A single blank line keeps the accesses of `exchange_stripe` at the lines by which `lineMigrations` names them.
 # fmt: off
 class ModelPair(NamedTuple):
-    """The models of an exchange. Its methods are the rule in parts, for the exchanges of sparse.py."""
+    """The models of an exchange. Its methods are the rule in steps, for the exchanges of sparse.py."""
 
     w: Array[float]  # The holder's working model.
     s: Array[float]  # The holder's snapshot: its model as its last exchange left it.
     v: Array[float]  # The next cluster's working model.
-    mix: float  # lambda.
+    mix: float  # The rule's lambda, which is a reserved word in Python: the weight of the next cluster's model.
     threshold: float  # Only a larger |dx| is marked at the next cluster.
 
     @kernel

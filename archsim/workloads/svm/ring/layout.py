@@ -1,4 +1,8 @@
-"""Lays the ring's clusters out in simulated memory, and launches their leaders."""
+"""Lays the ring's clusters out in simulated memory, and launches their leaders.
+
+A *team* is the threads that start at one place, and its samples lie there. A cluster has one or more teams. The
+package's docstring defines cluster, leader, lap and mark.
+"""
 
 from __future__ import annotations
 
@@ -40,13 +44,14 @@ class ClusterArrays(NamedTuple):
     model: AnyModel
     snapshot: SimArray
     queue: SampleQueue
-    control: SimArray  # The queue's control array, for the host to read.
+    control: SimArray  # The queue's control array, for the simulator to read.
 
 
 def build_ring(builder: Builder) -> TrainingProgram:
     """Lays out HogWild++, and returns a program with one main thread per cluster."""
     settings = builder.settings
-    # A team is at one place and in one cluster. Cluster c has the teams from team_bounds[c] up to team_bounds[c + 1].
+    # Each place has a team. No team is in two clusters, so with more clusters than places, places have several teams.
+    # Cluster c has the teams from team_bounds[c] up to team_bounds[c + 1].
     teams = max(builder.memory.places, settings.clusters)
     team_bounds = even_bounds(teams, settings.clusters)
     placed = builder.place_samples(_shard_bounds(builder, team_bounds), teams)
@@ -57,8 +62,10 @@ def build_ring(builder: Builder) -> TrainingProgram:
 
     trainers = np.diff(even_bounds(settings.threads, settings.clusters)).tolist()
     token_threads = builder.options.token_threads or max(trainers)
-    cuts = balanced_cuts(_chance_of_change(builder), token_threads)
-    laps = [[_lap(builder, ring, number, parity, cuts) for parity in (_EVEN, _ODD)] for number in range(len(ring))]
+    feature_bounds = balanced_feature_bounds(_chance_of_change(builder), token_threads)  # For the token's threads.
+    laps = [
+        [_lap(builder, ring, number, parity, feature_bounds) for parity in (_EVEN, _ODD)] for number in range(len(ring))
+    ]
     tracker, tracked_total = builder.tracker(placed)
 
     launches = []
@@ -73,7 +80,7 @@ def build_ring(builder: Builder) -> TrainingProgram:
         read_weights=lambda number: ring[number].model.w.values,
         tracked_total=tracked_total,
         observer=RingObserver(builder.samples, shards, controls),
-        notes=_notes(builder, tree_threads=len(cuts) - 1),
+        notes=_notes(builder, tree_threads=len(feature_bounds) - 1),
     )
 
 
@@ -102,21 +109,21 @@ def tree_levels(features: int) -> int:
 
 
 def allocate_marks(
-    memory: Memory, kind: str, features: int, places: range, beside_model: Callable[[ArrayLike], SimArray]
+    memory: Memory, structure: str, features: int, places: range, beside_model: Callable[[ArrayLike], SimArray]
 ) -> MarkTree | MarkList:
-    """Allocates an empty set of marks at a cluster's places. `kind` is "tree", "bits" or "list".
+    """Allocates an empty set of marks at a cluster's places. `structure` is "tree", "bits" or "list".
 
     `beside_model` allocates an array with a word per feature, laid out as the cluster's model is.
     """
     marks: MarkTree | MarkList
-    if kind == "list":
+    if structure == "list":
         marks = MarkList(
             seen=beside_model(zeros(features, int)),
             entries=memory.striped(zeros(features, int), places),
             length=memory.local([0], places[0]),
         )
     else:
-        upper_levels = 0 if kind == "bits" else tree_levels(features) - 1
+        upper_levels = 0 if structure == "bits" else tree_levels(features) - 1
         upper_words = sum(WORD_BITS**level for level in range(upper_levels))
         leaves = ceil_div(features, WORD_BITS)
         marks = MarkTree(memory.striped(zeros(upper_words + leaves, int), places), leaf_level=upper_words)
@@ -126,8 +133,8 @@ def allocate_marks(
     return marks
 
 
-def balanced_cuts(chance_of_change: Floats, threads: int) -> Ints:
-    """Cuts the features into a range per thread, each with about as many changes to expect, and returns the bounds.
+def balanced_feature_bounds(chance_of_change: Floats, threads: int) -> Ints:
+    """Splits the features into a range per thread, each with about as many changes to expect, and returns the bounds.
 
     Ranges are of whole leaves of a MarkTree, so there may be fewer ranges than threads.
     """
@@ -136,8 +143,8 @@ def balanced_cuts(chance_of_change: Floats, threads: int) -> Ints:
     work_so_far = np.cumsum(changes_per_leaf + 1 / WORD_BITS)  # Even a leaf that never changes is a little work.
     ranges = min(threads, len(work_so_far))
     even_shares = work_so_far[-1] * np.arange(1, ranges) / ranges
-    leaves_before_cut = np.searchsorted(work_so_far, even_shares) + 1
-    bounds = np.concatenate(([0], WORD_BITS * leaves_before_cut, [features]))
+    leaves_before_bound = np.searchsorted(work_so_far, even_shares) + 1
+    bounds = np.concatenate(([0], WORD_BITS * leaves_before_bound, [features]))
     return np.unique(np.minimum(bounds, features))
 
 
@@ -147,10 +154,10 @@ def _token(builder: Builder) -> str:
 
 
 def _shard_bounds(builder: Builder, team_bounds: Ints) -> Ints:
-    """Returns bounds that cut the samples equally among the clusters, and then among their teams' threads.
+    """Returns bounds that split the samples equally among the clusters, and then among their teams' threads.
 
     Clusters get equally many samples even if they have unequally many teams. Training draws from a cluster's whole
-    queue, so the finer cuts matter only for placing the samples and for tracking the objective.
+    queue, so the finer bounds matter only for placing the samples and for tracking the objective.
     """
     settings = builder.settings
     shards_per_team = ceil_div(settings.threads, int(team_bounds[-1]))
@@ -165,13 +172,14 @@ def _allocate_cluster(builder: Builder, placed: PlacedSamples, number: int, team
     """Allocates a cluster's marks, model, snapshot and queue, at the places of its teams."""
     memory = builder.memory
     features = builder.samples.features
+    # Team t is at the place t, wrapping round if there are more teams than places. A cluster then has only one team.
     places = range(teams[0] % memory.places, teams[-1] % memory.places + 1)
     beside_model = partial(builder.model_array, places=places)
 
     marks = []
     if _token(builder) == "sparse":
-        kind = builder.settings.changes
-        marks = [allocate_marks(memory, kind, features, places, beside_model) for _ in (_EVEN, _ODD)]
+        structure = builder.settings.changes
+        marks = [allocate_marks(memory, structure, features, places, beside_model) for _ in (_EVEN, _ODD)]
     model = builder.float_model(placed, places)
     snapshot = beside_model(zeros(features, float))
 
@@ -189,12 +197,15 @@ def _steps(builder: Builder) -> list[float]:
 
 
 def _initial_control(builder: Builder, number: int, shard_size: int) -> Ints:
-    """Returns the first values of a cluster's control array, with a random stride for each epoch."""
+    """Returns the first values of a cluster's control array, with a random stride for each epoch.
+
+    A stride is coprime to the shard's size, so that stepping by it visits every sample once; see `position_of`.
+    """
     epochs = builder.options.epochs
     control = np.zeros(STRIDES + epochs, int)
     control[TOKEN] = 0 if number == 0 else 1  # Only cluster 0's lock is free, so it has the token first.
     control[NUMBER] = number
-    for epoch, random_word in enumerate(words(builder.stream(f"strides{number}"), epochs).tolist()):
+    for epoch, random_word in enumerate(words(builder.seed_for(f"strides{number}"), epochs).tolist()):
         stride = random_word % shard_size
         while math.gcd(stride, shard_size) != 1:
             stride += 1
@@ -208,12 +219,17 @@ def _chance_of_change(builder: Builder) -> Floats:
     return np.minimum(1.0, builder.degree * samples_per_token / len(builder.samples))
 
 
-def _lap(builder: Builder, ring: list[ClusterArrays], number: int, parity: int, cuts: Ints) -> Lap:
-    """Returns the model and the exchange of cluster `number` for its even laps (parity 0) or its odd laps (1)."""
+def _lap(builder: Builder, ring: list[ClusterArrays], number: int, parity: int, feature_bounds: Ints) -> Lap:
+    """Returns the model and the exchange of cluster `number` for its even laps (parity 0) or its odd laps (1).
+
+    Only a sparse token differs between the two, because each cluster has two sets of marks that it fills by turns.
+    With such a token, the model also marks each feature that it changes.
+    """
     own = ring[number]
     following = ring[(number + 1) % len(ring)]
-    _, mix = beta_and_lambda(len(ring))
-    pair = ModelPair(own.model.w, own.snapshot, following.model.w, mix, builder.options.threshold or NO_THRESHOLD)
+    _, lambda_ = beta_and_lambda(len(ring))
+    threshold = builder.options.threshold or NO_THRESHOLD
+    pair = ModelPair(w=own.model.w, s=own.snapshot, v=following.model.w, mix=lambda_, threshold=threshold)
     if _token(builder) == "none":
         return Lap(own.model, NoExchange())
     if _token(builder) == "full":
@@ -221,15 +237,15 @@ def _lap(builder: Builder, ring: list[ClusterArrays], number: int, parity: int, 
 
     # When the last cluster exchanges with the first, the first is already in its next lap.
     their_parity = 1 - parity if following is ring[0] else parity
-    changed = own.marks[parity]
-    theirs = following.marks[their_parity]
-    fresh = own.marks[1 - parity]
+    changed = own.marks[parity]  # What this cluster has changed in this lap. The exchange visits and clears them.
+    theirs = following.marks[their_parity]  # What the next cluster has changed since its own last exchange.
+    fresh = own.marks[1 - parity]  # This cluster's marks for its next lap, which the exchange starts to fill.
     exchange: Exchange
-    match changed, theirs, fresh:
+    match changed, theirs, fresh:  # All three are of one class.
         case MarkList(), MarkList(), MarkList():
             exchange = ListExchange(pair, changed, theirs, fresh)
         case MarkTree(), MarkTree(), MarkTree():
-            exchange = TreeExchange(pair, changed, theirs, fresh, builder.memory.local(cuts, own.places[0]))
+            exchange = TreeExchange(pair, changed, theirs, fresh, builder.memory.local(feature_bounds, own.places[0]))
     model: AnyModel = MarkingModel(own.model, changed)
     return Lap(model, exchange)
 

@@ -1,4 +1,4 @@
-"""What the host counts of the ring, at no simulated cost: tokens, stalls, and how many features changed."""
+"""What the simulator counts of the ring, at no simulated cost: tokens, stalls, and how many features changed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ COUNTERS: tuple[Counter, ...] = (*_COUNTED_PER_TOKEN, "exchangeTicks", "waitTick
 
 
 class RingState(TypedDict, total=False):
-    """All that the host remembers of the ring, as a plain dict, so that a checkpoint can save it by these keys.
+    """All that the simulator remembers of the ring, as a plain dict, so that a checkpoint can save it by these keys.
 
     An algorithm without a ring has only `last` and the counters, which stay 0.
     """

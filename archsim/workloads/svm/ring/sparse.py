@@ -36,7 +36,7 @@ class TreeExchange(NamedTuple):
     changed: MarkTree
     theirs: MarkTree
     fresh: MarkTree
-    cuts: Array[int]  # Thread t has the features from cuts[t] up to cuts[t + 1]. No two threads share a leaf.
+    cuts: Array[int]  # Bounds: thread t has the features from cuts[t] up to cuts[t + 1], in whole leaves.
 
     @kernel
     def exchange(self, beta_gamma: float, threads: int) -> None:

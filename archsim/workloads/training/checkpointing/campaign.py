@@ -33,8 +33,9 @@ class Campaign(NamedTuple):
     mtbf: float  # The mean time between failures, over the whole cluster.
     restart: float = 0  # From a failure to the start of the restore.
     drain_every: int = 1  # Local checkpoints for each that goes on to shared storage.
-    nodes: int = 1
-    copies: Mapping[int, int] = {}  # For each node that writes, the node with its second copy, or itself.
+    nodes: int = 1  # Those that can fail. They are numbered from 0.
+    # For each node that writes files, the node that keeps their second copy; or the same node, if there is none.
+    partner_of: Mapping[int, int] = {}
     wide_share: float = 0  # The share of failures that destroy all local copies.
 
 
@@ -192,11 +193,16 @@ class _Run:
                 return resumes_at
 
     def _lose_a_node(self) -> None:
-        """Fails a random node. The local checkpoint is lost if the failure is wide, or a part now has no copy left."""
+        """Fails a random node, and drops the checkpoint on the nodes' disks if that can no longer be read whole.
+
+        That happens if the failure is wide, so that it destroys all local copies, or if a node that wrote files and
+        its partner have now both failed since the checkpoint was written.
+        """
         campaign = self._campaign
         self._lost_nodes.add(int(self._random.random() * campaign.nodes))
         is_wide = self._random.random() < campaign.wide_share
-        if is_wide or any(campaign.copies.get(node) in self._lost_nodes for node in self._lost_nodes):
+        lost_both_copies = any(campaign.partner_of.get(node) in self._lost_nodes for node in self._lost_nodes)
+        if is_wide or lost_both_copies:
             self._local.saved = 0.0
 
     def _restore_seconds(self) -> float:

@@ -47,8 +47,8 @@ def _student_t(degrees_of_freedom: int) -> float:
     return 1.96 + 2.4 / degrees_of_freedom + 3.4 / degrees_of_freedom**2
 
 
-def simulate_seeds(campaign: Campaign, stream: int, seeds: int, event_budget: int = MAX_EVENTS) -> list[Outcome]:
-    """Runs a campaign once for each of `seeds` seeds from `stream` on, and returns the outcomes.
+def simulate_seeds(campaign: Campaign, first_seed: int, seeds: int, event_budget: int = MAX_EVENTS) -> list[Outcome]:
+    """Runs a campaign once for each of `seeds` seeds from `first_seed` on, and returns the outcomes.
 
     It runs fewer, but at least one, if their checkpoints or their failures would exceed `event_budget` in all. Raises
     TooLong if one run has more than MAX_EVENTS.
@@ -56,9 +56,9 @@ def simulate_seeds(campaign: Campaign, stream: int, seeds: int, event_budget: in
     checkpoints = campaign.work / campaign.interval
     if checkpoints > MAX_EVENTS:
         raise TooLong
-    first = simulate(campaign, stream, MAX_EVENTS)
+    first = simulate(campaign, first_seed, MAX_EVENTS)
     runs = min(seeds, int(event_budget / (checkpoints + 1)), event_budget // (first.failures + 1))
-    return [first, *(simulate(campaign, stream + number, MAX_EVENTS) for number in range(1, runs))]
+    return [first, *(simulate(campaign, first_seed + number, MAX_EVENTS) for number in range(1, runs))]
 
 
 def youngs_interval(campaign: Campaign) -> float:
@@ -66,7 +66,7 @@ def youngs_interval(campaign: Campaign) -> float:
     return math.sqrt(2 * campaign.phases.stall * campaign.mtbf)
 
 
-def goodput_by_interval(campaign: Campaign, iteration_time: float, stream: int) -> dict[float, float]:
+def goodput_by_interval(campaign: Campaign, iteration_time: float, seed: int) -> dict[float, float]:
     """Returns the long-run goodput of some intervals around Young's, by interval. It is empty if nothing fails.
 
     Each interval is a whole number of iterations, and all meet the same failures. An interval under which the work
@@ -80,10 +80,11 @@ def goodput_by_interval(campaign: Campaign, iteration_time: float, stream: int) 
     iteration_counts = {max(1, round(factor * centre / iteration_time)) for factor in INTERVAL_FACTORS}
     intervals = [count * iteration_time for count in sorted(iteration_counts)]
     work = min(SEARCH_FAILURES * campaign.mtbf, SEARCH_EVENTS * intervals[0])
+    max_events = 2 * SEARCH_EVENTS  # This leaves room for the failures, and for the checkpoints that they repeat.
     goodputs: dict[float, float] = {}
     for interval in intervals:
         try:
-            outcome = simulate(campaign._replace(interval=interval, work=work), stream, 2 * SEARCH_EVENTS)
+            outcome = simulate(campaign._replace(interval=interval, work=work), seed, max_events)
         except TooLong:
             goodputs[interval] = 0
         else:

@@ -82,7 +82,7 @@ def _mean_and_interval(name: str) -> tuple[Formula, Formula]:
     )
 
 
-def _parts_of_the_campaign(reading: Reading) -> list[float]:
+def _days_by_activity(reading: Reading) -> list[float]:
     """Returns the days of training, of stalls, of lost work and of restarts, which must add up to the campaign's."""
     work = reading.window.owner.findings.plan.work
     return [seconds / DAY for seconds in (work, reading["stalled"], reading["lostWork"], reading["restarting"])]
@@ -165,7 +165,7 @@ class LlmCheckpoint(Megatron):
         Share("goodput"),
         Share("waste"),
         Share("goodputByInterval"),
-        SumOf("days", "the training, stalls, lost work and restarts", _parts_of_the_campaign, tolerance=1e-6),
+        SumOf("days", "the training, stalls, lost work and restarts", _days_by_activity, tolerance=1e-6),
     )
 
     @property
@@ -301,11 +301,11 @@ class LlmCheckpoint(Megatron):
         files_by_node = np.bincount(layout.gpu_hosts[np.concatenate(holders)])
         return float(files_by_node.max() * self.size / files_per_copy)
 
-    def _require_room(self, needed: float, capacity: int | None, place: str, flags: str) -> None:
+    def _require_room(self, needed: float, capacity: int | None, store: str, flags: str) -> None:
         """Refuses to put `needed` bytes into a node's memory or disks, unless they fit. None is no limit."""
         if capacity is not None and needed > capacity:
             raise ConfigError(
-                f"{self}: --mode {self.mode} puts {brief_bytes(needed)} into a node's {place}, "
+                f"{self}: --mode {self.mode} puts {brief_bytes(needed)} into a node's {store}, "
                 f"of {brief_bytes(capacity)}; see {flags}"
             )
 
@@ -335,19 +335,19 @@ class LlmCheckpoint(Megatron):
             restart=float(self.restart_time),
             drain_every=self.drain_every,
             nodes=len(gpu_hosts),
-            copies=dict(zip(own_nodes, partner_nodes, strict=True)),
+            partner_of=dict(zip(own_nodes, partner_nodes, strict=True)),
             wide_share=self.wide_failures,
         )
 
     def _run_campaigns(self, campaign: Campaign) -> Findings:
         """Runs the campaign under each seed, and tries other intervals. Refuses a campaign that would never end."""
-        stream = self.simulation.stream(f"{self}.failures")
+        seed = self.simulation.stream(f"{self}.failures")
         try:
-            runs = simulate_seeds(campaign, stream, self.campaigns)
+            runs = simulate_seeds(campaign, seed, self.campaigns)
         except TooLong:
             raise ConfigError(
                 f"{self}: {campaign.work / DAY:,.0f} days of training, with a failure every "
                 f"{brief_seconds(campaign.mtbf)}, do not end within {MAX_EVENTS:,} checkpoints and failures; "
                 "see --interval, --tokens, --failure-rate and --restart-time"
             ) from None
-        return Findings(campaign, runs, goodput_by_interval(campaign, self.iteration_time, stream))
+        return Findings(campaign, runs, goodput_by_interval(campaign, self.iteration_time, seed))

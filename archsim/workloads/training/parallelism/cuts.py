@@ -1,4 +1,4 @@
-"""The places where a graph of layers can be cut into stages.
+"""The ways in which a graph of layers can be cut into stages.
 
 A cut is the set of the layers before it, which must hold the inputs of each of its members. A set of layers is an
 integer with bit k set for the layer at position k. If layer 0 feeds 1 and 2, and both feed 3, the cuts are 0b0000,
@@ -74,9 +74,10 @@ class LayerGraph:
         along as many random orders as keep the total within `limit`.
         """
         found = {cut.members: cut for cut in self._cuts_along(range(len(self.layers)))}
-        stream = random.Random(0)
-        for attempt in range(2 * limit // len(self.layers)):
-            order = self._random_order(stream, depth_first=attempt % 2 == 0)
+        generator = random.Random(0)
+        attempts = 2 * limit // len(self.layers)  # Each order has a cut per layer, of which many are not new.
+        for attempt in range(attempts):
+            order = self._random_order(generator, depth_first=attempt % 2 == 0)
             new = {cut.members: cut for cut in self._cuts_along(order) if cut.members not in found}
             if len(found) + len(new) > limit:
                 break
@@ -133,7 +134,7 @@ class LayerGraph:
         """Yields the empty cut, and then the cut after each layer of a topological order."""
         return itertools.accumulate(order, self._extend, initial=Cut())
 
-    def _random_order(self, stream: random.Random, depth_first: bool) -> Iterator[int]:
+    def _random_order(self, generator: random.Random, depth_first: bool) -> Iterator[int]:
         """Yields the layers' positions in a random topological order.
 
         A depth-first order finishes one branch before it starts the next, so the cuts along it cross few edges.
@@ -141,12 +142,12 @@ class LayerGraph:
 
         def shuffled(layers: int) -> list[int]:
             # Only random() is sure to give the same numbers in every version of Python; shuffle() is not.
-            return sorted(positions(layers), key=lambda _: stream.random())
+            return sorted(positions(layers), key=lambda _: generator.random())
 
         members = 0
         ready = shuffled(self._without_inputs)
         while ready:
-            position = ready.pop() if depth_first else ready.pop(int(stream.random() * len(ready)))
+            position = ready.pop() if depth_first else ready.pop(int(generator.random() * len(ready)))
             members |= 1 << position
             ready += shuffled(self._newly_ready(members, position))
             yield position

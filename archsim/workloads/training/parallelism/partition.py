@@ -6,6 +6,8 @@ A stage with r replicas, C seconds of work, W bytes of weights, and a_in and a_o
     2 max(a_in, a_out) / (r B)
 
 for each minibatch, on links of bandwidth B. The best plan is the one whose slowest stage, the bottleneck, is fastest.
+
+A *cut* is the set of the layers before a boundary between stages; see cuts.py. A *worker* is one GPU.
 """
 
 import itertools
@@ -62,6 +64,10 @@ class _Search:
         self._profile = profile
         self._platform = platform
         self._rules = rules
+        self._cuts: list[Cut]  # Those among which the best plan is sought.
+        self._complete: bool  # Whether those are all that the rules allow, so that the best plan is optimal.
+        self._variant_cuts: list[Cut]  # Fewer, for the other candidates.
+        self._rough_cuts: list[Cut]  # Fewer still, for a first estimate of the bottleneck.
         graph = LayerGraph(profile.layers)
         if rules.given_stages:
             self._cuts = graph.given_cuts()
@@ -70,8 +76,9 @@ class _Search:
             self._rough_cuts = self._cuts
             check_given_stages(profile, platform, rules, stages=len(self._cuts) - 1)
         else:
-            # The cuts along the profile's own order are always searched.
-            limit = max(min(rules.max_cuts, MAX_STATES // platform.workers), len(profile.layers) + 1)
+            affordable = min(rules.max_cuts, MAX_STATES // platform.workers)  # A state is a cut and a count of workers.
+            along_own_order = len(profile.layers) + 1  # The cuts along the profile's own order are always searched.
+            limit = max(affordable, along_own_order)
             all_cuts = graph.all_cuts(limit)
             self._cuts = all_cuts or graph.some_cuts(limit)
             self._complete = all_cuts is not None
@@ -106,14 +113,28 @@ class _Search:
                 yield plan
 
     def _replica_limits(self) -> list[int]:
-        """Returns some limits on a stage's replicas to try, under each of which the stages can use all workers."""
+        """Returns some limits on a stage's replicas to try, under each of which the stages can use all workers.
+
+        The list is a heuristic. It samples the range from a straight pipeline to plain data parallelism. Its order
+        matters, because `candidate_plans` takes only the first few distinct plans.
+        """
         workers = self._platform.workers
         most_stages = len(self._profile.layers)
-        distinct_limits = dict.fromkeys([self._platform.host_size, 1, workers // 2, workers // 4, 2])
+        limits = [
+            self._platform.host_size,  # A stage is small enough to synchronise within a host.
+            1,  # A straight pipeline, which synchronises nothing.
+            workers // 2,  # At least two stages.
+            workers // 4,  # At least four.
+            2,  # Nearly straight, but a slow stage may be doubled.
+        ]
+        distinct_limits = dict.fromkeys(limits)  # Unlike a set, this keeps their order.
         return [limit for limit in distinct_limits if 0 < limit < workers and limit * most_stages >= workers]
 
     def _solve(self, cuts: Sequence[Cut], sync_traffic: float, max_replicas: int) -> PipelinePlan | None:
-        """Returns the plan on these cuts with the least bottleneck, or None if no plan fits the GPUs' memory."""
+        """Returns the plan on these cuts with the least bottleneck, or None if no plan fits the GPUs' memory.
+
+        `sync_traffic` takes the place of the 4 in the module's formula.
+        """
         perfectly_balanced = cuts[-1].seconds / self._platform.workers
         known_bottleneck = math.inf
         if len(cuts) > 2 * len(self._rough_cuts):
@@ -144,6 +165,7 @@ class _Search:
                 fewest_replicas[first_worker] = replicas
                 most_replicas[first_worker] = replicas
         planner = Planner(cuts, self._platform, self._rules, fewest_replicas, most_replicas, sync_traffic)
+        # PipeDream's formula leaves out what the first stage sends. The variants, which aim at realism, count it.
         planner.charges_first_stage = sync_traffic != PIPEDREAM_TRAFFIC
         return planner
 

@@ -104,16 +104,16 @@ cdef class Planner:
         """Returns a stage's time per minibatch, by the formula in partition.py."""
         cdef Totals* before = &self.totals[start]
         cdef Totals* after = &self.totals[end]
-        cdef int place_in_host = first_worker % self.host_size
-        cdef bint in_one_host = place_in_host + replicas <= self.host_size
+        cdef int position_in_host = first_worker % self.host_size
+        cdef bint in_one_host = position_in_host + replicas <= self.host_size
         cdef double sync_bandwidth = self.inner_bandwidth if in_one_host else self.sync_bandwidth
         cdef double weights = after.parameters - before.parameters
         cdef double syncing = self.sync_traffic * (replicas - 1) * weights / (replicas * sync_bandwidth)
         cdef double busy = after.seconds - before.seconds + syncing
         if start == 0 and not self.charges_first_stage:
             return busy / replicas
-        cdef bint previous_in_host = in_one_host and place_in_host > 0
-        cdef bint next_in_host = place_in_host + replicas < self.host_size
+        cdef bint previous_in_host = in_one_host and position_in_host > 0
+        cdef bint next_in_host = position_in_host + replicas < self.host_size
         cdef double inward_bandwidth = self.inner_bandwidth if previous_in_host else self.activation_bandwidth
         cdef double outward_bandwidth = self.inner_bandwidth if next_in_host else self.activation_bandwidth
         # The activations cross a cut, and as many bytes of gradients cross back.

@@ -18,7 +18,7 @@ class Rules(NamedTuple):
     """The schedule that a plan is for, and the parts of the plan that the user has fixed."""
 
     stashing: bool = True  # Whether each minibatch in flight keeps its version of the weights.
-    microbatches: int | None = None  # Into how many a flushing schedule cuts a minibatch. None is 1F1B.
+    microbatches: int | None = None  # Into how many a flushing schedule splits a minibatch. None is 1F1B.
     replicas: tuple[int, ...] | None = None  # Of each stage, if only the cuts are to be searched.
     given_stages: bool = False  # Whether the cuts are the profile's own.
     max_cuts: int = 20_000  # The most cuts that are searched.

@@ -38,7 +38,7 @@ def power_law(uniform: Floats, rows: int, skew: float) -> Ints:
     return np.array(np.minimum(np.expm1(log_of_x), rows - 1), np.int64)
 
 
-def draw_lookups(stream: int, tables: int, rows: int, batch: int, skew: float, rows_held: Ints) -> Lookups:
+def draw_lookups(seed: int, tables: int, rows: int, batch: int, skew: float, rows_held: Ints) -> Lookups:
     """Draws a minibatch for each worker, in which each sample asks for one row of each table, and counts the rows.
 
     A table's `rows` are dealt out to the workers in order of popularity, from a random worker on. `rows_held` says how
@@ -48,34 +48,34 @@ def draw_lookups(stream: int, tables: int, rows: int, batch: int, skew: float, r
     # For each tier but the last, by owner: the rows that the owner holds on that tier and on the faster ones.
     tier_ends = np.cumsum(rows_held, axis=1)[:, :-1].T
 
-    def place_of(row: Ints, first_owner: int) -> Ints:
+    def location_of(row: Ints, first_owner: int) -> Ints:
         """Returns where each row is held, as owner * tiers + tier."""
         owner = (row + first_owner) % workers
         rank_at_owner = row // workers
         tier = sum(rank_at_owner >= ends[owner] for ends in tier_ends)
-        place: Ints = owner * tiers + tier
-        return place
+        location: Ints = owner * tiers + tier
+        return location
 
     # The counts are flat, with one index for a worker, an owner and a tier.
-    places = workers * tiers
-    asked = np.zeros(workers * places, np.int64)
-    served = np.zeros(places, np.int64)
-    first_owners = (words(stream, tables) % np.uint64(workers)).tolist()
+    locations = workers * tiers
+    asked = np.zeros(workers * locations, np.int64)
+    served = np.zeros(locations, np.int64)
+    first_owners = (words(seed, tables) % np.uint64(workers)).tolist()
     for table, first_owner in enumerate(first_owners):
-        uniform = _draw_uniform(stream_seed(stream, f"table{table}"), workers * batch)
+        uniform = _draw_uniform(stream_seed(seed, f"table{table}"), workers * batch)
         wanted = np.sort(power_law(uniform, rows, skew).reshape(workers, batch))
         is_distinct = _differs_from_previous(wanted)  # A worker asks for a row once, however many samples want it.
         asking_worker = np.nonzero(is_distinct)[0]
         requests = wanted[is_distinct]
-        np.add.at(asked, asking_worker * places + place_of(requests, first_owner), 1)
+        np.add.at(asked, asking_worker * locations + location_of(requests, first_owner), 1)
         requests.sort()
-        np.add.at(served, place_of(requests[_differs_from_previous(requests)], first_owner), 1)
+        np.add.at(served, location_of(requests[_differs_from_previous(requests)], first_owner), 1)
     return Lookups(asked.reshape(workers, workers, tiers), served.reshape(workers, tiers))
 
 
-def _draw_uniform(stream: int, count: int) -> Floats:
-    """Returns numbers that are uniform from 0 to 1, each from the top bits of one of the stream's 64-bit words."""
-    uniform: Floats = (words(stream, count) >> np.uint64(64 - MANTISSA_BITS)) / 2.0**MANTISSA_BITS
+def _draw_uniform(seed: int, count: int) -> Floats:
+    """Returns numbers that are uniform from 0 to 1, each from the top bits of one random 64-bit word."""
+    uniform: Floats = (words(seed, count) >> np.uint64(64 - MANTISSA_BITS)) / 2.0**MANTISSA_BITS
     return uniform
 
 

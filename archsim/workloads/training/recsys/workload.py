@@ -25,7 +25,7 @@ from archsim.workloads.training.tasks import ASYNC_WARMUP, MIN_ASYNC_ITERATIONS
 VALUE_SIZE = 4  # Bytes.
 DEFAULT_ASYNC_ITERATIONS = 8
 MAX_LOOKUPS = 2**30  # Per iteration. The simulator draws each one.
-HOST_BYTES_PER_LOOKUP = 64  # Of the simulator's own memory, while it draws the lookups of one table.
+SIMULATOR_BYTES_PER_LOOKUP = 64  # Of the simulator's own memory, while it draws the lookups of one table.
 TRANSFERS_PER_PAIR = 3  # Between any two workers: keys, vectors and gradients.
 _TIER_NAMES = {"gpu": "GPU memory", "cpu": "host memory", "ssd": "disks", "mixed": "all its tiers"}
 _FLAG_FOR_MORE_ROOM = {"gpu": "--gpu-memory", "cpu": "--memory-size", "ssd": "--disks", "mixed": "--disks"}
@@ -112,10 +112,10 @@ class Recsys(GraphWorkload):
         self._rows_held = self._place_rows(workers, working_bytes)
         uses_disks = bool(self._rows_held[:, TIERS.index("ssd")].any())
         self.refuse_unless(uses_disks, "no row is on a disk", "block_size")
-        stream = self.simulation.stream(self.path())
+        seed = self.simulation.stream(self.path())
         self._iteration = Iteration(
             workers=workers,
-            lookups=draw_lookups(stream, self.tables, self._rows_per_table, self.batch, self.skew, self._rows_held),
+            lookups=draw_lookups(seed, self.tables, self._rows_per_table, self.batch, self.skew, self._rows_held),
             batch=self.batch,
             row_size=self._row_size,
             block_size=self.block_size,
@@ -209,7 +209,7 @@ class Recsys(GraphWorkload):
         if lookups > MAX_LOOKUPS:
             raise ConfigError(f"{self}: an iteration has {lookups:,} lookups, and may have {MAX_LOOKUPS:,}")
         require_room(TRANSFERS_PER_PAIR * workers.count**2, f"the exchange between {workers.count:,} workers")
-        require_memory(HOST_BYTES_PER_LOOKUP * lookups_per_table, f"{self}: the lookups of one table")
+        require_memory(SIMULATOR_BYTES_PER_LOOKUP * lookups_per_table, f"{self}: the lookups of one table")
         return workers
 
     def _place_rows(self, workers: Workers, working_bytes: int) -> Ints:

@@ -25,7 +25,10 @@ ALLREDUCES_PER_LAYER = 2  # In each pass: after the attention, and after the fee
 
 
 class Steps(NamedTuple):
-    """Tasks whose firing r stands for the step r * period + residue. By default a task fires once per step."""
+    """Tasks whose firing r stands for the step r * period + residue. By default a task fires once per step.
+
+    With a period of 4 and a residue of 1, a task stands for the steps 1, 5, 9 and so on.
+    """
 
     tasks: Ints
     period: int = 1
@@ -196,6 +199,7 @@ class Iteration:
         selection: StepSelection = {"period": 1, "residue": np.zeros((1, 1), int)}  # Every step.
         if wraps:  # The model's last chunk sends no activations, and its first no gradients.
             selection = self._select_steps(self._period - shift)
+        # `near` is this stage, and `far` the next. `ahead` is the forward steps by which each leads its backward ones.
         near = self._steps_of(stage)
         far = self._steps_of(next_stage)
         near_ahead = split.warmup(stage)

@@ -63,9 +63,9 @@ def add_1f1b_schedule(
 ) -> list[WorkerTasks]:
     """Adds PipeDream's schedule, in which each worker fills up and then alternates a forward and a backward pass.
 
-    Minibatch i goes to replica i modulo r of a stage with r replicas. A worker with a depth of 3 runs
-    F0 F1 F2 B0 F3 B1 F4 B2 and so on, and updates its weights after each backward pass. `blocks` are by stage, and
-    `measured` counts minibatches per replica of the most replicated stage.
+    Minibatch i goes to replica i modulo r of a stage with r replicas. A worker's depth is its `minibatches_in_flight`.
+    With a depth of 3 it runs F0 F1 F2 B0 F3 B1 F4 B2 and so on, and updates its weights after each backward pass.
+    `blocks` are by stage, and `measured` counts minibatches per replica of the most replicated stage.
     """
     first_replicas = plan.stages[0].replicas
     most_replicas = max(stage.replicas for stage in plan.stages)
@@ -73,6 +73,7 @@ def add_1f1b_schedule(
     first_depth = minibatches_in_flight(plan, plan.stages[0])
     warmup = 2 * first_depth + 2 * ceil_div(most_replicas, first_replicas)
     cooldown = 2 * first_depth
+    # Each replica of the first stage gets two further minibatches, so that it has at least one interval to time.
     minibatches = first_replicas * (warmup + cooldown + 2) + most_replicas * measured
     stage_passes = []
     workers = []

@@ -1,4 +1,7 @@
-"""The tasks by which workers push their gradients to servers, and pull the answers back."""
+"""The tasks by which workers push their gradients to servers, and pull the answers back.
+
+A *piece* is gradients that are ready together, and it goes to the servers in equal *rounds*; see pieces.py.
+"""
 
 from __future__ import annotations
 
@@ -133,7 +136,8 @@ class ServerExchange:
         """Adds the servers' work on the pushes, and returns the tasks after which the servers may answer.
 
         A synchronous server updates once, when it has summed the pushes of all hosts, so the tasks are by server. An
-        asynchronous server applies and answers each push by itself, so they are by host and server.
+        asynchronous server applies and answers each push by itself, so they are by host and server. With replication,
+        a server answers only once it has copied the update to the next server.
         """
         graph = self._graph
         servers = self._servers

@@ -1,4 +1,7 @@
-"""How replicas keep their weights alike: by allreduce, or through servers."""
+"""How replicas keep their weights alike: by allreduce, or through servers.
+
+The gradients travel in *pieces*, each of which the backward pass completes at one time; see pieces.py.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
 from archsim.workloads.training.passes import Block, Passes
 from archsim.workloads.training.sync.exchange import ServerExchange
-from archsim.workloads.training.sync.pieces import Piece, cut_into_buckets, cut_into_rounds
+from archsim.workloads.training.sync.pieces import Piece, split_into_buckets, split_into_rounds
 from archsim.workloads.training.sync.servers import Servers, choose_servers
 from archsim.workloads.training.tasks import TaskOptions
 
@@ -56,6 +59,8 @@ def synchronise(
 ) -> Synced:
     """Adds the tasks that sum the gradients of the replicas on `gpus`, and then update each replica's weights.
 
+    A lone replica only updates, unless its weights are on parameter servers.
+
     The gradients come from the backward tasks of `passes`. `cpu_nodes` are the CPU machines that may be servers.
     """
     model_bytes = sum(block.parameters for block in blocks)
@@ -65,9 +70,11 @@ def synchronise(
     if needs_exchange and settings.sync != "ring":
         servers = choose_servers(layout, settings.sync, gpus, cpu_nodes)
         largest_share = int(servers.shares.max() * model_bytes)
-        pieces = cut_into_rounds(blocks, max(settings.partitions, ceil_div(largest_share, settings.partition_size)))
+        # A round takes one partition to each server, so there must be enough that none exceeds `partition_size`.
+        rounds = max(settings.partitions, ceil_div(largest_share, settings.partition_size))
+        pieces = split_into_rounds(blocks, rounds)
     else:
-        pieces = cut_into_buckets(blocks, settings.bucket_size)
+        pieces = split_into_buckets(blocks, settings.bucket_size)
 
     gradients = _Gradients(graph, settings, gpus, passes, pieces, options)
     applied = None
@@ -79,7 +86,7 @@ def synchronise(
     else:
         summed = gradients.ready
 
-    if servers and servers.run_optimiser:
+    if servers and servers.run_optimiser:  # The replicas then receive new weights, and their update takes no time.
         seconds_per_byte = 0.0
     else:
         seconds_per_byte = sum(block.update for block in blocks) / max(model_bytes, 1)
@@ -177,7 +184,10 @@ class _Gradients:
         return np.array(updates)
 
     def check_sums(self, updates: Ints) -> None:
-        """Has a host of nodelets verify that each update reads the exact sum of all replicas' gradients."""
+        """Has a host of nodelets verify that each update reads the exact sum of all replicas' gradients.
+
+        Nothing is checked if some replica makes no gradient.
+        """
         gpus = self._gpus
         # A replica without a microbatch makes no gradient. It has another replica's task as its backward pass.
         all_make_gradients = len(set(self._passes.backward[0].tolist())) == len(gpus)

@@ -1,4 +1,4 @@
-"""Cuts a model's gradients into the pieces in which they are exchanged.
+"""Splits a model's gradients into the pieces in which they are exchanged.
 
 The backward pass makes the last block's gradients first, so the pieces run from the last block to the first.
 """
@@ -31,7 +31,7 @@ class Piece(NamedTuple):
         return int(words_in(self.offset + self.size)) - self.first_word
 
 
-def cut_into_buckets(blocks: Sequence[Block], bucket_size: int) -> list[Piece]:
+def split_into_buckets(blocks: Sequence[Block], bucket_size: int) -> list[Piece]:
     """Gathers whole blocks' gradients into pieces of at least `bucket_size` bytes. The last piece may be smaller."""
     pieces = []
     offset = 0
@@ -45,8 +45,8 @@ def cut_into_buckets(blocks: Sequence[Block], bucket_size: int) -> list[Piece]:
     return pieces
 
 
-def cut_into_rounds(blocks: Sequence[Block], rounds: int) -> list[Piece]:
-    """Cuts all gradients into equal rounds, and returns a piece for the rounds that each block completes.
+def split_into_rounds(blocks: Sequence[Block], rounds: int) -> list[Piece]:
+    """Splits all gradients into equal rounds, and returns a piece for the rounds that each block completes.
 
     For example, take blocks of 30, 10 and 60 bytes, and 4 rounds of 25. Block 2 completes two rounds, block 1 none,
     and block 0 the other two.
@@ -54,13 +54,13 @@ def cut_into_rounds(blocks: Sequence[Block], rounds: int) -> list[Piece]:
     total_bytes = sum(block.parameters for block in blocks)
     pieces = []
     bytes_made = 0
-    rounds_cut = 0
+    rounds_taken = 0
     for number in reversed(range(len(blocks))):
         bytes_made += blocks[number].parameters
         rounds_complete = bytes_made * rounds // total_bytes
-        if rounds_complete > rounds_cut:
-            start = total_bytes * rounds_cut // rounds
+        if rounds_complete > rounds_taken:
+            start = total_bytes * rounds_taken // rounds
             end = total_bytes * rounds_complete // rounds
-            pieces.append(Piece(number, offset=start, size=end - start, rounds=rounds_complete - rounds_cut))
-            rounds_cut = rounds_complete
+            pieces.append(Piece(number, offset=start, size=end - start, rounds=rounds_complete - rounds_taken))
+            rounds_taken = rounds_complete
     return pieces

@@ -32,7 +32,7 @@ class Servers(NamedTuple):
         return np.roll(self.devices, -1)
 
     def bytes_held(self, model_bytes: int) -> dict[int, float]:
-        """Returns each server's part of the model, by its device."""
+        """Returns the bytes of each server's share of the model, by its device."""
         return dict(zip(self.devices.tolist(), (self.shares * model_bytes).tolist(), strict=True))
 
 
