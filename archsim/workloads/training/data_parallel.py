@@ -1,4 +1,8 @@
-"""Data parallelism: every GPU trains the whole model on its own minibatch."""
+"""Data parallelism: every GPU trains the whole model on its own minibatch.
+
+A *period* is consecutive iterations that have the same servers. A run has one period, and a further one for each resize
+or failure of its servers. A *block* is consecutive layers that run as one task; see passes.py.
+"""
 
 from __future__ import annotations
 
@@ -111,7 +115,10 @@ class DataParallel(TrainingJob):
         return super().sync_settings()._replace(consistency=self.consistency, replicate=self.replicate)
 
     def build(self, layout: Layout) -> TaskGraph:
-        """Returns the iterations of each period in turn, with the pause in which the servers change between them."""
+        """Returns the iterations of each period in turn, with the pause in which the servers change between them.
+
+        Without --resize-at or --fail-at, the whole run is one period, and has no pause.
+        """
         self._load_model(layout)
         self._periods = self._plan_periods(layout)
         self._period_tasks: list[_PeriodTasks] = []
@@ -124,10 +131,8 @@ class DataParallel(TrainingJob):
                 graph.wait(tasks.first, change.ended)
                 self._changes.append(change)
             self._period_tasks.append(tasks)
-        if self.replicate and len(self._periods) == 1:
-            servers = self._period_tasks[0].servers
-            if servers is None or len(servers.devices) < 2:
-                raise ConfigError(f"{self}.replicate needs a second server")
+        if self.replicate:
+            self._require_second_server()
         return graph
 
     def decisions(self) -> object:
@@ -210,6 +215,15 @@ class DataParallel(TrainingJob):
                 raise ConfigError(f"{self}: no parameter server is left at iteration {period.start}")
         return periods
 
+    def _require_second_server(self) -> None:
+        """Refuses `replicate` if no period has two servers, since a server's replica is on another server.
+
+        Some periods may have a single server, as after a failure. Those run without a replica.
+        """
+        server_counts = [len(tasks.servers.devices) for tasks in self._period_tasks if tasks.servers]
+        if max(server_counts, default=0) < 2:
+            raise ConfigError(f"{self}.replicate needs a second server")
+
     def _period_lengths(self) -> list[int]:
         """Returns each period's iterations. The last period has a warm-up, and the iterations that are measured."""
         starts = [period.start for period in self._periods]
@@ -280,6 +294,7 @@ class DataParallel(TrainingJob):
             return None
         # In an earlier period, fast asynchronous workers stop before the slow ones, so the measure must begin early.
         all_run_to_the_end = self.consistency == "sync" or period is self._periods[-1]
+        # A third is early enough, unless the fastest worker is more than three times as fast as the slowest.
         longest_warmup = iterations - 1 if all_run_to_the_end else iterations // 3
         samples = self.layout.gpus * (self._batch or 1)
         return graph.measure(marks, warmup=min(warmup, longest_warmup), firings=np.size(marks), samples=samples)
