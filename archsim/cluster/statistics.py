@@ -79,13 +79,13 @@ STATISTICS: Sequence[Statistic] = (
     ),
     Formula(
         "sumRate",
-        "Bytes that a detailed host sums as a server, per second of that work",
+        "Bytes of gradients that a host of nodelets sums as a server, per second spent summing",
         "(Byte/Second)",
         _from_executor(lambda executor: executor.sum_rate()),
     ),
     Formula(
         "updateRate",
-        "Bytes of parameters that a detailed host updates as a server, per second of that work",
+        "Bytes of weights that a host of nodelets updates as a server, per second spent updating",
         "(Byte/Second)",
         _from_executor(lambda executor: executor.update_rate()),
     ),
@@ -98,7 +98,7 @@ STATISTICS: Sequence[Statistic] = (
     Formula(
         "reusedCollectives", "Collectives for which one simulated run stands for all", "Count", _reused_collectives
     ),
-    Scalar("tasksRun", "Pieces of tasks that ended, counting those inside collectives", "Count"),
+    Scalar("tasksRun", "Firings (one part of one iteration of a task) that ended, also in collectives", "Count"),
     Utilization("gpuUtilization", "Share of the time for which a GPU computed", "Ratio", _gpu_utilization, "GPUs"),
     Utilization("cpuUtilization", "Share of the time for which a CPU computed", "Ratio", _cpu_utilization, "CPUs"),
 )

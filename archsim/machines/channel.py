@@ -46,7 +46,7 @@ class MachineOfChannels(Machine):
     replacement_policy = Param.String(
         None, f"The caches' replacement policy: {_REPLACEMENT_POLICIES}; lru if not given"
     )
-    prefetcher = Param.String(None, f"The caches' prefetcher: {_PREFETCHERS}; none if not given")
+    prefetcher = Param.String(None, f"The caches' prefetcher: {_PREFETCHERS}; if not given, no prefetcher")
     monitor = Param.Choice(["cpu-side", "mem-side"])(None, "Record each channel's requests, on this side of any cache")
     memory = Param.Object(MemoryObject)(SimpleMemory(), "The memory that is copied for each channel")
     cache = Param.Object(MemSideCache)(MemSideCache(), "The cache that is copied for each channel")

@@ -21,7 +21,7 @@ class ClusterMachine(Machine):
     cpu_nodes = Param.Int(
         0, "Number of CPU machines, which are like the other hosts but have no GPUs", minimum=0, maximum=MAX_NODES
     )
-    cpu_bandwidth = Param.Bandwidth(None, "Bandwidth of a CPU machine's NIC; none for that of a GPU machine's")
+    cpu_bandwidth = Param.Bandwidth(None, "Bandwidth of a CPU machine's NIC; if not given, that of a GPU machine's")
     host = Param.Object(Host)(Host(), "The GPU machines")
     topology = Param.Object(Topology)(Star(), "Shape of the network between the NICs")
     front_end = Param.Object(Topology)(None, FlowNetwork.front_end.description)

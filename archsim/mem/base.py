@@ -12,7 +12,11 @@ from archsim.core.responder import Responder
 from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, Scalar, Total, ratio
 
-TRANSFERS = Total("transfers", "Movements to or from memory; an atomic makes three", "Count")
+TRANSFERS = Total(
+    "transfers",
+    "Movements to or from memory; an atomic counts as three, as in Kogge's estimates: a read, a write and one extra",
+    "Count",
+)
 DRAM_BYTES = Total("dramBytes", "Bytes moved to or from memory", "Byte")
 REQUEST_STATISTICS = (  # They show the RequestCounters of requests.pxd.
     Scalar("readReqs", "Read requests taken", "Count"),

@@ -41,7 +41,7 @@ class Dma(SimObject):
         ),
         Utilization(
             "windowUtilization",
-            "Mean unanswered bursts, as a share of the most allowed",
+            "Mean number of the NIC's requests that nodelets have yet to answer, divided by the limit 'outstanding'",
             "Ratio",
             lambda w: ratio(w["burstTicks"], w.ticks * w.owner.outstanding),
             "DMA windows",

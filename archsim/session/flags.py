@@ -30,7 +30,7 @@ def add_flag(group: argparse._ActionsContainer, parameter: Parameter[T], dest: s
     if parameter.type.parse is units.parse_bool and not parameter.vector:
         group.add_argument(flag, dest=dest, default=argparse.SUPPRESS, help=text, action=argparse.BooleanOptionalAction)
     else:
-        metavar = parameter.type.metavar
+        metavar = _metavar(parameter)
         group.add_argument(flag, dest=dest, default=argparse.SUPPRESS, help=text, type=parse, metavar=metavar)
 
 
@@ -44,9 +44,19 @@ def escape_help(text: str) -> str:
     return text.replace("%", "%%")
 
 
+def _metavar(parameter: Parameter[T]) -> str:
+    """Returns what stands for the flag's value in the help: N for a number, and N,N,... for a list of numbers."""
+    one = parameter.type.metavar
+    return f"{one},{one},..." if parameter.vector else one
+
+
 def _note_on_default(parameter: Parameter[T], default: object) -> str:
-    if default is None:
-        return ""
+    """Returns the end of a flag's help, which gives the default as one would type it, if there is a default."""
     if default is REQUIRED:
         return " (required)"
-    return f" (default: {parameter.show(default)})"
+    shown = parameter.show(default)
+    if shown is None or shown == []:
+        return ""
+    if parameter.vector:
+        shown = ",".join(map(str, shown))
+    return f" (default: {shown})"

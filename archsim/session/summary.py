@@ -17,6 +17,22 @@ MAX_CONTEXT_BYTES = 200  # The most that a real machine's migrating thread carri
 _NEGLIGIBLE_PARTS = 200  # A breakdown leaves out a share of one in this many, or less.
 
 
+class _Cause(NamedTuple):
+    """A reason why threads can leave every resource of a machine unsaturated."""
+
+    name: str
+    activity: str  # What the threads did meanwhile.
+    parts: tuple[str, ...]  # The elements of the statistic threadTime that count that activity.
+
+
+_CAUSES = (
+    _Cause("latency", "waiting for their own operations", ("memory", "migrating")),
+    _Cause("too few threads", "running", ("running",)),
+    _Cause("synchronisation", "waiting for each other", ("synchronizing",)),
+    _Cause("queueing", "waiting for their turn on a core", ("queueing",)),
+)
+
+
 class Load(NamedTuple):
     """The utilisation of one kind of resource, such as the memory channels."""
 
@@ -50,6 +66,7 @@ def summarize(instance: Instance) -> Summary:
     """Returns the summary of a simulation's last dump of statistics."""
     dump = instance.recorder.dumps[-1]
     values = dump.values()
+    paths = [workload.path() for workload in instance.workloads]
     rows = [("simulated time", _simulated_time(instance, values))]
     for workload in instance.workloads:
         system = workload.path().rpartition(".")[0]
@@ -62,12 +79,13 @@ def summarize(instance: Instance) -> Summary:
     if loads := _loads(dump):
         own_limits = (workload.own_limit(values) for workload in instance.workloads)
         workloads_limit = next((limit for limit in own_limits if limit), None)
+        unsaturated_limit = workloads_limit or _threads_limit(values, paths)
         uses = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
         rows.append(("mean (peak) use", ", ".join(uses)))
-        rows.append(("bottleneck", _bottleneck(loads, workloads_limit)))
+        rows.append(("bottleneck", _saturated_resource(loads) or unsaturated_limit))
     rows += [("warning", text) for text in instance.warnings]
     rows += [("restore", note) for note in instance.notes]
-    return Summary(rows, loads, [workload.path() for workload in instance.workloads])
+    return Summary(rows, loads, paths)
 
 
 def format_summary(summary: Summary, instance: Instance, folder: Path, file_rows: list[Row]) -> str:
@@ -76,15 +94,29 @@ def format_summary(summary: Summary, instance: Instance, folder: Path, file_rows
     return format_table([*summary.rows, ("host time", host_time), ("results", str(folder)), *file_rows])
 
 
-def _bottleneck(loads: list[Load], workloads_limit: str | None) -> str:
-    """Names the busiest saturated resource, or else the limit that the workload set itself, or else latency."""
+def _saturated_resource(loads: list[Load]) -> str | None:
+    """Names the busiest saturated resource, or returns None if no resource is saturated."""
     saturated = [load for load in loads if load.peak >= SATURATED]
-    if saturated:
-        causes = [load for load in saturated if not load.follows] or saturated
-        worst = max(causes, key=lambda load: load.peak)
-        return f"{worst.resource}, up to {worst.peak:.0%} busy ({worst.busiest})"
-    latency = f"latency: nothing was {SATURATED:.0%} busy, so threads mostly waited for their own operations"
-    return workloads_limit or latency
+    if not saturated:
+        return None
+    causes = [load for load in saturated if not load.follows] or saturated
+    worst = max(causes, key=lambda load: load.peak)
+    return f"{worst.resource}, up to {worst.peak:.0%} busy ({worst.busiest})"
+
+
+def _threads_limit(values: Mapping[str, float], workload_paths: list[str]) -> str:
+    """Names the bottleneck of a run that saturated nothing, after the largest share of its threads' time."""
+    seconds = {
+        cause: sum(values.get(f"{path}.threadTime::{part}", 0) for path in workload_paths for part in cause.parts)
+        for cause in _CAUSES
+    }
+    unsaturated = f"nothing was {SATURATED:.0%} busy"
+    total = sum(seconds.values())
+    if not total:  # The workload has no threads, or they did nothing in this window.
+        return f"latency: {unsaturated}"
+    largest = max(seconds, key=lambda cause: seconds[cause])
+    share = seconds[largest] / total
+    return f"{largest.name}: {unsaturated}, and threads spent {share:.0%} of their time {largest.activity}"
 
 
 def _simulated_time(instance: Instance, values: Mapping[str, float]) -> str:

@@ -103,6 +103,26 @@ def test_generated_traffic_has_its_shape(pattern, miss_rate):
     assert values["player.totalWrites"] == pytest.approx(20_000, rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("gap_ns", "flags", "limit"),
+    [
+        (100, [], "the trace's own times"),
+        (26, [], "the trace's own times"),  # Nearly all slots are in use, and yet more slots would gain nothing.
+        (26, ["--max-tick", "500us"], "the trace's own times"),
+        (26, ["--requests", 1000], "the trace's own times"),
+        (20, [], "latency, with 4 outstanding; system.player.outstanding"),
+        (20, ["--requests", 1000], "latency"),
+        (26, ["--no-timed"], "latency"),
+    ],
+)
+def test_the_limit_on_outstanding_requests_is_the_bottleneck_only_if_the_replay_falls_behind(cli, gap_ns, flags, limit):
+    """Four slots and a latency of 100 ns allow one request per 25 ns. The trace is long enough for several batches."""
+    Path("t").write_text("".join(f"r,0,8,{request * gap_ns * NS}\n" for request in range(100_000)))
+    memory = ["--mem-type", "SimpleMemory", "-P", "system.mem_ctrl.latency=100ns"]
+    out = cli("replay.py", "t", "--outstanding", 4, *memory, *flags).out
+    assert out.partition("bottleneck")[2].lstrip().startswith(limit)
+
+
 def test_the_summary_names_a_late_start_and_an_unfinished_warm_up(cli):
     Path("t").write_text("r,0,8,5000000000\nr,0,8,5000000001\n")
     assert "the first request is due at 5 ms" in cli("replay.py", "t").out

@@ -79,6 +79,31 @@ def test_the_summary_names_the_resource_that_was_made_scarce(cli, flags, bottlen
 
 
 @pytest.mark.parametrize(
+    ("flags", "largest_share", "bottleneck"),
+    [
+        ("--samples 50 --epochs 1 --threads 2", "(memory|migrating)", "latency: .* their own operations"),
+        ("--workload cuckoo --capacity 1024 --caches", "running", "too few threads: .* running"),
+        (
+            "--machine xeon --dataset webspam --samples 400 --epochs 1 --algorithm hogwild++",
+            "synchronizing",
+            "synchronisation: .* each other",
+        ),
+    ],
+)
+def test_if_nothing_is_saturated_the_bottleneck_follows_the_threads_time(cli, flags, largest_share, bottleneck):
+    out = cli("se.py", *flags.split()).out
+    assert re.search(f"^threads' time +{largest_share}", out, re.M)
+    assert re.search(f"^bottleneck +{bottleneck}$", out, re.M)
+
+
+def test_the_help_shows_a_list_as_it_is_typed(cli):
+    text = " ".join(cli("cluster.py", "--workload", "recsys", "--help").out.split())
+    assert "--layers N,N,... " in text
+    assert "(default: 1024,512,256)" in text
+    assert "(default: [])" not in text
+
+
+@pytest.mark.parametrize(
     ("arguments", "files", "status", "message"),
     [
         (["se.py", "--nodelet", 4], {}, 2, "no flag --nodelet; did you mean '--nodelets'?"),

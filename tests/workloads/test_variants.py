@@ -312,7 +312,7 @@ def test_the_words_of_a_run_are_the_networks_bytes():
 
 def test_traffic_txt_has_the_studys_estimates_beside_the_measurements(cli):
     flags = "--samples 400 --epochs 2 --algorithm hogwild++ --clusters 2 --token sparse --loop study --tau1 50"
-    assert "(study: " in cli("se.py", *flags.split()).out
+    assert "(published estimate: " in cli("se.py", *flags.split()).out
     v = {name.removeprefix("system.workload."): n for name, n in read_stats("m5out/stats.json")[0].items()}
     n, f1, f2, f3 = (
         v[name] for name in ("samplesPerToken", "nonZerosPerSample", "changedFeatures", "neighbourChangedFeatures")

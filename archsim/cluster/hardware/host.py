@@ -50,14 +50,16 @@ class Host(AnyHost):
         maximum=128,
     )
     pcie_bandwidth = Param.Bandwidth(None, "Bandwidth between a GPU or a NIC and its PCIe switch")
-    uplink_bandwidth = Param.Bandwidth(None, "Bandwidth between a PCIe switch and the CPU; none for pcie_bandwidth")
+    uplink_bandwidth = Param.Bandwidth(
+        None, "Bandwidth between a PCIe switch and the CPU; if not given, pcie_bandwidth"
+    )
     memory_bandwidth = Param.Bandwidth(None, "Rate at which devices can read, and write, the host's memory")
-    memory_size = Param.MemorySize(None, "Capacity of the host's memory; none for no limit", minimum="1B")
+    memory_size = Param.MemorySize(None, "Capacity of the host's memory; if not given, no limit", minimum="1B")
     nics = Param.Int(1, "NICs per host", minimum=1, maximum=64)
-    nic_bandwidth = Param.Bandwidth(None, "Bandwidth of a NIC; none for the bandwidth of the topology's link")
+    nic_bandwidth = Param.Bandwidth(None, "Bandwidth of a NIC; if not given, the bandwidth of the topology's link")
     disks = Param.Int(0, "Disks per host, over which data is striped", minimum=0, maximum=128)
     disk_bandwidth = Param.Bandwidth("3GB/s", "Rate at which a disk reads, and writes")
-    disk_size = Param.DataSize(None, "Capacity of a disk; none for no limit", minimum="1B")
+    disk_size = Param.DataSize(None, "Capacity of a disk; if not given, no limit", minimum="1B")
     cpu_flops = Param.Float(2e12, "32-bit flop/s that the CPU reaches as a worker", minimum=1, timing=True)
     sum_rate = Param.Bandwidth(None, "Rate at which the CPU sums the gradients that it receives")
     update_rate = Param.Bandwidth(None, "Rate at which the CPU runs the optimiser, in bytes of parameters")

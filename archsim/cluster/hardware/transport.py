@@ -23,13 +23,13 @@ class Transport(SimObject):
     )
     stripes = Param.Int(
         None,
-        "NICs over which a transfer is striped; none for all of a CPU's NICs, or for a GPU's own",
+        "NICs over which a transfer is striped; if not given, all of a CPU's NICs, or a GPU's own NICs",
         minimum=1,
         maximum=64,
     )
     nics_per_gpu = Param.Int(
         None,
-        "Most NICs that a GPU counts as its own; none for its share of the NICs on its PCIe switch",
+        "Most NICs that a GPU counts as its own; if not given, its share of the NICs on its PCIe switch",
         minimum=1,
         maximum=64,
         timing=True,

@@ -47,6 +47,7 @@ _DEFAULT_SIZE = 64
 
 _NO_LIMIT = 2**64 - 1
 _BYTES_PER_GB = 1e9
+_ON_TIME = 0.1  # A replay keeps up with its trace if it lags by less than this share of the measured time.
 
 
 def _peak_without_a_cache(reading: Reading) -> float:
@@ -67,6 +68,32 @@ def _describe_requests(own: Mapping[str, float]) -> str:
     return "; ".join(parts)
 
 
+class _BatchTimes:
+    """The times of the batch of records that the feeder is sending.
+
+    A checkpoint need not hold them, because a restore reads the trace again up to the same batch.
+    """
+
+    def __init__(self) -> None:
+        self._start = 0  # The number of records in the earlier batches.
+        self._times: AnyArray = np.zeros(0, np.uint64)
+
+    def follow(self, reader: TraceReader) -> Iterator[Records]:
+        """Yields the trace's batches, and keeps the times of the one that was yielded last."""
+        for batch in reader:
+            self._start += len(self._times)
+            self._times = batch["time"]
+            yield batch
+
+    def latest_before(self, position: int) -> int:
+        """Returns the latest time in the batch before the trace's record number `position`, in the trace's unit.
+
+        If that record is the batch's first, its own time stands in for those before it.
+        """
+        count = max(position - self._start, 1)
+        return int(self._times[:count].max(initial=0))
+
+
 class TracePlayer(Workload):
     """Replays a memory trace or, given none, generated traffic."""
 
@@ -77,11 +104,11 @@ class TracePlayer(Workload):
     outstanding = Param.Int(16, "Most requests in flight", minimum=1, maximum=2**20, timing=True)
     timed = Param.Bool(True, "Whether a request waits for its time, if the trace has one", timing=True)
     trace_clock = Param.Frequency(
-        None, "Clock of a dramsim3 trace (the DRAM's if not given) or of a ramulator-cpu trace (3.2GHz)"
+        None, "Clock of a trace that counts cycles; if not given, the DRAM's for dramsim3, and 3.2GHz for ramulator-cpu"
     )
     request_size = Param.MemorySize(
         None,
-        "Bytes of a request where the trace has none: 64, or 8 for ChampSim's",
+        "Bytes of a request, for a trace without sizes; if not given, 64, or 8 for ChampSim's traces",
         minimum=1,
         maximum=Limit.MAX_SIZE.value,
     )
@@ -100,7 +127,7 @@ class TracePlayer(Workload):
         Scalar("numPackets", "Requests sent", "Count"),
         Scalar("numFetches", "Requests sent that are instruction fetches, which count as reads", "Count"),
         Scalar("numSkipped", "Records not sent: those that move no data, and fetches if they are off", "Count"),
-        Scalar("numDelayed", "Requests sent later than the trace's time, where that is not 0", "Count"),
+        Scalar("numDelayed", "Requests held back past their time in the trace, not counting those due at 0", "Count"),
         Scalar("numRetries", "Times that a request was refused", "Count"),
         Scalar("totalReads", "Reads completed", "Count"),
         Scalar("totalWrites", "Writes completed", "Count"),
@@ -162,6 +189,7 @@ class TracePlayer(Workload):
     def create(self, simulation: Simulation) -> Feeder:
         self._lead_at_reset = (0.0, 0.0)
         self._reader = None
+        self._batch_times = _BatchTimes()
         if self.trace is not None:
             cycle_time = 1 / self.trace_clock if self.trace_clock else None
             self._reader = TraceReader(self.trace, self.format, self.request_size, cycle_time)
@@ -170,7 +198,7 @@ class TracePlayer(Workload):
         self._feeder = Feeder(
             simulation.queue,
             self,
-            iter(self._reader) if self._reader else self._generate(),
+            self._batch_times.follow(self._reader) if self._reader else self._generate(),
             unit=simulation.rate(self._time_unit()),
             outstanding=self.outstanding,
             warmup=self.warmup,
@@ -261,9 +289,19 @@ class TracePlayer(Workload):
             if completed := values[f"{self}.total{kind}s"]:
                 waited += values[f"{self}.avg{kind}Latency"] * completed
         in_flight = ratio(waited, values["simTicks"])  # The mean, by Little's law.
-        if self._time_unit() and in_flight < self.outstanding / 2:
-            return f"the trace's own times, which kept {in_flight:.2g} requests in flight; --no-timed ignores them"
-        return f"latency, with {self.outstanding:,} outstanding; --outstanding allows more"
+        # A replay that keeps up with its trace can end no sooner, however often it fills its slots.
+        keeps_up = self._lag(values) < _ON_TIME * values["simSeconds"]
+        if self._time_unit() and (keeps_up or in_flight < self.outstanding / 2):
+            remedy = f"{self}.timed=False (replay.py's --no-timed) ignores them"
+            return f"the trace's own times, which kept {in_flight:.3g} requests in flight; {remedy}"
+        remedy = f"{self}.outstanding (replay.py's --outstanding) allows more"
+        return f"latency, with {self.outstanding:,} outstanding; {remedy}"
+
+    def _lag(self, values: Mapping[str, float]) -> float:
+        """Returns the seconds by which the simulation is past the latest time among the records just sent."""
+        position = int(self._feeder.state["progress"].array["position"][0])
+        due = float(self._time_unit() * self._batch_times.latest_before(position))
+        return values["finalTick"] / values["simFreq"] - due
 
     def _refuse_if_given(self, names: list[str], applies_to: str) -> None:
         for name in names:
@@ -373,4 +411,4 @@ class TracePlayer(Workload):
             return ", with no times"
         counts_cycles = self._reader and self._reader.format.counts_cycles
         cycle = f", at {show_time(self._time_unit())} per cycle" if counts_cycles else ""
-        return f", and none before its time{cycle}; {delayed:,} were later"
+        return f", and none before its time{cycle}; {delayed:,} requests were held back"

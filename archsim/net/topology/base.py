@@ -66,7 +66,7 @@ class DirectLinks(Topology):
     link_bandwidth = Param.Bandwidth("2.5GB/s", "Bandwidth between two switches")
     link_latency = Param.Latency("500ns", "Latency between two switches")
     switch_links = Param.Int(
-        None, "Most links from a switch to other switches; none for a link to every other", minimum=2
+        None, "Most links from a switch to other switches; if not given, one to every other switch", minimum=2
     )
 
     def build(self, endpoints: int) -> Graph:

@@ -122,7 +122,9 @@ class FatTree(UniformTopology):
 class Torus(UniformTopology):
     """Endpoints in a grid that wraps around. Each has a link to each neighbour, and forwards for the others."""
 
-    dimensions = VectorParam.Int(None, "Length of each side of the torus; none for the nearest to a cube", minimum=1)
+    dimensions = VectorParam.Int(
+        None, "Length of each side of the torus; if not given, the nearest to a cube", minimum=1
+    )
 
     def build(self, endpoints: int) -> Graph:
         sides = self.dimensions or _nearest_cube(endpoints)
@@ -158,7 +160,9 @@ class Dragonfly(UniformTopology):
 
     router_size = Param.Int(4, "Endpoints per router", minimum=1, maximum=256)
     group_size = Param.Int(8, "Routers per group", minimum=1, maximum=256)
-    global_bandwidth = Param.Bandwidth(None, "Bandwidth between two groups; none for the bandwidth of the other links")
+    global_bandwidth = Param.Bandwidth(
+        None, "Bandwidth between two groups; if not given, the bandwidth of the other links"
+    )
 
     def build(self, endpoints: int) -> Graph:
         routers = [f"router{number}" for number in range(math.ceil(endpoints / self.router_size))]

@@ -118,7 +118,8 @@ class Options(ProgramWorkload):
     )
     tau0 = Param.Int(
         None,
-        f"hogwild++: samples that a cluster trains on while it holds the token; {DEFAULT_TAU0} if not given",
+        "hogwild++: samples that a cluster trains on while it holds the token; "
+        f"if not given, {DEFAULT_TAU0}, but no more than tau1 allows",
         minimum=1,
         maximum=2**40,
     )

@@ -103,8 +103,8 @@ def _traffic_rows(svm: SvmTraining, stats: Stats) -> Iterator[Row]:
     transfers = f"{stats['transfersPerSample::total']:,.1f} transfers"
     intensity = f"{stats['flopsPerByte']:.3f} flops per byte"
     if svm.loop == "study" or stats["tokens"]:
-        transfers += f" (study: {stats['studyTransfersPerSample']:,.1f})"
-        intensity += f" (study: {stats['studyFlopsPerByte']:.3f})"
+        transfers += f" (published estimate: {stats['studyTransfersPerSample']:,.1f})"
+        intensity += f" (published estimate: {stats['studyFlopsPerByte']:.3f})"
     yield "per sample", f"{transfers}, {stats['atomicShare']:.0%} for atomics; {intensity}; traffic.txt has the table"
 
 

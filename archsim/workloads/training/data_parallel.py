@@ -68,7 +68,7 @@ class DataParallel(TrainingJob):
         2, "Iterations by which a worker may lead under --consistency bounded", minimum=0, maximum=1000
     )
     replicate = Param.Bool(False, "Whether a parameter server copies each update to the next server before it answers")
-    servers = VectorParam.Int([], "CPU machines in use at first, and after each resize; none for all", minimum=0)
+    servers = VectorParam.Int([], "CPU machines in use at first, and after each resize; if not given, all", minimum=0)
     resize_at = VectorParam.Int(
         [], "Iterations, from 0, before which the next count in --servers takes effect", minimum=1, maximum=10**6
     )
@@ -79,13 +79,13 @@ class DataParallel(TrainingJob):
     statistics = (
         Formula(
             "periodTime",
-            "Time of an iteration in each period between changes of servers, by the period's first iteration",
+            "Time of an iteration between two resizes or failures; the index is that period's first iteration",
             "Second",
             lambda window: window.owner._period_times(),
         ),
         Formula(
             "changeTime",
-            "Time for which training stood still at each change of servers, by the next iteration",
+            "Time for which training stood still at a resize or a failure; the index is the iteration that followed",
             "Second",
             lambda window: window.owner._change_times() or None,
         ),
@@ -153,8 +153,8 @@ class DataParallel(TrainingJob):
             pause = values.get(f"{self.path()}.changeTime::{period.start}")
             if pause is not None:
                 cause = "resize" if period.failed is None else "failure"
-                when = f"{brief_seconds(pause)} before iteration {period.start}"
-                rows.append((cause, f"{when}; then {len(period.cpu_nodes)} CPU machines"))
+                when = f"before iteration {period.start}; training stood still for {brief_seconds(pause)}"
+                rows.append((cause, f"{when}, and went on with {len(period.cpu_nodes)} CPU machines"))
         return rows
 
     def describe_throughput(self, rate: float, values: Mapping[str, float]) -> str:

@@ -23,7 +23,7 @@ class TrainingJob(GraphWorkload):
     profile = Param.Path(None, "A profile in PipeDream's format, in place of a built-in model")
     batch = Param.Int(
         None,
-        "Samples per minibatch; none for the model's usual. With a profile, it only converts minibatches to samples",
+        "Samples per minibatch; if not given, the model's usual. With a profile, it only puts throughput in samples",
         minimum=1,
         maximum=10**7,
     )

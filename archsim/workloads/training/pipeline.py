@@ -64,12 +64,14 @@ class Pipeline(TrainingJob):
     )
     microbatches = Param.Int(
         None,
-        f"Microbatches into which gpipe cuts a minibatch; none for {MICROBATCHES_PER_GPU} per GPU",
+        f"Microbatches into which gpipe cuts a minibatch; if not given, {MICROBATCHES_PER_GPU} per GPU",
         minimum=1,
         maximum=2**16,
     )
     stashing = Param.Bool(True, "Whether 1f1b keeps each minibatch's version of the weights for its backward pass")
-    replicas = Param.String(None, "Replicas of each stage, such as 15-1, or 'straight'; none lets the planner choose")
+    replicas = Param.String(
+        None, "Replicas of each stage, such as 15-1, or 'straight'; if not given, the planner chooses"
+    )
     profile_stages = Param.Bool(False, "Whether the stages are those that the profile's stage_id gives")
     max_cuts = Param.Int(20_000, "Most cuts of the graph of layers that the planner searches", minimum=1, maximum=10**6)
     try_plans = Param.Int(1, "Candidate plans that are simulated first, to run the fastest", minimum=1, maximum=100)

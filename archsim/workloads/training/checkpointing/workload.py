@@ -115,9 +115,9 @@ class LlmCheckpoint(Megatron):
     )
     price = Param.Float(5, "Price of one GPU for one hour", minimum=0, maximum=1e9)
     campaigns = Param.Int(100, "Campaigns to average, each with its own seed of failures", minimum=1, maximum=100_000)
-    sheet_flops = Param.Float(None, "A GPU's flop/s in the planning sheet; none for the simulated rate", minimum=1)
+    sheet_flops = Param.Float(None, "A GPU's flop/s in the planning sheet; if not given, the simulated rate", minimum=1)
     sheet_write_time = Param.Latency(
-        None, "Time to write a checkpoint in the planning sheet; none for the simulated stall", minimum="1ms"
+        None, "Time to write a checkpoint in the planning sheet; if not given, the simulated stall", minimum="1ms"
     )
 
     statistics = (

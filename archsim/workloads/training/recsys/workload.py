@@ -50,7 +50,7 @@ class Recsys(GraphWorkload):
     )
     block_size = Param.DataSize("4KiB", "Unit in which a disk reads and writes a row", minimum="1B", maximum="1GiB")
     workers = Param.Choice(["gpus", "cpus"])(
-        None, "Whether every GPU trains, or every host's CPU; none for the GPUs if there are any"
+        None, "Whether every GPU trains, or every host's CPU; if not given, the GPUs, where the cluster has any"
     )
     consistency = Param.Choice(["sync", "async"])(
         "sync", "How workers exchange: sync by alltoall and allreduce, async by gather and scatter, and push and pull"
@@ -59,7 +59,7 @@ class Recsys(GraphWorkload):
     algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Algorithm of the allreduce of the dense gradients")
     iterations = Param.Int(
         None,
-        f"Iterations that are measured; none for 1, or {DEFAULT_ASYNC_ITERATIONS} if async",
+        f"Iterations that are measured; if not given, 1, or {DEFAULT_ASYNC_ITERATIONS} with async",
         minimum=1,
         maximum=10**6,
     )
