@@ -45,7 +45,7 @@ LARGE_MODEL = "24MB"  # and predict the time of this one.
 class OneServer(Machine):
     """GPU workers that leave all summation to one server, over links that are never the limit."""
 
-    cpu = Param.Float(None, "Bytes per second that a CPU server sums; none for a server of nodelets")
+    cpu = Param.Float(None, "Bytes per second that a CPU server sums; if not given, the server is made of nodelets")
     node = Param.Object(Machine)(MACHINES.load("emu-design"), "The machine whose nodelets make the server")
 
     def flag_owners(self) -> list[SimObject]:
@@ -102,6 +102,12 @@ def _compare_servers(manual: Manual) -> None:
     )
     manual.table(PAGE, "servers", columns, rows)
     manual.claim(PAGE, "Without a cache the node is slower than a CPU", speed["CPU, nothing stays in its cache"] > 1)
+    level = speed["256KiB caches"] >= speed["CPU, nothing stays in its cache"]
+    manual.claim(PAGE, "it is at least level with a CPU that gets nothing from its own cache", level)
+    fastest = max(speed, key=lambda name: speed[name])
+    manual.claim(
+        PAGE, "it never beats a CPU whose sums stay in the cache", fastest == "CPU, the sums stay in its cache"
+    )
     manual.phrase(PAGE, "Caches of 256 KiB gain {:.1f} times", speed["256KiB caches"])
     manual.phrase(PAGE, "4 MiB gain {:.1f} times", speed["4MiB caches"])
     manual.claim(PAGE, "More cores add nothing", speed["4MiB, and 16 cores per nodelet"] < 1.02 * speed["4MiB caches"])

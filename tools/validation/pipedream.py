@@ -44,8 +44,9 @@ def run(manual: Manual) -> None:
         max(errors) <= TOLERANCE and min(errors) >= -MAX_GAIN, "a plan is worse than PipeDream's, or 1% better"
     )
     equal = [error for error in errors if abs(error) <= TOLERANCE]
-    template = "With nothing fitted, the planner equals {} of that optimiser's {} results, and is up to {:.1%} better"
+    template = "With nothing fitted, the planner equals {} of that optimiser's {} results, and is {:.1%} better"
     manual.phrase("docs/training.md", template, len(equal), len(errors), -min(errors))
+    manual.claim("docs/training.md", "better on the other one", len(errors) - len(equal) == 1)
 
 
 def _error(job: Mapping[str, str], values: Values) -> float:
