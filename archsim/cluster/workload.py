@@ -165,7 +165,7 @@ class GraphWorkload(Workload):
         return self.cluster.execution.describe_deadlock()
 
     def own_limit(self, values: Mapping[str, float]) -> str:
-        return "latency or the order of the tasks: no link or device was busy for most of the time"
+        return "latency or the order of the tasks: no link or device was saturated"
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         seconds = self.iteration_time

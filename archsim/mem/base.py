@@ -14,7 +14,7 @@ from archsim.stats.kinds import Formula, Scalar, Total, ratio
 
 TRANSFERS = Total(
     "transfers",
-    "Movements to or from memory; an atomic counts as three, as in Kogge's estimates: a read, a write and one extra",
+    "Movements to or from memory; by the convention of published estimates, an atomic counts as three",
     "Count",
 )
 DRAM_BYTES = Total("dramBytes", "Bytes moved to or from memory", "Byte")

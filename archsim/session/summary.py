@@ -25,9 +25,10 @@ class _Cause(NamedTuple):
     parts: tuple[str, ...]  # The elements of the statistic threadTime that count that activity.
 
 
+_TOO_FEW_THREADS = _Cause("too few threads", "running", ("running",))
 _CAUSES = (
     _Cause("latency", "waiting for their own operations", ("memory", "migrating")),
-    _Cause("too few threads", "running", ("running",)),
+    _TOO_FEW_THREADS,
     _Cause("synchronisation", "waiting for each other", ("synchronizing",)),
     _Cause("queueing", "waiting for their turn on a core", ("queueing",)),
 )
@@ -114,7 +115,9 @@ def _threads_limit(values: Mapping[str, float], workload_paths: list[str]) -> st
     total = sum(seconds.values())
     if not total:  # The workload has no threads, or they did nothing in this window.
         return f"latency: {unsaturated}"
-    largest = max(seconds, key=lambda cause: seconds[cause])
+    # Threads that mostly run may still fill every core, and it is then their waits that leave the cores idle.
+    causes = [cause for cause in _CAUSES if cause is not _TOO_FEW_THREADS or seconds[cause] >= SATURATED * total]
+    largest = max(causes, key=lambda cause: seconds[cause])
     share = seconds[largest] / total
     return f"{largest.name}: {unsaturated}, and threads spent {share:.0%} of their time {largest.activity}"
 

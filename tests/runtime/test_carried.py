@@ -22,6 +22,7 @@ from archsim.stats import read_stats
 from tests.helpers import PROJECT, build, simulated
 
 RUNS = PROJECT / "tests" / "versions" / "1" / "runs"
+RUNS_OF_VERSION_2 = PROJECT / "tests" / "versions" / "2" / "runs"
 CASES = {name: shlex.split(text) for name, text in yaml.safe_load((RUNS / "cases.yaml").read_text()).items()}
 GRAPHS = [name for name, job in CASES.items() if job[0] == "cluster.py" and name != "chakra"] + ["nodelet-hosts"]
 
@@ -75,6 +76,12 @@ def test_after_a_shipped_kernel_is_edited_a_version_1_checkpoint_is_simulated_ag
     assert results("restored") == results("whole")
 
 
+def test_after_a_shipped_kernel_is_edited_a_stored_version_2_checkpoint_gives_its_released_result(cli, edited_release):
+    stored = RUNS_OF_VERSION_2 / "hogwild"
+    assert "goes on with the checkpoint's program" in edited_release(*CASES["hogwild"], "--restore", stored)
+    assert cli("diff", stored, "m5out").status == 0
+
+
 @pytest.fixture
 def later_release(monkeypatch):
     """Calling it makes archsim count as other software than that which wrote the checkpoints so far."""
@@ -109,6 +116,14 @@ def test_after_a_graph_is_built_otherwise_a_checkpoint_goes_on_with_its_own(cli,
     assert results("m5out") == results("whole")
     charts = [[path.read_text() for path in Path(folder).glob("gantt.json")] for folder in ("m5out", "whole")]
     assert charts[0] == charts[1]
+
+
+@pytest.mark.parametrize("name", ["pipeline", "megatron", "nodelet-hosts"])
+def test_a_stored_version_2_checkpoint_goes_on_with_its_own_graph(cli, monkeypatch, later_release, name):
+    renumber_all_tasks(monkeypatch)
+    later_release()
+    assert "goes on with the checkpoint's task graph" in cli(*CASES[name], "--restore", RUNS_OF_VERSION_2 / name).err
+    assert cli("diff", RUNS_OF_VERSION_2 / name, "m5out").status == 0
 
 
 @pytest.mark.parametrize("change", ["timing", "decisions", "watched tasks"])

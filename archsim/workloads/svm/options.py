@@ -99,10 +99,10 @@ class Options(ProgramWorkload):
     sample_placement = Param.Choice(SAMPLE_PLACEMENTS)(
         "owner", "Where the samples are: on their thread's nodelet, striped by word, or all on nodelet 0"
     )
-    target_objective = Param.Float(None, "Stop once the host finds the objective at or below this", positive=True)
+    target_objective = Param.Float(None, "Stop once the simulator finds the objective at or below this", positive=True)
     evaluations = Param.Int(
         None,
-        f"Times per epoch that the host evaluates the objective; if not given, {DEFAULT_EVALUATIONS} with a target",
+        f"Evaluations of the objective per epoch; if not given, {DEFAULT_EVALUATIONS} with a target",
         minimum=1,
         maximum=10_000,
     )

@@ -120,13 +120,13 @@ STATISTICS = (
     ),
     _from_run(
         "timeToTarget",
-        "Simulated time at which the host first found the objective at or below its target; nan if it has not",
+        "Simulated time at which the simulator first found the objective at or below its target; nan if it has not",
         "Second",
         _time_to_target,
     ),
     _from_run(
         "timeBeforeTarget",
-        "Simulated time at which the host last found the objective above its target, or 0",
+        "Simulated time at which the simulator last found the objective above its target, or 0",
         "Second",
         _time_before_target,
     ),
