@@ -25,7 +25,7 @@ from archsim.core.arrays import AnyArray
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.net.flow.network import FlowNetwork
-from archsim.runtime.checkpoint.carried import Carrier, Parts
+from archsim.runtime.checkpoint.carried import Cargo, Carrier
 
 
 def _describe_end(cluster: Cluster, row: int, firing: int, start: int, end: int) -> str:
@@ -160,7 +160,7 @@ class Cluster(System, Carrier):
     def derived_structure(self) -> Mapping[str, str]:
         return self._execution.tables.structure_digests() if self._execution else {}
 
-    def parts_to_carry(self) -> Parts | None:
+    def cargo(self) -> Cargo | None:
         if self._execution is None:
             return None
         return pack_graph(self._execution.tables.graph, self._jobs, self._watched, self._layout)

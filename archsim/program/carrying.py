@@ -1,4 +1,4 @@
-"""Puts a compiled program into a checkpoint, and takes it out for a later release that would compile another."""
+"""Saves a compiled program in a checkpoint, so that a later release, which may compile it otherwise, can resume."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from archsim.io.reading import digest, file_digest
 from archsim.program.bytecode import MATH_FUNCTIONS, Cost, Modify, Op
 from archsim.program.compiler.ir import Where
 from archsim.program.compiler.link import Function, Program
-from archsim.runtime.checkpoint.carried import Parts
+from archsim.runtime.checkpoint.carried import Cargo
 
 Conventions: TypeAlias = dict[str, object]
 
@@ -25,8 +25,8 @@ def program_digest(program: Program) -> str:
     return digest(code, program.phases)
 
 
-def pack_program(program: Program, conventions: Conventions) -> Parts:
-    """Returns a program as plain data and arrays, with everything under its name."""
+def pack_program(program: Program, conventions: Conventions) -> Cargo:
+    """Returns a program as a dict of plain data and arrays, with the conventions that `unpack_program` checks."""
     return {
         "conventions": conventions,
         "code": program.code,
@@ -39,20 +39,20 @@ def pack_program(program: Program, conventions: Conventions) -> Parts:
     }
 
 
-def unpack_program(parts: Parts, present: Program, conventions: Conventions) -> Program | None:
+def unpack_program(cargo: Cargo, present: Program, conventions: Conventions) -> Program | None:
     """Returns the program that `pack_program` saved, or None if it cannot stand in for the `present` one.
 
     The rest of the run is the present release's, so the phases must be the same, and no convention may have changed.
     """
     program = Program(
-        code=parts["code"],
-        source=[Where(**line) for line in parts["source"]],
-        functions=[Function(**function) for function in parts["functions"]],
-        arguments=parts["arguments"],
-        phases=parts["phases"],
-        dependences=parts["dependences"],
+        code=cargo["code"],
+        source=[Where(**line) for line in cargo["source"]],
+        functions=[Function(**function) for function in cargo["functions"]],
+        arguments=cargo["arguments"],
+        phases=cargo["phases"],
+        dependences=cargo["dependences"],
     )
-    same_conventions = all(conventions.get(name) == value for name, value in parts["conventions"].items())
+    same_conventions = all(conventions.get(name) == value for name, value in cargo["conventions"].items())
     fits = same_conventions and program.code.dtype == present.code.dtype and program.phases == present.phases
     return program if fits else None
 

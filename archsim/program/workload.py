@@ -32,7 +32,7 @@ from archsim.program.process import Process
 from archsim.program.profile import migrations_by_line, thread_life, thread_time
 from archsim.program.trace.recording import Recording
 from archsim.program.waiting import describe_waits
-from archsim.runtime.checkpoint.carried import Carrier, Parts
+from archsim.runtime.checkpoint.carried import Cargo, Carrier
 from archsim.stats.invariants import Invariant, Reading, SumOf
 from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
 
@@ -219,7 +219,7 @@ class ProgramWorkload(Workload, Carrier):
             "order of arrays": digest(list(self.state_arrays())),  # Threads' registers hold the arrays' numbers.
         }
 
-    def parts_to_carry(self) -> Parts | None:
+    def cargo(self) -> Cargo | None:
         return pack_program(self.process.interpreter.program, self._conventions())
 
     def _carried_in_place_of(self, program: Program) -> Program | None:

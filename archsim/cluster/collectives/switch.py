@@ -90,13 +90,15 @@ def predict(plan: CollectivePlan) -> float:
     chunks = plan.chunk_count(plan.size / slice_count)
 
     bytes_per_gpu = (1 + 1 / slice_count) * plan.size  # The buffer and a slice, in each direction.
-    on_nvlink = bytes_per_gpu / chunks / (communicator.inside_bandwidth * plan.library.switch_efficiency)
+    nvlink_seconds_per_chunk = bytes_per_gpu / chunks / (communicator.inside_bandwidth * plan.library.switch_efficiency)
     trees = predict_between_hosts(plan, plan.size / slice_count / chunks)
-    slices_per_nic = slice_count / communicator.rails
+    slices_per_nic = slice_count / communicator.rails  # A rail is a NIC in use.
 
     latencies = _HOPS_WITH_NVSWITCH * float(plan.library.switch_latency)
-    first_chunk = latencies + 2 * on_nvlink + trees.first_chunk  # NVLink carries it to the switch, and back.
-    per_later_chunk = max(on_nvlink, trees.per_later_chunk * slices_per_nic)
+    first_chunk = (
+        latencies + 2 * nvlink_seconds_per_chunk + trees.first_chunk
+    )  # NVLink carries it to the switch, and back.
+    per_later_chunk = max(nvlink_seconds_per_chunk, trees.per_later_chunk * slices_per_nic)
     return first_chunk + (chunks - 1) * per_later_chunk
 
 

@@ -142,8 +142,8 @@ class TaskGraph:
     ) -> TaskIds:
         """Adds a task that moves `size` bytes from one device to another, and ends when they have arrived.
 
-        Its next firing starts as soon as the last one has left. Flows share a full link in proportion to `weight`.
-        Each firing has `latency` beside its path's, and occupies its links for its bytes divided by `efficiency`.
+        A firing may start once the previous one has sent its last byte. `latency` is added to that of the path. Flows
+        share a full link in proportion to `weight`, and occupy it for their bytes divided by `efficiency`.
         """
         columns = {"size": size, "weight": weight, "seconds": latency, "efficiency": efficiency}
         return self._add(TaskKind.TRANSFER, "transfer", options, source=source, target=target, **columns)

@@ -79,9 +79,10 @@ class Host(AnyHost):
         return self._model is not None
 
     def computing_as(self, model: Gpu) -> Host:
-        """Makes this Host the outline of one that is simulated in detail, and returns it.
+        """Changes this Host into the outline of one that is simulated in detail, so that `in_detail` is True.
 
-        Plans will assume that its worker has the rates of `model`.
+        Workloads that plan a pipeline's stages or the servers' shares will assume that its GPU has the rates of
+        `model`. It returns this Host.
         """
         self._model = model
         return self

@@ -33,7 +33,7 @@ class Conveyor:
         self._regions = {region.how: region for region in spaces.regions[task]}
         ends = [work.hosts[region.host] for region in self._regions.values() if region.host in work.hosts]
         self._chunk_bytes = min(host.chunk for host in ends)
-        self._buffers = min(host.buffers for host in ends)
+        self._max_in_hand = min(host.max_in_hand for host in ends)
 
     def begin(self, firing: int, size: int) -> None:
         """Starts a firing of `size` bytes."""
@@ -101,10 +101,10 @@ class Conveyor:
         stream = self._stream()
         unsent = stream["unsent"]
         while True:
-            while stream["next"] < stream["chunks"] and len(unsent) < self._buffers:
+            while stream["next"] < stream["chunks"] and len(unsent) < self._max_in_hand:
                 self._read_next()
             next_is_read = bool(unsent) and "read" in unsent[0]
-            if stream["sending"] or stream["writing"] >= self._buffers or not next_is_read:
+            if stream["sending"] or stream["writing"] >= self._max_in_hand or not next_is_read:
                 return
             chunk = unsent.popleft()
             stream["sending"] = chunk

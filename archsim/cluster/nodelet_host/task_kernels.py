@@ -90,6 +90,7 @@ class TaskKernels:
 
         The parts of one iteration's sum or update overlap, so that small parts still fill the cores.
         """
-        next_part = (open_firings[-1]["firing"] + 1) % self._spaces.parts[self._task]
-        has_room = len(open_firings) < self._work.hosts[self._host].buffers
-        return self._kind != TaskKind.COMPUTE and next_part != 0 and has_room
+        next_firing = open_firings[-1]["firing"] + 1
+        same_iteration = next_firing % self._spaces.parts[self._task] != 0
+        has_room = len(open_firings) < self._work.hosts[self._host].max_in_hand
+        return self._kind != TaskKind.COMPUTE and same_iteration and has_room

@@ -21,7 +21,7 @@ class HostParts(NamedTuple):
     nodelets: int
     thread_slots: int  # Threads that one nodelet runs at once.
     chunk: int  # Bytes in which a transfer is read, sent and written.
-    buffers: int  # Chunks of a transfer, or parts of a sum, that it has in hand at once.
+    max_in_hand: int  # Chunks of a transfer, or parts of a sum, that it has in hand at once.
 
 
 class HostWork:

@@ -11,7 +11,8 @@ from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.job import Job
 from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError
-from archsim.core.random import permutation, words
+from archsim.core.random import permutation
+from archsim.core.random import words as random_words
 
 PERIOD_BYTES = 2**22  # From one message to the next, the fastest host could send this much.
 PERIOD_OVERHEADS = 20  # The period is also this many times a message's overhead, or the senders would fall behind.
@@ -38,7 +39,7 @@ def background_job(layout: Layout, share: float, stream: int) -> Job:
     overhead = float(layout.transport.overhead(PERIOD_BYTES * share))
     period = min(max(PERIOD_BYTES / bandwidth.max(), PERIOD_OVERHEADS * overhead), MAX_PERIOD_SECONDS)
     sizes = np.rint(share * bandwidth * period)
-    next_random_word = words(stream, host_count + 1)[-1]  # The words before it made the order.
+    next_random_word = random_words(stream, host_count + 1)[-1]  # The words before it made the order.
     phase = float(next_random_word) / 2.0**64
 
     graph = TaskGraph(MAX_FIRINGS)

@@ -1,4 +1,4 @@
-"""Puts a prepared graph into a checkpoint, and takes it out for a later release that would build another.
+"""Saves a prepared graph in a checkpoint, so that a later release, which may build a different graph, can resume.
 
 The later release's workload still reads its statistics from the tasks that it watches. So the old graph can stand in
 only if it has the same watched tasks, and if the workload's decisions and the cluster's links are the same.
@@ -22,7 +22,7 @@ from archsim.cluster.run.routes import Routes
 from archsim.cluster.run.tables import PreparedGraph
 from archsim.core.arrays import Ints
 from archsim.io.reading import digest
-from archsim.runtime.checkpoint.carried import Parts
+from archsim.runtime.checkpoint.carried import Cargo
 
 
 class CarriedGraph(NamedTuple):
@@ -32,8 +32,8 @@ class CarriedGraph(NamedTuple):
     watched: list[WatchedTasks]  # For each job.
 
 
-def pack_graph(graph: PreparedGraph, jobs: Sequence[Job], watched: Sequence[WatchedTasks], layout: Layout) -> Parts:
-    """Returns a prepared graph as plain data and arrays, with everything under its name."""
+def pack_graph(graph: PreparedGraph, jobs: Sequence[Job], watched: Sequence[WatchedTasks], layout: Layout) -> Cargo:
+    """Returns a prepared graph as a dict of plain data and arrays, with the premises that `unpack_graph` checks."""
     original = graph.lowered.original
     return {
         "premises": _premises(jobs, layout),
@@ -52,11 +52,11 @@ def pack_graph(graph: PreparedGraph, jobs: Sequence[Job], watched: Sequence[Watc
     }
 
 
-def unpack_graph(parts: Parts, jobs: Sequence[Job], layout: Layout) -> CarriedGraph | None:
+def unpack_graph(cargo: Cargo, jobs: Sequence[Job], layout: Layout) -> CarriedGraph | None:
     """Returns the graph that `pack_graph` saved, or None if it cannot stand in for the graphs of these jobs."""
-    if parts["premises"] != _premises(jobs, layout):
+    if cargo["premises"] != _premises(jobs, layout):
         return None
-    saved = parts["original"]
+    saved = cargo["original"]
     original = TaskTables(
         tasks=saved["tasks"],
         waits=saved["waits"],
@@ -67,7 +67,7 @@ def unpack_graph(parts: Parts, jobs: Sequence[Job], layout: Layout) -> CarriedGr
         measure=Measure(),  # Each job measures by its own.
     )
     watched = []
-    for job, saved_tasks in zip(jobs, parts["watched"], strict=True):
+    for job, saved_tasks in zip(jobs, cargo["watched"], strict=True):
         present_tasks = np.flatnonzero(job.graph.tasks["watched"])
         present_keys, in_job = _sort_by_identity(job.graph, present_tasks)
         saved_keys, in_run = _sort_by_identity(original, saved_tasks)
@@ -75,9 +75,9 @@ def unpack_graph(parts: Parts, jobs: Sequence[Job], layout: Layout) -> CarriedGr
             return None
         watched.append(WatchedTasks(in_job, in_run))
     graph = PreparedGraph(
-        LoweredGraph(original=original, **parts["lowered"]),
-        Routes(paths=Paths(**parts["paths"]), **parts["routes"]),
-        ReusableCollectives(**parts["reused"]) if parts["reused"] else None,
+        LoweredGraph(original=original, **cargo["lowered"]),
+        Routes(paths=Paths(**cargo["paths"]), **cargo["routes"]),
+        ReusableCollectives(**cargo["reused"]) if cargo["reused"] else None,
     )
     return CarriedGraph(graph, watched)
 

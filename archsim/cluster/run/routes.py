@@ -11,10 +11,11 @@ from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.routing import Paths, route
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.core.arrays import Floats, Ints, Rows
-from archsim.core.random import words
+from archsim.core.random import words as random_words
 
 MAX_STRIPES = 256  # More than a host can have NICs.
 SAMPLED_PATHS = 256
+SAMPLE_STREAM = 0  # Any fixed random stream will do, since the sample changes no result.
 FEW_PATHS = 8 * SAMPLED_PATHS  # So few paths fit in memory, however long they are.
 
 
@@ -75,7 +76,7 @@ def _share_paths(graph: LoweredGraph, transfers: Ints) -> tuple[Ints, Ints]:
 
 def _require_room_for_paths(graph: LoweredGraph, transfers: Rows, layout: Layout) -> None:
     """Refuses paths that would not fit in memory. A sample gives their mean length, which is large on a torus."""
-    sample = transfers[words(0, SAMPLED_PATHS) % np.uint64(len(transfers))]
+    sample = transfers[random_words(SAMPLE_STREAM, SAMPLED_PATHS) % np.uint64(len(transfers))]
     sampled_hops = len(route(layout, sample["source"], sample["target"]).hops)
     hops = sampled_hops * len(transfers) // SAMPLED_PATHS
     require_room(len(graph.tasks), "the graph", len(graph.waits), hops, len(layout.links.names))

@@ -59,7 +59,7 @@ class ProgramTrace(ProgramWorkload):
             )
         return self._replayer
 
-    def parts_to_carry(self) -> None:
+    def cargo(self) -> None:
         """Carries nothing, since the program comes from the trace, which cannot change."""
 
     def damaged(self, offset: int) -> NoReturn:

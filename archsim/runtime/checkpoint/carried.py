@@ -17,7 +17,7 @@ from archsim.io.own_files import code_digest
 from archsim.io.reading import digest
 from archsim.runtime.checkpoint.manifest import Json
 
-Parts: TypeAlias = dict[str, Json]  # Plain data and arrays, by name.
+Cargo: TypeAlias = dict[str, Json]  # What a checkpoint carries for one object: plain data and arrays, by name.
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Offer:
 
     digests: Mapping[str, str]  # What the object's `derived_structure` returned then.
     same_timing: bool  # Whether all timing parameters are as they were.
-    read: Callable[[], Parts]  # Returns what the object's `parts_to_carry` returned then.
+    read: Callable[[], Cargo]  # Returns what the object's `cargo` returned then.
     taken: str | None = None
 
     def differs_from(self, digests: Mapping[str, str]) -> bool:
@@ -43,7 +43,7 @@ class Carrier:
 
     _offer: Offer | None = None  # A restore sets this for the length of `create`.
 
-    def parts_to_carry(self) -> Parts | None:
+    def cargo(self) -> Cargo | None:
         """Returns what `create` has built, or None if there is nothing to carry."""
         raise NotImplementedError
 

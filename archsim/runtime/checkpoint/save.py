@@ -22,9 +22,9 @@ def save_checkpoint(assembly: Assembly, folder: str | Path) -> None:
     encoder = Encoder(arrays)
     objects = {member.path(): state.capture(member, encoder) for member in assembly.objects}
     for member in assembly.objects:
-        if isinstance(member, Carrier) and (parts := member.parts_to_carry()):
-            # With an Encoder of their own, the parts need be decoded only when they are wanted.
-            objects[member.path()]["carried"] = Encoder(arrays).encode(parts, f"{member.path()}/carried")
+        if isinstance(member, Carrier) and (cargo := member.cargo()):
+            # With an Encoder of its own, the cargo need be decoded only when it is wanted.
+            objects[member.path()]["carried"] = Encoder(arrays).encode(cargo, f"{member.path()}/carried")
     manifest = Manifest(
         version=VERSION,
         archsim=RELEASE,

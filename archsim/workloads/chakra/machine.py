@@ -64,12 +64,13 @@ class Machine:
             self._fall_back_to_star(f"the graph's machine cannot be built again ({without_advice})")
 
     def record(self, graph: TaskTables) -> Recording:
-        """Runs the graph, and returns the log of every firing of its tasks."""
+        """Runs the graph, and returns the start and end of every firing, with what an export needs of the machine."""
         tasks = graph.tasks.copy()
         tasks["watched"] = True
         instance, workload = self._run(replace(graph, tasks=tasks))
         log = workload.task_log()
-        log = log[log["task"] < len(tasks)]  # Higher numbers are the further stripes of transfers.
+        # A transfer that is split over NICs logs its further shares under higher numbers. Its first stands for all.
+        log = log[log["task"] < len(tasks)]
         return Recording(
             layout=workload.layout,
             firings=log[["task", "start", "end"]],

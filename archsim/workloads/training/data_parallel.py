@@ -152,7 +152,12 @@ class DataParallel(TrainingJob):
         iteration_row, *other_rows = super().summary(values)
         rows = [("training", job), iteration_row]
         if ideal := self._ideal_exchange_time():
-            rows.append(("by formula", f"{brief_seconds(ideal)} for the exchange alone, on ideal links"))
+            text = f"{brief_seconds(ideal)} for the exchange alone, on ideal links"
+            if self.replicate:
+                text += ", without the replication"
+            if len(self._periods) > 1:
+                text += ", with the last servers"
+            rows.append(("by formula", text))
         rows += other_rows
         for period in self._periods[1:]:
             pause = values.get(f"{self.path()}.changeTime::{period.start}")
@@ -347,13 +352,14 @@ class DataParallel(TrainingJob):
     def _ideal_exchange_time(self) -> float | None:
         """Returns the seconds of one exchange by the BytePS paper's formulas, or None where their assumptions fail.
 
-        They are for n synchronous GPU machines with equal links, and k CPU machines. Only the summary shows the
-        result; the simulation does not use it.
+        They are for n synchronous GPU machines with equal links, and the k CPU machines that serve at the end of
+        the run. They leave out replication. Only the summary shows the result; the simulation does not use it.
         """
         layout = self.layout
         bandwidths = layout.host_bandwidth()
         if self.sync == "ring":  # The GPUs send, and may leave NICs unused.
-            nics_per_gpu = layout.transport.stripes or layout.own_nics
+            stripes = layout.transport.stripes  # If it is given, it holds for every host.
+            nics_per_gpu = np.full_like(layout.own_nics, stripes) if stripes else layout.own_nics
             nics_in_use = np.minimum(layout.of_hosts("gpus_per_node") * nics_per_gpu, layout.nics)
             bandwidths = (bandwidths * nics_in_use / layout.nics)[layout.gpu_hosts]
         distinct_bandwidths = set(bandwidths.tolist())

@@ -105,7 +105,7 @@ def _declare_flops_and_memory(graph: TaskGraph, blocks: Sequence[Block], passes:
 
     activations, activation_gradients = graph.buffers(2)
     for tasks, pass_flops in ((passes.forward, flops), (passes.backward, BACKWARD_COST * flops)):
-        graph.use(tasks, Use.SPENDS, PRIVATE, 0, pass_flops)
+        graph.use(tasks, Use.SPENDS, PRIVATE, start=0, words=pass_flops)  # This kind of use counts flops as its words.
         graph.use(tasks, Use.READS, passes.weights, weight_starts, weight_words)
         graph.use(tasks[1:], Use.READS, activations, input_starts, input_words)
     graph.use(passes.forward, Use.WRITES, activations, output_starts, output_words)

@@ -1,4 +1,8 @@
-"""A large language model's whole training run, with its checkpoints and its failures."""
+"""A large language model's whole training run, with its checkpoints and its failures.
+
+The cluster simulates each *phase* once, such as an iteration or the writing of a checkpoint. A *campaign* is the whole
+training of weeks or months, put together from those phases' times under random failures. It is run once per seed.
+"""
 
 from __future__ import annotations
 
