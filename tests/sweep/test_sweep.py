@@ -76,7 +76,7 @@ def test_only_what_is_missing_or_changed_runs_again(cli, monkeypatch):
     assert ran() == 1
     Path("b.yaml").write_text("base: nodelets\nnodelets: 2")
     assert [ran(), ran("--threads", 1)] == [2, 2]
-    monkeypatch.setattr("archsim.sweep.inputs.VERSION", "99")
+    monkeypatch.setattr("archsim.io.own_files.VERSION", "99")
     assert ran("--threads", 1) == 2
     Path("a").write_text("not data")
     assert (ran("--threads", 1), table()[0]["simTicks"]) == (0, "")
