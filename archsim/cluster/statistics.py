@@ -51,7 +51,7 @@ def _gpu_utilization(window: Window) -> dict[str, float]:
 
 def _cpu_utilization(window: Window) -> dict[str, float]:
     layout = window.owner.layout
-    busy_ticks = window.counters["busyTicks"][FIRST + layout.gpus :].tolist()
+    busy_ticks = window.counters["busyTicks"][FIRST + layout.gpus :][: len(layout.names)].tolist()
     return _shares_of_window(dict(zip(layout.names, busy_ticks, strict=True)), window)
 
 

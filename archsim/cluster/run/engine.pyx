@@ -72,6 +72,7 @@ cdef struct Task:
     uint32_t releases   # A resource, when it has left.
     int32_t priority    # The lowest gets a resource first.
     uint32_t flags
+    uint32_t copies     # The tasks that it stands for, which is 1 unless replicas are folded.
     uint32_t first_wait      # Both lists end where the next task's begin.
     uint32_t first_follower
     uint32_t claims[2]       # Rows of the claims, or 0.
@@ -136,7 +137,7 @@ cdef struct Run:
     uint64_t in_flight   # Firings that have started and not ended.
     uint64_t foreground  # Those of them that are not background traffic. The run waits only for these.
     uint64_t transfers   # Those of them that communicate.
-    uint64_t gpus        # Those of them that occupy a GPU.
+    uint64_t gpus        # Those of them that occupy a GPU, each with its copies.
     uint64_t steps       # Tasks examined.
     Tick ended           # When the last required task did.
     Tick integrated      # The next two fields count the time up to this tick.
@@ -344,7 +345,7 @@ cdef inline int begin(Engine self, uint32_t task) except -1 nogil:
     own.started += 1
     own.since = now(self)
     own.cursor = spec.first_wait
-    tally(self, spec.flags, 1)
+    tally(self, spec, 1)
     if spec.flags & CLAIMS:
         claim(self, task, 1)
     if spec.time:
@@ -396,11 +397,11 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
     if unlikely(spec.flags & OBSERVED != 0):
         report_end(self, task)
     own.ended += 1
-    self.count.tasksRun += 1
+    self.count.tasksRun += spec.copies
     if spec.flags & REQUIRED and own.ended == spec.count:
         self.run.required -= 1
         self.run.ended = now(self)
-    tally(self, spec.flags, -1)
+    tally(self, spec, -1)
     if spec.flags & CLAIMS:
         claim(self, task, -1)
     trace(self, TRACE_COMPUTE if spec.flags & COMPUTES else TRACE_TASK, task, own.ended - 1, own.since, now(self))
@@ -424,14 +425,15 @@ cdef inline void integrate(Run* run, Tick tick) noexcept nogil:
         run.integrated = tick
 
 
-cdef inline void tally(Engine self, uint32_t flags, int64_t change) noexcept nogil:
+cdef inline void tally(Engine self, const Task* spec, int64_t change) noexcept nogil:
     """Counts a firing's start, if `change` is 1, or its end, if it is -1."""
     cdef Run* run = self.run
+    cdef uint32_t flags = spec.flags
     integrate(run, now(self))
     run.in_flight += change
     run.foreground += change if flags & FOREGROUND else 0
     run.transfers += change if flags & COMMUNICATES else 0
-    run.gpus += change if flags & ON_GPU else 0
+    run.gpus += change * spec.copies if flags & ON_GPU else 0
 
 
 cdef int claim(Engine self, uint32_t task, int32_t change) except -1 nogil:

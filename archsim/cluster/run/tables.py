@@ -14,6 +14,7 @@ from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run import engine
 from archsim.cluster.run.engine import Flag
 from archsim.cluster.run.executor import Executor
+from archsim.cluster.run.folded import FoldedReplicas
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import ReusableCollectives
 from archsim.cluster.run.rounding import require_fine_tick, rounding_error
@@ -37,6 +38,7 @@ class PreparedGraph:
     lowered: LoweredGraph
     routes: Routes
     reused: ReusableCollectives | None = None  # None if the shortcut is not in use.
+    folded: FoldedReplicas | None = None  # Likewise.
 
 
 class NetworkLanes(NamedTuple):
@@ -52,6 +54,8 @@ class EngineTables:
 
     A lane of the graph makes its tasks take turns, and a lane of the network is a path of links.
     A resource serves one task at a time. The resources are the GPUs, then the hosts' CPUs, and then the graph's lanes.
+    If replicas are folded, each GPU has a *shadow* after the CPUs, on which the tasks with copies run. The shadow's
+    busy time counts for all the GPUs that those tasks stand for.
     `slowdown` says for each GPU how many times longer its computations take.
     """
 
@@ -68,7 +72,8 @@ class EngineTables:
         self.waits = Table(engine.WAIT, len(graph.lowered.waits))
         self.followers = Table(engine.FOLLOWER, len(graph.lowered.waits))
         self.rows = self.tasks.array[FIRST:-1]  # By the tasks' numbers in the lowered graph.
-        self.device_count = layout.gpus + len(layout.kinds)
+        self.first_shadow = layout.gpus + len(layout.kinds)
+        self.device_count = self.first_shadow + (layout.gpus if graph.folded else 0)
 
         # The time that a firing takes before its flow, if it has one.
         self._seconds = self._lowered["seconds"] / self._lowered["parts"]
@@ -91,10 +96,13 @@ class EngineTables:
     def structure_digests(self) -> dict[str, str]:
         """Returns digests of the tasks, waits and routes, leaving out their times. Checkpoints hold them by name."""
         counts_and_sizes = _columns(self.rows, "count", "size", "lane", "first_wait")
-        return {
+        digests = {
             "task graph, algorithm or routes": digest(*counts_and_sizes, self.graph.lowered.waits, *self.network_lanes),
             "placement of tasks": digest(*_columns(self._lowered, "kind", "role", "source", "target", "lane")),
         }
+        if self.graph.folded:
+            digests["folding of replicas (see --no-fold-replicas)"] = digest(self.graph.folded.leaders)
+        return digests
 
     def timing_digest(self) -> str:
         """Returns a digest of the tasks' times, and of their priorities, which decide who waits."""
@@ -109,6 +117,7 @@ class EngineTables:
         self.rows["count"] = tasks["parts"] * tasks["repeat"]
         self.rows["parts"] = tasks["parts"]
         self.rows["priority"] = tasks["priority"]
+        self.rows["copies"] = self.graph.folded.copies if self.graph.folded else 1
         self.set_flag(tasks["role"] == TaskRole.REQUIRED, Flag.REQUIRED)
         self.set_flag(tasks["role"] != TaskRole.BACKGROUND, Flag.FOREGROUND)
         self.set_flag(tasks["watched"] != 0, Flag.WATCHED)
@@ -150,6 +159,7 @@ class EngineTables:
 
         takes_time = self._seconds[numbers] > 0  # A task that takes none need not queue for its device.
         device = FIRST + np.where(on_gpu, tasks["source"], layout.gpus + place.host)
+        device[self.rows["copies"][numbers] > 1] += self.first_shadow
         self._occupy(numbers, np.where(takes_time, device, NONE))
         self.set_flag(numbers[takes_time], Flag.COMPUTES)
         self.set_flag(numbers[takes_time & on_gpu], Flag.ON_GPU)

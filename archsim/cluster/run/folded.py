@@ -1,0 +1,18 @@
+"""What the engine needs to know of the replicas that are folded into others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from archsim.core.arrays import Ints
+
+NO_LEADER = -1
+
+
+@dataclass(frozen=True)
+class FoldedReplicas:
+    """Says which replica runs for which. A *leader* runs its tasks once, for itself and for the replicas like it."""
+
+    leaders: Ints  # For each replica, its leader, which may be itself.
+    copies: Ints  # For each task of the lowered graph, how many tasks it stands for, itself included.
+    gpu_leaders: Ints  # For each GPU, the GPU whose folded computations stand for its own; or NO_LEADER.
