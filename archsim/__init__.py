@@ -46,6 +46,7 @@ _MODULE_OF = {
     "kernel": "archsim.program",
     "run": "archsim.session.one_call",
 }
+_SUBMODULES = ("cluster", "objects", "params", "plugin", "program", "stats")  # A script needs only `import archsim`.
 
 
 def simulate(ticks: int | None = None) -> "ExitEvent":
@@ -65,8 +66,8 @@ def curTick() -> int:
 
 def __getattr__(name: str) -> object:
     """Imports an export when it is first used."""
-    if name == "stats":
-        return importlib.import_module("archsim.stats")
+    if name in _SUBMODULES:
+        return importlib.import_module(f"archsim.{name}")
     if name in _MODULE_OF:
         return getattr(importlib.import_module(_MODULE_OF[name]), name)
     raise AttributeError(f"module 'archsim' has no attribute '{name}'")

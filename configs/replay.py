@@ -11,13 +11,13 @@ a task graph. The flags depend on the kind of trace, so name the trace before --
 """
 
 import archsim
+from archsim import objects
 from archsim.machines.channel import ChannelMachine
-from archsim.objects import GraphTrace, ProgramTrace, Root, TracePlayer
 
 is_task_graph = archsim.ScriptParser.names_task_graph()
 if is_task_graph or archsim.ScriptParser.names_program_trace():
     parser = archsim.ScriptParser(__doc__, machine="star" if is_task_graph else "emu-chick")
-    parser.add_object("workload", GraphTrace() if is_task_graph else ProgramTrace(), positional="trace")
+    parser.add_object("workload", objects.GraphTrace() if is_task_graph else objects.ProgramTrace(), positional="trace")
     options = parser.parse_args()
 
     # The machine of cluster.py or se.py, with recorded tasks or threads in place of a workload's.
@@ -25,7 +25,7 @@ if is_task_graph or archsim.ScriptParser.names_program_trace():
     system.workload = options.workload
 else:
     parser = archsim.ScriptParser(__doc__, machine="channel")
-    parser.add_object("player", TracePlayer(), positional="trace")
+    parser.add_object("player", objects.TracePlayer(), positional="trace")
     options = parser.parse_args()
     if not isinstance(options.machine, ChannelMachine):
         parser.error("a memory trace is what one channel sees, so --machine must be 'channel' or a file based on it")
@@ -37,4 +37,4 @@ else:
     #   system.mem_ctrl    a DRAM controller, and system.mem_ctrl.dram
     system = options.machine.build(options.player)
 
-parser.run(Root(system=system), options)
+parser.run(objects.Root(system=system), options)

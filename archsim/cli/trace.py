@@ -6,7 +6,6 @@ import argparse
 import sys
 from pathlib import Path
 
-from archsim.cluster.graph.file import is_task_graph
 from archsim.cluster.graph.trace_info import describe_task_graph
 from archsim.core.errors import InputError, UserError
 from archsim.formats.chakra.ranks import find_ranks, is_rank_file
@@ -14,9 +13,9 @@ from archsim.formats.memtrace.conversion import TraceOptions, convert_trace
 from archsim.formats.memtrace.reader import TraceReader
 from archsim.formats.memtrace.trace_info import describe_memory_trace
 from archsim.formats.memtrace.writer import WRITABLE
+from archsim.formats.own_traces import is_program_trace, is_task_graph
 from archsim.io.reading import is_file
 from archsim.mem.traffic.player import TracePlayer
-from archsim.program.trace.container import is_program_trace
 from archsim.program.trace.trace_info import describe_program_trace
 from archsim.session.flags import add_flag
 from archsim.session.parser import Parser, path_argument

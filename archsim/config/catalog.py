@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from archsim.config import plugins
+from archsim.config import built_in, plugins
 from archsim.config.simobject import SimObject
-from archsim.config.yaml_file import load_yaml
 from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.io.guard import current_guard
 from archsim.io.notices import announce_code
@@ -24,7 +23,7 @@ class Catalog(Generic[S]):
 
     noun: str  # "machine" or "workload".
     base: type[S]  # The class of everything that it loads.
-    classes: Mapping[str, Callable[[], S]]  # The names that stand for a class with its defaults.
+    classes: Mapping[str, str]  # The names that stand for a class with its defaults, each with the class's own name.
     library: Path  # The folder of shipped files, each known by its stem.
     load_python: Callable[[Path], S] | None = None  # Loads a Python file. None if only YAML is allowed.
 
@@ -35,6 +34,10 @@ class Catalog(Generic[S]):
     def own_names(self) -> list[str]:
         """Returns the names that come with archsim."""
         return sorted([*self.classes, *self._shipped()])
+
+    def own_classes(self) -> list[type[S]]:
+        """Imports and returns the classes that names stand for."""
+        return [self._class_of(name) for name in self.classes]
 
     def ships(self, path: Path) -> bool:
         """Returns whether a file is one of those that come with archsim."""
@@ -50,6 +53,10 @@ class Catalog(Generic[S]):
         except ValueError as error:
             raise ConfigError(str(error)) from None
 
+    def _class_of(self, name: str) -> type[S]:
+        cls: type[S] = built_in.load(self.classes[name])
+        return cls
+
     def _shipped(self) -> dict[str, Path]:
         """Returns the library's files by their stems."""
         files = [path for path in self.library.iterdir() if path.suffix in _SUFFIXES]
@@ -60,7 +67,7 @@ class Catalog(Generic[S]):
         if depth > MAX_BASES:
             raise ValueError(f"'base' leads through more than {MAX_BASES} files, or in a circle")
         if name in self.classes:
-            return self.classes[name]()
+            return self._class_of(name)()
         shipped = self._shipped()
         path = shipped.get(name, folder / name)
         if name not in shipped and (entry := plugins.offered(self.noun).get(name)):
@@ -80,6 +87,8 @@ class Catalog(Generic[S]):
 
     def _load_file(self, path: Path, depth: int, named_by: str | Path | None) -> S:
         if path.suffix.lower() != ".py":
+            from archsim.config.yaml_file import load_yaml  # PyYAML is slow to import.
+
             return load_yaml(
                 path, lambda base, folder: self._load(base, folder, depth + 1, path), shipped=self.ships(path)
             )

@@ -5,10 +5,12 @@ A plugin is imported only when it is named or listed, so a broken one cannot sto
 
 from __future__ import annotations
 
-from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from archsim.core.errors import UserError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 
 class BrokenPlugin(UserError):
@@ -17,6 +19,8 @@ class BrokenPlugin(UserError):
 
 def offered(noun: str) -> dict[str, EntryPoint]:
     """Returns the installed plugins of one kind, by name. `noun` is "object", "machine" or "workload"."""
+    from importlib.metadata import entry_points  # It is slow to import, and most runs name no plugin.
+
     return {entry.name: entry for entry in entry_points(group=f"archsim.{noun}s")}
 
 

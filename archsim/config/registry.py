@@ -3,7 +3,7 @@
 import weakref
 from typing import TypeVar
 
-from archsim.config import plugins
+from archsim.config import built_in, plugins
 from archsim.core.errors import suggestion
 from archsim.io.notices import notify
 
@@ -37,6 +37,7 @@ class ClassRegistry:
         Of several, it takes the one that `module` defines, or else archsim's own, or a plugin's, or the newest. So a
         class that a script defines never changes what a preset means.
         """
+        built_in.load(name)
         candidates = self._concrete(name, base)
         preferred = [cls for cls in candidates if cls.__module__ == module]
         preferred += [cls for cls in candidates if is_built_in(cls)]
@@ -47,6 +48,7 @@ class ClassRegistry:
             if issubclass(offered, base) and not is_abstract(offered):
                 return offered
         if not candidates:
+            built_in.load_all()  # Any of them may be the one that was meant.
             hint = suggestion(name, set(self.names(base)) - {name})
             raise ValueError(f"there is no {base.__name__} called '{name}'{hint}")
         return candidates[0]
@@ -61,14 +63,16 @@ class ClassRegistry:
                 )
         return chosen
 
-    def names(self, base: type, with_plugins: bool = True) -> list[str]:
-        """Returns the names of the subclasses of `base` that can be instantiated.
+    def names(self, base: type, only_built_in: bool = False) -> list[str]:
+        """Returns the names of the subclasses of `base` that can be instantiated, among those defined so far.
 
-        `with_plugins` adds every object that a plugin offers, since only importing one would reveal its base.
+        Unless `only_built_in` is set, it adds every object that a plugin offers, since only importing one would reveal
+        its base.
         """
         fitting = [name for name in list(self._classes) if self._concrete(name, base)]
-        offered = plugins.offered("object") if with_plugins else {}
-        return [*fitting, *(name for name in offered if not self._named(name))]
+        if only_built_in:
+            return [name for name in fitting if any(map(is_built_in, self._concrete(name, base)))]
+        return [*fitting, *(name for name in plugins.offered("object") if not self._named(name))]
 
     def _named(self, name: str) -> list[type]:
         return [cls for reference in self._classes.get(name, ()) if (cls := reference())]

@@ -1,7 +1,7 @@
 """archsim's own files: where they are, and digests that tell whether they have changed."""
 
 from functools import cache
-from importlib import resources
+from importlib import import_module
 from pathlib import Path
 
 from archsim.core.version import VERSION
@@ -11,9 +11,14 @@ _PACKAGES = ("archsim", "archsim.configs", "archsim.workload_library")
 _SHOWN_DIGITS = 12
 
 
+def folder_of(package: str) -> Path:
+    """Returns the folder of one of archsim's packages. In an editable install, two lie outside that of `archsim`."""
+    return Path(import_module(package).__path__[0])
+
+
 def own_folders() -> list[Path]:
     """Returns the folders of archsim's modules, config scripts and workload files."""
-    return [Path(str(resources.files(package))) for package in _PACKAGES]
+    return [folder_of(package) for package in _PACKAGES]
 
 
 def code_digest() -> str:

@@ -1,8 +1,14 @@
 """The flags that describe a machine's memory channels and their caches, and the machine that is one channel."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from archsim.config import built_in
 from archsim.config.param import Param
 from archsim.config.ports import PortRef
-from archsim.config.simobject import SimObject, simobject_class, simobject_names
+from archsim.config.registry import is_built_in
+from archsim.config.simobject import SimObject, simobject_class
 from archsim.config.system import System
 from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.machines.machine import Machine
@@ -13,8 +19,9 @@ from archsim.mem.dram.interface import DRAMInterface
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.replacement.base import ReplacementPolicy
 from archsim.mem.simple_memory import SimpleMemory
-from archsim.mem.traffic.monitor import CommMonitor
-from archsim.mem.traffic.player import TracePlayer
+
+if TYPE_CHECKING:
+    from archsim.mem.traffic.player import TracePlayer
 
 # For each of a machine's flags for its caches, the parameter of MemSideCache that it sets.
 _CACHE_FLAGS = {
@@ -25,7 +32,7 @@ _CACHE_FLAGS = {
     "replacement_policy": "replacement_policy",
     "prefetcher": "prefetcher",
 }
-_MEMORY_TYPES = ["SimpleMemory", *(cls.__name__ for cls in DRAMInterface.__subclasses__())]
+_MEMORY_TYPES = ["SimpleMemory", *(cls.__name__ for cls in DRAMInterface.__subclasses__() if is_built_in(cls))]
 _REPLACEMENT_POLICIES = ", ".join(ReplacementPolicy.short_names(False))
 _PREFETCHERS = ", ".join(Prefetcher.short_names(False))
 
@@ -70,11 +77,11 @@ class MachineOfChannels(Machine):
         """Returns by name what stands in front of each memory, beginning with the stage that is next to the memory."""
         stages: dict[str, SimObject] = {}
         if self.monitor == "mem-side":
-            stages["monitor"] = CommMonitor()
+            stages["monitor"] = built_in.load("CommMonitor")()
         if cache := self._cache_from_flags():
             stages["cache"] = cache
         if self.monitor == "cpu-side":
-            stages["monitor"] = CommMonitor()
+            stages["monitor"] = built_in.load("CommMonitor")()
         return stages
 
     def _cache_from_flags(self) -> MemSideCache | None:
@@ -108,7 +115,7 @@ class ChannelMachine(MachineOfChannels):
 
     def build(self, player: TracePlayer | None = None) -> System:
         """Returns a System in which `player`, or else a new TracePlayer, sends its requests to the channel."""
-        system = System(clock=self.clock, player=player or TracePlayer())
+        system = System(clock=self.clock, player=player or built_in.load("TracePlayer")())
         system.player.port = self.add_channels(system, 1, "mem_ctrl")
         return system
 
@@ -120,14 +127,16 @@ def memory_of(own: MemoryObject, mem_type: str | None) -> MemoryObject:
     """
     if mem_type is None or mem_type == type(own).__name__:
         return own
-    known_types = {*simobject_names(DRAMInterface), *simobject_names(MemoryObject)}
-    chosen = simobject_class(mem_type, SimObject)() if mem_type in known_types else None
-    if isinstance(chosen, DRAMInterface):
+    try:
+        chosen = simobject_class(mem_type, SimObject)
+    except ValueError:
+        chosen = None
+    if chosen and issubclass(chosen, DRAMInterface):
         controller = own.clone() if isinstance(own, MemCtrl) else MemCtrl()
-        controller.dram = chosen
+        controller.dram = chosen()
         return controller
-    if isinstance(chosen, MemoryObject):
-        return chosen
+    if chosen and issubclass(chosen, MemoryObject):
+        return chosen()
     raise ConfigError(f"--mem-type: there is no memory {excerpt(mem_type)}{suggestion(mem_type, _MEMORY_TYPES)}")
 
 

@@ -32,8 +32,12 @@ class CachePart(SimObject):
 
     @classmethod
     def short_names(cls, with_plugins: bool = True) -> dict[str, str]:
-        """Returns the class's name for each short name, among its subclasses and the plugins with its suffix."""
-        names = sorted(name for name in simobject_names(cls, with_plugins) if name.endswith(cls.suffix))
+        """Returns the class's name for each short name, among its subclasses and the plugins with its suffix.
+
+        Without `with_plugins`, it lists only archsim's own classes, whatever a script has defined by then.
+        """
+        known = simobject_names(cls, only_built_in=not with_plugins)
+        names = sorted(name for name in known if name.endswith(cls.suffix))
         return {re.sub(_WORD_BOUNDARY, "-", name.removesuffix(cls.suffix)).lower(): name for name in names}
 
     @classmethod

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from archsim import objects
-from archsim.config import plugins
+from archsim.config import built_in, plugins
 from archsim.config.catalog import Catalog
 from archsim.config.parameter import REQUIRED
 from archsim.config.proxy import Proxy
@@ -60,7 +60,7 @@ def listing_of(name: str | None) -> Listing:
         return Listing(None, _without_empty(tables))
     member = _object_named(name)
     if member is None:
-        known = [*overview, *per_class, *MACHINES.names(), *WORKLOADS.names(), *objects.__all__]
+        known = [*overview, *per_class, *MACHINES.names(), *WORKLOADS.names(), *built_in.exported_names()]
         raise UserError(f"there is nothing called {excerpt(name)}{suggestion(name, known)}")
     flags = Table("Debug flags", ("Flag", ""), list(debug_flags(type(member)).items()))
     return Listing(f"{name}: {_first_line_of_doc(member)}", _without_empty([*_tables_of(member), flags]))
@@ -76,7 +76,7 @@ def reference_page() -> str:
         _debug_flags_table(classes),
     ):
         blocks += [f"## {table.title}", _as_markdown(table)]
-    members = [*(cls() for cls in classes), *(make() for make in MACHINES.classes.values())]
+    members = [*(cls() for cls in classes), *(cls() for cls in MACHINES.own_classes())]
     for member in members:
         blocks += [f"## {type(member).__name__}", _first_line_of_doc(member)]
         blocks += map(_as_markdown, _without_empty(_tables_of(member)))
@@ -89,7 +89,7 @@ def _object_named(name: str) -> SimObject | None:
         return MACHINES.load(name)
     if name in WORKLOADS.names():
         return WORKLOADS.load(name)
-    if name not in objects.__all__ and name not in plugins.offered("object"):
+    if not built_in.is_exported(name) and name not in plugins.offered("object"):
         return None
     exported = getattr(objects, name)
     member = exported() if isinstance(exported, type) else exported
@@ -100,7 +100,7 @@ def _object_named(name: str) -> SimObject | None:
 
 def _concrete_classes(with_plugins: bool = True) -> list[type[SimObject]]:
     """Returns the classes that a script can instantiate. A broken plugin is reported, and left out."""
-    exported = [getattr(objects, name) for name in objects.__all__]
+    exported = [getattr(objects, name) for name in built_in.exported_names()]
     if with_plugins:
         for entry in plugins.offered("object").values():
             try:
@@ -148,7 +148,7 @@ def _parameters_table(member: SimObject) -> Table:
 
 def _parameter_rows(member: SimObject, prefix: str) -> Iterator[Cells]:
     """Yields a row per parameter. A machine also shows its parts' parameters: all that are flags, and changed ones."""
-    is_machine = type(member) in MACHINES.classes.values()
+    is_machine = type(member) in MACHINES.own_classes()
     for name in member._parameters:
         yield _parameter_row(member, name, prefix)
         part = member._children.get(name)

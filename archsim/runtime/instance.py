@@ -16,8 +16,6 @@ from archsim.core.simulation import ExitEvent
 from archsim.io.guard import RESULT, guarding
 from archsim.io.staging import Staging
 from archsim.runtime.assembly import Assembly
-from archsim.runtime.checkpoint.restore import Restoration
-from archsim.runtime.checkpoint.save import save_checkpoint
 from archsim.runtime.tree_check import check_tree as check_tree
 from archsim.stats.writer import stats_json, stats_text
 
@@ -59,7 +57,11 @@ class Instance(Assembly):
     def __init__(self, root: Root, checkpoint_dir: str | Path | None = None) -> None:
         check_tree(list(root.descendants()))
         self._description = describe(root)
-        restoration = None if checkpoint_dir is None else Restoration(checkpoint_dir)
+        restoration = None
+        if checkpoint_dir is not None:
+            from archsim.runtime.checkpoint.restore import Restoration
+
+            restoration = Restoration(checkpoint_dir)
         super().__init__(root, restoration.path if restoration else None)
         self.notes: list[str] = []  # What a restore has to tell.
         if restoration:
@@ -78,6 +80,8 @@ class Instance(Assembly):
 
     def checkpoint(self, folder: str | Path) -> None:
         """Saves the simulation as it stands. An older checkpoint in the folder stays whole until this one is."""
+        from archsim.runtime.checkpoint.save import save_checkpoint
+
         self.require_usable()
         save_checkpoint(self, folder)
 

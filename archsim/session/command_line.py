@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from archsim.config.param import Param
 from archsim.config.system import Root
 from archsim.io.notices import notify
 from archsim.session.flags import add_flag
 from archsim.session.parser import END_OF_FLAGS, Parser, path_argument
-from archsim.session.script_source import OwnArguments, own_arguments
 from archsim.session.settings import DEFAULT_TIMELINE_SPANS, Settings
+
+if TYPE_CHECKING:
+    from archsim.session.script_source import OwnArguments
 
 _MAX_TIMELINE_SPANS = 10**7
 _MISSPELLING_SIMILARITY = 0.85  # By difflib's measure, in which --max-tik and --max-tick have 0.95.
@@ -85,6 +88,8 @@ class CommandLine:
         """
         if not self.arguments:
             return Settings()
+        from archsim.session.script_source import OwnArguments, own_arguments
+
         own = OwnArguments() if self.is_record else own_arguments(self.script)
         parser = CommonParser(str(self.script), add_help=not own.are_read)
         parser.add_common_flags()

@@ -11,7 +11,6 @@ from archsim.core.errors import UserError
 from archsim.io.guard import CHECKPOINT, current_guard
 from archsim.io.log import Log
 from archsim.io.staging import StagedFile
-from archsim.runtime.checkpoint import archive
 from archsim.runtime.instance import Instance
 from archsim.runtime.tracing import Timeline
 from archsim.session.settings import DEFAULT_TIMELINE_SPANS, Debugging, Settings, parse_tick
@@ -43,6 +42,8 @@ class Controls:
         self._checkpoint_dir: Path | None = None
         self._checkpoint_written_at: int | None = None
         if settings.checkpoint_dir or settings.checkpoint_at:
+            from archsim.runtime.checkpoint import archive
+
             self._checkpoint_dir = numbered(Path(settings.checkpoint_dir or outdir / "checkpoint"), number).absolute()
             current_guard().claim(self._checkpoint_dir / archive.NAME, CHECKPOINT)
 

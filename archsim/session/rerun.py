@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn, TypedDict
 
-import archsim.objects  # noqa: F401 (a record names classes, which must therefore be defined)
 from archsim.config.describe import FORMAT_VERSION, Entry
 from archsim.config.rebuild import rebuild
 from archsim.config.simobject import SimObject, simobject_class
@@ -21,10 +20,10 @@ from archsim.io.notices import announce_code, notify
 from archsim.io.reading import compile_python, file_digest, read_text
 from archsim.runtime.instance import Instance, instantiate, observed_by
 from archsim.runtime.run_files import trace_writers
+from archsim.session.preload import put_first_on_path
 from archsim.session.session import Session
 from archsim.session.trace_paths import RecordedPath
 from archsim.workloads.catalog import WORKLOADS
-from archsim.workloads.kernel_file import load_workload_file
 
 MAX_BYTES = 2**26
 
@@ -120,7 +119,7 @@ class Record:
         script = command[0]
         announce_code(script, self._path)
         sys.argv = command
-        sys.path.insert(0, str(Path(script).parent))
+        put_first_on_path(Path(script).parent)
         namespace = vars(sys.modules["__main__"])
         namespace["__file__"] = script
         with suppress(_ReachedInstantiate), observed_by(_StopAtInstantiate()):
@@ -140,6 +139,8 @@ class Record:
         return simobject_class(entry["type"], SimObject, module)()
 
     def _load_workload(self, file: Path) -> SimObject:
+        from archsim.workloads.kernel_file import load_workload_file  # It imports the compiler of kernels.
+
         if not WORKLOADS.ships(file):
             announce_code(file, self._path)
         return load_workload_file(file)
@@ -151,7 +152,7 @@ class Record:
             package_depth = module.count(".")
             if Path(file).stem == "__init__":
                 package_depth += 1
-            sys.path.insert(0, str(Path(file).parents[package_depth]))
+            put_first_on_path(Path(file).parents[package_depth])
         __import__(module)
 
     def _is_from_script(self, path: str) -> bool:

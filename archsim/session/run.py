@@ -15,7 +15,7 @@ from archsim.io.outdir import Outdir
 from archsim.io.reading import compile_python, is_file
 from archsim.runtime.instance import observed_by
 from archsim.session.command_line import CommandLine
-from archsim.session.rerun import Record
+from archsim.session.preload import put_first_on_path
 from archsim.session.session import Session
 from archsim.session.settings import Debugging
 from archsim.session.user_code import SHIPPED_SCRIPTS, describe_exception, users_line
@@ -45,7 +45,11 @@ def run_script(
 def run_in_session(session: Session) -> int:
     """Runs the session's script as Python would, or repeats the run that it records. Returns the exit status."""
     script = session.command_line.script
-    record = Record(script) if session.command_line.is_record else None
+    record = None
+    if session.command_line.is_record:
+        from archsim.session.rerun import Record
+
+        record = Record(script)
     current_guard().note_input(script, RESULT if record else None)  # A run may be repeated in its own folder.
     Root.newest = None
     make_current(None)
@@ -93,7 +97,7 @@ def _as_main_module(command_line: CommandLine) -> Iterator[types.ModuleType]:
     outer_path = list(sys.path)
     outer_main = sys.modules["__main__"]
     sys.argv = [str(command_line.script), *command_line.arguments]
-    sys.path.insert(0, str(command_line.script.parent.absolute()))
+    put_first_on_path(command_line.script.parent.absolute())
     sys.modules["__main__"] = module
     try:
         yield module

@@ -9,16 +9,15 @@ from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
-from archsim.cluster.graph.file import is_task_graph
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root, Workload
 from archsim.core.errors import UserError, excerpt
 from archsim.core.simulation import ExitEvent
+from archsim.formats.own_traces import is_program_trace, is_task_graph
 from archsim.io.guard import current_guard, guarding
 from archsim.io.outdir import Outdir
 from archsim.io.reading import is_file
 from archsim.machines.catalog import MACHINES, machine_for
-from archsim.program.trace.container import is_program_trace
 from archsim.runtime.instance import instantiate, observed_by, observer
 from archsim.session.command_line import CommandLine, CommonParser
 from archsim.session.flags import add_flag, escape_help, flag_for
@@ -43,12 +42,20 @@ class ScriptParser(CommonParser):
         self._default_workload = workload
         self._added_objects: dict[str, SimObject] = {}
         if machine is not None:
-            text = f"{', '.join(MACHINES.names())}, or a YAML file (default: {machine})"
-            self.add_argument("--machine", metavar="NAME", help=escape_help(text))
+            self._machine_flag = self.add_argument("--machine", metavar="NAME")
         if workload is not None:
-            text = f"{', '.join(WORKLOADS.names())}, or a YAML or Python file (default: {workload})"
-            self.add_argument("--workload", metavar="NAME", help=escape_help(text))
+            self._workload_flag = self.add_argument("--workload", metavar="NAME")
         self.add_common_flags()
+
+    def format_help(self) -> str:
+        """Returns the help. Only now are the machines and workloads listed, since finding the plugins is slow."""
+        if self._default_machine is not None:
+            text = f"{', '.join(MACHINES.names())}, or a YAML file (default: {self._default_machine})"
+            self._machine_flag.help = escape_help(text)
+        if self._default_workload is not None:
+            text = f"{', '.join(WORKLOADS.names())}, or a YAML or Python file (default: {self._default_workload})"
+            self._workload_flag.help = escape_help(text)
+        return super().format_help()
 
     def add_object(self, name: str, member: SimObject, positional: str | None = None) -> None:
         """Adds a flag for each parameter of an object. The options get a copy of the object, as the attribute `name`.

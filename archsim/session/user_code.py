@@ -1,10 +1,11 @@
 """Finds the line of a user's own Python that led to an error."""
 
 import traceback
-from importlib import resources
 from pathlib import Path
 
-SHIPPED_SCRIPTS = Path(str(resources.files("archsim.configs")))
+from archsim.io.own_files import folder_of
+
+SHIPPED_SCRIPTS = folder_of("archsim.configs")
 _PACKAGE = Path(__file__).parent.parent
 _STANDARD_LIBRARY = Path(traceback.__file__).parent
 

@@ -18,6 +18,7 @@ from archsim.io import notices
 from archsim.io.guard import current_guard
 from archsim.io.own_files import code_digest
 from archsim.io.reading import digest, file_digest
+from archsim.session.preload import import_everything
 from archsim.session.run import find_script
 from archsim.sweep.arguments import command_with
 from archsim.sweep.inputs import Digests
@@ -78,6 +79,7 @@ class Sweep:
     def run(self, at_once: int | None, scheduler: str | None, quiet: bool) -> Totals:
         """Runs the points that are due, `at_once` at a time, here or on the Dask cluster at the address `scheduler`."""
         current_guard().note_input(self._script)
+        import_everything()
         refused = self._inspect_points(at_once or usable_cores())
         with self._store.locked():
             kept = self._keep_current_points()

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from archsim.core.host import end_with
 from archsim.io.own_files import source_digest
 from archsim.io.scratch import Scratch
+from archsim.session.preload import import_everything
 from archsim.sweep import overlay
 from archsim.sweep.inputs import Digests
 from archsim.sweep.job import RESULTS_WITH_PATHS, Job, run_job
@@ -131,6 +132,7 @@ def serve(worker_pid: int) -> None:
     """Runs the helper process: reads each pickled call, makes it in a fork, and writes the pickled result."""
     end_with(worker_pid)
     sys.path[:] = [os.path.abspath(folder) for folder in sys.path]  # noqa: PTH100 (points change folder)
+    import_everything()
     with suppress(EOFError):
         while True:
             call = pickle.load(sys.stdin.buffer)

@@ -7,7 +7,6 @@ JSON, and then the bytes of three tables: the tasks, the waits and the uses.
 from __future__ import annotations
 
 import json
-import os
 import zlib
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -34,26 +33,18 @@ from archsim.cluster.graph.tasks import (
     require_room,
 )
 from archsim.core.errors import ConfigError, InputError
+from archsim.formats.own_traces import TASK_GRAPH_MAGIC
 from archsim.io.guard import TRACE
 from archsim.io.reading import read_chunks
 from archsim.io.staging import new_file
 
-MAGIC = b"archsim task graph "
 VERSION = 1
-FIRST_LINE = MAGIC + b"%d\n" % VERSION
+FIRST_LINE = TASK_GRAPH_MAGIC + b"%d\n" % VERSION
 COMPRESSION_LEVEL = 3
 MAX_UNPACKED_BYTES = 2**32
 MAX_ROWS = 8 * MAX_TASKS  # Of any one table.
 
 Json: TypeAlias = Any  # A value in the header, as it was parsed. A damaged file may have anything there.
-
-
-def is_task_graph(path: str | Path) -> bool:
-    """Returns whether a file begins as a task graph does. A pipe never counts as one, since a look would consume it."""
-    try:
-        return os.path.isfile(path) and next(read_chunks(path), b"").startswith(MAGIC)  # noqa: PTH113 (takes any text)
-    except InputError:
-        return False
 
 
 def write_graph(path: Path, graph: TaskTables, workload: str) -> None:
@@ -99,7 +90,7 @@ def _decompress(path: str | Path) -> bytes:
     for chunk in read_chunks(path):
         compressed = chunk
         if offset == 0:
-            if not chunk.startswith(MAGIC):
+            if not chunk.startswith(TASK_GRAPH_MAGIC):
                 break
             _check_version(path, chunk)
             compressed = chunk[len(FIRST_LINE) :]

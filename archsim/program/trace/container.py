@@ -12,25 +12,16 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from archsim.core.errors import InputError
-from archsim.io.reading import read_chunks
+from archsim.formats.own_traces import PROGRAM_TRACE_MAGIC, is_program_trace
 
-MAGIC = b"archsim program trace "
 VERSION = 1
-FIRST_LINE = MAGIC + b"%d\n" % VERSION
+FIRST_LINE = PROGRAM_TRACE_MAGIC + b"%d\n" % VERSION
 MAX_DESCRIPTION_BYTES = 2**28
 _TAIL = struct.Struct("<Q8s")  # The size of the compressed description, and _END.
 _END = b"archsim\n"
 _MAX_FIRST_LINE_BYTES = 64
 
 Description: TypeAlias = dict[str, Any]  # Parsed JSON. docs/program-traces.md lists its keys.
-
-
-def is_program_trace(path: str | Path) -> bool:
-    """Returns whether a file starts as a program trace does. A pipe never counts, since a look would consume it."""
-    try:
-        return os.path.isfile(path) and next(read_chunks(path), b"").startswith(MAGIC)  # noqa: PTH113 (takes any text)
-    except InputError:
-        return False
 
 
 def ending(description: Description) -> bytes:
@@ -46,7 +37,7 @@ def read_description(path: str | Path) -> Description:
     with Path(path).open("rb") as file:
         line = file.readline(_MAX_FIRST_LINE_BYTES)
         size = file.seek(0, os.SEEK_END)
-        if not line.startswith(MAGIC):
+        if not line.startswith(PROGRAM_TRACE_MAGIC):
             raise InputError(path, None, "a program trace is read out of order, so decompress it first")
         if line.rstrip() != FIRST_LINE.rstrip():
             raise InputError(path, None, f"this release reads version {VERSION} of program traces")

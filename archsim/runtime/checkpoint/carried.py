@@ -7,7 +7,6 @@ if only because a kernel was reworded. The object is then offered the old one, a
 
 from __future__ import annotations
 
-import importlib.metadata
 import platform
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -53,5 +52,7 @@ def software_digest() -> str:
 
     If this is unchanged and a program differs from the checkpoint's, the user has changed that program.
     """
+    import importlib.metadata  # It is slow to import, and only a checkpoint needs it.
+
     libraries = [importlib.metadata.version(name) for name in ("numpy", "networkx")]
     return digest(code_digest(), platform.python_version(), platform.libc_ver(), libraries)
