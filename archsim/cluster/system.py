@@ -16,6 +16,7 @@ from archsim.cluster.run.executor import DetailedHost
 from archsim.cluster.run.job import Job, task_ranges
 from archsim.cluster.run.loaded_job import LoadedJob, watched_tasks
 from archsim.cluster.run.runner import Runner
+from archsim.cluster.run.shortcuts import Shortcuts
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST, EngineTables, PreparedGraph
 from archsim.config.param import Param, VectorParam
@@ -52,6 +53,28 @@ class Cluster(System, Carrier):
     transport = Param.Object(Transport)(Transport(), "How the hosts send messages, and what a message costs them")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
 
+    skip_steps = Param.Bool(True, "Whether the steps of a collective are skipped once they repeat", timing=True)
+    step_tolerance = Param.Float(
+        0.005,
+        "How far steps may stray from a steady pace and still be skipped, as a share of the time skipped",
+        minimum=0,
+        maximum=0.05,
+        timing=True,
+    )
+    fold_flows = Param.Bool(True, "Whether equal flows that start together on one path are shared as one", timing=True)
+    sharing_tolerance = Param.Float(
+        0.002,
+        "How long flows may wait for the bandwidth of a flow that has ended, as a share of their age; 0 is exact",
+        minimum=0,
+        maximum=0.05,
+        timing=True,
+    )
+    values_before_added: ClassVar[Mapping[str, object]] = {
+        "skip_steps": False,
+        "fold_flows": False,
+        "sharing_tolerance": 0,
+    }
+
     state: ClassVar[tuple[str, ...]] = ("_executor_state", "_task_times")
 
     trace_points = (
@@ -65,6 +88,11 @@ class Cluster(System, Carrier):
     def layout(self) -> Layout:
         """Where the devices are, and the links between them."""
         return self._layout
+
+    @property
+    def shortcuts(self) -> Shortcuts:
+        """The shortcuts that the engine and the network may take."""
+        return Shortcuts(self.skip_steps, self.step_tolerance, self.fold_flows, self.sharing_tolerance)
 
     @property
     def detailed_hosts(self) -> dict[int, DetailedHost]:
@@ -86,7 +114,7 @@ class Cluster(System, Carrier):
 
         A workload calls this once, from its `create`. `on_end` runs when the last required task of any job has ended.
         """
-        runner = Runner(jobs, self._layout, self.collectives, self.simulation)
+        runner = Runner(jobs, self._layout, self.collectives, self.shortcuts, self.simulation)
         tables = self._make_tables(runner, runner.prepare())
         watched = list(map(watched_tasks, jobs, task_ranges(jobs)))
 
@@ -100,7 +128,7 @@ class Cluster(System, Carrier):
 
         self._jobs = list(jobs)
         self._watched = watched
-        self._execution = Execution(tables, self.simulation, on_end)
+        self._execution = Execution(tables, self.simulation, self.shortcuts, on_end)
         self._component = self._execution.engine  # `create` cannot return it, since the jobs come later.
         return [LoadedJob(job, tasks, self._execution) for job, tasks in zip(jobs, watched, strict=True)]
 
@@ -110,7 +138,7 @@ class Cluster(System, Carrier):
         A detailed host runs there as its outline, at its peak rates.
         """
         apart = Simulation(self.simulation.seed, self.simulation.tick)  # Its warnings are not this run's.
-        runner = Runner(jobs, self._layout, self.collectives, apart)
+        runner = Runner(jobs, self._layout, self.collectives, self.shortcuts, apart)
         execution = runner.dry_run(runner.tables(runner.prepare()))
         first = LoadedJob(jobs[0], watched_tasks(jobs[0], task_ranges(jobs)[0]), execution)
         return first.steady_state(first.graph.measure)

@@ -11,6 +11,7 @@ from archsim.cluster.run.engine import Engine, Flag
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import Group
 from archsim.cluster.run.reuse import Reuse
+from archsim.cluster.run.shortcuts import Shortcuts
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import AnyArray, Bools, Ints, Rows
@@ -30,6 +31,7 @@ class Execution:
         self,
         tables: EngineTables,
         simulation: Simulation,
+        shortcuts: Shortcuts,
         on_end: Callable[[], object] = lambda: None,
         on_overlap: Callable[[Group, str], None] | None = None,
     ) -> None:
@@ -40,6 +42,7 @@ class Execution:
         self._reuse = Reuse(self.graph, self.reused) if self.reused else None
         self.is_retimed = False  # Whether it is being restored from a checkpoint in which the tasks had other times.
         self._simulation = simulation
+        self._shortcuts = shortcuts
         self._on_overlap = on_overlap or self._stop_at_overlap
         self.engine = Engine(
             simulation.queue,

@@ -17,6 +17,7 @@ from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.lowering import lower
 from archsim.cluster.run.reusable import Group, find_reusable
 from archsim.cluster.run.routes import Routes, route_transfers
+from archsim.cluster.run.shortcuts import Shortcuts
 from archsim.cluster.run.tables import EngineTables, PreparedGraph
 from archsim.core.arrays import Rows
 from archsim.core.events import LAST_TICK
@@ -32,10 +33,18 @@ class Runner:
     A dry run simulates a graph on a clock and a network of its own, so that it leaves no trace in the statistics.
     """
 
-    def __init__(self, jobs: Sequence[Job], layout: Layout, library: CollectiveLibrary, simulation: Simulation) -> None:
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        layout: Layout,
+        library: CollectiveLibrary,
+        shortcuts: Shortcuts,
+        simulation: Simulation,
+    ) -> None:
         self._jobs = jobs
         self._layout = layout
         self._library = library
+        self._shortcuts = shortcuts
         self._simulation = simulation
         self._slowdown = np.ones(layout.gpus)
         for job in jobs:
@@ -64,7 +73,7 @@ class Runner:
     ) -> Execution:
         """Runs the tables apart from the simulation, to their end or for `most_events`, and returns that run."""
         apart = Simulation(self._simulation.seed, self._simulation.tick)
-        execution = Execution(tables, apart, on_overlap=on_overlap)
+        execution = Execution(tables, apart, self._shortcuts, on_overlap=on_overlap)
         execution.connect(Flows(apart.queue, len(self._layout.links.names)))
         execution.engine.start()
         while True:
