@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, overload
 
 from archsim.config.proxy import Proxy, TreeNode
@@ -121,11 +122,17 @@ class Parameter(Generic[T]):
         if self.positive and value <= 0:
             raise ValueError("it must be above 0")
         for least, most in ((self.minimum, self.maximum), self.type.limits):
-            if least is not None and value < self.type.parse(least):
+            if least is not None and value < _parsed_limit(self.type.parse, least):
                 raise ValueError(f"it must be at least {least}")
-            if most is not None and value > self.type.parse(most):
+            if most is not None and value > _parsed_limit(self.type.parse, most):
                 raise ValueError(f"it must be at most {most}")
         return value
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _parsed_limit(parse: Callable[[Value], Value], limit: Value) -> Value:
+    """Returns a limit such as "200d" as a value. Parsing it anew for each check took most of the time of a clone."""
+    return parse(limit)
 
 
 AnyParameter: TypeAlias = Parameter[Value]

@@ -9,6 +9,7 @@ import numbers
 import re
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import TypeGuard
 
 # Such as -1_000.5e3. The lengths are bounded, so that no text takes long to parse.
 _NUMBER = r"[+-]?(?:\d{1,40}(?:_\d{1,40}){0,12}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,3})?"
@@ -34,6 +35,7 @@ _PREFIXES = ("", "k", "m", "g", "t", "p")
 _BINARY = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 _DECIMAL = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 _BITS_PER_BYTE = 8
+_PLAIN_INT_BITS = 64  # A longer int goes through the parser, which bounds its length.
 _MAX_DECIMAL_PLACES = 30
 _ROUNDS_UP = 1.00005  # In four digits, 999.96 would read 1000, so it takes the next unit.
 _TRUTH = {
@@ -57,8 +59,15 @@ def _number_and_unit(value: object, example: str) -> tuple[Fraction, str]:
     return Fraction(match[1].replace("_", "")), match[2] or ""
 
 
+def _is_plain_int(value: object) -> TypeGuard[int]:
+    """Returns whether a value needs no parsing, as that of a parameter that is being cloned does not."""
+    return type(value) is int and value.bit_length() <= _PLAIN_INT_BITS
+
+
 def parse_int(value: object) -> int:
     """Returns a whole number, written as 1000, 1_000, 1e3 or 0x3e8."""
+    if _is_plain_int(value):
+        return value
     if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F]{1,32}", value.strip()):
         return int(value, 16)
     number, unit = _number_and_unit(value, "a whole number")
@@ -127,6 +136,8 @@ def _bytes_in(unit: str, base: int) -> Fraction:
 
 
 def _parse_bytes(value: object, base: int) -> int:
+    if _is_plain_int(value) and value >= 0:
+        return value
     number, unit = _number_and_unit(value, "a size, such as 64KiB")
     if re.search(r"(b|[bB]its?)$", unit):
         raise ValueError("a size is in bytes, with a capital B; a small b means bits")
