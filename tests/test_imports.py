@@ -59,7 +59,7 @@ def subclasses(cls):
 @pytest.mark.parametrize(
     ("arguments", "unused"),
     [
-        (REPLAY, NO_REPLAY_NEEDS),
+        (REPLAY, f"{NO_REPLAY_NEEDS} .formats.memtrace.reader"),
         (["replay.py", "app.trc", "--caches", "--mem-type", "DDR5_4400_4x8"], NO_REPLAY_NEEDS),
         (COLLECTIVE, ".nodelet .program .mem .net.message .cluster.nodelet_host .workloads.svm .formats.memtrace"),
         (SVM, ".workloads.micro .mem.traffic .formats.memtrace"),

@@ -68,7 +68,7 @@ _EXPORTED = {
     "Transport": "archsim.cluster.hardware.transport",
     "Workload": "archsim.config.system",
 }
-# Bases and machines, which `archsim.objects` does not export, but which a parameter's declaration can name.
+# The bases and the machines that `archsim.objects` does not export.
 _UNEXPORTED = {
     "AnyHost": "archsim.cluster.hardware.host",
     "CachePart": "archsim.mem.cache_part",

@@ -12,7 +12,9 @@ _LIBRARIES = ("networkx", "yaml")
 _ON_DEMAND = (
     *_LIBRARIES,
     "importlib.metadata",
+    "numpy.ma",  # The first call of np.unique imports it.
     "archsim.config.yaml_file",
+    "archsim.formats.memtrace.reader",
     "archsim.runtime.checkpoint.restore",
     "archsim.runtime.checkpoint.save",
     "archsim.session.rerun",

@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 
+from archsim.core.arrays import Rows
 from archsim.core.random import stream_seed, words
-from archsim.formats.memtrace.reader import Records
 from archsim.formats.memtrace.record import RECORD
 
 PATTERNS = ("hot-set", "linear", "random")
@@ -15,7 +15,7 @@ HOT_PART = 512
 _BATCH = 2**14
 
 
-def generate(pattern: str, span: int, size: int, write_share: float, seed: int) -> Iterator[Records]:
+def generate(pattern: str, span: int, size: int, write_share: float, seed: int) -> Iterator[Rows]:
     """Yields endless batches of records without times: aligned requests of `size` bytes within `span` bytes."""
     blocks = np.uint64(span // size)
     hot_blocks = np.uint64(max(1, span // size // HOT_PART))

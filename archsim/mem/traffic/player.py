@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from archsim.core.component import Command
 from archsim.core.errors import ConfigError, InputError, excerpt
 from archsim.core.simulation import Simulation
 from archsim.formats.memtrace.formats import NAMED
-from archsim.formats.memtrace.reader import Records, TraceReader
 from archsim.formats.memtrace.record import Limit
 from archsim.io.reading import is_file
 from archsim.mem.base import (
@@ -37,6 +36,9 @@ from archsim.mem.traffic.generator import PATTERNS, generate
 from archsim.runtime.instance import Instance
 from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Distribution, Formula, Scalar, ratio
+
+if TYPE_CHECKING:
+    from archsim.formats.memtrace.reader import Records, TraceReader
 
 GENERATED_REQUESTS = 200_000
 # These four are for generated traffic.
@@ -191,6 +193,8 @@ class TracePlayer(Workload):
         self._reader = None
         self._batch_times = _BatchTimes()
         if self.trace is not None:
+            from archsim.formats.memtrace.reader import TraceReader  # It imports the scanners of all the formats.
+
             cycle_time = 1 / self.trace_clock if self.trace_clock else None
             self._reader = TraceReader(self.trace, self.format, self.request_size, cycle_time)
         requests = self.requests or (None if self._reader else GENERATED_REQUESTS)
