@@ -13,6 +13,7 @@ from archsim.cluster.system import Cluster
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.stats.invariants import AtMost, Invariant, Share
 from archsim.stats.kinds import Formula, Scalar, Statistic, Utilization, Window, ratio
+from archsim.stats.lines import parts_of
 
 BUSIEST_LINKS = 3  # How many the summary names.
 FULL_LINK = 0.8  # A link that is busier than this may have set the pace.
@@ -127,11 +128,14 @@ def summarize_cluster(cluster: Cluster, values: Mapping[str, float]) -> list[tup
     network = cluster.network.path()
     rows.append(("traffic", f"{brief_bytes(values[f'{network}.bytesSent'])} in {values[f'{network}.flows']:,} flows"))
 
-    prefixes = (f"{network}.linkUtilization::", f"{network}.insideUtilization::")
-    links = {name.partition("::")[2]: use for name, use in values.items() if name.startswith(prefixes) and use > 0}
+    between_hosts, uses_between_hosts = parts_of(values, f"{network}.linkUtilization")
+    inside_hosts, uses_inside_hosts = parts_of(values, f"{network}.insideUtilization")
+    names = between_hosts + inside_hosts
+    uses = np.array(uses_between_hosts + uses_inside_hosts)
     if executor := cluster.execution.executor:
-        rows += executor.summary(links_are_full=any(use > FULL_LINK for use in links.values()))
-    # Links that differ only by rounding keep their order.
-    if busiest := sorted(links, key=lambda name: -round(links[name], 6))[:BUSIEST_LINKS]:
-        rows.append(("busiest links", ", ".join(f"{name} {links[name]:.0%}" for name in busiest)))
+        rows += executor.summary(links_are_full=bool((uses > FULL_LINK).any()))
+    used = np.flatnonzero(uses > 0)
+    by_use = used[np.argsort(-uses[used].round(6), kind="stable")]  # Links that differ by rounding keep their order.
+    if busiest := by_use[:BUSIEST_LINKS].tolist():
+        rows.append(("busiest links", ", ".join(f"{names[link]} {uses[link]:.0%}" for link in busiest)))
     return rows

@@ -10,6 +10,7 @@ from archsim.config.units import brief_bytes, brief_seconds
 from archsim.core.simulation import ExitCause
 from archsim.runtime.instance import Instance
 from archsim.session.table import Row, format_table
+from archsim.stats.lines import parts_of
 from archsim.stats.recorder import Dump
 
 SATURATED = 0.7  # From this utilisation on, a resource is called the bottleneck.
@@ -66,7 +67,7 @@ class Summary(NamedTuple):
 def summarize(instance: Instance) -> Summary:
     """Returns the summary of a simulation's last dump of statistics."""
     dump = instance.recorder.dumps[-1]
-    values = dump.values()
+    values = dump.lines.by_name()
     paths = [workload.path() for workload in instance.workloads]
     rows = [("simulated time", _simulated_time(instance, values))]
     for workload in instance.workloads:
@@ -91,7 +92,7 @@ def summarize(instance: Instance) -> Summary:
 
 def format_summary(summary: Summary, instance: Instance, folder: Path, file_rows: list[Row]) -> str:
     """Returns the summary as it is printed, followed by the host's time and the names of the files written."""
-    host_time = brief_seconds(instance.recorder.dumps[-1].values()["hostSeconds"])
+    host_time = brief_seconds(instance.recorder.dumps[-1].lines.by_name()["hostSeconds"])
     return format_table([*summary.rows, ("host time", host_time), ("results", str(folder)), *file_rows])
 
 
@@ -172,6 +173,8 @@ def _cache_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
 
 def _context_warning(values: Mapping[str, float], system: str) -> Iterator[Row]:
     """Yields a warning if migrating threads carry more than they could on a real machine."""
+    if not values.get(f"{system}.migrations"):
+        return
     names = [name for name in values if name.startswith(f"{system}.") and name.endswith(".migrationBytes")]
     if carried := sum(values[name] for name in names):
         mean = carried / values[f"{system}.migrations"]
@@ -182,8 +185,7 @@ def _context_warning(values: Mapping[str, float], system: str) -> Iterator[Row]:
 
 def _breakdown(values: Mapping[str, float], vector: str, label: str, most: int) -> Iterator[Row]:
     """Yields a row with the `most` largest elements of a vector statistic, as shares of its total."""
-    prefix = f"{vector}::"
-    parts = {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
+    parts = dict(zip(*parts_of(values, vector), strict=True))
     parts.pop("total", None)
     if whole := sum(parts.values()):
         largest = sorted(parts, key=lambda name: -parts[name])[:most]
@@ -194,9 +196,10 @@ def _breakdown(values: Mapping[str, float], vector: str, label: str, most: int) 
 def _loads(dump: Dump) -> list[Load]:
     """Returns the load of each kind of resource that has a utilisation."""
     loads = []
-    for statistic, utilizations in dump.utilizations.items():
-        busiest = max(utilizations, key=lambda name: utilizations[name])
-        mean = sum(utilizations.values()) / len(utilizations)
+    for statistic, lines in dump.utilizations.items():
+        utilizations = lines.values()
+        mean = sum(utilizations) / len(utilizations)
         if not math.isnan(mean):  # A window of no ticks has no utilisation.
-            loads.append(Load(statistic.resource, mean, utilizations[busiest], busiest, statistic.fills_when_others_do))
+            busiest = lines[utilizations.index(max(utilizations))]
+            loads.append(Load(statistic.resource, mean, busiest.value, busiest.name, statistic.fills_when_others_do))
     return loads

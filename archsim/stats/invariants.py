@@ -9,7 +9,8 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from archsim.stats.kinds import Line, Window
+from archsim.stats.kinds import Window
+from archsim.stats.lines import Lines
 
 TOLERANCE = 1e-9  # For the rounding of floating-point sums.
 
@@ -19,7 +20,7 @@ class Reading:
     """One object's statistics in one dump."""
 
     window: Window
-    lines: Mapping[str, Sequence[Line]]  # By the statistic's name.
+    lines: Mapping[str, Lines]  # By the statistic's name.
     values: Mapping[str, float]  # The whole dump, by full name.
     from_start: bool  # Whether the window began at tick 0, so that nothing was under way then.
     restored: bool  # Whether the run went on from a checkpoint, so that its earlier part may have had other timing.
@@ -46,9 +47,8 @@ class Share(Invariant):
     """The rule that every line of a statistic is from 0 to 1."""
 
     def faults(self, reading: Reading) -> Iterator[str]:
-        for line in reading.lines[self.name]:
-            if line.value > 1 + TOLERANCE or line.value < -TOLERANCE:
-                yield f"{line.name} is {line.value:.6g}, but a share is from 0 to 1"
+        for line in reading.lines[self.name].outside(-TOLERANCE, 1 + TOLERANCE):
+            yield f"{line.name} is {line.value:.6g}, but a share is from 0 to 1"
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,8 @@ class AtMost(Invariant):
     def faults(self, reading: Reading) -> Iterator[str]:
         lines = reading.lines[self.name]
         limit = self._limit(reading) if lines else math.inf
-        for line in lines:
-            if line.value > limit * (1 + TOLERANCE):
-                yield f"{line.name} is {line.value:.6g}, which is above {self.what}, {limit:.6g}"
+        for line in lines.outside(-math.inf, limit * (1 + TOLERANCE)):
+            yield f"{line.name} is {line.value:.6g}, which is above {self.what}, {limit:.6g}"
 
     def _limit(self, reading: Reading) -> float:
         return self.limit(reading)

@@ -11,9 +11,12 @@ A SimObject lists its own in `statistics`:
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+
+from archsim.stats.lines import Line as Line  # Released plugins import it from here.
+from archsim.stats.lines import Lines, Series
 
 # The SimObject that declares a statistic. Its formulas read the attributes of its own class.
 Owner: TypeAlias = Any
@@ -21,17 +24,6 @@ Owner: TypeAlias = Any
 Counters: TypeAlias = Mapping[str, Any]
 
 _ALL_ONES = 2**64 - 1
-
-
-class Line(NamedTuple):
-    """One line of stats.txt."""
-
-    name: str
-    value: float
-    description: str
-    unit: str
-    pdf: float | None = None  # For a histogram's bucket: its share of the samples.
-    cdf: float | None = None  # For a histogram's bucket: the share of the samples in it and in the lower buckets.
 
 
 @dataclass(frozen=True)
@@ -62,14 +54,26 @@ class Statistic:
     description: str
     unit: str  # Count, Cycle, Tick, Second, Byte, Ratio, or a rate such as (Byte/Second).
 
-    def lines(self, window: Window) -> Iterator[Line]:
-        """Yields the statistic's lines for one window. Their names do not yet have the owner's path."""
+    def lines(self, window: Window) -> Iterable[Line]:
+        """Returns or yields the statistic's lines for one window. Their names do not yet have the owner's path."""
         raise NotImplementedError
 
     def _line(self, value: float, part: str = "") -> Line:
         """Returns a line called `name`, or `name::part`."""
-        value = value.item() if hasattr(value, "item") else value  # A formula may return numpy's numbers.
-        return Line(f"{self.name}::{part}" if part else self.name, value, self.description, self.unit)
+        return Line(f"{self.name}::{part}" if part else self.name, _plain(value), self.description, self.unit)
+
+    def _lines(self, parts: Sequence[str], values: list[float]) -> Lines:
+        """Returns a line called `name::part` for each of these parts."""
+        if not set(map(type, values)) <= {int, float}:
+            values = list(map(_plain, values))
+        if not all(parts) or set(map(type, parts)) != {str}:
+            return Lines.of(self._line(value, part) for part, value in zip(parts, values, strict=True))
+        return Lines([Series(f"{self.name}::", parts, values, self.description, self.unit)])
+
+
+def _plain(value: float) -> float:
+    """Returns one of Python's numbers. A formula may return numpy's."""
+    return value.item() if hasattr(value, "item") else value
 
 
 @dataclass(frozen=True)
@@ -107,10 +111,9 @@ class Vector(Statistic):
     labels: Callable[[Owner], Sequence[str]]  # Returns a label for each row.
     total: Total | None = None
 
-    def lines(self, window: Window) -> Iterator[Line]:
-        for label, value in zip(self.labels(window.owner), window.counters[self.name].tolist(), strict=True):
-            yield self._line(value, label)
-        yield self._line(window[self.name], "total")
+    def lines(self, window: Window) -> Lines:
+        counts = window.counters[self.name].tolist()
+        return self._lines([*self.labels(window.owner), "total"], [*counts, sum(counts)])
 
 
 @dataclass(frozen=True)
@@ -145,12 +148,11 @@ class Formula(Statistic):
 
     compute: Callable[[Window], float | Mapping[str, float] | None]
 
-    def lines(self, window: Window) -> Iterator[Line]:
+    def lines(self, window: Window) -> Iterable[Line]:
         value = self.compute(window)
         if isinstance(value, Mapping):
-            yield from (self._line(entry, label) for label, entry in value.items())
-        elif value is not None:
-            yield self._line(value)
+            return self._lines(list(value), list(value.values()))
+        return [] if value is None else [self._line(value)]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from archsim.stats.invariants import Invariant, Reading
 from archsim.stats.kinds import (
     INSTRUCTIONS,
     Counters,
-    Line,
     Scalar,
     Statistic,
     Total,
@@ -23,6 +22,7 @@ from archsim.stats.kinds import (
     Window,
     ratio,
 )
+from archsim.stats.lines import Line, Lines
 
 _ROOT = ""  # The path under which the totals of the whole simulation are kept.
 
@@ -51,23 +51,25 @@ class _Measured(NamedTuple):
 
     path: str
     window: Window
-    statistics: list[tuple[Statistic, list[Line]]]
+    statistics: list[tuple[Statistic, Lines]]
 
 
 class Values(dict[str, float]):
     """A dict from each statistic's name to its value. `lines` has the descriptions and units too."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
-        super().__init__((line.name, line.value) for line in lines)
+        super().__init__()
         self.lines = lines
+        for series in Lines.of(lines).series:
+            self.update(zip(series.names, series.values, strict=True))
 
 
 @dataclass(frozen=True)
 class Dump:
     """One block of stats.txt."""
 
-    lines: list[Line]
-    utilizations: dict[Utilization, dict[str, float]]  # For each kind of resource, its lines by name.
+    lines: Lines
+    utilizations: dict[Utilization, Lines]  # For each kind of resource, its lines.
 
     def values(self) -> Values:
         """Returns the block's values by name."""
@@ -129,13 +131,13 @@ class Recorder:
 
     def capture(self) -> SavedStatistics:
         """Returns the recorder's state for a checkpoint. The counters are not in it: their owners save them."""
-        dumps = [dump.lines for dump in self.dumps]
+        dumps = [list(dump.lines) for dump in self.dumps]
         dumped = self._events_at_dump == self._moment()
         return SavedStatistics(reset=self._reset_tick, dumps=dumps, dumped=dumped, checked=self._checked)
 
     def put_back(self, saved: SavedStatistics) -> None:
         """Restores the earlier dumps and the current window from what `capture` returned."""
-        self.dumps = [Dump([Line(*line) for line in lines], {}) for lines in saved["dumps"]]
+        self.dumps = [Dump(Lines.of(Line(*line) for line in lines), {}) for lines in saved["dumps"]]
         self._reset_tick = saved["reset"]
         self._events_at_dump = self._moment() if saved["dumped"] else None
         self._from_start = False
@@ -150,14 +152,14 @@ class Recorder:
         totals = self._totals(measured)
         declared = (statistic for each in measured for statistic, _ in each.statistics)
         ratios = list(dict.fromkeys(statistic for statistic in declared if isinstance(statistic, TotalRatio)))
-        block = list(self._root_lines(ticks, seconds, totals[_ROOT].get(INSTRUCTIONS, 0)))
+        block = Lines.of(self._root_lines(ticks, seconds, totals[_ROOT].get(INSTRUCTIONS, 0)))
         for each in measured:
             if each.path in totals:
-                block += _total_lines(each.path, totals[each.path], ratios)
+                block.extend(_total_lines(each.path, totals[each.path], ratios))
             for _, lines in each.statistics:
-                block += lines
+                block.extend(lines)
         if self._checked:
-            values = Values(block)
+            values = block.by_name()
             for each in measured:
                 self._check(each, values)
         return Dump(block, _utilizations(measured))
@@ -174,9 +176,9 @@ class Recorder:
                         totals[owner][total] = totals[owner].get(total, 0) + contribution
         return totals
 
-    def _check(self, measured: _Measured, values: Values) -> None:
+    def _check(self, measured: _Measured, values: Mapping[str, float]) -> None:
         """Raises InternalError if one source's statistics break any of its invariants."""
-        by_name: dict[str, list[Line]] = defaultdict(list)
+        by_name: dict[str, Lines] = defaultdict(Lines)
         for statistic, lines in measured.statistics:
             by_name.setdefault(statistic.name, lines)
         rounding = self._simulation.worst_rounding
@@ -209,8 +211,7 @@ def _measure(source: Source, ticks: int, seconds: float) -> _Measured:
     path = source.path()
     window = Window(source, source.read_counters(), ticks, seconds)
     statistics = [
-        (statistic, [line._replace(name=f"{path}.{line.name}") for line in statistic.lines(window)])
-        for statistic in source.declared_statistics()
+        (statistic, Lines.of(statistic.lines(window)).under(path)) for statistic in source.declared_statistics()
     ]
     return _Measured(path, window, statistics)
 
@@ -225,11 +226,11 @@ def _total_lines(path: str, totals: Mapping[Total, float], ratios: Sequence[Tota
             yield Line(f"{path}.{share.name}", value, share.description, share.unit)
 
 
-def _utilizations(measured: Sequence[_Measured]) -> dict[Utilization, dict[str, float]]:
+def _utilizations(measured: Sequence[_Measured]) -> dict[Utilization, Lines]:
     """Returns the lines of each kind of resource, gathered over all the objects that have one."""
-    utilizations: dict[Utilization, dict[str, float]] = {}
+    utilizations: dict[Utilization, Lines] = {}
     for each in measured:
         for statistic, lines in each.statistics:
             if isinstance(statistic, Utilization) and lines:
-                utilizations.setdefault(statistic, {}).update((line.name, line.value) for line in lines)
+                utilizations.setdefault(statistic, Lines()).extend(lines)
     return utilizations

@@ -15,8 +15,6 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-import networkx as nx
-
 from archsim.cluster.hardware.host import Host
 from archsim.cluster.hardware.transport import Transport
 
@@ -46,7 +44,8 @@ class HostTopology:
         self.vertices = [*self._gpus, *self._nics, *OTHER_VERTICES]
         self.links: list[InnerLink] = []
         self._link_numbers: dict[tuple[str, str], int] = {}  # By source and target.
-        self._tree: nx.Graph[str] = nx.Graph()  # All edges but NVLink's, so that two vertices have one path.
+        # All edges but NVLink's form a tree whose root is the CPU. This has each other vertex's parent.
+        self._parent: dict[str, str] = {}
         self._pcie_switch_of: dict[str, str] = {}  # For each GPU and NIC; "cpu" if the host has no PCIe switch.
 
         self._connect("cpu", "memory", host.memory_bandwidth)
@@ -79,6 +78,10 @@ class HostTopology:
             usable_by_gpu.append(switches.count(switches[0]))
         usable = min(usable_by_gpu)
         return min(usable, self._transport.nics_per_gpu or usable)
+
+    def suffix(self, vertex: str) -> str:
+        """Returns what follows a host's name in a vertex's name in statistics: node3_gpu0, but node3 for a lone NIC."""
+        return "" if vertex == "nic0" and len(self._nics) == 1 else f"_{vertex}"
 
     def route_within(self, source: str, target: str) -> list[int] | None:
         """Returns the links between two vertices of the host, or None if the data must go out through a NIC and back.
@@ -141,14 +144,17 @@ class HostTopology:
         host = self.host
         for number, device in enumerate(devices):
             switch = f"pcie{number * host.pcie_switches // len(devices)}" if host.pcie_switches else "cpu"
-            if switch not in self._tree:
+            if switch != "cpu" and switch not in self._parent:
                 self._connect(switch, "cpu", host.uplink_bandwidth or host.pcie_bandwidth)
             self._connect(self._port(device), switch, host.pcie_bandwidth)
             self._pcie_switch_of[device] = switch
 
     def _connect(self, one: str, other: str, bandwidth: Fraction | None) -> None:
         """Adds an edge to the tree, and its two links unless it is ideal, which is to say without a bandwidth."""
-        self._tree.add_edge(one, other)
+        if one == "cpu" or one in self._parent:
+            self._parent[other] = one
+        else:
+            self._parent[one] = other
         if bandwidth:
             self._add_links(one, other, bandwidth)
 
@@ -160,7 +166,17 @@ class HostTopology:
 
     def _path_through(self, *stops: str) -> list[str]:
         """Returns the vertices on the way through the tree from each stop to the next. An inner stop appears twice."""
-        return [vertex for start, end in pairwise(stops) for vertex in nx.shortest_path(self._tree, start, end)]
+        return [vertex for start, end in pairwise(stops) for vertex in self._path_between(start, end)]
+
+    def _path_between(self, start: str, end: str) -> list[str]:
+        """Returns the vertices from one to another: up the tree to the first that is above both, and then down."""
+        up = self._path_to_root(start)
+        down = self._path_to_root(end)[::-1]
+        turn = next(vertex for vertex in up if vertex in down)
+        return up[: up.index(turn)] + down[down.index(turn) :]
+
+    def _path_to_root(self, vertex: str) -> list[str]:
+        return [vertex, *self._path_to_root(self._parent[vertex])] if vertex in self._parent else [vertex]
 
     def _links_along(self, path: list[str]) -> list[int]:
         """Returns the links between a path's consecutive vertices, skipping the pairs that have no link."""

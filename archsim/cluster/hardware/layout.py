@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
@@ -92,7 +92,7 @@ class Layout:
         self.front: NetworkGraph | None = None
         if network.front_end:
             labels = [*(f"{name}_front" for name in self.names), "storage"]
-            self.front = NetworkGraph(network.front_end, labels, len(self.back.links), network.storage_bandwidth)
+            self.front = NetworkGraph(network.front_end, labels, len(self.back.names), network.storage_bandwidth)
 
         between_hosts = _joined(self._back_end_links(), self._front_end_links())
         # For each host, the position in `links` of the first link inside it.
@@ -126,7 +126,7 @@ class Layout:
         Under TCP, the kernel's rate caps that.
         """
         nic_count = self.nics.sum()
-        link_bandwidths = self.links.bandwidth[: len(self.back.links)]
+        link_bandwidths = self.links.bandwidth[: len(self.back.names)]
         # The back end's first vertices are the NICs, host by host.
         per_vertex = np.bincount(self.back.sources, weights=link_bandwidths, minlength=nic_count)
         per_host: Floats = np.add.reduceat(per_vertex[:nic_count], self.first_nic).astype(float)
@@ -229,15 +229,16 @@ class Layout:
         """Returns the most bytes per second that a host of this kind can send to the back-end network."""
         return float(self.host_bandwidth()[self.kinds == host_kind].max())
 
-    def _label(self, host: int, vertex: str) -> str:
-        """Returns the name of a host's vertex in statistics, such as node3_gpu0. A host's only NIC is just node3."""
-        if vertex == "nic0" and self.nics[host] == 1:
-            return self.names[host]
-        return f"{self.names[host]}_{vertex}"
-
     def _nic_labels(self) -> list[str]:
         """Returns the names of all NICs in statistics, host by host."""
-        return [self._label(host, f"nic{nic}") for host, count in enumerate(self.nics.tolist()) for nic in range(count)]
+        suffixes = [
+            [topology.suffix(f"nic{nic}") for nic in range(topology.host.nics)] for topology in self.host_topologies
+        ]
+        return [name + suffix for name, kind in self._names_and_kinds() for suffix in suffixes[kind]]
+
+    def _names_and_kinds(self) -> Iterator[tuple[str, int]]:
+        """Yields each host's name, and the position of its kind."""
+        return zip(self.names, self.kinds.tolist(), strict=True)
 
     def _back_end_links(self) -> Links:
         """Returns the back end's links, with the bandwidth that the NICs and the transport's headers leave them.
@@ -267,24 +268,18 @@ class Layout:
 
     def _inner_links(self) -> Links:
         """Returns the links inside all hosts, host by host. They have no latency."""
-        names = []
-        bandwidths = []
-        for host, host_kind in enumerate(self.kinds.tolist()):
-            for link in self.host_topologies[host_kind].links:
-                names.append(f"{self._label(host, link.source)}-{self._label(host, link.target)}")
-                bandwidths.append(link.bandwidth)
-        return Links(names, np.array(bandwidths), latency=np.zeros(len(names)), inside=np.ones(len(names), bool))
+        topologies = self.host_topologies
+        ends = [[(each.suffix(link.source), each.suffix(link.target)) for link in each.links] for each in topologies]
+        names = [f"{name}{one}-{name}{other}" for name, kind in self._names_and_kinds() for one, other in ends[kind]]
+        bandwidths = [np.tile([link.bandwidth for link in each.links], each.host.nodes) for each in topologies]
+        return Links(names, np.concatenate(bandwidths), latency=np.zeros(len(names)), inside=np.ones(len(names), bool))
 
 
 def _links_of_network(network: NetworkGraph | None) -> Links:
     """Returns a network's links as its topology gives them."""
-    links = network.links if network else []
-    return Links(
-        names=[link.name for link in links],
-        bandwidth=np.array([float(link.bandwidth) for link in links]),
-        latency=np.array([float(link.latency) for link in links]),
-        inside=np.zeros(len(links), bool),
-    )
+    if network is None:
+        return Links([], bandwidth=np.zeros(0), latency=np.zeros(0), inside=np.zeros(0, bool))
+    return Links(network.names, network.bandwidth, network.latency, inside=np.zeros(len(network.names), bool))
 
 
 def _joined(first: Links, second: Links) -> Links:

@@ -22,23 +22,25 @@ class NetworkGraph:
 
     def __init__(self, topology: Topology, labels: Sequence[str], base: int, storage: Fraction | None = None) -> None:
         self.base = base
-        graph = topology.build_with_storage(len(labels) - 1, storage) if storage else topology.build(len(labels))
-        wiring = wire(graph, labels, topology.path(), topology.plane_count())
+        count = len(labels)
+        network = topology.network_with_storage(count - 1, storage) if storage else topology.network(count)
+        wiring = wire(network, labels, topology.path(), topology.plane_count())
         self.nodes = wiring.nodes
-        self.links = wiring.links
-        # Each link's vertices, and its dimension on a torus.
-        self.sources = np.array([link.source for link in self.links], np.int64)
-        self.targets = np.array([link.target for link in self.links], np.int64)
-        self._dimensions = np.array([link.dimension for link in self.links], np.int64)
-        # The links that leave vertex v are those from _first_link[v] up to _first_link[v + 1].
-        self._first_link = np.searchsorted(self.sources, np.arange(len(self.nodes) + 1))
+        self._first_link = wiring.first_link
+        # These have an entry per link.
+        self.names = wiring.names
+        self.sources = wiring.sources
+        self.targets = wiring.targets
+        self.bandwidth = np.array([float(kind.bandwidth) for kind in wiring.types])[wiring.type_of]
+        self.latency = np.array([float(kind.latency) for kind in wiring.types])[wiring.type_of]
+        self._dimensions = np.array([kind.dimension for kind in wiring.types], np.int64)[wiring.type_of]
 
     def paths(self, sources: Ints, ends: Ints, seed: int) -> Ints:
         """Returns a shortest path from each source vertex to its end, as a row of the cluster's link numbers.
 
         Entries of NO_LINK pad the rows. A path from a NIC to itself goes to a neighbouring vertex and back.
         """
-        if not self.links:
+        if not self.names:
             return np.full((len(ends), 1), NO_LINK)
         loops_back = sources == ends
         links_out = self._first_link[sources]

@@ -84,7 +84,7 @@ class MessageNetwork(SimObject):
 
     def create(self, simulation: Simulation) -> Fabric:
         endpoints = len(self.endpoints.connections)
-        self._routes = find_routes(self.topology.build(endpoints), endpoints, self.topology.path())
+        self._routes = find_routes(self.topology.network(endpoints), endpoints, self.topology.path())
         links = [
             (simulation.rate(1 / link.bandwidth), simulation.ticks(link.latency), link.target)
             for link in self._routes.links

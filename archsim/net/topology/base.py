@@ -1,6 +1,7 @@
 """The base class of topologies, the topologies of the message networks, and the one for a user's own graph.
 
-A topology makes a networkx graph whose nodes 0, 1, ... are the endpoints. All other nodes are switches.
+A topology makes a graph whose nodes 0, 1, ... are the endpoints. All other nodes are switches. A topology of your own
+defines `build`, which returns a networkx graph. The ready-made ones only list their edges, which needs no networkx.
 """
 
 from __future__ import annotations
@@ -10,13 +11,12 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-import networkx as nx
-
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.core.errors import excerpt
 from archsim.io.notices import notify
-from archsim.net.topology.edges import Graph, GraphParam
+from archsim.net.topology.edges import GraphParam
+from archsim.net.topology.network import Edges, Graph, Network, is_graph
 
 MAX_LISTED_NODES = 5  # In a warning.
 
@@ -29,19 +29,26 @@ class Topology(SimObject):
 
     def build(self, endpoints: int) -> Graph:
         """Returns the graph for this many endpoints. Each edge has a `bandwidth` and a `latency` per direction."""
-        raise NotImplementedError
+        return Network.of_edges(endpoints, self._list_edges(endpoints)).as_graph()
 
     def build_with_storage(self, hosts: int, bandwidth: Fraction) -> Graph:
         """Returns the graph of a front-end network, whose endpoints are the hosts and then the shared storage.
 
         The storage's links have `bandwidth` in all.
         """
-        graph = self.build(hosts + 1)
-        storage = hosts
-        if storage in graph:  # A user's graph may lack it, which is reported when the graph is checked.
-            for _, _, edge in graph.edges(storage, data=True):
-                edge["bandwidth"] = bandwidth / len(graph[storage])
-        return graph
+        return self._add_storage(hosts, bandwidth).as_graph()
+
+    def network(self, endpoints: int) -> Network:
+        """Returns the graph of `build` as plain lists."""
+        if type(self).build is Topology.build:
+            return Network.of_edges(endpoints, self._list_edges(endpoints))
+        return Network.of_graph(self.build(endpoints))
+
+    def network_with_storage(self, hosts: int, bandwidth: Fraction) -> Network:
+        """Returns the graph of `build_with_storage` as plain lists."""
+        if type(self).build_with_storage is Topology.build_with_storage:
+            return self._add_storage(hosts, bandwidth)
+        return Network.of_graph(self.build_with_storage(hosts, bandwidth))
 
     def rail_count(self) -> int:
         """Returns the number of rails. Endpoints that are equal modulo this are on one rail, and nearest each other."""
@@ -57,7 +64,24 @@ class Topology(SimObject):
 
     @classmethod
     def coerce(cls, value: object) -> object:
-        return GraphTopology(graph=value) if isinstance(value, nx.Graph) else value
+        return GraphTopology(graph=value) if is_graph(value) else value
+
+    def _list_edges(self, endpoints: int) -> list[Edges]:
+        """Returns the edges of a ready-made topology."""
+        raise NotImplementedError
+
+    def _add_storage(self, hosts: int, bandwidth: Fraction) -> Network:
+        """Returns the network of the hosts and one more endpoint, the storage, whose links share `bandwidth`."""
+        storage = hosts
+        nodes, edges = self.network(hosts + 1)
+        neighbours = {end for alike in edges for pair in alike.pairs if storage in pair for end in pair} - {storage}
+        storage_edges = [
+            alike._replace(pairs=pairs, bandwidth=bandwidth / max(len(neighbours), 1))
+            for alike in edges
+            if (pairs := [pair for pair in alike.pairs if storage in pair])
+        ]
+        other_edges = [alike._replace(pairs=[pair for pair in alike.pairs if storage not in pair]) for alike in edges]
+        return Network(nodes, other_edges + storage_edges)
 
 
 class DirectLinks(Topology):
@@ -69,10 +93,8 @@ class DirectLinks(Topology):
         None, "Most links from a switch to other switches; if not given, one to every other switch", minimum=2
     )
 
-    def build(self, endpoints: int) -> Graph:
-        graph: Graph = nx.empty_graph(endpoints)
-        graph.add_edges_from(self._switch_pairs(endpoints), bandwidth=self.link_bandwidth, latency=self.link_latency)
-        return graph
+    def _list_edges(self, endpoints: int) -> list[Edges]:
+        return [Edges(list(self._switch_pairs(endpoints)), self.link_bandwidth, self.link_latency)]
 
     def _switch_pairs(self, switches: int) -> Iterator[tuple[int, int]]:
         """Yields the pairs of switches to link: all pairs if the links suffice, and otherwise a ring with chords.
@@ -102,13 +124,12 @@ class Crossbar(Topology):
     port_bandwidth = Param.Bandwidth("1.2GB/s", "Bandwidth between an endpoint and its switch")
     port_latency = Param.Latency("100ns", "Latency between an endpoint and its switch")
 
-    def build(self, endpoints: int) -> Graph:
-        graph: Graph = nx.Graph()
+    def _list_edges(self, endpoints: int) -> list[Edges]:
         nic = endpoints - 1
-        for endpoint in range(endpoints):
-            width = max(endpoints - 1, 1) if endpoint == nic else 1
-            graph.add_edge(endpoint, "switch0", bandwidth=self.port_bandwidth * width, latency=self.port_latency)
-        return graph
+        return [
+            Edges([(endpoint, "switch0") for endpoint in range(nic)], self.port_bandwidth, self.port_latency),
+            Edges([(nic, "switch0")], self.port_bandwidth * max(endpoints - 1, 1), self.port_latency),
+        ]
 
 
 class GroupedTopology(DirectLinks):
@@ -119,14 +140,14 @@ class GroupedTopology(DirectLinks):
     port_latency = Crossbar.port_latency
     endpoints_are_nodes = Param.Bool(False, "Whether a task graph's host is an endpoint, and not a whole group")
 
-    def build(self, endpoints: int) -> Graph:
-        graph: Graph = nx.Graph()
-        for endpoint in range(endpoints):
-            switch = f"switch{endpoint // self.group_size}"
-            graph.add_edge(endpoint, switch, bandwidth=self.port_bandwidth, latency=self.port_latency)
-        for one, other in self._switch_pairs(math.ceil(endpoints / self.group_size)):
-            graph.add_edge(f"switch{one}", f"switch{other}", bandwidth=self.link_bandwidth, latency=self.link_latency)
-        return graph
+    def _list_edges(self, endpoints: int) -> list[Edges]:
+        ports = [(endpoint, f"switch{endpoint // self.group_size}") for endpoint in range(endpoints)]
+        switch_pairs = self._switch_pairs(math.ceil(endpoints / self.group_size))
+        links = [(f"switch{one}", f"switch{other}") for one, other in switch_pairs]
+        return [
+            Edges(ports, self.port_bandwidth, self.port_latency),
+            Edges(links, self.link_bandwidth, self.link_latency),
+        ]
 
 
 class GraphTopology(Topology):

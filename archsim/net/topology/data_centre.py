@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
-import networkx as nx
+import numpy as np
 
 from archsim.config.param import Param, VectorParam
 from archsim.core.errors import ConfigError
 from archsim.net.topology.base import Topology
-from archsim.net.topology.edges import Graph, Node
+from archsim.net.topology.network import Edges, Network, Node
 
 MAX_DRAGONFLY_GROUPS = 512  # The links between the groups grow with the square of this.
 
@@ -25,20 +25,16 @@ class UniformTopology(Topology):
     bandwidth = Param.Bandwidth("100Gb/s", "Bandwidth of a link, in each direction")
     latency = Param.Latency("1us", "Latency of a link")
 
-    def _connect(
-        self, graph: Graph, pairs: Iterable[tuple[Node, Node]], width: Fraction | int = 1, **attributes: int
-    ) -> None:
-        """Adds an edge for each pair of nodes, with the bandwidth of `width` links side by side."""
-        graph.add_edges_from(pairs, bandwidth=self.bandwidth * width, latency=self.latency, **attributes)
+    def _edges(self, pairs: Iterable[tuple[Node, Node]], width: Fraction | int = 1, dimension: int = 0) -> Edges:
+        """Returns an edge for each pair of nodes, with the bandwidth of `width` links side by side."""
+        return Edges(list(pairs), self.bandwidth * width, self.latency, dimension)
 
 
 class Star(UniformTopology):
     """One ideal switch."""
 
-    def build(self, endpoints: int) -> Graph:
-        graph: Graph = nx.Graph()
-        self._connect(graph, ((endpoint, "switch") for endpoint in range(endpoints)))
-        return graph
+    def _list_edges(self, endpoints: int) -> list[Edges]:
+        return [self._edges((endpoint, "switch") for endpoint in range(endpoints))]
 
     def reducing_switch(self) -> str:
         return "switch"
@@ -65,36 +61,31 @@ class FatTree(UniformTopology):
     def plane_count(self) -> int:
         return self.rails if self.planes else 1
 
-    def build(self, endpoints: int) -> Graph:
-        graph: Graph = nx.Graph()
-        leaf_of_endpoint = [f"leaf{self._leaf_of(endpoint)}" for endpoint in range(endpoints)]
-        self._connect(graph, enumerate(leaf_of_endpoint))
+    def _list_edges(self, endpoints: int) -> list[Edges]:
+        position_on_rail, rail = np.divmod(np.arange(endpoints), self.rails)
+        leaf_numbers = position_on_rail // self.leaf_size * self.rails + rail  # Leaf n is on rail n modulo `rails`.
+        leaf_of_endpoint = [f"leaf{number}" for number in leaf_numbers.tolist()]
+        edges = [self._edges(enumerate(leaf_of_endpoint))]
         leaves = [f"leaf{number}" for number in range(len(set(leaf_of_endpoint)))]
         planes = self.plane_count()
         if len(leaves) > planes:  # A plane of one leaf needs no spine.
             for plane in range(planes):
                 prefix = f"plane{plane}_" if planes > 1 else ""
-                self._add_spines(graph, leaves[plane::planes], prefix)
-        return graph
+                edges += self._edges_above(leaves[plane::planes], prefix)
+        return edges
 
-    def build_with_storage(self, hosts: int, bandwidth: Fraction) -> Graph:
-        """Returns the graph of a front-end network, with the shared storage linked to each of the topmost switches."""
-        graph = self.build(hosts)
+    def _add_storage(self, hosts: int, bandwidth: Fraction) -> Network:
+        """Returns the network of the hosts, with the shared storage linked to each of the topmost switches."""
+        nodes, edges = self.network(hosts)
         storage = hosts
         for level in ("core", "spine", "leaf"):
-            if topmost := [node for node in graph if level in str(node)]:
+            if topmost := [node for node in nodes if level in str(node)]:
                 break
-        links = ((storage, switch) for switch in topmost)
-        graph.add_edges_from(links, bandwidth=bandwidth / len(topmost), latency=self.latency)
-        return graph
+        links = Edges([(storage, switch) for switch in topmost], bandwidth / len(topmost), self.latency)
+        return Network([*nodes, storage], [*edges, links])
 
-    def _leaf_of(self, endpoint: int) -> int:
-        """Returns the number of an endpoint's leaf. Leaf n is on rail n modulo `rails`, as endpoint n is."""
-        position_on_rail, rail = divmod(endpoint, self.rails)
-        return position_on_rail // self.leaf_size * self.rails + rail
-
-    def _add_spines(self, graph: Graph, leaves: list[str], prefix: str) -> None:
-        """Adds the spines above one plane's leaves, and cores above those if needed. `prefix` begins their names.
+    def _edges_above(self, leaves: list[str], prefix: str) -> list[Edges]:
+        """Returns the edges from one plane's leaves to spines, and on to cores if needed. `prefix` begins their names.
 
         Each leaf is linked to every spine of its pod. The kth spines of all pods are linked to the kth set of cores.
         """
@@ -110,13 +101,16 @@ class FatTree(UniformTopology):
 
         ports_per_switch = 2 * self.leaf_size
         pods = [leaves] if len(leaves) <= ports_per_switch else _batches(leaves, self.leaf_size)
+        to_spines: list[tuple[str, str]] = []
+        to_cores: list[tuple[str, str]] = []
         for pod, leaves_of_pod in enumerate(pods):
             for position in range(spines_per_pod):
                 spine = f"{prefix}spine{pod * spines_per_pod + position}"
-                self._connect(graph, ((leaf, spine) for leaf in leaves_of_pod), leaf_to_spine)
+                to_spines += ((leaf, spine) for leaf in leaves_of_pod)
                 if len(pods) > 1:
                     cores = range(position * cores_per_spine, (position + 1) * cores_per_spine)
-                    self._connect(graph, ((spine, f"{prefix}core{core}") for core in cores), spine_to_core)
+                    to_cores += ((spine, f"{prefix}core{core}") for core in cores)
+        return [self._edges(to_spines, leaf_to_spine), self._edges(to_cores, spine_to_core)]
 
 
 class Torus(UniformTopology):
@@ -126,19 +120,19 @@ class Torus(UniformTopology):
         None, "Length of each side of the torus; if not given, the nearest to a cube", minimum=1
     )
 
-    def build(self, endpoints: int) -> Graph:
+    def _list_edges(self, endpoints: int) -> list[Edges]:
         sides = self.dimensions or _nearest_cube(endpoints)
         if math.prod(sides) != endpoints:
             raise ConfigError(f"{self}.dimensions make {math.prod(sides):,} places, and there are {endpoints:,} NICs")
-        graph: Graph = nx.empty_graph(endpoints)
+        edges = []
         stride = 1  # Between the numbers of two neighbours along this side.
         for side in sides:
             if side > 1:
                 pairs = ((endpoint, _next_along_side(endpoint, side, stride)) for endpoint in range(endpoints))
                 width = 2 if side == 2 else 1  # On a side of 2, the link and its wrap-around are parallel.
-                self._connect(graph, pairs, width, _dimension=stride)
+                edges.append(self._edges(pairs, width, dimension=stride))
             stride *= side
-        return graph
+        return edges
 
 
 def _next_along_side(endpoint: int, side: int, stride: int) -> int:
@@ -164,23 +158,23 @@ class Dragonfly(UniformTopology):
         None, "Bandwidth between two groups; if not given, the bandwidth of the other links"
     )
 
-    def build(self, endpoints: int) -> Graph:
+    def _list_edges(self, endpoints: int) -> list[Edges]:
         routers = [f"router{number}" for number in range(math.ceil(endpoints / self.router_size))]
         groups = _batches(routers, self.group_size)
         if len(groups) > MAX_DRAGONFLY_GROUPS:
             raise ConfigError(
                 f"{self} would have {len(groups):,} groups, and has at most {MAX_DRAGONFLY_GROUPS}; make them larger"
             )
-        graph: Graph = nx.Graph()
-        self._connect(graph, ((endpoint, routers[endpoint // self.router_size]) for endpoint in range(endpoints)))
-        for group in groups:
-            self._connect(graph, itertools.combinations(group, 2))
+        router_size = self.router_size
         global_links = [
             (_gateway(groups, one, other), _gateway(groups, other, one))
             for one, other in itertools.combinations(range(len(groups)), 2)
         ]
-        self._connect(graph, global_links, width=(self.global_bandwidth or self.bandwidth) / self.bandwidth)
-        return graph
+        return [
+            self._edges((endpoint, routers[endpoint // router_size]) for endpoint in range(endpoints)),
+            self._edges(pair for group in groups for pair in itertools.combinations(group, 2)),
+            self._edges(global_links, width=(self.global_bandwidth or self.bandwidth) / self.bandwidth),
+        ]
 
 
 def _gateway(groups: list[list[str]], own: int, other: int) -> str:

@@ -7,19 +7,15 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
-
-import networkx as nx
+from typing import NamedTuple
 
 from archsim.config.param import Declare, Param
 from archsim.config.parameter import ValueType
 from archsim.config.units import show_bandwidth, show_time
 from archsim.core.errors import excerpt
-
-Node: TypeAlias = Hashable  # The endpoints are 0, 1, ...; any other node is a switch, and is usually a name.
-Graph: TypeAlias = "nx.Graph[Node]"
+from archsim.net.topology.network import Graph, Node, is_graph, new_graph
 
 # An edge's attributes, in the order in which a list gives them, each with a parameter that parses it.
 QUANTITIES = {"bandwidth": Param.Bandwidth("An edge's bandwidth"), "latency": Param.Latency("An edge's latency")}
@@ -61,13 +57,13 @@ def _parse_edge(entry: object) -> _Edge:
 def _parse_graph(value: object) -> Graph:
     """Builds a graph from a list of edges, or checks that a networkx graph is of the plain, undirected kind."""
     if isinstance(value, list):
-        graph: Graph = nx.Graph()
+        graph = new_graph()
         for one, other, quantities in map(_parse_edge, value):
             if graph.has_edge(one, other):
                 raise ValueError(f"the edge {one}-{other} is given twice; an edge holds in both directions")
             graph.add_edge(one, other, **quantities)
         return graph
-    if not isinstance(value, nx.Graph) or value.is_directed() or value.is_multigraph():
+    if not is_graph(value) or value.is_directed() or value.is_multigraph():
         raise ValueError("expected a networkx.Graph, undirected and with one edge per pair, or a list of edges")
     return value
 

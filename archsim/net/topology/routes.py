@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
 from archsim.core.errors import ConfigError
-from archsim.net.topology.edges import Graph
+from archsim.net.topology.network import Graph, Network
+from archsim.net.topology.paths import distances_from
 from archsim.net.topology.wiring import Link, wire
 
 MAX_ENDPOINTS = 1024
@@ -26,26 +26,27 @@ class Routes:
     next_link: NDArray[np.uint32]  # A position in `links`, by current vertex and destination endpoint.
 
 
-def find_routes(graph: Graph, endpoints: int, owner: str) -> Routes:
+def find_routes(graph: Network | Graph, endpoints: int, owner: str) -> Routes:
     """Checks a graph, and returns routes with the fewest hops. `owner` begins the messages of errors.
 
     Where several links are equally good, the vertex and the destination pick one. That spreads the traffic, and still
     gives each pair of endpoints one path.
     """
-    if endpoints > MAX_ENDPOINTS or len(graph) > MAX_VERTICES or graph.number_of_edges() > MAX_EDGES:
+    network = graph if isinstance(graph, Network) else Network.of_graph(graph)
+    edge_count = sum(len(alike.pairs) for alike in network.edges)
+    if endpoints > MAX_ENDPOINTS or len(network.nodes) > MAX_VERTICES or edge_count > MAX_EDGES:
         raise ConfigError(
             f"{owner}: a network has at most {MAX_ENDPOINTS:,} endpoints, "
             f"{MAX_VERTICES:,} nodes and {MAX_EDGES:,} edges"
         )
-    nodes, links = wire(graph, [str(endpoint) for endpoint in range(endpoints)], owner)
-    sources = np.array([link.source for link in links], np.intp)
-    targets = np.array([link.target for link in links], np.intp)
-    next_link = np.zeros((len(nodes), endpoints), np.uint32)
+    wiring = wire(network, [str(endpoint) for endpoint in range(endpoints)], owner)
+    sources = wiring.sources
+    targets = wiring.targets
+    next_link = np.zeros((len(wiring.nodes), endpoints), np.uint32)
     for destination in range(endpoints):
-        hops_by_node = nx.single_source_shortest_path_length(graph, destination)
-        distance = np.array([hops_by_node[node] for node in nodes])
+        distance = distances_from(wiring.first_link, targets, destination)
         # The links that lead closer. They are sorted by source, so each vertex's choices stand together.
         closer = np.flatnonzero(distance[targets] < distance[sources])
         vertices, first_choice, choices = np.unique(sources[closer], return_index=True, return_counts=True)
         next_link[vertices, destination] = closer[first_choice + (destination + vertices) % choices]
-    return Routes(endpoints, links, next_link)
+    return Routes(endpoints, wiring.links(), next_link)

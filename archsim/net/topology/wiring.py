@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-import networkx as nx
+import numpy as np
 
+from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError, excerpt
-from archsim.net.topology.edges import Graph, Node, parse_quantity
+from archsim.net.topology.edges import parse_quantity
+from archsim.net.topology.network import Edges, Network, Node
+from archsim.net.topology.paths import UNREACHED, distances_from
 
 
 class Link(NamedTuple):
@@ -24,43 +27,77 @@ class Link(NamedTuple):
     dimension: int = 0  # On a torus, flows take the links with the lower values first.
 
 
+class LinkType(NamedTuple):
+    """What the links of edges that are alike have in common."""
+
+    bandwidth: Fraction  # Bytes per second.
+    latency: Fraction  # Seconds.
+    dimension: int
+
+
 class Wiring(NamedTuple):
-    """A graph with numbered vertices, of which the endpoints come first."""
+    """A graph with numbered vertices, of which the endpoints come first. Links are sorted by source, then by target."""
 
     nodes: list[Node]  # The graph's node for each vertex.
-    links: list[Link]  # Sorted by source, and then by target.
+    first_link: Ints  # The links that leave vertex v are those from first_link[v] up to first_link[v + 1].
+    types: list[LinkType]
+    # These have an entry per link.
+    names: list[str]
+    sources: Ints
+    targets: Ints
+    type_of: Ints  # A position in `types`.
+
+    def links(self) -> list[Link]:
+        """Returns the links one by one."""
+        types = (self.types[position] for position in self.type_of.tolist())
+        rows = zip(self.sources.tolist(), self.targets.tolist(), types, self.names, strict=True)
+        return [Link(one, other, kind.bandwidth, kind.latency, name, kind.dimension) for one, other, kind, name in rows]
 
 
-def wire(graph: Graph, labels: Sequence[str], owner: str, planes: int = 1) -> Wiring:
-    """Checks a graph, and returns its vertices and links.
+def wire(network: Network, labels: Sequence[str], owner: str, planes: int = 1) -> Wiring:
+    """Checks a network, and returns its vertices and links.
 
     `labels` has each endpoint's name in statistics, and `owner` begins the messages of errors. Every node must be
     connected to one of the first `planes` endpoints.
     """
-    _check_shape(graph, labels, owner, planes)
+    _require_endpoints(network, labels, owner)
     endpoints = range(len(labels))
-    switches = sorted(set(graph) - set(endpoints), key=_natural_order)
+    switches = sorted(set(network.nodes).difference(endpoints), key=_natural_order)
     nodes: list[Node] = [*endpoints, *switches]
-    vertex_of = {node: vertex for vertex, node in enumerate(nodes)}
+    edges = [alike for alike in network.edges if alike.pairs]
+    sources, targets, type_of = _directed_links(edges, nodes)
+    first_link = np.searchsorted(sources, np.arange(len(nodes) + 1))
+
+    reached = np.zeros(len(nodes), bool)
+    for first_of_plane in endpoints[:planes]:
+        reached |= distances_from(first_link, targets, first_of_plane) != UNREACHED
+    if not reached.all():
+        ends = _describe(0, labels), _describe(nodes[reached.argmin()], labels)
+        raise ConfigError("{}: the graph has no path from node {} to node {}".format(owner, *ends))
+    if (loops := sources[sources == targets]).size:
+        raise ConfigError(f"{owner}: the graph has an edge from node {_describe(nodes[loops[0]], labels)} to itself")
+
     names = [*labels, *map(_name_in_statistics, switches)]
     if len(set(names)) < len(names) or not all(names):
         raise ConfigError(f"{owner}: statistics name nodes by their letters and digits, so those must differ")
+    link_names = [f"{names[one]}-{names[other]}" for one, other in zip(sources.tolist(), targets.tolist(), strict=True)]
+    types = [
+        LinkType(_quantity(alike, "bandwidth", owner), _quantity(alike, "latency", owner), alike.dimension)
+        for alike in edges
+    ]
+    return Wiring(nodes, first_link, types, link_names, sources, targets, type_of)
 
-    # Parsing is slow, and most edges share the same two objects, so this remembers the results by their identities.
-    parsed: dict[tuple[int, int], tuple[Fraction, Fraction]] = {}
-    links = []
-    for source, node in enumerate(nodes):
-        edge_to = {vertex_of[neighbour]: edge for neighbour, edge in graph[node].items()}
-        for target in sorted(edge_to):
-            edge = edge_to[target]
-            key = id(edge.get("bandwidth")), id(edge.get("latency"))
-            if key not in parsed:
-                ends = node, nodes[target]
-                parsed[key] = _quantity(edge, "bandwidth", ends, owner), _quantity(edge, "latency", ends, owner)
-            bandwidth, latency = parsed[key]
-            name = f"{names[source]}-{names[target]}"
-            links.append(Link(source, target, bandwidth, latency, name, edge.get("_dimension", 0)))
-    return Wiring(nodes, links)
+
+def _directed_links(edges: list[Edges], nodes: list[Node]) -> tuple[Ints, Ints, Ints]:
+    """Returns both directions of every edge, in order: the source, the target, and the position in `edges`."""
+    vertex_of = {node: vertex for vertex, node in enumerate(nodes)}
+    ends = np.array([vertex_of[end] for alike in edges for pair in alike.pairs for end in pair], np.int64)
+    opposite_ends = ends.reshape(-1, 2)[:, ::-1].ravel()
+    positions = np.repeat(np.arange(len(edges)), [2 * len(alike.pairs) for alike in edges])
+    # The search runs backwards, so that an edge that is listed twice keeps its last entry.
+    links, last_entries = np.unique((ends * len(nodes) + opposite_ends)[::-1], return_index=True)
+    sources, targets = np.divmod(links, len(nodes))
+    return sources, targets, positions[::-1][last_entries]
 
 
 def _natural_order(node: Node) -> tuple[int, str]:
@@ -73,36 +110,27 @@ def _name_in_statistics(node: Node) -> str:
     return re.sub(r"\W+", "_", str(node), flags=re.ASCII).strip("_")
 
 
-def _check_shape(graph: Graph, labels: Sequence[str], owner: str, planes: int) -> None:
-    """Refuses a graph that lacks an endpoint, is not connected, or has an edge from a node to itself."""
-    endpoints = range(len(labels))
-
-    def describe(node: Node) -> str:
-        if isinstance(node, int) and node in endpoints and labels[node] != str(node):
-            return f"{node} ({labels[node]})"
-        return excerpt(node)
-
-    for endpoint in endpoints:
-        if endpoint not in graph:
-            raise ConfigError(
-                f"{owner}: the graph has no node {describe(endpoint)}; the endpoints are 0 to {endpoints[-1]}"
-            )
-    reached: set[Node] = set()
-    for first_of_plane in endpoints[:planes]:
-        reached.update(nx.node_connected_component(graph, first_of_plane))
-    for node in graph:
-        if node not in reached:
-            raise ConfigError(f"{owner}: the graph has no path from node {describe(0)} to node {describe(node)}")
-        if graph.has_edge(node, node):
-            raise ConfigError(f"{owner}: the graph has an edge from node {describe(node)} to itself")
+def _require_endpoints(network: Network, labels: Sequence[str], owner: str) -> None:
+    """Refuses a network that lacks an endpoint."""
+    if missing := set(range(len(labels))).difference(network.nodes):
+        node = _describe(min(missing), labels)
+        raise ConfigError(f"{owner}: the graph has no node {node}; the endpoints are 0 to {len(labels) - 1}")
 
 
-def _quantity(edge: Mapping[str, object], name: str, ends: tuple[Node, Node], owner: str) -> Fraction:
-    """Returns an edge's bandwidth or latency, and refuses the edge if that is missing or malformed."""
-    one, other = ends
-    if edge.get(name) is None:
+def _describe(node: Node, labels: Sequence[str]) -> str:
+    """Returns a node for a message. An endpoint comes with its name in statistics."""
+    if isinstance(node, int) and 0 <= node < len(labels) and labels[node] != str(node):
+        return f"{node} ({labels[node]})"
+    return excerpt(node)
+
+
+def _quantity(edges: Edges, name: str, owner: str) -> Fraction:
+    """Returns the bandwidth or the latency of some edges, and refuses the first if that is missing or malformed."""
+    one, other = edges.pairs[0]
+    value = getattr(edges, name)
+    if value is None:
         raise ConfigError(f"{owner}: the edge {one}-{other} has no {name}; give it one, or set the topology's {name}")
     try:
-        return parse_quantity(name, edge[name], one, other)
+        return parse_quantity(name, value, one, other)
     except ValueError as error:
         raise ConfigError(f"{owner}: {error}") from None
