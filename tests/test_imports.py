@@ -27,14 +27,15 @@ print(*sys.modules)
 """
 # A name with a leading dot is within archsim.
 NO_PLAIN_RUN_NEEDS = """
-    rich multiprocessing .sweep .report .fit .multicore .session.rerun .session.script_source
+    networkx rich importlib.metadata zipfile multiprocessing
+    .sweep .report .fit .multicore .session.rerun .session.script_source
     .runtime.checkpoint.archive .runtime.checkpoint.restore .runtime.checkpoint.save .mem.traffic.monitor
-    .workloads.chakra .formats.chakra .workloads.training .workloads.kernel_file
+    .workloads.chakra .formats.chakra .workloads.kernel_file
 """
 NO_REPLAY_NEEDS = """
-    networkx yaml importlib.metadata zipfile
-    .cluster .net .nodelet .program .runtime.checkpoint .workloads.svm .workloads.micro
+    yaml .cluster .net .nodelet .program .runtime.checkpoint .workloads.svm .workloads.micro .workloads.training
 """
+NO_CLUSTER_NEEDS = ".nodelet .program .mem .net.message .cluster.nodelet_host .workloads.svm .formats.memtrace"
 REPLAY = ["replay.py", "--requests", "10"]
 COLLECTIVE = ["cluster.py", "--machine", "dgx-h100", "--op", "allgather"]
 SVM = ["se.py", "--samples", "20", "--epochs", "1"]
@@ -61,10 +62,11 @@ def subclasses(cls):
     [
         (REPLAY, f"{NO_REPLAY_NEEDS} .formats.memtrace.reader"),
         (["replay.py", "app.trc", "--caches", "--mem-type", "DDR5_4400_4x8"], NO_REPLAY_NEEDS),
-        (COLLECTIVE, ".nodelet .program .mem .net.message .cluster.nodelet_host .workloads.svm .formats.memtrace"),
-        (SVM, ".workloads.micro .mem.traffic .formats.memtrace"),
+        (COLLECTIVE, f"{NO_CLUSTER_NEEDS} .workloads.training"),
+        (["cluster.py", "--workload", "data-parallel", "--model", "mlp"], f"{NO_CLUSTER_NEEDS} yaml"),
+        (SVM, ".workloads.micro .workloads.training .mem.traffic .formats.memtrace"),
     ],
-    ids=["replay", "replay of a file", "collective", "svm"],
+    ids=["replay", "replay of a file", "collective", "training", "svm"],
 )
 def test_a_run_does_not_import_what_it_does_not_use(arguments, unused):
     Path("app.trc").write_text("0x12345680 R\n")

@@ -9,12 +9,13 @@ The format is that of graph/graph.py in msr-fiddle/pipedream.
 
 import re
 from pathlib import Path
-from typing import NamedTuple
-
-import networkx as nx
+from typing import TYPE_CHECKING, NamedTuple
 
 from archsim.core.errors import InputError, excerpt, suggestion
 from archsim.io.reading import read_text
+
+if TYPE_CHECKING:  # networkx is slow to import, and the built-in models use this module without reading a file.
+    import networkx as nx
 
 MAX_BYTES = 2**23
 MAX_NODES = 10_000
@@ -83,6 +84,8 @@ def read_profile(path: str | Path) -> Profile:
 
     An `Input...` node that has no predecessor only loads data, and is left out.
     """
+    import networkx as nx
+
     nodes, line_of_edge = _read_nodes_and_edges(path)
     graph = _build_graph(path, nodes, line_of_edge)
     _refuse_cycles(path, graph, line_of_edge)
@@ -207,6 +210,8 @@ def _parse_number(field: str, text: str) -> float:
 
 def _build_graph(path: str | Path, nodes: dict[int, _Node], line_of_edge: dict[_Edge, int]) -> "nx.DiGraph[int]":
     """Returns the graph of node ids. Refuses a file that has no layers, lacks its edges, or names an unknown node."""
+    import networkx as nx
+
     if not nodes and not line_of_edge:
         raise InputError(path, None, "the file is empty")
     for edge, line in line_of_edge.items():
@@ -226,6 +231,8 @@ def _build_graph(path: str | Path, nodes: dict[int, _Node], line_of_edge: dict[_
 
 def _refuse_cycles(path: str | Path, graph: "nx.DiGraph[int]", line_of_edge: dict[_Edge, int]) -> None:
     """Refuses a graph that has a cycle, and names the edge that is most likely the mistake."""
+    import networkx as nx
+
     components = nx.strongly_connected_components(graph)
     component_of = {node_id: number for number, component in enumerate(components) for node_id in component}
     in_cycles = [edge for edge in line_of_edge if component_of[edge.source] == component_of[edge.target]]
@@ -238,6 +245,8 @@ def _refuse_cycles(path: str | Path, graph: "nx.DiGraph[int]", line_of_edge: dic
 
 def _refuse_separate_pieces(path: str | Path, graph: "nx.DiGraph[int]", nodes: dict[int, _Node]) -> None:
     """Refuses a graph that is not connected, and names a node of its smallest piece."""
+    import networkx as nx
+
     pieces = sorted(nx.weakly_connected_components(graph), key=len)
     if len(pieces) > 1:
         stray = min(pieces[0])
