@@ -63,7 +63,7 @@ class Cluster(System, Carrier):
     )
     fold_flows = Param.Bool(True, "Whether equal flows that start together on one path are shared as one", timing=True)
     sharing_tolerance = Param.Float(
-        0.002,
+        0.001,
         "How long flows may wait for the bandwidth of a flow that has ended, as a share of their age; 0 is exact",
         minimum=0,
         maximum=0.05,
@@ -80,6 +80,12 @@ class Cluster(System, Carrier):
     trace_points = (
         TracePoint("Compute", "Each computation as it ends", _describe_end, _timeline_span),
         TracePoint("Task", "Each task that is not a computation, as it ends", _describe_end),
+        TracePoint(
+            "Task",
+            "Each task that is not a computation, as it ends, and each skip of a collective's steps",
+            lambda self, tasks, firings, start, _: f"{firings} pieces of {tasks} tasks were skipped from {start}",
+            lambda self, _, firings, start, end: ("collectives", f"{firings} firings skipped", start, end),
+        ),
     )
 
     _execution: Execution | None = None
@@ -175,6 +181,16 @@ class Cluster(System, Carrier):
     def startup(self) -> None:
         if self._execution:
             self._execution.engine.start()
+
+    def read_counters(self) -> Mapping[str, AnyArray]:
+        if self._execution:
+            self._execution.credit_skipped_steps()
+        return super().read_counters()
+
+    def reset_counters(self) -> None:
+        if self._execution:
+            self._execution.credit_skipped_steps()
+        super().reset_counters()
 
     # Checkpoints.
 

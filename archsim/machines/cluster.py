@@ -30,6 +30,10 @@ class ClusterMachine(Machine):
     )
     software = Param.Object(Transport)(Transport(), "The software by which hosts send messages")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
+    skip_steps = Cluster.skip_steps
+    step_tolerance = Cluster.step_tolerance
+    fold_flows = Cluster.fold_flows
+    sharing_tolerance = Cluster.sharing_tolerance
 
     def flag_owners(self) -> list[SimObject]:
         return [self, self.host, self.topology, self.software]
@@ -46,6 +50,10 @@ class ClusterMachine(Machine):
             network=self._make_network(),
             transport=self.software.clone(),
             collectives=self.collectives.clone(),
+            skip_steps=self.skip_steps,
+            step_tolerance=self.step_tolerance,
+            fold_flows=self.fold_flows,
+            sharing_tolerance=self.sharing_tolerance,
         )
 
     def _make_hosts(self) -> list[Host]:

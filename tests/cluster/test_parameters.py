@@ -77,6 +77,7 @@ CASES = [
 # With the planner, saved graphs, Megatron and the recommendation model.
 ELSEWHERE = {"profile", "profile_stages", "max_cuts", "try_plans", "trace_out", "symmetry"}
 ELSEWHERE |= {"memory_size", "disk_size", "cpu_flops"}
+ELSEWHERE |= {"skip_steps", "step_tolerance", "fold_flows", "sharing_tolerance"}  # With the shortcuts.
 
 
 def outcome(flags):

@@ -7,8 +7,9 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from archsim.objects import GraphTopology
-from tests.cluster.rig import B, L, seconds, short, simulation, stats, used
+import archsim
+from archsim.objects import Cluster, GraphTopology, Host, Root
+from tests.cluster.rig import B, Graph, L, seconds, short, simulation, stats, used
 from tools.peers import flows as peer
 
 
@@ -54,7 +55,9 @@ def check(graph, hosts, pairs, weight, size, start):
     def fill(tasks):
         tasks.watch(tasks.transfer(*np.array(pairs).T, size, weight=weight, after=tasks.delay(start)))
 
-    instance = simulation(fill, hosts, GraphTopology(graph=graph))
+    system = Cluster(hosts=[Host(nodes=hosts)], workload=Graph(fill), sharing_tolerance=0)
+    system.network.topology = GraphTopology(graph=graph)
+    instance = archsim.instantiate(root=Root(system=system))
     instance.simulate()
     log = np.sort(instance.workloads[0].task_log(), order="task")
     values = short(instance.stats())

@@ -51,7 +51,7 @@ def on_simgrid(case: Case) -> tuple[float, float]:
 
 
 def on_archsim(case: Case) -> float:
-    """The simulated seconds."""
+    """The simulated seconds. The sharing is never put off, so that both simulators solve the same problem."""
 
     class Flows(GraphWorkload):
         def build(self, layout: Layout) -> TaskGraph:
@@ -59,5 +59,6 @@ def on_archsim(case: Case) -> float:
             graph.collective(case.op, range(case.hosts), case.sizes() if case.unequal else SIZE, algorithm=algorithm)
             return graph
 
-    values = archsim.run("star", Flows(), nodes=case.hosts, bandwidth=f"{BANDWIDTH}B/s", latency=f"{LATENCY}s")
+    links = {"bandwidth": f"{BANDWIDTH}B/s", "latency": f"{LATENCY}s"}
+    values = archsim.run("star", Flows(), nodes=case.hosts, sharing_tolerance=0, **links)
     return values["system.workload.iterationTime"]

@@ -10,12 +10,14 @@ A firing goes through these steps:
 5. `end`: the flow has arrived. The tasks that wait for this firing wake up.
 
 The engine reaches the network only through `Flows.start`, and hears from it through the three methods of `Sender`.
+While nothing but the steps of collectives happens, it has skipping.py look now and then whether those repeat.
 """
 
 import numpy as np
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from archsim.core.agenda cimport Agenda, defer
 from archsim.core.bits cimport unlikely
@@ -37,10 +39,11 @@ cpdef enum Flag:
     OBSERVED = 128    # The executor hears when a firing ends.
     CLAIMS = 256      # It uses the links of a group whose collectives are reused.
     REUSED = 512      # It stands for a whole run of such a collective.
+    STEPWISE = 1024   # Its firings are the steps of a collective, and may be skipped.
 
 
 # The phases of a task.
-cdef enum:
+cpdef enum Phase:
     WAITING   # For the wait at its cursor.
     ACTIVE    # It is ready, or queues for its resource, or runs.
     SPENT     # It will not fire again.
@@ -49,11 +52,13 @@ cdef enum:
     STEPS_BETWEEN_POLLS = 1 << 18
     CHUNK = 1 << 30  # This bit of a flow's tag says that the executor sent the flow.
     HAND_OUT_PRIORITY = 1  # After the events that make tasks ready, and before the network works out its shares.
+    LOOK_PRIORITY = SOLVE_PRIORITY + 1  # After all else that the engine and the network do in a tick.
 
 # The engine's trace points, in the order in which Cluster declares them.
 cdef enum:
     TRACE_COMPUTE
     TRACE_TASK
+    TRACE_SKIP
 
 cdef double MOST_WORK = 1.8e19  # Just below 2^64.
 
@@ -146,6 +151,8 @@ cdef struct Run:
     uint32_t contested   # A list of the resources to hand out at the end of this tick.
     uint32_t stopping    # No firing starts any more.
     uint32_t closing     # The event that ends the run is scheduled.
+    uint32_t calm        # Whether only stepwise tasks have fired since the last look.
+    int64_t until_look   # Firings of stepwise tasks that must end before the next look. It goes on below 0.
     Agenda timers
 
 
@@ -155,6 +162,7 @@ cdef struct ResourceCounters:
 
 cdef struct Counters:
     uint64_t tasksRun
+    uint64_t skippedFirings
 
 
 TASK = struct_dtype((<Task*>probe())[0], sizeof(Task))
@@ -175,6 +183,8 @@ cdef class Engine(Sender):
     cdef public Flows network
     cdef public object executor  # See executor.py. Calls to it and from it number tasks from 0.
     cdef public object on_overlap  # Hears of a claim's row and of two tasks that held it at once, all from 0.
+    cdef public object skipper  # See skipping.py. It too numbers tasks from 0.
+    cdef public int64_t first_look  # What `until_look` starts from after any other firing. With 0 no look comes.
     cdef list news            # The executor's flows that have drained or arrived, until `proceed` tells it.
     cdef bint has_news
     cdef object on_end
@@ -192,7 +202,7 @@ cdef class Engine(Sender):
     cdef Run* run
     cdef ResourceCounters* resource_count
     cdef Counters* count
-    cdef uint32_t on_timer, on_hand_out, on_resume, on_close
+    cdef uint32_t on_timer, on_hand_out, on_resume, on_close, on_look, on_skip_end, on_cancelled
 
     def __init__(self, EventQueue queue, Table tasks, Table waits, Table followers, resources, devices, on_end):
         """`tasks` has a last row that only ends the lists. The first `devices` resources count their busy time."""
@@ -219,6 +229,9 @@ cdef class Engine(Sender):
         self.on_hand_out = self.add_handler("hand_out", hand_out, None)
         self.on_resume = self.add_handler("resume", resume, None)
         self.on_close = self.add_handler("close", close, None)
+        self.on_look = self.add_handler("look", look, None)
+        self.on_skip_end = self.add_handler("skip_end", skip_end, None)
+        self.on_cancelled = self.add_handler("cancelled", cancelled, None)
 
     def start(self):
         """Has every task examined for its first firing."""
@@ -258,6 +271,46 @@ cdef class Engine(Sender):
         progress = self.progress_table.array
         tasks = np.flatnonzero(progress["phase"][1:] == WAITING) + 1
         return tasks, self.wait_table.array["on"][progress["cursor"][tasks]]
+
+    def timers(self):
+        """Returns the tasks whose time is passing, and the ticks at which it will have passed, in that order."""
+        cdef uint32_t task
+        tasks = []
+        ticks = []
+        events = self.queue.pending()
+        for tick, task in events[events["handler"] == self.on_timer][["tick", "argument"]].tolist():
+            while task:
+                tasks.append(task - 1)
+                ticks.append(tick)
+                task = self.progress[task].next
+        return np.array(tasks, np.int64), np.array(ticks, np.uint64)
+
+    def set_timers(self, tasks, ticks):
+        """Gives new ticks to all the tasks that `timers` has returned."""
+        self.queue.redirect(self.on_timer, self.on_cancelled)
+        memset(&self.run.timers, 0, sizeof(Agenda))
+        for task, tick in zip(tasks.tolist(), ticks.tolist()):
+            defer(self, &self.run.timers, self.progress_table, tick, self.on_timer, task + 1)
+
+    def schedule_skip_end(self, Tick tick):
+        """Has the skipper's `end` called at this tick, in place of any call that is scheduled."""
+        self.queue.redirect(self.on_skip_end, self.on_cancelled)
+        enqueue(self.queue, tick, 0, self.on_skip_end, 0)
+
+    def advance(self, tasks, firings, Tick since):
+        """Counts so many firings of each of these tasks as started and ended, in a skip from `since` to now."""
+        cdef uint32_t task
+        cdef uint64_t count
+        cdef Progress* own
+        for task, count in zip((tasks + 1).tolist(), firings.tolist()):
+            own = self.progress + task
+            own.started += count
+            own.ended += count
+            own.since += now(self) - since
+            if own.phase == WAITING:  # Its next firing is another now, with other needs.
+                own.cursor = self.tasks[task].first_wait
+                wake(self, task)
+        trace(self, TRACE_SKIP, len(tasks), firings.sum(), since, now(self))
 
     cdef int drained(self, uint32_t task) except -1 nogil:
         return keep_news(self, task, False) if task & CHUNK else leave(self, task)
@@ -402,6 +455,10 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
         self.run.required -= 1
         self.run.ended = now(self)
     tally(self, spec, -1)
+    if spec.flags & STEPWISE:
+        self.run.until_look -= 1
+        if unlikely(self.run.until_look == 0):
+            enqueue(self.queue, now(self), LOOK_PRIORITY, self.on_look, 0)
     if spec.flags & CLAIMS:
         claim(self, task, -1)
     trace(self, TRACE_COMPUTE if spec.flags & COMPUTES else TRACE_TASK, task, own.ended - 1, own.since, now(self))
@@ -434,6 +491,9 @@ cdef inline void tally(Engine self, const Task* spec, int64_t change) noexcept n
     run.foreground += change if flags & FOREGROUND else 0
     run.transfers += change if flags & COMMUNICATES else 0
     run.gpus += change * spec.copies if flags & ON_GPU else 0
+    if not flags & STEPWISE:
+        run.calm = False
+        run.until_look = self.first_look
 
 
 cdef int claim(Engine self, uint32_t task, int32_t change) except -1 nogil:
@@ -475,6 +535,26 @@ cdef int resume(PyObject* self, uint32_t _) except -1 nogil:
 cdef int close(PyObject* self, uint32_t _) except -1 nogil:
     with gil:
         (<Engine>self).on_end()
+    return 0
+
+
+# Skipping steps.
+
+cdef int look(PyObject* self, uint32_t _) except -1 nogil:
+    if (<Engine>self).run.until_look > 0:
+        return 0  # Another task has fired later in this tick.
+    with gil:
+        (<Engine>self).skipper.look()
+    return 0
+
+
+cdef int skip_end(PyObject* self, uint32_t _) except -1 nogil:
+    with gil:
+        (<Engine>self).skipper.end()
+    return (<Engine>self).proceed()
+
+
+cdef int cancelled(PyObject* self, uint32_t _) except -1 nogil:
     return 0
 
 

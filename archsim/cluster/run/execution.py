@@ -12,6 +12,7 @@ from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import Group
 from archsim.cluster.run.reuse import Reuse
 from archsim.cluster.run.shortcuts import Shortcuts
+from archsim.cluster.run.skipping import Skipper
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import AnyArray, Bools, Ints, Rows
@@ -54,21 +55,27 @@ class Execution:
             on_end,
         )
         self.engine.on_overlap = self._report_overlap
+        self._skipper = Skipper(self.engine, tables, simulation, shortcuts)
 
     def connect(self, flows: Flows) -> None:
         """Connects the engine to the network that carries its transfers, and to the executor if there is one."""
-        bytes_per_tick = self.tables.layout.links.bandwidth * float(self._simulation.tick)
-        flows.connect(self.engine, bytes_per_tick, *self.tables.network_lanes)
+        flows.connect(self.engine, self.tables.link_capacities(), *self.tables.network_lanes)
+        flows.allow_shortcuts(self._shortcuts.fold_flows, self._shortcuts.sharing_tolerance)
         self.engine.network = flows
         if self.executor:
             self.engine.executor = self.executor
             self.executor.connect(self.engine, self.tables.rows["lane"] != NONE)
 
     def credit(self, flows: Flows) -> None:
-        """Adds the reused collectives' traffic so far to the network's counters."""
+        """Adds to the counters what the skipped steps and the reused collectives have done so far."""
+        self.credit_skipped_steps()
         if self._reuse:
             links, totals = (table.array for table in flows.counters)
             self._reuse.credit(self.task_progress(), self._simulation.now, links, totals)
+
+    def credit_skipped_steps(self) -> None:
+        """Adds to the engine's and the network's counters what a skip that is under way has done so far."""
+        self._skipper.credit()
 
     def state_arrays(self) -> dict[str, AnyArray]:
         """Returns the arrays that the run changes, besides the engine's own tables."""
@@ -77,13 +84,14 @@ class Execution:
             arrays.update(self.executor.state_arrays())
         if self._reuse:
             arrays.update(self._reuse.state)
-        return arrays
+        return arrays | self._skipper.state
 
     def restored(self) -> None:
         """Rebuilds what a checkpoint does not hold."""
         if self.is_retimed:
             self._simulation.retimed_at = self._simulation.now
         self.engine.restore_claims()
+        self._skipper.restored(self.is_retimed)
         if self._reuse:
             self.credit(self.engine.network)
             self._reuse.retime(self.task_progress())
@@ -107,6 +115,7 @@ class Execution:
     def watch(self, tasks: Ints) -> None:
         """Has the engine log these tasks too, besides those that the graph watches."""
         self.tables.set_flag(tasks, Flag.WATCHED)
+        self.tables.clear_flag(tasks, Flag.STEPWISE)
 
     def log(self) -> Rows:
         """Returns an entry for each firing of a watched task, in the order of their ends."""

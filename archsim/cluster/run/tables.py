@@ -15,7 +15,7 @@ from archsim.cluster.run import engine
 from archsim.cluster.run.engine import Flag
 from archsim.cluster.run.executor import Executor
 from archsim.cluster.run.folded import FoldedReplicas
-from archsim.cluster.run.lowered import LoweredGraph
+from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.reusable import ReusableCollectives
 from archsim.cluster.run.rounding import require_fine_tick, rounding_error
 from archsim.cluster.run.routes import Routes, number_lanes
@@ -29,6 +29,8 @@ from archsim.io.reading import digest
 # The engine numbers its tasks, resources, claims and network lanes from 1, so that 0 can mean none.
 NONE = 0
 FIRST = 1
+
+FEWEST_STEPS = 16  # A task with fewer parts ends before a skip of its steps could pay.
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class EngineTables:
         self.rows["time"] = self._ticks(self._seconds)
         if graph.reused:
             self._skip_reused(graph.reused)
+        if not executor:  # A detailed host must see every transfer.
+            self._mark_steps()
         self._list_waits()
 
     def structure_digests(self) -> dict[str, str]:
@@ -111,6 +115,14 @@ class EngineTables:
     def set_flag(self, tasks: Ints | Bools, flag: Flag) -> None:
         """Sets a flag of some tasks, which are given by their numbers or by a mask."""
         self.rows["flags"][tasks] |= np.uint32(flag)
+
+    def clear_flag(self, tasks: Ints | Bools, flag: Flag) -> None:
+        """Clears a flag of some tasks, which are given by their numbers or by a mask."""
+        self.rows["flags"][tasks] &= ~np.uint32(flag)
+
+    def link_capacities(self) -> Floats:
+        """Returns each link's bandwidth in bytes per tick."""
+        return self.layout.links.bandwidth * float(self._tick)
 
     def _copy_counts_and_roles(self) -> None:
         tasks = self._lowered
@@ -178,7 +190,7 @@ class EngineTables:
 
         on_gpu = (tasks["kind"] == TaskKind.COMPUTE) & (tasks["source"] < self.layout.gpus)
         self._occupy(numbers, np.where(on_gpu, FIRST + tasks["source"], NONE))
-        self.rows["flags"][numbers] &= ~np.uint32(Flag.COMPUTES)
+        self.clear_flag(numbers, Flag.COMPUTES)
         self.set_flag(numbers[on_gpu], Flag.COMPUTES)
         self.set_flag(numbers[on_gpu], Flag.ON_GPU)
 
@@ -245,6 +257,14 @@ class EngineTables:
         self.rows["claims"] = reused.claims + FIRST  # This turns NO_GROUP into NONE.
         self.set_flag(np.flatnonzero(self.rows["claims"].any(axis=1)), Flag.CLAIMS)
         self.set_flag(reused.launches, Flag.REUSED)
+
+    def _mark_steps(self) -> None:
+        """Marks the tasks whose firings may be skipped: those inside a collective that have many parts.
+
+        Such a task holds no resource, and no job watches it.
+        """
+        inside = self.graph.lowered.collective_of != NO_COLLECTIVE
+        self.set_flag(inside & (self.rows["parts"] >= FEWEST_STEPS) & (self.rows["count"] > 0), Flag.STEPWISE)
 
     def _list_waits(self) -> None:
         """Lists, for each task, what it waits for and who waits for it. Each list ends where the next task's begins."""

@@ -5,6 +5,13 @@
 #
 # A lane that shares no link with any other is *private*. Its flows' ends are known at their start, so they skip the
 # sharing. Most of a ring's lanes are private.
+#
+# Two shortcuts make the sharing cheaper. docs/collectives.md gives their premises.
+#
+# *Folding*: flows of equal work and weight that start in the same tick on the same path have the same rate throughout.
+# So the first is the *carrier*, which is shared with the weight of them all, and the others are its *riders*.
+#
+# *Putting off*: while flows only leave, the others keep their rates for a short while, and one solve serves many ends.
 
 from libc.stdint cimport uint32_t, uint64_t
 
@@ -39,9 +46,13 @@ cdef struct Flow:
     uint64_t owed_work  # Likewise, their work.
     Tick latency
     Tick since          # On a private lane, the tick from which it has drained at the lane's current rate.
-    double done_before  # The work that was done before `since`. That is 0 unless a restore changed the rate.
-    uint32_t mode       # OFF, DRAINING or LINGERING.
+    double done_before  # The work that was done before `since`. That is 0 but for a restore or a pause.
+    uint32_t mode       # OFF, DRAINING or LINGERING. A rider is OFF, since its own lane is not on its links.
     uint32_t listed     # Whether it is in the list of lingering flows.
+    uint32_t carrier       # While it may be or is folded, the row of its carrier, which may be its own; otherwise 0.
+    uint32_t next_rider    # The next row in the list that begins at its carrier.
+    uint32_t riders        # Of a carrier, their number.
+    uint32_t next_carrier  # The next row in the list of the carriers that have started in this tick.
 
 
 # A flow that has drained, and waits out its latency.
@@ -56,6 +67,12 @@ cdef struct Timers:
     Tick armed           # The tick of the event for the next shared flow to drain, or 0. Any other such event is stale.
     uint32_t solving     # Whether this tick's solve is scheduled.
     uint32_t lingering   # The first row in the list of the shared flows that have drained in this tick.
+    uint32_t boarding    # The first row in the list of the carriers that have started in this tick.
+    uint32_t quiet       # Whether flows have only left since the last solve.
+    Tick quiet_since     # The last solve that followed a start,
+    uint64_t effort_then  # and the ledger's effort after it.
+    Tick solve_by        # The tick until which a solve has been put off, or 0.
+    Tick paused_until    # Before this tick, no flow moves.
     Agenda arrivals
     Agenda private_ends
 
@@ -76,11 +93,14 @@ cdef class Flows(Sharing):
     cdef Flow* flows
     cdef Table flow_table           # Holds `flows`.
     cdef double[::1] private_rates  # For a private lane, its slowest link's bytes per tick; for any other, 0.
+    cdef uint32_t[::1] twins        # For each lane, its number from twins.py; or NO_TWINS if folding is off.
+    cdef uint32_t* last_carriers    # By that number, the row of the last carrier to start, or 0.
+    cdef double tolerance           # A solve may be put off for this share of the time since a flow last started.
     cdef Pool arrivals
     cdef Timers* timers
     cdef LinkCounters* link_count
     cdef Counters* count
-    cdef uint32_t on_due, on_private_end, on_cancelled, on_solve, on_arrival
+    cdef uint32_t on_due, on_private_end, on_cancelled, on_solve, on_put_off, on_arrival
 
     # Starts a flow on a lane whose last flow has drained. The sender must also call `count_sent`, at the latest when
     # the flow arrives.

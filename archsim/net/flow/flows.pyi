@@ -1,6 +1,4 @@
-from numpy.typing import ArrayLike
-
-from archsim.core.arrays import Floats
+from archsim.core.arrays import AnyArray, Floats, Ints
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
@@ -11,10 +9,17 @@ class Flows(Component):
     """The flows of a network, each on a lane, which is a fixed path with a weight."""
 
     def __init__(self, queue: EventQueue, links: int) -> None: ...
-    def connect(
-        self, sender: Sender, capacities: Floats, offsets: ArrayLike, hops: ArrayLike, weights: ArrayLike
-    ) -> None:
+    def connect(self, sender: Sender, capacities: Floats, offsets: Ints, hops: AnyArray, weights: Floats) -> None:
         """Says who sends, and on which lanes. Lane n has the links hops[offsets[n]:offsets[n + 1]]."""
+
+    def allow_shortcuts(self, fold: bool, tolerance: float) -> None:
+        """Says whether flows are folded, and for what share of their age a solve may be put off."""
+
+    def pause_until(self, tick: int) -> None:
+        """Holds all flows still from now until `tick`. During a pause, this moves its end."""
+
+    def trace_pause(self, links: Ints, since: int) -> None:
+        """Traces these links as having carried flows that were not simulated, during a pause that ends now."""
 
     def retime(self, capacities: Floats) -> None:
         """Gives restored links new capacities, in bytes per tick. Flows that are under way go on at the new rates."""

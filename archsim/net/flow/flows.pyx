@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from archsim.net.flow.twins import number_twins
+
 from cpython.ref cimport PyObject
-from libc.string cimport memset
+from libc.stdint cimport int64_t
+from libc.string cimport memcmp, memset
 
 from archsim.core.agenda cimport Agenda, defer
 from archsim.core.component cimport now, schedule, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport give, probe, struct_dtype, take
 from archsim.core.timing cimport later
-from archsim.net.flow.sharing cimport EARLIEST, Link, after
+from archsim.net.flow.sharing cimport EARLIEST, Lane, Link, after
 
 FLOW = struct_dtype((<Flow*>probe())[0], sizeof(Flow))
 ARRIVAL = struct_dtype((<Arrival*>probe())[0], sizeof(Arrival))
@@ -26,8 +29,16 @@ cdef enum:
 
 cdef enum:
     NOT_ARMED = 0  # As Timers.armed.
-    LINK_IS_IDLE = 0  # The position of that trace point in FlowNetwork.trace_points.
+    NOT_PUT_OFF = 0  # As Timers.solve_by.
     EFFORT_BETWEEN_POLLS = 1 << 21  # Some 10 ms of solving.
+    CHEAP_EFFORT = 1 << 18  # No solve is put off until those since the last start have taken this much.
+
+cdef double SMALL_SHARE = 1.0 / 8  # If a flow with more of a full link leaves, the solve is not put off.
+
+# The trace points, in the order in which FlowNetwork declares them.
+cdef enum:
+    LINK_IS_IDLE
+    LINK_WAS_SKIPPED
 
 
 cdef class Sender(Component):
@@ -56,6 +67,7 @@ cdef class Flows(Sharing):
         self.on_private_end = self.add_handler("private_end", handle_private_end, None)
         self.on_cancelled = self.add_handler("cancelled", handle_cancelled, None)
         self.on_solve = self.add_handler("solve", handle_solve, None)
+        self.on_put_off = self.add_handler("put_off", handle_put_off, None)
         self.on_arrival = self.add_handler("arrival", handle_arrival, None)
 
     def connect(self, Sender sender, capacities, offsets, hops, weights):
@@ -65,6 +77,16 @@ cdef class Flows(Sharing):
         self.flows = <Flow*>self.add_state("flows", FLOW, len(weights) + 1)
         self.flow_table = self.state["flows"]
         self.private_rates = self.rates_of_private_lanes(capacities)
+        self.twins = np.zeros(len(weights), np.uint32)
+        self.last_carriers = <uint32_t*>self.add_state("last_carriers", np.uint32, len(weights) + 1)
+
+    def allow_shortcuts(self, bint fold, double tolerance):
+        """Says whether flows are folded, and for what share of their age a solve may be put off."""
+        self.tolerance = tolerance
+        if fold:
+            hops = self.hop_table.array
+            offsets = np.append(self.lane_table.array["first"], len(hops)).astype(np.intp)
+            self.twins = number_twins(offsets, hops, self.state["links"].rows)
 
     def rates_of_private_lanes(self, capacities):
         """Returns for each private lane the least capacity among its links, and 0 for each other lane."""
@@ -92,12 +114,29 @@ cdef class Flows(Sharing):
             link_work[link] = round(link_work[link] * capacities[link] / old_capacities[link])
             self.links[link].capacity = capacities[link]
             self.mark(link)
+            self.timers.quiet = False
             request_solve(self)
+
+    def pause_until(self, Tick tick):
+        """Holds all flows still from now until `tick`. During a pause, this moves its end.
+
+        No event of the network's may be left in this tick, and no flow may start during the pause.
+        """
+        cdef Tick origin = max(now(self), self.timers.paused_until)
+        if origin == now(self):
+            self.settle()
+            restart_busy_spans(self)
+        self.timers.paused_until = tick
+        shift_flows(self, tick - origin)
+
+    def trace_pause(self, links, Tick since):
+        """Traces these links as having carried flows that were not simulated, during a pause that ends now."""
+        if self.traced:
+            for link in links.tolist():
+                trace(self, LINK_WAS_SKIPPED, link, since, now(self), 0)
 
     cdef int start(self, uint32_t lane, uint64_t size, uint64_t work, Tick latency, uint32_t tag) except -1 nogil:
         cdef Flow* flow = flow_of(self, lane)
-        cdef bint is_on_its_links = flow.mode != OFF
-        flow.mode = DRAINING
         flow.size = size
         flow.work = work
         flow.latency = latency
@@ -105,13 +144,15 @@ cdef class Flows(Sharing):
         flow.owed_size += size
         flow.owed_work += work
         if self.private_rates[lane]:
+            flow.mode = DRAINING
             flow.since = now(self)
             flow.done_before = 0
             return schedule_private_end(self, lane, work)
-        if not is_on_its_links:
-            note_links_becoming_busy(self, lane)
-            self.join(lane)
-        self.add_flow(lane, work)
+        if self.twins[lane]:
+            board(self, lane)
+        else:
+            put_on_links(self, lane, 1)
+        self.timers.quiet = False
         return request_solve(self)
 
     cdef void settle(self) noexcept nogil:
@@ -120,11 +161,11 @@ cdef class Flows(Sharing):
         cdef Flow* flow
         cdef double share_left
         cdef uint64_t size, work
+        if now(self) < self.timers.paused_until:  # The pause began by settling.
+            return
         for lane in range(lane_count(self)):
             flow = flow_of(self, lane)
-            share_left = 0
-            if flow.mode == DRAINING and flow.work:
-                share_left = max(0.0, work_left(self, lane)) / flow.work
+            share_left = max(0.0, work_left(self, lane)) / flow.work if flow.work else 0
             size = flow.owed_size - min(flow.owed_size, <uint64_t>(share_left * flow.size))
             work = flow.owed_work - min(flow.owed_work, <uint64_t>(share_left * flow.work))
             flow.owed_size -= size
@@ -143,8 +184,12 @@ cdef inline size_t lane_count(Flows self) noexcept nogil:
 
 
 cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
-    """Returns the work that a lane's draining flow has yet to do. Rounding can make it slightly negative."""
+    """Returns the work that a lane's flow has yet to do. Rounding can make it slightly negative."""
     cdef Flow* flow = flow_of(self, lane)
+    if flow.carrier:
+        return flow.work if is_boarding(self, flow.carrier) else self.remaining(flow.carrier - 1)
+    if flow.mode != DRAINING:
+        return 0
     if self.private_rates[lane]:
         return flow.work - flow.done_before - self.private_rates[lane] * (now(self) - flow.since)
     return self.remaining(lane)
@@ -201,6 +246,19 @@ cdef inline int drain_private(Flows self, uint32_t row) except -1 nogil:
 
 # Flows on shared lanes.
 
+cdef inline void put_on_links(Flows self, uint32_t lane, uint32_t copies) noexcept nogil:
+    """Has a lane's new flow drain, with so many copies. If as many linger there, it takes over their share."""
+    cdef Flow* flow = flow_of(self, lane)
+    if flow.mode == OFF:
+        note_links_becoming_busy(self, lane)
+        self.join(lane, copies)
+    elif self.seats[lane].copies != copies:
+        self.leave(lane)
+        self.join(lane, copies)
+    flow.mode = DRAINING
+    self.add_flow(lane, flow.work)
+
+
 cdef int handle_due(PyObject* self, uint32_t _) except -1 nogil:
     if (<Flows>self).timers.armed != now(<Flows>self):
         return 0  # The rates have changed since this event was scheduled.
@@ -219,7 +277,7 @@ cdef inline int drain_shared(Flows self) except -1 nogil:
             flow.listed = True
             flow.next = self.timers.lingering
             self.timers.lingering = row
-        send_off(self, flow)
+        send_off_with_riders(self, row)
         row = self.take_due()
     self.sender.proceed()
     return request_solve(self)
@@ -242,9 +300,15 @@ cdef inline int share_again(Flows self) except -1 nogil:
     cdef uint64_t effort_before = self.ledger.effort
     cdef Tick next_due
     self.timers.solving = False
+    launch_carriers(self)
     remove_lingering(self)
-    if self.ledger.changed:
+    if self.ledger.changed and not put_off(self):
+        self.timers.solve_by = NOT_PUT_OFF
         self.solve()
+    if not self.timers.quiet:
+        self.timers.quiet = True
+        self.timers.quiet_since = now(self)
+        self.timers.effort_then = self.ledger.effort
     if effort_before // EFFORT_BETWEEN_POLLS != self.ledger.effort // EFFORT_BETWEEN_POLLS:
         # The queue returns to Python now. One event may be much work, so counting events would keep Ctrl-C waiting.
         self.queue.stop_at = 0
@@ -267,6 +331,8 @@ cdef inline int remove_lingering(Flows self) except -1 nogil:
         flow.listed = False
         if flow.mode == LINGERING:
             flow.mode = OFF
+            if may_put_off(self) and self.largest_share(lane) > SMALL_SHARE:
+                self.timers.solve_by = now(self)
             self.leave(lane)
             if self.traced:
                 trace_idle_links(self, lane)
@@ -291,6 +357,137 @@ cdef int trace_idle_links(Flows self, uint32_t lane) except -1 nogil:
         link = self.links + self.hops[hop]
         if link.count == 0:
             trace(self, LINK_IS_IDLE, self.hops[hop], link.busy_since, now(self), 0)
+    return 0
+
+
+# Folding.
+
+cdef inline void board(Flows self, uint32_t lane) noexcept nogil:
+    """Makes a lane's new flow a rider of the last carrier to start on its path in this tick, or else a carrier."""
+    cdef Flow* flow = flow_of(self, lane)
+    cdef uint32_t row = self.last_carriers[self.twins[lane]]
+    cdef Flow* carrier = self.flows + row
+    if is_boarding(self, row) and carrier.work == flow.work and are_alike(self, lane, row - 1):
+        flow.carrier = row
+        flow.next_rider = carrier.next_rider
+        carrier.next_rider = lane + 1
+        carrier.riders += 1
+    else:
+        self.last_carriers[self.twins[lane]] = lane + 1
+        flow.carrier = lane + 1
+        flow.riders = 0
+        flow.next_carrier = self.timers.boarding
+        self.timers.boarding = lane + 1
+
+
+cdef inline bint is_boarding(Flows self, uint32_t row) noexcept nogil:
+    """Returns whether a row is that of a carrier which has started in this tick, and is not yet on its links."""
+    return row != 0 and self.flows[row].carrier == row and self.flows[row].mode != DRAINING
+
+
+cdef inline bint are_alike(Flows self, uint32_t lane, uint32_t other_lane) noexcept nogil:
+    """Returns whether two lanes have the same weight and the same links."""
+    cdef Lane one = self.lanes[lane]
+    cdef Lane other = self.lanes[other_lane]
+    cdef uint32_t length = one.end - one.first
+    if one.weight != other.weight or length != other.end - other.first:
+        return False
+    return memcmp(self.hops + one.first, self.hops + other.first, length * sizeof(uint32_t)) == 0
+
+
+cdef inline void launch_carriers(Flows self) noexcept nogil:
+    """Puts this tick's carriers on their links, now that they have all their riders."""
+    cdef uint32_t lane
+    while self.timers.boarding:
+        lane = self.timers.boarding - 1
+        self.timers.boarding = flow_of(self, lane).next_carrier
+        put_on_links(self, lane, 1 + flow_of(self, lane).riders)
+
+
+cdef inline int send_off_with_riders(Flows self, uint32_t row) except -1 nogil:
+    """Sends off a shared flow that has drained, and its riders if it has any."""
+    cdef Flow* flow
+    while row:
+        flow = self.flows + row
+        row = flow.next_rider
+        flow.carrier = 0
+        flow.next_rider = 0
+        send_off(self, flow)
+    return 0
+
+
+# Putting off a solve.
+
+cdef inline bint may_put_off(Flows self) noexcept nogil:
+    """Returns whether flows have only left since the last solve, and solves have been costly since the last start."""
+    return self.timers.quiet and self.ledger.effort - self.timers.effort_then >= CHEAP_EFFORT
+
+
+cdef inline int put_off(Flows self) except -1 nogil:
+    """Returns whether the solve can wait, and if so makes sure that it happens by `solve_by`.
+
+    It waits for at most `tolerance` times the age of the youngest flow. Meanwhile the bandwidth of the flows that have
+    left goes unused, which is why `remove_lingering` ends the wait if a flow had much of a link.
+    """
+    cdef Timers* timers = self.timers
+    if not may_put_off(self):
+        return False
+    if timers.solve_by == NOT_PUT_OFF:
+        timers.solve_by = later(now(self), <Tick>(self.tolerance * (now(self) - timers.quiet_since)))
+        if timers.solve_by > now(self):
+            schedule(self, timers.solve_by, self.on_put_off, 0)
+    return now(self) < timers.solve_by
+
+
+cdef int handle_put_off(PyObject* self, uint32_t _) except -1 nogil:
+    if (<Flows>self).timers.solve_by != now(<Flows>self):
+        return 0  # A flow has started since, and the solve has been done.
+    return request_solve(<Flows>self)
+
+
+# Pauses.
+
+cdef int restart_busy_spans(Flows self) except -1:
+    """Traces how long each busy link has been in use, and has its time in use count from now on."""
+    cdef uint32_t lane, hop, link
+    cdef Flow* flow
+    for link in range(self.state["links"].rows):
+        if self.links[link].count:
+            trace(self, LINK_IS_IDLE, link, self.links[link].busy_since, now(self), 0)
+            self.links[link].busy_since = now(self)
+    for lane in range(lane_count(self)):
+        flow = flow_of(self, lane)
+        if self.private_rates[lane] and flow.mode == DRAINING:
+            for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+                trace(self, LINK_IS_IDLE, self.hops[hop], flow.since, now(self), 0)
+            flow.done_before += self.private_rates[lane] * (now(self) - flow.since)
+            flow.since = now(self)
+    return 0
+
+
+cdef int shift_flows(Flows self, int64_t shift) except -1:
+    """Moves every tick that the network keeps, and every event of the network's, by `shift`."""
+    cdef Timers* timers = self.timers
+    cdef uint32_t lane
+    cdef Tick tick
+    self.shift_ticks(shift)
+    for lane in range(lane_count(self)):
+        flow_of(self, lane).since += shift
+    timers.quiet_since += shift
+    if timers.armed != NOT_ARMED:
+        timers.armed += shift
+    if timers.solve_by != NOT_PUT_OFF:
+        timers.solve_by += shift
+    memset(&timers.arrivals, 0, sizeof(Agenda))
+    memset(&timers.private_ends, 0, sizeof(Agenda))
+
+    handlers = [self.on_due, self.on_put_off, self.on_private_end, self.on_arrival]
+    events = self.queue.pending()
+    events = events[np.isin(events["handler"], handlers)]
+    for handler in handlers:
+        self.queue.redirect(handler, self.on_cancelled)
+    for tick, handler, argument in events[["tick", "handler", "argument"]].tolist():
+        schedule(self, tick + shift, handler, argument)
     return 0
 
 

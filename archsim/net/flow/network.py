@@ -102,6 +102,12 @@ class FlowNetwork(SimObject):
             lambda self, link, since, *_: f"link {self.links.names[link]} is idle, and was in use from {since}",
             lambda self, link, since, now, _: (self.links.names[link], "in use", since, now),
         ),
+        TracePoint(
+            "Link",
+            "Each link as its last flow leaves it, or as a skip of its flows begins or ends",
+            lambda self, link, since, *_: f"link {self.links.names[link]} has carried skipped steps from {since}",
+            lambda self, link, since, now, _: (self.links.names[link], "skipped steps", since, now),
+        ),
     )
 
     _links: Links | None = None

@@ -14,7 +14,7 @@
 # as a fixed load. If a link fills below the level of such a flow, that flow's group is opened too, and the filling
 # goes on: nothing that has been settled depends on that flow, since all of that is lower.
 
-from libc.stdint cimport UINT64_MAX, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
 
 from archsim.core.component cimport Component
 from archsim.core.table cimport Table
@@ -34,12 +34,13 @@ cdef struct Lane:
 cdef struct Seat:
     uint32_t link      # The flow's bottleneck.
     uint32_t position  # In that link's group.
+    uint32_t copies    # The equal flows that it stands for. It has the weight of them all.
 
 
 # A flow in a group. It repeats its lane's fields, so that a pass over a group reads one array.
 cdef struct Cell:
     double finish  # The value of its link's `served` at which it has drained.
-    double weight
+    double weight  # Of all its copies.
     uint32_t first
     uint32_t end
     uint32_t lane
@@ -108,20 +109,25 @@ cdef class Sharing(Component):
     # These own the arrays above that are not state.
     cdef Table lane_table, hop_table, touched_table, candidate_table
 
-    # Puts a lane on its links. `add_flow` must follow.
-    cdef void join(self, uint32_t lane) noexcept nogil
-    # Gives a flow of `work` bytes to a lane that has joined, and has no flow.
+    # Puts a lane on its links, to carry so many copies of a flow. `add_flow` must follow.
+    cdef void join(self, uint32_t lane, uint32_t copies) noexcept nogil
+    # Gives a flow of `work` bytes per copy to a lane that has joined, and has no flow.
     cdef void add_flow(self, uint32_t lane, double work) noexcept nogil
     # Takes a lane that has no flow off its links.
     cdef void leave(self, uint32_t lane) noexcept nogil
     # Ends a flow that has drained by now, and returns its lane + 1, or 0 if there is none. The lane keeps its share.
     cdef uint32_t take_due(self) noexcept nogil
-    # Returns the work that a lane's flow has yet to do.
+    # Returns the work that each copy of a lane's flow has yet to do.
     cdef double remaining(self, uint32_t lane) noexcept nogil
+    # Returns the largest share that a lane on its links has of a full link which other flows cross too, or 0.
+    cdef double largest_share(self, uint32_t lane) noexcept nogil
     # Has the next solve start from a link.
     cdef void mark(self, uint32_t link) noexcept nogil
-    # Works out the levels anew. It must run before time moves on, when every lane that has joined has a flow.
+    # Works out the levels anew, when every lane that has joined has a flow. After a join it must run before time
+    # moves on. After a leave it may wait, since the other flows keep rates that fit.
     cdef void solve(self) noexcept nogil
+    # Moves all ticks by `shift`, so that the flows are as far at now + shift as they are now.
+    cdef void shift_ticks(self, int64_t shift) noexcept nogil
 
 
 # Returns the nearest tick to `ticks` after `tick`. It saturates where that does not fit in 64 bits (1.8e19).

@@ -62,19 +62,21 @@ cdef class Sharing(Component):
         lanes["weight"] = weights
         lanes["first"] = offsets[:lane_count]
         lanes["end"] = offsets[1:]
+        self.state["seats"].array["copies"] = 1
         links = self.state["links"].array
         links["capacity"] = capacities
         links["ceiling"] = np.inf
         lanes_on_link = np.bincount(hops, minlength=link_count)  # Each link has room for all of them at once.
         links["first"] = np.cumsum(lanes_on_link) - lanes_on_link
 
-    cdef void join(self, uint32_t lane) noexcept nogil:
+    cdef void join(self, uint32_t lane, uint32_t copies) noexcept nogil:
         """Puts a lane on its links. Its most crowded link is its bottleneck until a solve finds the true one."""
         cdef Lane path = self.lanes[lane]
         cdef Link* link
         cdef Link* bottleneck = self.links + self.hops[path.first]
         cdef uint32_t hop
         cdef uint32_t other_flows = 0
+        cdef double weight = copies * path.weight
         for hop in range(path.first, path.end):
             link = self.links + self.hops[hop]
             other_flows += link.count
@@ -84,11 +86,12 @@ cdef class Sharing(Component):
             if link.capacity * bottleneck.count < bottleneck.capacity * link.count:  # It has less capacity per flow.
                 bottleneck = link
         self.seats[lane].link = bottleneck - self.links
+        self.seats[lane].copies = copies
         if other_flows == 0:  # Alone on its path, it needs no solve.
-            bottleneck.level = bottleneck.capacity / path.weight
+            bottleneck.level = bottleneck.capacity / weight
             bottleneck.ceiling = bottleneck.level
         for hop in range(path.first, path.end):
-            self.links[self.hops[hop]].load += path.weight * bottleneck.level
+            self.links[self.hops[hop]].load += weight * bottleneck.level
             if other_flows:
                 self.mark(self.hops[hop])
 
@@ -97,13 +100,14 @@ cdef class Sharing(Component):
         cdef Link* link = self.links + self.seats[lane].link
         update_service(link, now(self))
         cdef double finish = link.served + work / path.weight
-        cdef uint32_t position = add_to_group(self, link, Cell(finish, path.weight, path.first, path.end, lane))
+        cdef double weight = self.seats[lane].copies * path.weight
+        cdef uint32_t position = add_to_group(self, link, Cell(finish, weight, path.first, path.end, lane))
         if position == 0:  # It will be the group's first to end.
             update_due(self, link)
 
     cdef void leave(self, uint32_t lane) noexcept nogil:
         cdef Lane path = self.lanes[lane]
-        cdef double rate = path.weight * self.links[self.seats[lane].link].level
+        cdef double rate = rate_of(self, lane)
         cdef Link* link
         cdef Member last
         cdef uint32_t hop
@@ -138,7 +142,17 @@ cdef class Sharing(Component):
         cdef Link* link = self.links + self.seats[lane].link
         cdef Cell* cell = self.cells + link.first + self.seats[lane].position
         cdef double served_since_update = link.level * (now(self) - link.updated)
-        return max(0.0, cell.finish - link.served - served_since_update) * cell.weight
+        return max(0.0, cell.finish - link.served - served_since_update) * self.lanes[lane].weight
+
+    cdef double largest_share(self, uint32_t lane) noexcept nogil:
+        cdef double least_capacity = INFINITY
+        cdef Link* link
+        cdef uint32_t hop
+        for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+            link = self.links + self.hops[hop]
+            if link.level != 0 and link.count > 1:
+                least_capacity = min(least_capacity, link.capacity)
+        return rate_of(self, lane) / least_capacity
 
     cdef void mark(self, uint32_t link) noexcept nogil:
         if self.links[link].phase == IDLE:
@@ -156,6 +170,19 @@ cdef class Sharing(Component):
         open_touched(self, touched_count)
         fill_open_links(self)
         close_changed_links(self)
+
+    cdef void shift_ticks(self, int64_t shift) noexcept nogil:
+        cdef uint32_t link, rank
+        for link in range(self.touched_table.rows):
+            self.links[link].updated += shift
+            self.links[link].busy_since += shift
+        for rank in range(EARLIEST, EARLIEST + self.ledger.dues):
+            self.dues[rank].tick += shift
+
+
+cdef inline double rate_of(Sharing self, uint32_t lane) noexcept nogil:
+    """Returns the bytes per tick of all copies on a lane that is on its links."""
+    return self.seats[lane].copies * self.lanes[lane].weight * self.links[self.seats[lane].link].level
 
 
 # Progressive filling.

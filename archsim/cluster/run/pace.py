@@ -1,0 +1,89 @@
+"""Tells from a few looks at the tasks of some collectives whether those keep a steady pace, and what pace.
+
+A task's *period* is the time from one of its firings to the next, and a collective's *step* is the period of its median
+task. In a ring all periods soon become equal. In a tree they waver, since flows meet on the links in ever new orders,
+and tasks near the leaves run ahead of the others.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from archsim.core.arrays import Floats, Ints, Rows
+
+LOOKS = 4  # They bound three windows of time.
+LOOK = np.dtype([("started", np.uint64), ("ended", np.uint64), ("since", np.uint64)])  # As in the engine's progress.
+
+
+class Collectives:
+    """Says which collective each of some tasks is part of, and summarises the tasks' values by collective."""
+
+    def __init__(self, collective_of_task: Ints) -> None:
+        _, self.of_task, self._sizes = np.unique(collective_of_task, return_inverse=True, return_counts=True)
+
+    def mean(self, values: Floats, weights: Floats | None = None) -> Floats:
+        """Returns each collective's mean, which may be weighted."""
+        if weights is None:
+            return np.bincount(self.of_task, values) / self._sizes
+        return np.bincount(self.of_task, values * weights) / np.bincount(self.of_task, weights)
+
+    def median(self, values: Floats) -> Floats:
+        """Returns each collective's middle value, or the higher of the two in the middle."""
+        middles = np.cumsum(self._sizes) - (self._sizes + 1) // 2
+        medians: Floats = values[np.lexsort((values, self.of_task))[middles]]
+        return medians
+
+
+class Pace(NamedTuple):
+    """How some tasks have been firing. All times are ticks."""
+
+    moving: Ints  # The positions of the tasks that have fired. The others have stood still.
+    collectives: Collectives  # Of the moving tasks.
+    periods: Floats  # For each moving task.
+    step: float  # Of the slowest collective.
+    stray: float  # The most by which a task has fallen behind its period, unless it runs ahead of its collective.
+
+
+def steady_pace(looks: Rows, collective_of_task: Ints, now: int, tolerance: float) -> Pace | None:
+    """Returns the pace of some tasks, or None if it is not steady.
+
+    `looks` has a row for each look, of which the last is now, and a column for each task. The pace is steady if every
+    task that fires does so in each window, if each collective's step is the same in each window, and if its tasks on
+    average keep to their periods. The last two need only hold within the `tolerance`.
+    """
+    moving = np.flatnonzero(looks["started"][-1] > looks["started"][0])
+    started = looks["started"][:, moving]
+    since = looks["since"][:, moving]
+    firings = (started - started[0]).astype(float)  # These two count from the first look.
+    ticks = (since - since[0]).astype(float)
+    if not len(moving) or not np.diff(firings, axis=0).all():
+        return None
+    collectives = Collectives(collective_of_task[moving])
+    periods = ticks[-1] / firings[-1]
+    periods_by_window = np.diff(ticks, axis=0) / np.diff(firings, axis=0)
+
+    # A task whose period wavers about the median keeps in step. The mean of such tasks is a better measure of its
+    # period than its own.
+    median = collectives.median(periods)[collectives.of_task]
+    runs_ahead = periods_by_window.max(axis=0) < median
+    in_step = ~runs_ahead & (periods_by_window.min(axis=0) <= median)
+    weights = in_step * firings[-1]
+    steps = collectives.mean(periods, weights)
+    periods = np.where(in_step, steps[collectives.of_task], periods)
+
+    steps_by_window = [collectives.mean(in_window, weights) for in_window in periods_by_window]
+    lags = ticks - firings * periods  # At each look.
+    if (np.ptp(steps_by_window, axis=0) > tolerance * steps).any():
+        return None
+    if (collectives.mean(np.ptp(lags, axis=0) / ticks[-1]) > tolerance).any():
+        return None
+
+    # A task has also fallen behind if its next firing is overdue, or if ever more of its firings are in flight.
+    fallen_behind = (lags - np.minimum.accumulate(lags))[:, ~runs_ahead]
+    overdue = (np.uint64(now) - since[-1]) - periods
+    in_flight = (started - looks["ended"][:, moving]).astype(float)
+    piled_up = (np.ptp(in_flight, axis=0) - 1) * periods
+    stray = max(fallen_behind.max(), overdue.max(), piled_up.max())
+    return Pace(moving, collectives, periods, float(steps.max()), float(stray))
