@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from archsim.cluster.run.executor import Executor
+from archsim.cluster.run.folded import NO_LEADER
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST
 from archsim.cluster.system import Cluster
@@ -24,13 +25,18 @@ def _communication_time(window: Window) -> float:
 
 
 def _throughput(window: Window) -> float | None:
-    samples = window.owner.tasks.measure.samples
+    samples = window.owner.samples_per_iteration
     return ratio(samples, window.owner.iteration_time) if samples else None
 
 
 def _reused_collectives(window: Window) -> float | None:
     reused = window.owner.cluster.execution.reused
     return len(reused.collectives) if reused else None
+
+
+def _folded_replicas(window: Window) -> float | None:
+    folded = window.owner.cluster.execution.tables.graph.folded
+    return folded.followers if folded else None
 
 
 def _from_executor(read: Callable[[Executor], float | None]) -> Callable[[Window], float | None]:
@@ -45,7 +51,13 @@ def _from_executor(read: Callable[[Executor], float | None]) -> Callable[[Window
 
 def _gpu_utilization(window: Window) -> dict[str, float]:
     layout = window.owner.layout
-    busy_ticks = window.counters["busyTicks"][FIRST:].tolist()
+    tables = window.owner.cluster.execution.tables
+    on_devices = window.counters["busyTicks"][FIRST:]
+    on_gpus = on_devices[: layout.gpus].copy()
+    if folded := tables.graph.folded:
+        is_folded = folded.gpu_leaders != NO_LEADER
+        on_gpus[is_folded] += on_devices[tables.first_shadow + folded.gpu_leaders[is_folded]]
+    busy_ticks = on_gpus.tolist()
     gpus = np.flatnonzero(~layout.in_detail[layout.gpu_hosts]).tolist()  # A detailed host reports its own cores.
     return _shares_of_window({f"gpu{gpu}": busy_ticks[gpu] for gpu in gpus}, window)
 
@@ -99,6 +111,7 @@ STATISTICS: Sequence[Statistic] = (
     Formula(
         "reusedCollectives", "Collectives for which one simulated run stands for all", "Count", _reused_collectives
     ),
+    Formula("foldedReplicas", "Replicas for which another, that is like them, computed", "Count", _folded_replicas),
     Scalar("tasksRun", "Firings (one part of one iteration of a task) that ended, also in collectives", "Count"),
     Utilization("gpuUtilization", "Share of the time for which a GPU computed", "Ratio", _gpu_utilization, "GPUs"),
     Utilization("cpuUtilization", "Share of the time for which a CPU computed", "Ratio", _cpu_utilization, "CPUs"),
@@ -121,10 +134,13 @@ def describe_iteration(steady_state: SteadyState, seconds: float) -> str:
 
 
 def summarize_cluster(cluster: Cluster, values: Mapping[str, float]) -> list[tuple[str, str]]:
-    """Returns the summary's rows on the collectives' algorithms, the traffic, the detailed hosts and the links."""
+    """Returns the summary's rows on the algorithms, the folded replicas, the traffic, detailed hosts and the links."""
     rows = []
     if choices := cluster.execution.graph.choices:
         rows.append(("algorithm", "; ".join(sorted(choices, key=lambda name: -choices[name]))))
+    if (folded := cluster.execution.tables.graph.folded) and folded.followers:
+        counts = f"{folded.followers:,} of {len(folded.leaders):,} replicas"
+        rows.append(("folded", f"{counts} repeat another, which computed for them; see --no-fold-replicas"))
     network = cluster.network.path()
     rows.append(("traffic", f"{brief_bytes(values[f'{network}.bytesSent'])} in {values[f'{network}.flows']:,} flows"))
 

@@ -8,11 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from archsim.cluster.graph.builder import TaskGraph
 from archsim.cluster.graph.file import read_graph, write_graph
+from archsim.cluster.graph.replicas import with_all_replicas
 from archsim.cluster.graph.tasks import Measure, TaskKind, TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.background import background_job
+from archsim.cluster.run.folded import FOLDING_DIGEST
 from archsim.cluster.run.gantt import Gantt
 from archsim.cluster.run.job import Job
 from archsim.cluster.run.steady_state import SteadyState
@@ -21,7 +25,7 @@ from archsim.cluster.system import Cluster
 from archsim.config.describe import describe
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import Root, Workload
-from archsim.core.arrays import AnyArray, Rows
+from archsim.core.arrays import AnyArray, Ints, Rows
 from archsim.core.errors import ConfigError, excerpt
 from archsim.core.simulation import Simulation
 from archsim.stats.invariants import Invariant
@@ -93,8 +97,18 @@ class GraphWorkload(Workload):
 
     @property
     def tasks(self) -> TaskTables:
-        """The graph that `build` returned, as tables."""
-        return self._tasks
+        """The graph that `build` returned, as tables, with all of its replicas written out."""
+        return with_all_replicas(self._tasks)
+
+    @property
+    def may_fold(self) -> bool:
+        """Whether the graph may have `replicas`. It may not if it is for a checkpoint whose graph had none."""
+        return not self.cluster.restores_without(FOLDING_DIGEST)
+
+    @property
+    def samples_per_iteration(self) -> float:
+        """The training samples of an iteration, or 0 if the graph names none."""
+        return self._tasks.measure.samples
 
     @property
     def steady_state(self) -> SteadyState:
@@ -199,19 +213,18 @@ class GraphWorkload(Workload):
         """Raises ConfigError for a straggler that would change nothing."""
         self.refuse_unless(bool(self.stragglers), "there are no stragglers", "slowdown")
         layout = self.layout
-        computations = graph.tasks[graph.tasks["kind"] == TaskKind.COMPUTE]
-        has_work = computations["seconds"] + computations["flops"] + computations["size"] > 0
+        computing = _computing_devices(graph) if self.stragglers else ()
         for gpu in self.stragglers:
             if gpu >= layout.gpus:
                 raise ConfigError(f"{self}.stragglers has {gpu}, but the GPUs are 0 to {layout.gpus - 1}")
-            if gpu not in computations["source"][has_work]:
+            if gpu not in computing:
                 raise ConfigError(f"{self}.stragglers has {gpu}, but that GPU computes nothing")
             if layout.in_detail[layout.gpu_hosts[gpu]]:
                 raise ConfigError(f"{self}.stragglers has {gpu}, which is simulated in detail; lower its clock instead")
 
     def _save_trace(self) -> None:
         if self.trace_out is not None:
-            graph = replace(self._tasks, machine=self._describe_machine())
+            graph = replace(self.tasks, machine=self._describe_machine())
             write_graph(Path(self.trace_out), graph, type(self).__name__)
 
     def _describe_machine(self) -> dict[str, object] | None:
@@ -225,6 +238,17 @@ class GraphWorkload(Workload):
         kept = ("name", "path", "stragglers", "slowdown", "background")
         system["workload"] = {key: system["workload"][key] for key in kept}
         return {"seed": self.simulation.seed, "tick": Root.tick.show(self.simulation.tick), "system": system}
+
+
+def _computing_devices(graph: TaskTables) -> Ints:
+    """Returns the devices on which a graph, with all of its replicas, has something to compute."""
+    tasks = graph.tasks
+    has_work = (tasks["kind"] == TaskKind.COMPUTE) & (tasks["seconds"] + tasks["flops"] + tasks["size"] > 0)
+    devices: Ints = tasks["source"][has_work]
+    if replicas := graph.replicas:
+        in_first_replica = np.unique(tasks["source"][replicas.tasks[has_work[replicas.tasks]]])
+        devices = np.append(devices, in_first_replica + replicas.stride * np.arange(replicas.count)[:, None])
+    return devices
 
 
 class GraphTrace(GraphWorkload):

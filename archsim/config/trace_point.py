@@ -1,7 +1,9 @@
 """The declaration behind a debug flag."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+Span: TypeAlias = tuple[str, str, int, int]  # A track, a name, a start and an end.
 
 
 class TracePoint(NamedTuple):
@@ -14,4 +16,4 @@ class TracePoint(NamedTuple):
     flag: str  # Its name in --debug-flags.
     description: str
     message: Callable[..., str]  # Returns the line's text.
-    span: Callable[..., tuple[str, str, int, int]] | None = None  # For a timeline: track, name, start and end.
+    span: Callable[..., Span | list[Span]] | None = None  # Returns what a timeline is to show.

@@ -119,7 +119,10 @@ class Tracer:
         if point.flag in self._flags:
             self._print(path, point.message(member, *values))
         if self._timeline and point.span:
-            self._timeline.add(path, *point.span(member, *values), float(self._simulation.tick * 10**6))
+            spans = point.span(member, *values)
+            for span in spans if isinstance(spans, list) else [spans]:
+                if not self._timeline.full:
+                    self._timeline.add(path, *span, float(self._simulation.tick * 10**6))
             if self._timeline.full:
                 self._timeline.full_at = self._simulation.now
                 self._change(lambda: setattr(self, "_timeline", None))

@@ -1,5 +1,6 @@
 """Writes stats.txt, in gem5's format, and stats.json."""
 
+import itertools
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,7 +62,7 @@ def _text_of(series: Series) -> list[str]:
     pdf, cdf = ("" if share is None else f"{share:.2%}" for share in (series.pdf, series.cdf))
     ending = f" {pdf:>10} {cdf:>10} # {series.description} ({series.unit})\n"
     width = NAME_WIDTH - len(series.prefix)
-    labels = [label.ljust(width) for label in series.labels] if width > 0 else series.labels
+    labels = list(map(str.ljust, series.labels, itertools.repeat(width)))
     return _pieces(series.prefix, labels, _shown(series.values, lambda value: f" {format_value(value):>12}{ending}"))
 
 

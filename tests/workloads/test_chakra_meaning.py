@@ -290,7 +290,7 @@ MEASURE = """
 import archsim, archsim.objects
 from archsim.core.host import peak_resident_bytes
 before = peak_resident_bytes()
-archsim.run("star", "chakra", trace="t", nodes=128)
+archsim.run("star", "chakra", trace="t", nodes=128, fold_replicas=False)
 print(peak_resident_bytes() - before)
 """
 
@@ -299,14 +299,15 @@ def test_a_mirrored_recording_that_the_host_cannot_hold_is_refused_with_what_it_
     """The dependencies take the memory here, and there are too few tasks for any other check to notice."""
     write([compute(number, 1, *range(number)) for number in range(200)])
     monkeypatch.setattr(host, "memory_bytes", lambda: 2**27)
-    assert milliseconds(nodes=8) == 0.2
-    with pytest.raises(UserError, match="t, mirrored on 12,800 GPUs, needs") as refusal:
-        replay(nodes=12_800)
+    assert milliseconds(nodes=8, fold_replicas=False) == 0.2
+    with pytest.raises(UserError, match="t, mirrored on 12,800 GPUs, with 2,560,000 tasks, needs") as refusal:
+        replay(nodes=12_800, fold_replicas=False)
     estimate = float(re.search(r"needs (\S+) GiB", str(refusal.value))[1]) * 2**30 / 100
     measured = int(subprocess.run([sys.executable, "-c", MEASURE], capture_output=True, check=True).stdout)
     assert 0.9 * measured < estimate < 1.5 * measured
     with pytest.raises(UserError, match="mirrored on 128 GPUs"):
-        replay(nodes=128)
+        replay(nodes=128, fold_replicas=False)
+    assert milliseconds(nodes=12_800) == 0.2  # Folded, all GPUs share one copy.
 
 
 def test_a_trace_that_the_host_cannot_hold_is_refused_before_all_of_it_is_read(monkeypatch):

@@ -89,7 +89,7 @@ def test_every_parameter_and_every_bandwidth_in_use_changes_the_time():
     }
     assert [name for name, value in changes.items() if seconds("megatron", **JOB | {name: value}) == plain] == []
     own = set(vars(Megatron)) & set(Megatron._parameters)
-    assert own - set(changes) == {"parameters", "rank"}
+    assert own - set(changes) == {"parameters", "rank", "fold_replicas"}
 
 
 def test_ranking_runs_the_fastest_of_those_that_fit():

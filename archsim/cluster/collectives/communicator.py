@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from archsim.cluster.graph.devices import DeviceKind
-from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.hardware.layout import Layout, Locations
 from archsim.cluster.hardware.routing import speeds
 from archsim.core.arrays import Ints
 
@@ -64,12 +64,62 @@ class Communicator(NamedTuple):
 
 def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
     """Returns the communicator of a group of devices on a cluster."""
-    locations = layout.locate(group)
+    return communicators_of(layout, [group])[0]
+
+
+def communicators_of(layout: Layout, groups: Sequence[tuple[int, ...]]) -> list[Communicator]:
+    """Returns the communicator of each of many groups, in far less time than they would take one by one."""
+    by_size: dict[int, list[tuple[int, ...]]] = {}
+    for group in dict.fromkeys(groups):
+        by_size.setdefault(len(group), []).append(group)
+    found: dict[tuple[int, ...], Communicator] = {}
+    for of_one_size in by_size.values():
+        found.update(zip(of_one_size, _communicators_of_rows(layout, np.array(of_one_size)), strict=True))
+    return [found[group] for group in groups]
+
+
+def _communicators_of_rows(layout: Layout, groups: Ints) -> list[Communicator]:
+    """Returns the communicator of each row of devices. Rows that lie alike in their hosts are examined only once."""
+    locations = layout.locate(groups)
+    placements = np.hstack(
+        [locations.host - locations.host[:, :1], layout.kinds[locations.host], locations.kind, locations.nic]
+    )
+    first_row_of: dict[bytes, int] = {}
+    like_rows = [first_row_of.setdefault(placement.tobytes(), row) for row, placement in enumerate(placements)]
+    outlines = {row: _outline(layout, Locations(*(each[row] for each in locations))) for row in first_row_of.values()}
+
+    samples = np.take_along_axis(groups, np.array([outlines[row].sampled_ranks for row in like_rows]), axis=1)
+    bandwidths, latencies = speeds(layout, samples[:, 0::2].ravel(), samples[:, 1::2].ravel())
+    keys = list(
+        zip(like_rows, bandwidths[0::2].tolist(), bandwidths[1::2].tolist(), latencies[1::2].tolist(), strict=True)
+    )
+    distinct = {key: outlines[key[0]].with_speeds(*key[1:]) for key in set(keys)}
+    return [distinct[key] for key in keys]
+
+
+class _Outline(NamedTuple):
+    """A communicator whose speeds are not known yet, and the two pairs of ranks between which to take them."""
+
+    communicator: Communicator
+    sampled_ranks: list[int]  # A source and a target within the fullest host, and then from the first host to the last.
+
+    def with_speeds(self, inside_bandwidth: float, network_bandwidth: float, network_latency: float) -> Communicator:
+        """Returns the whole communicator."""
+        has_pair_in_a_host = self.communicator.size > self.communicator.hosts
+        return self.communicator._replace(
+            inside_bandwidth=inside_bandwidth if has_pair_in_a_host else np.inf,
+            network_bandwidth=network_bandwidth,
+            network_latency=network_latency,
+        )
+
+
+def _outline(layout: Layout, locations: Locations) -> _Outline:
+    """Returns how the ranks at these locations are spread over hosts and NICs."""
     host_of_rank = _renumber(locations.host.tolist())
     ranks_in_host = np.bincount(host_of_rank)
     hosts = len(ranks_in_host)
 
-    nic_of_rank = np.zeros(len(group), np.int64)
+    nic_of_rank = np.zeros(len(host_of_rank), np.int64)
     rails = 1  # A group within one host uses no NIC, and needs only one ring or tree.
     if hosts > 1:
         nics_in_use: list[dict[int, int]] = [{} for _ in range(hosts)]  # For each host, its NICs' new numbers.
@@ -77,17 +127,10 @@ def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
             nic_of_rank[rank] = nics_in_use[host].setdefault(nic, len(nics_in_use[host]))
         rails = min(len(nics) for nics in nics_in_use)
 
-    # Two pairs of ranks stand for all: one within the fullest host, and one from the first host to the last.
-    in_fullest_host = np.flatnonzero(host_of_rank == ranks_in_host.argmax())
+    in_fullest_host = np.flatnonzero(host_of_rank == ranks_in_host.argmax()).tolist()
     in_last_host = int(host_of_rank.argmax())
-    sources = [group[in_fullest_host[0]], group[0]]
-    targets = [group[in_fullest_host[-1]], group[in_last_host]]
-    bandwidths, latencies = speeds(layout, sources, targets)
-    inside_bandwidth, network_bandwidth = bandwidths.tolist()
-    _, network_latency = latencies.tolist()
-
     all_are_gpus = (locations.kind == DeviceKind.GPU).all()
-    return Communicator(
+    communicator = Communicator(
         host_of_rank=tuple(host_of_rank.tolist()),
         nic_of_rank=tuple(nic_of_rank.tolist()),
         hosts=hosts,
@@ -95,10 +138,11 @@ def communicator_of(layout: Layout, group: tuple[int, ...]) -> Communicator:
         rails=rails,
         has_nvswitch=bool(all_are_gpus and layout.of_hosts("has_nvswitch")[locations.host].all()),
         has_reducing_switch=layout.topology.reducing_switch() is not None,
-        inside_bandwidth=inside_bandwidth if len(in_fullest_host) > 1 else np.inf,
-        network_bandwidth=network_bandwidth,
-        network_latency=network_latency,
+        inside_bandwidth=np.nan,
+        network_bandwidth=np.nan,
+        network_latency=np.nan,
     )
+    return _Outline(communicator, sampled_ranks=[in_fullest_host[0], in_fullest_host[-1], 0, in_last_host])
 
 
 def _renumber(values: Iterable[int]) -> Ints:

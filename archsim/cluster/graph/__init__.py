@@ -10,6 +10,7 @@ A task graph says what a job does, and what must come before what. Its vocabular
     lane     A resource that exists only to serialise: the tasks that name it run one firing at a time.
     mark     A task whose firings end the job's iterations, and so are timed for `iterationTime`.
     device   Where a task runs, or an end of a transfer: a GPU, a host's CPU and memory, its disks, or shared storage.
+    replica  One of several copies of some tasks, each on its own GPUs. A graph may hold only the first.
     stripe   The share of a transfer that goes through one NIC, when the cluster spreads the transfer over several.
     use      A range of words that a task touches in a buffer, for a host that is simulated in detail.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections import deque
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 from archsim.cluster.graph.buffers import USE, Use, has_use_out_of_range
 from archsim.cluster.graph.columns import make_rows, parse_column, whole_numbers
 from archsim.cluster.graph.devices import DeviceKind, device_name, kinds_and_numbers
+from archsim.cluster.graph.rows import join_rows
 from archsim.cluster.graph.tasks import (
     MAX_BYTES,
     MAX_FIRINGS,
@@ -25,6 +27,7 @@ from archsim.cluster.graph.tasks import (
     WAIT,
     Collective,
     Measure,
+    Replicas,
     TaskIds,
     TaskKind,
     TaskRole,
@@ -105,6 +108,7 @@ class TaskGraph:
         self._labels: dict[_Label, int] = {}
         self._collectives: list[Collective] = []
         self._measure = Measure()
+        self._replicas: Replicas | None = None
         self._watched: list[int] = []
         self._unmatched: dict[_Mailbox, deque[_Unmatched]] = {}  # A queue holds only sends, or only receives.
 
@@ -179,11 +183,9 @@ class TaskGraph:
         receiver. `alone` promises that the members take part in no other transfer while the collective runs, which
         lets one simulated run stand for all.
         """
-        if op not in OPS:
-            raise ConfigError(f"there is no collective {excerpt(op)}{suggestion(str(op), OPS)}")
         members = whole_numbers("group", group)
         sizes = parse_column("size", size)
-        _check_group(op, members)
+        _check_groups(op, members[None])
         _check_sizes(op, sizes, len(members))
         is_matrix = sizes.ndim > 0
         if is_matrix and options.get("parts", 1) != 1:
@@ -192,6 +194,28 @@ class TaskGraph:
         matrix = sizes.astype(np.int64) if is_matrix else None
         self._collectives.append(Collective(op, algorithm, tuple(members.tolist()), matrix, alone))
         return int(self._add(TaskKind.COLLECTIVE, op, options, source=position, size=0 if is_matrix else sizes))
+
+    def collectives(
+        self,
+        op: str,
+        groups: ArrayLike,
+        size: ArrayLike,
+        *,
+        algorithm: str = "auto",
+        alone: bool = False,
+        **options: object,
+    ) -> TaskIds:
+        """Adds a `collective` for each of many groups, whose members lie along the last axis of `groups`.
+
+        `size` and the options pair up with the groups, so an alltoall's sizes must all be equal here.
+        """
+        members = np.atleast_1d(whole_numbers("group", groups))
+        shape = members.shape[:-1]
+        rows = members.reshape(math.prod(shape), members.shape[-1])
+        _check_groups(op, rows)
+        positions = _numbered(len(self._collectives), shape)
+        self._collectives += [Collective(op, algorithm, tuple(group), None, alone) for group in rows.tolist()]
+        return self._add(TaskKind.COLLECTIVE, op, options, source=positions, size=size)
 
     def lanes(self, shape: int | Sequence[int] = ()) -> LaneIds:
         """Returns a new lane, or an array of new lanes. Tasks on the same lane run one firing at a time."""
@@ -263,6 +287,10 @@ class TaskGraph:
         """Has the start and the end of each of these tasks' firings logged, for `GraphWorkload.task_log`."""
         self._watched += _task_list(tasks)
 
+    def replicate(self, replicas: Replicas) -> None:
+        """Says that some of the tasks so far are the first of several replicas, which the cluster may then fold."""
+        self._replicas = replicas
+
     def finish(self, last_device: DeviceKind = DeviceKind.STORAGE) -> TaskTables:
         """Checks the graph, and returns it as tables.
 
@@ -270,13 +298,14 @@ class TaskGraph:
         default allows all that a workload may use. A collective's own graph passes SWITCH, to allow switches too.
         """
         graph = TaskTables(
-            tasks=np.concatenate(self._tasks),
-            waits=np.concatenate(self._waits),
+            tasks=join_rows(*self._tasks),
+            waits=join_rows(*self._waits),
             labels=[label.name for label in self._labels],
             source_lines=[label.source_line for label in self._labels],
             collectives=self._collectives,
             measure=self._measure,
             uses=np.concatenate(self._uses),
+            replicas=self._replicas,
         )
         _convert_iterations_to_firings(graph)
         if has_use_out_of_range(graph.uses, len(graph.tasks)):
@@ -383,9 +412,11 @@ def _require_room_for_waits(count: int) -> None:
     require_room(count // _WAITS_AS_LARGE_AS_A_TASK, "the graph")
 
 
-def _check_group(op: str, members: Ints) -> None:
-    """Refuses a collective's group unless it is a list of distinct GPUs and CPUs."""
-    if members.ndim != 1 or not members.size or len(np.unique(members)) < members.size:
+def _check_groups(op: str, members: Ints) -> None:
+    """Refuses an unknown collective, and its groups unless each is a row of distinct GPUs and CPUs."""
+    if op not in OPS:
+        raise ConfigError(f"there is no collective {excerpt(op)}{suggestion(str(op), OPS)}")
+    if members.ndim != 2 or not members.size or not np.diff(np.sort(members)).all():
         raise ConfigError(f"the group of {op} must list each of its devices once")
     kinds, _ = kinds_and_numbers(members)
     if kinds.min() < 0 or kinds.max() > DeviceKind.HOST:  # The GPUs and CPUs are the kinds up to HOST.

@@ -6,6 +6,7 @@ defines these words.
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -29,7 +30,7 @@ OPS = ("allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "red
 # The simulator's own memory at its peak, while it prepares a graph.
 BYTES_PER_TASK = 700  # This includes WAITS_PER_TASK waits.
 WAITS_PER_TASK = 2
-BYTES_PER_WAIT = 100
+BYTES_PER_WAIT = 140
 BYTES_PER_HOP = 55
 BYTES_PER_LINK = 1600  # This includes the link's lines of statistics.
 UNCHECKED_BYTES = 2**28  # Asking for the free memory takes longer than preparing a small graph.
@@ -135,6 +136,34 @@ class Measure(NamedTuple):
         return not (min(self.warmup, self.cooldown, self.samples) < 0 or self.firings < 1)
 
 
+class Closing(NamedTuple):
+    """A promise that the shared tasks up to the task `end` come after the replicas' own, as a sum of gradients does.
+
+    Such a task computes on a GPU only once the replica there has finished with the GPU, and `end` comes after all. The
+    closing's transfers may begin before the replicas' last ones have ended.
+    """
+
+    end: int
+    late_transfers: int  # How many of a replica's transfers, one after the other, may run beside the closing's.
+    least_seconds: float  # A time that the replicas take at least, against which a delay of those transfers is weighed.
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """Says that some of a graph's tasks are the first of several replicas. All other tasks are *shared*.
+
+    Replica r has a copy of each of these tasks, on the devices r * `stride` further on, with lanes of its own. A wait
+    between such a task and a shared one holds for every copy. The replicas compute only on GPUs, and no two on the
+    same. None of their tasks is watched, and only their delays have lanes.
+    """
+
+    tasks: Ints
+    count: int
+    stride: int
+    closing: Closing | None = None
+    name: str = "the graph"  # For the message that it does not fit in memory.
+
+
 class Fault(NamedTuple):
     """The first wrong entry that a check has found in an array, and what is wrong with it."""
 
@@ -154,6 +183,7 @@ class TaskTables:
     measure: Measure
     uses: Rows  # Of buffers.USE.
     machine: dict[str, object] | None = None  # What a saved graph ran on, as config.json describes a tree.
+    replicas: Replicas | None = None  # If given, the tables hold only the first replica; see replicas.py.
 
     def devices(self) -> tuple[Ints, Ints]:
         """Lists every device that a task names, as two parallel arrays: the tasks, and their devices.
@@ -166,10 +196,11 @@ class TaskTables:
         transfers = np.flatnonzero(kind == TaskKind.TRANSFER)
         collectives = np.flatnonzero(kind == TaskKind.COLLECTIVE)
         groups = [self.collectives[position].group for position in sources[collectives].tolist()]
+        members = np.fromiter(itertools.chain.from_iterable(groups), np.int64)
         once_per_member = np.repeat(collectives, [len(group) for group in groups])
 
         tasks = np.concatenate([with_source, transfers, once_per_member])
-        devices = np.concatenate([sources[with_source], self.tasks["target"][transfers], *groups])
+        devices = np.concatenate([sources[with_source], self.tasks["target"][transfers], members])
         return tasks, devices.astype(np.int64)
 
     def needs(self) -> tuple[int, int]:
@@ -267,10 +298,7 @@ def refuse_cycles(graph: TaskTables) -> None:
 
     A cycle that shows only in later firings is a deadlock, which the run reports.
     """
-    waits = graph.waits
-    fires = graph.tasks["repeat"] > 0
-    holds_first_firing = waits["offset"] >= waits["divisor"]  # WAIT's formula is then positive for j = 0.
-    waits = waits[holds_first_firing & fires[waits["on"]] & fires[waits["task"]]]
+    waits = _waits_of_first_firings(graph)
     is_blocked = blocked(len(graph.tasks), np.ascontiguousarray(waits["task"]), np.ascontiguousarray(waits["on"]))
     if not is_blocked.any():
         return
@@ -279,6 +307,21 @@ def refuse_cycles(graph: TaskTables) -> None:
     raise ConfigError(
         "the tasks wait for each other in a cycle:\n  " + "\n  ".join(describe_stuck_tasks(graph, waits_for))
     )
+
+
+def tasks_after(graph: TaskTables, task: int) -> Bools:
+    """Returns whether each task is this one, or cannot start before this one has fired. The graph has no cycle."""
+    waits = _waits_of_first_firings(graph)
+    # If the task waited for itself, it would hold up just those.
+    return blocked(len(graph.tasks), np.append(waits["task"], np.int32(task)), np.append(waits["on"], np.int32(task)))
+
+
+def _waits_of_first_firings(graph: TaskTables) -> Rows:
+    """Returns the waits that hold up their tasks' first firings."""
+    waits = graph.waits
+    fires = graph.tasks["repeat"] > 0
+    holds_first_firing = waits["offset"] >= waits["divisor"]  # WAIT's formula is then positive for j = 0.
+    return waits.compress(holds_first_firing & fires[waits["on"]] & fires[waits["task"]])
 
 
 def describe_stuck_tasks(graph: TaskTables, waits_for: dict[int, int]) -> list[str]:

@@ -14,6 +14,7 @@ import numpy as np
 from archsim.cluster.graph.tasks import Collective, Measure, TaskKind, TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.routing import Paths
+from archsim.cluster.run.folded import FoldedReplicas
 from archsim.cluster.run.job import Job
 from archsim.cluster.run.loaded_job import WatchedTasks
 from archsim.cluster.run.lowered import LoweredGraph
@@ -23,6 +24,11 @@ from archsim.cluster.run.tables import PreparedGraph
 from archsim.core.arrays import Ints
 from archsim.io.reading import digest
 from archsim.runtime.checkpoint.carried import Cargo
+
+_NOT_CARRIED = (
+    "original",
+    "template_task",
+)  # The first is packed apart, and the second only serves to prepare a graph.
 
 
 class CarriedGraph(NamedTuple):
@@ -45,10 +51,11 @@ def pack_graph(graph: PreparedGraph, jobs: Sequence[Job], watched: Sequence[Watc
             "labels": original.labels,
             "collectives": [collective._asdict() for collective in original.collectives],
         },
-        "lowered": {name: value for name, value in vars(graph.lowered).items() if name != "original"},
+        "lowered": {name: value for name, value in vars(graph.lowered).items() if name not in _NOT_CARRIED},
         "routes": {name: value for name, value in vars(graph.routes).items() if name != "paths"},
         "paths": graph.routes.paths._asdict(),
         "reused": vars(graph.reused) if graph.reused else None,
+        "folded": vars(graph.folded) if graph.folded else None,
     }
 
 
@@ -74,10 +81,13 @@ def unpack_graph(cargo: Cargo, jobs: Sequence[Job], layout: Layout) -> CarriedGr
         if present_keys != saved_keys:
             return None
         watched.append(WatchedTasks(in_job, in_run))
+    reused = cargo["reused"]
+    folded = cargo.get("folded")  # A release that folded no replicas saved neither this nor the collectives' `ends`.
     graph = PreparedGraph(
-        LoweredGraph(original=original, **cargo["lowered"]),
+        LoweredGraph(original=original, template_task=np.zeros(0, np.int64), **cargo["lowered"]),
         Routes(paths=Paths(**cargo["paths"]), **cargo["routes"]),
-        ReusableCollectives(**cargo["reused"]) if cargo["reused"] else None,
+        ReusableCollectives(**{"ends": reused["collectives"], **reused}) if reused else None,
+        FoldedReplicas(**folded) if folded else None,
     )
     return CarriedGraph(graph, watched)
 

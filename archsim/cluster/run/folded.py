@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from archsim.core.arrays import Ints
 
 NO_LEADER = -1
+FOLDING_DIGEST = "folding of replicas (see --no-fold-replicas)"  # Its name in a checkpoint, and in a refusal.
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,8 @@ class FoldedReplicas:
     leaders: Ints  # For each replica, its leader, which may be itself.
     copies: Ints  # For each task of the lowered graph, how many tasks it stands for, itself included.
     gpu_leaders: Ints  # For each GPU, the GPU whose folded computations stand for its own; or NO_LEADER.
+
+    @property
+    def followers(self) -> int:
+        """The number of replicas that are not leaders."""
+        return len(self.leaders) - len(set(self.leaders.tolist()))

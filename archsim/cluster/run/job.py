@@ -32,7 +32,11 @@ def task_ranges(jobs: Sequence[Job]) -> list[range]:
 
 
 def merge_graphs(jobs: Sequence[Job]) -> TaskTables:
-    """Returns one graph with the tasks of all jobs, in order. No two jobs share a lane or a buffer."""
+    """Returns one graph with the tasks of all jobs, in order. No two jobs share a lane or a buffer.
+
+    Only the first job's graph may have `replicas`.
+    """
+    assert not any(job.graph.replicas for job in jobs[1:])
     return reduce(_append_graph, (job.graph for job in jobs))
 
 

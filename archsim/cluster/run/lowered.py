@@ -10,6 +10,7 @@ from archsim.cluster.graph.tasks import TaskKind, TaskTables
 from archsim.core.arrays import Ints, Rows
 
 NO_COLLECTIVE = -1
+NO_TEMPLATE = -1
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class LoweredGraph:
     uses: Rows  # Empty unless some host is simulated in detail.
     origin: Ints  # For each task, the original task that it is, or is part of.
     collective_of: Ints  # For each task, the original collective that it is part of, or NO_COLLECTIVE.
+    template_task: Ints  # For each task, the task of a collective's template that it is a copy of, or NO_TEMPLATE.
     launch_of: Ints  # For each original task, its launch if it is a collective, and otherwise its own number.
     stripe: Ints  # For each task, which stripe of its transfer it is, from 0.
     stripe_count: Ints  # For each task, how many stripes its transfer has.

@@ -5,21 +5,22 @@ The result's size does not depend on the number of steps or iterations. A ring o
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from archsim.cluster.collectives.choice import ALGORITHMS, choose
-from archsim.cluster.collectives.communicator import Communicator, communicator_of
+from archsim.cluster.collectives.communicator import Communicator, communicators_of
 from archsim.cluster.collectives.library import CollectiveLibrary
 from archsim.cluster.collectives.plan import CollectivePlan
 from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
 from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind, kinds_and_numbers
+from archsim.cluster.graph.rows import join_rows
 from archsim.cluster.graph.tasks import MAX_FIRINGS, TaskKind, TaskRole, TaskTables, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.job import first_free_buffer
-from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
+from archsim.cluster.run.lowered import NO_COLLECTIVE, NO_TEMPLATE, LoweredGraph
 from archsim.cluster.run.striping import stripe_transfers
 from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints, Rows
@@ -68,6 +69,7 @@ class _Unfolding:
         self._uses = [uses[~holds]]
         self._inner_waits: list[Rows] = []
         self._collective_of = [np.full(len(graph.tasks), NO_COLLECTIVE)]
+        self._template_task = [np.full(len(graph.tasks), NO_TEMPLATE)]
         self._task_count = len(graph.tasks)
         self._launch_of = np.arange(len(graph.tasks))
         self._choices: dict[str, int] = {}
@@ -85,11 +87,12 @@ class _Unfolding:
         collective_of = np.concatenate(self._collective_of)
         return LoweredGraph(
             original=self._graph,
-            tasks=np.concatenate(self._tasks),
-            waits=np.concatenate([waits, *self._inner_waits]),
+            tasks=join_rows(*self._tasks),
+            waits=join_rows(waits, *self._inner_waits),
             uses=np.concatenate(self._uses),
             origin=np.where(collective_of == NO_COLLECTIVE, np.arange(self._task_count), collective_of),
             collective_of=collective_of,
+            template_task=np.concatenate(self._template_task),
             launch_of=self._launch_of,
             stripe=np.zeros(self._task_count, np.int64),
             stripe_count=np.ones(self._task_count, np.int64),
@@ -99,17 +102,18 @@ class _Unfolding:
 
     def _collectives_by_shape(self) -> dict[_Shape, list[int]]:
         """Returns the numbers of the collectives' tasks, grouped by their shape."""
-        communicator = cache(partial(communicator_of, self._layout))
+        numbers = np.flatnonzero(self._graph.tasks["kind"] == TaskKind.COLLECTIVE)
+        tasks = self._graph.tasks.take(numbers)
+        collectives = [self._graph.collectives[position] for position in tasks["source"].tolist()]
+        communicators = communicators_of(self._layout, [collective.group for collective in collectives])
+        sizes = bytes_per_part(tasks).tolist()
         by_shape: dict[_Shape, list[int]] = {}
-        for number in np.flatnonzero(self._graph.tasks["kind"] == TaskKind.COLLECTIVE).tolist():
-            task = self._graph.tasks[number]
-            collective = self._graph.collectives[task["source"]]
-            size = bytes_per_part(task)
+        for number, collective, size, communicator in zip(
+            numbers.tolist(), collectives, sizes, communicators, strict=True
+        ):
             words = int(self._held[number]["words"]) if number in self._held else words_in(size)
             unique_task = None if collective.sizes is None else number
-            shape = _Shape(
-                collective.op, collective.algorithm, size, words, communicator(collective.group), unique_task
-            )
+            shape = _Shape(collective.op, collective.algorithm, size, words, communicator, unique_task)
             by_shape.setdefault(shape, []).append(number)
         return by_shape
 
@@ -133,6 +137,7 @@ class _Unfolding:
         if len(template.uses):
             self._uses += map(partial(self._copy_uses, template.uses), collectives, first_tasks.tolist())
         self._collective_of.append(np.repeat(numbers, length))
+        self._template_task.append(np.tile(self._task_count + np.arange(length), len(numbers)))  # As in the first copy.
         self._launch_of[numbers] = first_tasks + length + _LAUNCH
         self._task_count += len(collectives) * length
 
@@ -143,7 +148,7 @@ class _Unfolding:
 
     def _copy_tasks(self, template: Rows, numbers: Ints) -> Rows:
         """Returns the template's tasks once for each collective, with its devices in place of the ranks."""
-        collectives = self._graph.tasks[numbers]
+        collectives = self._graph.tasks.take(numbers)
         runs = collectives["repeat"] * collectives["parts"]
         if int(runs.max()) * int(template["parts"].max()) > MAX_FIRINGS:
             raise ConfigError(f"it has more than {MAX_FIRINGS:g} steps")
@@ -176,9 +181,10 @@ class _Unfolding:
         return uses
 
 
-def bytes_per_part(task: np.void) -> int:
-    """Returns the size of a task's largest part."""
-    return ceil_div(int(task["size"]), int(task["parts"]))
+def bytes_per_part(tasks: Rows) -> Ints:
+    """Returns the size of each task's largest part."""
+    sizes: Ints = ceil_div(tasks["size"], tasks["parts"])
+    return sizes
 
 
 def _template_of(plan: CollectivePlan) -> TaskTables:

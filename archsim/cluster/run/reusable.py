@@ -18,6 +18,8 @@ import numpy as np
 
 from archsim.cluster.graph.builder import TaskGraph
 from archsim.cluster.graph.tasks import TaskKind, TaskTables
+from archsim.cluster.hardware.layout import Layout
+from archsim.cluster.run.likeness import NO_USER, find_alike
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.lowering import bytes_per_part
 from archsim.cluster.run.routes import Routes
@@ -34,7 +36,8 @@ class ReusableCollectives:
 
     groups: list[Group]  # The groups that promise to run alone.
     collectives: Ints  # The original tasks of the collectives that are reused, in rising order.
-    launches: Ints  # Their launches, each of which now lasts for a whole run.
+    ends: Ints  # For each, the task whose firings end its runs. That is itself, unless its replica is folded.
+    launches: Ints  # The launches of those tasks, each of which now lasts for a whole run.
     ticks: Ticks  # How long a run of each takes.
     skipped: Bools  # For each task, whether it is inside such a collective, and so does not run.
     claims: Ints  # For each task, up to two positions in `groups`, whose links it claims; or NO_GROUP.
@@ -53,7 +56,7 @@ class _Hops(NamedTuple):
 
 
 def find_reusable(
-    graph: LoweredGraph, routes: Routes, excluded: Collection[Group], log_alone: LogAlone
+    graph: LoweredGraph, routes: Routes, layout: Layout, excluded: Collection[Group], log_alone: LogAlone
 ) -> ReusableCollectives:
     """Returns the collectives that keep their links to themselves. The `excluded` groups are known not to."""
     groups, group_of_task = _promising_groups(graph, excluded)
@@ -75,15 +78,17 @@ def find_reusable(
         claims[hops.task[claiming], column] = group[claiming]
     claims[claims[:, 0] == claims[:, 1], 1] = NO_GROUP  # A transfer within a group claims its links only once.
 
+    timed, timed_as = np.unique(_first_of_their_like(graph, routes, layout, group_of_task), return_inverse=True)
     skipped_hops = skipped[hops.task]
     return ReusableCollectives(
         groups=groups,
         collectives=collectives,
+        ends=collectives,
         launches=launches,
-        ticks=_time_one_run(graph.original, collectives, log_alone),
+        ticks=_time_one_run(graph.original, timed, log_alone)[timed_as],
         skipped=skipped,
         claims=claims,
-        skipped_flows=np.unique(hops.task[skipped_hops]),
+        skipped_flows=np.flatnonzero(np.bincount(hops.task[skipped_hops])),
         hop_tasks=hops.task[skipped_hops],
         hop_links=hops.link[skipped_hops],
     )
@@ -94,8 +99,9 @@ def _promising_groups(graph: LoweredGraph, excluded: Collection[Group]) -> tuple
     original = graph.original
     positions: dict[Group, int] = {}
     group_of_task = np.full(len(original.tasks), NO_GROUP)
-    for task in np.flatnonzero(original.tasks["kind"] == TaskKind.COLLECTIVE).tolist():
-        collective = original.collectives[original.tasks["source"][task]]
+    tasks = np.flatnonzero(original.tasks["kind"] == TaskKind.COLLECTIVE)
+    for task, source in zip(tasks.tolist(), original.tasks["source"][tasks].tolist(), strict=True):
+        collective = original.collectives[source]
         if collective.alone and collective.sizes is None and collective.group not in excluded:
             group_of_task[task] = positions.setdefault(collective.group, len(positions))
     return list(positions), group_of_task
@@ -115,17 +121,14 @@ def _assign_devices(groups: list[Group]) -> tuple[dict[int, int], set[int]]:
 
 def _list_hops(graph: LoweredGraph, routes: Routes, group_of_device: dict[int, int]) -> _Hops:
     """Returns every hop of every transfer, with the groups of the transfer's two ends."""
-    offsets = routes.paths.offsets
-    lengths = np.diff(offsets)[routes.path_of]
-    first_entry = np.cumsum(lengths) - lengths  # Where each transfer's hops begin in the result.
-    positions = np.arange(lengths.sum()) + np.repeat(offsets[routes.path_of] - first_entry, lengths)
+    tasks, links = routes.hops_of(np.ones(len(graph.tasks), bool))
 
     def groups_at(end: str) -> Ints:
-        devices = graph.tasks[end][routes.transfers].tolist()
-        return np.repeat(np.array([group_of_device.get(device, NO_GROUP) for device in devices], np.int64), lengths)
+        devices, device_of_task = np.unique(graph.tasks[end], return_inverse=True)
+        groups = np.array([group_of_device.get(device, NO_GROUP) for device in devices.tolist()], np.int64)
+        return groups[device_of_task][tasks]
 
-    tasks = np.repeat(routes.transfers, lengths)
-    return _Hops(tasks, routes.paths.hops[positions].astype(np.int64), groups_at("source"), groups_at("target"))
+    return _Hops(tasks, links, groups_at("source"), groups_at("target"))
 
 
 def _find_link_holders(graph: LoweredGraph, hops: _Hops, group_of_task: Ints) -> tuple[Ints, set[int]]:
@@ -145,6 +148,25 @@ def _find_link_holders(graph: LoweredGraph, hops: _Hops, group_of_task: Ints) ->
     return holder, {*holder[foreign].tolist(), *own_group[foreign].tolist()}
 
 
+def _first_of_their_like(graph: LoweredGraph, routes: Routes, layout: Layout, group_of_task: Ints) -> Ints:
+    """Returns, for each collective that has a group, its counterpart in the first group that is like its own.
+
+    Groups that run the same collectives over links that are alike take the same times, so only one needs timing.
+    """
+    collectives = np.flatnonzero(group_of_task != NO_GROUP)
+    groups = group_of_task[collectives]
+    counts = np.bincount(groups)
+    first_of_group = np.cumsum(counts) - counts
+    by_group = collectives[np.argsort(groups, kind="stable")]
+    position_in_group = np.zeros(len(group_of_task), np.int64)
+    position_in_group[by_group] = np.arange(len(by_group)) - first_of_group[group_of_task[by_group]]
+
+    users = np.where(group_of_task == NO_GROUP, NO_USER, group_of_task)[graph.origin]
+    leaders = find_alike(graph, routes, layout, counts.astype(np.uint64), users, position_in_group)
+    counterparts: Ints = by_group[first_of_group[leaders[groups]] + position_in_group[collectives]]
+    return counterparts
+
+
 def _time_one_run(original: TaskTables, collectives: Ints, log_alone: LogAlone) -> Ticks:
     """Returns the ticks of one run of each of these collectives, from one simulation.
 
@@ -155,9 +177,9 @@ def _time_one_run(original: TaskTables, collectives: Ints, log_alone: LogAlone) 
     last_of_group: dict[Group, int] = {}
     runs: dict[tuple[str, str, Group, int], tuple[int, int]] = {}  # The task before each run, and the run's own.
     wanted = []
-    for task in original.tasks[collectives]:
-        collective = original.collectives[task["source"]]
-        size = bytes_per_part(task)
+    tasks = original.tasks[collectives]
+    for source, size in zip(tasks["source"].tolist(), bytes_per_part(tasks).tolist(), strict=True):
+        collective = original.collectives[source]
         key = (collective.op, collective.algorithm, collective.group, size)
         if key not in runs:
             before = last_of_group.get(collective.group, start)

@@ -15,6 +15,8 @@ class Reuse:
     def __init__(self, graph: LoweredGraph, reused: ReusableCollectives) -> None:
         self._graph = graph
         self._reused = reused
+        # For each task inside a reused collective, that collective's position among the reused ones.
+        self._position_of_task = np.searchsorted(reused.collectives, graph.collective_of)
         self._credited_runs = np.zeros(len(graph.tasks), np.int64)  # By task.
         # These three have an entry for each reused collective. The first two are shares of the run that is under way.
         self._credited_bytes = np.zeros(len(reused.collectives))
@@ -38,21 +40,20 @@ class Reuse:
         """
         reused = self._reused
         tasks = self._graph.tasks
-        new_runs = progress["ended"].astype(np.int64) - self._credited_runs
+        new_runs = (progress["ended"].astype(np.int64) - self._credited_runs)[reused.ends]
         elapsed = np.where(self._under_way(progress), np.uint64(now) - progress["since"][reused.launches], 0)
         share_now = np.minimum(elapsed / np.maximum(self._credited_ticks, 1), 1)
 
         def share_after(share_before: Floats) -> Floats:
             """Returns the share of each current run that is credited afterwards. Within a run it never falls."""
-            return np.where(new_runs[reused.collectives] == 0, np.maximum(share_now, share_before), share_now)
+            return np.where(new_runs == 0, np.maximum(share_now, share_before), share_now)
 
         def newly_due(skipped_tasks: Ints, per_run: Ints, share_before: Floats) -> Ticks:
             """Returns what each of these tasks adds to a counter, if one whole run of it adds `per_run`."""
-            collectives = self._graph.collective_of[skipped_tasks]
-            positions = np.searchsorted(reused.collectives, collectives)
+            positions = self._position_of_task[skipped_tasks]
             before = np.floor(per_run * share_before[positions]).astype(np.int64)
             after = np.floor(per_run * share_after(share_before)[positions]).astype(np.int64)
-            due: Ticks = (new_runs[collectives] * per_run + after - before).astype(np.uint64)
+            due: Ticks = (new_runs[positions] * per_run + after - before).astype(np.uint64)
             return due
 
         sizes = tasks["size"][reused.hop_tasks]

@@ -10,7 +10,7 @@ from archsim.cluster.graph.tasks import NO_LANE, TaskKind, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.routing import Paths, route
 from archsim.cluster.run.lowered import LoweredGraph
-from archsim.core.arrays import Floats, Ints, Rows
+from archsim.core.arrays import Bools, Floats, Ints, Rows
 from archsim.core.random import words as random_words
 
 MAX_STRIPES = 256  # More than a host can have NICs.
@@ -31,6 +31,16 @@ class Routes:
     paths: Paths
     weights: Floats  # For each path, the weight of its flows.
 
+    def hops_of(self, wanted: Bools) -> tuple[Ints, Ints]:
+        """Returns the task and the link of each hop of the transfers among some tasks, which a mask selects."""
+        chosen = wanted[self.transfers]
+        paths = self.path_of[chosen]
+        offsets = self.paths.offsets
+        lengths = np.diff(offsets)[paths]
+        first_entry = np.cumsum(lengths) - lengths  # Where each transfer's hops begin in the result.
+        positions = np.arange(lengths.sum()) + np.repeat(offsets[paths] - first_entry, lengths)
+        return np.repeat(self.transfers[chosen], lengths), self.paths.hops[positions].astype(np.int64)
+
 
 def number_lanes(graph: LoweredGraph) -> Ints:
     """Returns each task's lane, numbered from 1 without gaps, or NO_LANE.
@@ -50,7 +60,7 @@ def route_transfers(graph: LoweredGraph, layout: Layout, seed: int) -> Routes:
     """Returns the routes of all transfers. `seed` decides among paths of equal length."""
     transfers = np.flatnonzero(graph.tasks["kind"] == TaskKind.TRANSFER)
     path_of, first_users = _share_paths(graph, transfers)
-    tasks = graph.tasks[first_users]
+    tasks = graph.tasks.take(first_users)
     if len(tasks) > FEW_PATHS:
         _require_room_for_paths(graph, tasks, layout)
     paths = route(layout, tasks["source"], tasks["target"], graph.stripe[first_users], seed)

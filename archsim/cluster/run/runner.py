@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from archsim.cluster.collectives.library import CollectiveLibrary
+from archsim.cluster.graph.replicas import write_out
 from archsim.cluster.graph.tasks import TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.execution import Execution
 from archsim.cluster.run.executor import Executor
+from archsim.cluster.run.folding import Folding
 from archsim.cluster.run.job import Job, merge_graphs
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.lowering import lower
@@ -52,14 +54,21 @@ class Runner:
                 self._slowdown[gpu] *= factor
 
     def prepare(self) -> PreparedGraph:
-        """Merges, lowers and routes the jobs' graphs, and finds the collectives that can be reused."""
-        lowered, routes = self._lower_and_route(merge_graphs(self._jobs))
-        promising = [job for job in self._jobs if any(collective.alone for collective in job.graph.collectives)]
-        if not promising or self._layout.in_detail.any():  # A detailed host must see every transfer.
-            return PreparedGraph(lowered, routes)
-        if all(job.keeps_collectives_alone for job in promising):
-            return PreparedGraph(lowered, routes, find_reusable(lowered, routes, (), self._log_alone))
-        return self._without_broken_promises(lowered, routes)
+        """Merges, lowers and routes the jobs' graphs, and finds the collectives to reuse and the replicas to fold."""
+        graph = merge_graphs(self._jobs)
+        if not graph.replicas:
+            return self._prepare_as_written(graph)
+        folding = Folding(graph, self._layout, self._slowdown)
+        leaders = folding.leaders_by_gpus()
+        written = write_out(graph, leaders)
+        prepared = self._prepare_as_written(written.graph)
+        # A follower has all of its transfers, so their routes do not change if it turns out to be a leader.
+        leaders_by_links = folding.leaders_by_links(written, prepared, leaders)
+        if (leaders_by_links != leaders).any():
+            leaders = leaders_by_links
+            written = write_out(graph, leaders)
+            prepared = self._prepare_as_written(written.graph)
+        return folding.fold(written, prepared, leaders)
 
     def tables(self, graph: PreparedGraph, executor: Executor | None = None) -> EngineTables:
         """Returns the engine's tables for a prepared graph, with the jobs' stragglers."""
@@ -80,6 +89,16 @@ class Runner:
             no_event_is_left = apart.queue.run(LAST_TICK, EVENTS_BETWEEN_POLLS)
             if no_event_is_left or apart.queue.executed >= most_events:
                 return execution
+
+    def _prepare_as_written(self, graph: TaskTables) -> PreparedGraph:
+        """Lowers and routes a graph that has no `replicas`, and finds the collectives that can be reused."""
+        lowered, routes = self._lower_and_route(graph)
+        promising = [job for job in self._jobs if any(collective.alone for collective in job.graph.collectives)]
+        if not promising or self._layout.in_detail.any():  # A detailed host must see every transfer.
+            return PreparedGraph(lowered, routes)
+        if all(job.keeps_collectives_alone for job in promising):
+            return PreparedGraph(lowered, routes, find_reusable(lowered, routes, self._layout, (), self._log_alone))
+        return self._without_broken_promises(lowered, routes)
 
     def _lower_and_route(self, graph: TaskTables) -> tuple[LoweredGraph, Routes]:
         lowered = lower(graph, self._layout, self._library)
@@ -103,7 +122,7 @@ class Runner:
 
         while True:
             excluded = set(broken)
-            reused = find_reusable(lowered, routes, excluded, self._log_alone)
+            reused = find_reusable(lowered, routes, self._layout, excluded, self._log_alone)
             prepared = PreparedGraph(lowered, routes, reused)
             if len(reused.collectives):
                 self.dry_run(self.tables(prepared), note_overlap, DRY_RUN_EVENTS)

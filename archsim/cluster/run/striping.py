@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from archsim.cluster.graph.devices import DeviceKind
+from archsim.cluster.graph.rows import join_rows
 from archsim.cluster.graph.tasks import TaskKind, require_room
 from archsim.cluster.hardware.layout import NO_HOST, Layout
 from archsim.cluster.run.lowered import LoweredGraph
@@ -23,6 +24,8 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
     task_count = len(graph.tasks)
     further = _count_further_stripes(graph.tasks, layout)
     require_room(task_count + int(further.sum()), "the graph, striped over the NICs,")
+    if not further.any():
+        return graph
     copied, copy_number = _enumerate_copies(further)
     first_copy = task_count + np.cumsum(further) - further  # For each old task, where its new stripes begin.
 
@@ -31,7 +34,7 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
 
     stripe = np.append(graph.stripe, copy_number + 1)
     stripe_count = extended(further + 1)
-    tasks = np.append(graph.tasks, graph.tasks[copied])
+    tasks = join_rows(graph.tasks, graph.tasks.take(copied))
     even_share, odd_bytes = np.divmod(tasks["size"], stripe_count)
     tasks["size"] = even_share + (stripe < odd_bytes)
 
@@ -45,6 +48,7 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
         uses=_repeat_for_stripes(graph.uses, "task", further, first_copy),
         origin=extended(graph.origin),
         collective_of=extended(graph.collective_of),
+        template_task=extended(graph.template_task),
         stripe=stripe,
         stripe_count=stripe_count,
     )
@@ -71,9 +75,9 @@ def _count_further_stripes(tasks: Rows, layout: Layout) -> Ints:
 def _repeat_for_stripes(table: Rows, column: str, further: Ints, first_copy: Ints) -> Rows:
     """Returns the table with a further row for each further stripe of the task that a row's `column` names."""
     copied, copy_number = _enumerate_copies(further[table[column]])
-    copies = table[copied]
+    copies = table.take(copied)
     copies[column] = first_copy[copies[column]] + copy_number
-    return np.append(table, copies)
+    return join_rows(table, copies)
 
 
 def _enumerate_copies(counts: Ints) -> tuple[Ints, Ints]:

@@ -41,6 +41,11 @@ class Carrier:
     """A base of the SimObjects whose program or task graph goes into their checkpoints."""
 
     _offer: Offer | None = None  # A restore sets this for the length of `create`.
+    _saved_digests: Mapping[str, str] | None = None  # Likewise: what its `derived_structure` returned then.
+
+    def restores_without(self, name: str) -> bool:
+        """Returns whether it is being created for a checkpoint whose `derived_structure` lacks this name."""
+        return self._saved_digests is not None and name not in self._saved_digests
 
     def cargo(self) -> Cargo | None:
         """Returns what `create` has built, or None if there is nothing to carry."""

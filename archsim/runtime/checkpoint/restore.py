@@ -87,10 +87,12 @@ class Restoration:
         try:
             for path, carrier in carriers.items():
                 carrier._offer = offers.get(path)
+                carrier._saved_digests = self._digests_of(path)
             assembly.build()
         finally:
             for carrier in carriers.values():
                 carrier._offer = None
+                carrier._saved_digests = None
         return {path: offer.taken for path, offer in offers.items() if offer.taken}
 
     def _offers(self, same_timing: bool) -> dict[str, Offer]:
@@ -98,10 +100,14 @@ class Restoration:
         offers = {}
         for path, saved in self._manifest["objects"].items():
             if "carried" in saved:
-                entry = self._manifest["structure"][path]
-                digests = {name.removeprefix(DERIVED): entry[name] for name in entry if name.startswith(DERIVED)}
-                offers[path] = Offer(digests, same_timing, partial(Decoder(self._arrays).decode, saved["carried"]))
+                read = partial(Decoder(self._arrays).decode, saved["carried"])
+                offers[path] = Offer(self._digests_of(path), same_timing, read)
         return offers
+
+    def _digests_of(self, path: str) -> dict[str, str]:
+        """Returns what an object's `derived_structure` returned when the checkpoint was saved."""
+        entry = self._manifest["structure"].get(path, {})
+        return {name.removeprefix(DERIVED): entry[name] for name in entry if name.startswith(DERIVED)}
 
     def _retimed_parameters(self, assembly: Assembly) -> list[str]:
         """Returns the paths of the timing parameters that have other values than in the checkpoint."""

@@ -3,10 +3,9 @@
 The constants are the growth of the process's peak resident memory, measured on traces of several shapes.
 """
 
+from archsim.cluster.graph.tasks import BYTES_PER_TASK, BYTES_PER_WAIT
 from archsim.formats.chakra.ranks import TraceSize
 
-BYTES_PER_TASK = 700
-BYTES_PER_WAIT = 140
 BYTES_PER_CONVERTED_NODE = 500  # A node's row, origin and id, which are kept until the graph is complete.
 BYTES_PER_FIRING = 700  # An exported firing's entry in the log, and its operations.
 

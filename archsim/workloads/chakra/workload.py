@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 from archsim.cluster import GraphWorkload
 from archsim.cluster.collectives.choice import ALGORITHMS
+from archsim.cluster.graph.replicas import with_all_replicas
 from archsim.cluster.graph.tasks import TaskTables, refuse_cycles
 from archsim.config.param import Param, VectorParam
 from archsim.core.errors import InputError
@@ -31,6 +33,10 @@ class Chakra(GraphWorkload):
     algorithm = Param.Choice(["auto", *ALGORITHMS])("auto", "Algorithm for the collectives whose operation it supports")
     comm_groups = Param.Path(None, "ASTRA-sim's JSON file of process groups; by default one that lies beside the trace")
     dimensions = VectorParam.Int([], "Ranks along each dimension of involved_dim, fastest first: 4,2", minimum=1)
+    fold_replicas = Param.Bool(
+        True, "Whether one GPU computes for all that are like it, if the trace has only rank 0", timing=True
+    )
+    values_before_added: ClassVar[Mapping[str, object]] = {"fold_replicas": False}
 
     def input_files(self) -> list[str]:
         """Returns the ranks' files, and any file of groups that a replay would find beside them."""
@@ -60,7 +66,7 @@ class Chakra(GraphWorkload):
         else:
             graph = self._graph_from_standard_fields(rank_files, is_export)
         refuse_cycles(graph)
-        return graph
+        return graph if self.fold_replicas and self.may_fold else with_all_replicas(graph)
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         """Returns the rows of the run's summary, starting with one that describes the trace."""
@@ -96,7 +102,7 @@ class Chakra(GraphWorkload):
             self.simulation.warn(caveat)
         for warning in replay.warnings:
             self.simulation.warn(warning)
-        return mirrored(replay.graph, gpus, self.trace) if is_mirrored else replay.graph
+        return mirrored(replay.graph, gpus, self.trace) if is_mirrored and gpus > 1 else replay.graph
 
     def _report_side_streams(self, kernels: int) -> None:
         """Tells the user that gpuUtilization and --stragglers leave out the kernels on side streams, if any."""

@@ -71,6 +71,8 @@ class Megatron(GraphWorkload):
         True, "Whether each GPU of a tensor group sends the next stage a slice of the activations, or all of them"
     )
     rank = Param.Bool(False, "Whether to simulate each feasible split (t, p, d) first, and run the fastest")
+    fold_replicas = Param.Bool(True, "Whether one replica computes for all that are like it", timing=True)
+    values_before_added: ClassVar[Mapping[str, object]] = {"fold_replicas": False}
 
     statistics: ClassVar[Sequence[Statistic]] = (
         Formula(
@@ -193,7 +195,7 @@ class Megatron(GraphWorkload):
     def _graph_of(self, split: Split, host: Host) -> tuple[TaskGraph, int]:
         """Returns a new graph of one iteration under this split, and the task that ends the iteration."""
         graph = TaskGraph()
-        end = Iteration(graph, split, host, self.scatter_gather).end
+        end = Iteration(graph, split, host, self.scatter_gather, fold=self.fold_replicas and self.may_fold).end
         graph.measure(end, samples=split.batch)
         return graph, end
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from archsim.cluster import TaskGraph
+from archsim.cluster.graph.tasks import Closing, Replicas
 from archsim.cluster.hardware.host import Host
 from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
@@ -64,13 +65,18 @@ class Iteration:
     A stage first runs `Split.warmup` forward steps, and then alternates one forward and one backward step. With a
     warm-up of 2, its order is F0 F1 F2 B0 F3 B1 and so on. With `scatter`, each GPU of a tensor group sends only a
     slice of the activations, which the receiving group gathers. `end` is the task that ends the iteration.
+
+    With `fold`, the graph, which must be empty, gets only the first replica's passes and sends. Those stand for the
+    other replicas' too, which the cluster writes out as far as it must.
     """
 
-    def __init__(self, graph: TaskGraph, split: Split, host: Host, scatter: bool) -> None:
+    def __init__(self, graph: TaskGraph, split: Split, host: Host, scatter: bool, fold: bool = False) -> None:
         self._graph = graph
         self._split = split
         self._host = host
-        self._gpus = split.gpus
+        self._replicas = 1 if fold else split.data  # Those whose passes are added.
+        self._gpus = split.gpus[:, : self._replicas]
+        self._computing_seconds = 0.0  # What each GPU spends on its layers.
         self._steps = split.microbatches * split.chunks  # Of each pass, on each stage.
         self._activation_bytes = split.model.activation_bytes * split.microbatch
         self._scatter = scatter and split.tensor > 1 and split.pipeline > 1
@@ -88,7 +94,12 @@ class Iteration:
             self._order(steps.backward_begin, steps.forward_end, ahead)
             if stage + 1 < split.pipeline or split.chunks > 1:
                 self._connect(stage, (stage + 1) % split.pipeline)
-        self.end = self._add_update()
+        ready = add_joins(graph, (split.pipeline, split.tensor), "gradients ready", {})
+        self.end = self._add_update(ready)
+        if self._replicas < split.data:
+            # The last stage begins to sum its gradients while the last microbatch goes back through the other stages.
+            closing = Closing(self.end, late_transfers=split.pipeline - 1, least_seconds=self._computing_seconds)
+            graph.replicate(Replicas(np.arange(ready.min()), split.data, stride=split.tensor, closing=closing))
 
     def _steps_of(self, stage: int) -> StageSteps:
         """Returns the tasks that begin and end a stage's forward and backward steps."""
@@ -129,8 +140,8 @@ class Iteration:
             allreduces *= 2
         parts = allreduces if split.tensor > 1 else 1
 
-        begin = add_joins(graph, (split.pipeline, split.data), name, {"repeat": self._steps})
-        end = add_joins(graph, (split.pipeline, split.data), name, {"repeat": self._steps})
+        begin = add_joins(graph, (split.pipeline, self._replicas), name, {"repeat": self._steps})
+        end = add_joins(graph, (split.pipeline, self._replicas), name, {"repeat": self._steps})
         ready = begin
         if self._scatter:
             ready = self._collective_in_each_tensor_group("allgather", self._activation_bytes, parts=1)
@@ -140,6 +151,7 @@ class Iteration:
         layers = graph.compute(
             self._gpus, work * seconds, flops=work * flops, parts=parts, repeat=self._steps, name=name
         )
+        self._computing_seconds += self._steps * work * (seconds + flops / self._host.model.half_flops)
         graph.wait(layers, ready[..., None])
         if split.tensor > 1:
             # Each part of the computation is followed by an allreduce, for which the next part waits.
@@ -171,7 +183,7 @@ class Iteration:
         """
         split = self._split
         selection = self._select_steps(self._period // split.chunks, last=not backward)
-        gpus = np.broadcast_to(self._gpus[-1], (len(selection["residue"]), split.data, split.tensor))
+        gpus = np.broadcast_to(self._gpus[-1], (len(selection["residue"]), self._replicas, split.tensor))
         flops = (BACKWARD_COST if backward else 1) * split.microbatch * split.model.logit_flops / split.tensor
         name = "backward logits" if backward else "forward logits"
         tasks = self._graph.compute(gpus, flops=flops, repeat=self._steps // self._period, name=name)
@@ -179,11 +191,8 @@ class Iteration:
 
     def _collective_in_each_tensor_group(self, op: str, size: int, parts: int) -> Ints:
         """Adds a collective that every tensor group runs once per step. Returns the tasks, by stage and replica."""
-
-        def add(group: Ints) -> int:
-            return self._graph.collective(op, group, size, parts=parts, repeat=self._steps, alone=True)
-
-        return np.array([[add(group) for group in stage] for stage in self._gpus])
+        tasks: Ints = self._graph.collectives(op, self._gpus, size, parts=parts, repeat=self._steps, alone=True)
+        return tasks
 
     def _connect(self, stage: int, next_stage: int) -> None:
         """Adds the sends of activations from a stage to the next, and of gradients back.
@@ -257,7 +266,7 @@ class Iteration:
         split = self._split
         size = ceil_div(self._activation_bytes, split.tensor) if self._scatter else self._activation_bytes
         repeat = self._steps // selection["period"]
-        shape = len(selection["residue"]), split.data
+        shape = len(selection["residue"]), self._replicas
         posted = add_joins(graph, shape, name, {"repeat": repeat})
         done = add_joins(graph, shape, name, {"repeat": repeat})
         sources = np.broadcast_to(self._gpus[sender], (*shape, split.tensor))
@@ -269,30 +278,31 @@ class Iteration:
         for steps, offset in before:
             self._order(steps, Steps(done, **selection), -offset)
 
-    def _add_update(self) -> int:
+    def _add_update(self, ready: Ints) -> int:
         """Adds the end of the iteration, and returns its last task.
 
         After all backward steps, the replicas sum their gradients, the first and the last stage sum those of the
-        embedding that both hold, and the optimiser runs.
+        embedding that both hold, and the optimiser runs. `ready` has a join, which is to follow the backward steps, for
+        each stage and position in a tensor group.
         """
         graph = self._graph
         split = self._split
-        gpus = self._gpus
-        ready = add_joins(graph, (split.pipeline, split.tensor), "gradients ready", {})
+        gpus = split.gpus
         graph.wait_for_all(ready[:, None, :], self._backward.end[..., None])
         parameters = np.array([split.parameters_of(stage) for stage in range(split.pipeline)])  # Per GPU, by stage.
         if split.data > 1:
-            for stage, rank in np.ndindex(split.pipeline, split.tensor):
-                replicas = gpus[stage, :, rank]
-                size = VALUE_BYTES * parameters[stage]
-                ready[stage, rank] = graph.collective("allreduce", replicas, size, after=ready[stage, rank])
+            across_replicas = gpus.transpose(0, 2, 1)
+            ready = graph.collectives("allreduce", across_replicas, VALUE_BYTES * parameters[:, None], after=ready)
         seconds = parameters[:, None, None] * UPDATE_BYTES / self._host.model.memory_bandwidth
         updates = graph.compute(gpus, seconds, after=ready[:, None, :], name="optimiser")
         if split.pipeline > 1:
             end_stages = [0, -1]
             embedding_bytes = VALUE_BYTES * split.model.embedding_parameters // split.tensor
-            for replica, rank in np.ndindex(split.data, split.tensor):
-                pair = gpus[end_stages, replica, rank]
-                summed = graph.collective("allreduce", pair, embedding_bytes, after=ready[end_stages, rank])
-                graph.wait(updates[end_stages, replica, rank], summed)
+            pairs = gpus[end_stages].transpose(1, 2, 0)
+            summed = graph.collectives("allreduce", pairs, embedding_bytes)
+            # Each sum waits for its two stages, and their two updates wait for the sum. Checkpoints of version 1 can
+            # go on only with a graph whose waits come in this order, pair by pair.
+            first_ready, last_ready = np.broadcast_to(ready[end_stages, None], (2, *summed.shape))
+            waiting = np.stack([summed, summed, updates[0], updates[-1]], axis=-1)
+            graph.wait(waiting, on=np.stack([first_ready, last_ready, summed, summed], axis=-1))
         return int(graph.delay(after=updates, name="end of the iteration"))
