@@ -21,7 +21,7 @@ from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST, EngineTables, PreparedGraph
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import System
-from archsim.config.trace_point import TracePoint
+from archsim.config.trace_point import Span, TracePoint
 from archsim.core.arrays import AnyArray
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
@@ -31,18 +31,25 @@ from archsim.runtime.checkpoint.carried import Cargo, Carrier
 
 def _describe_end(cluster: Cluster, row: int, firing: int, start: int, end: int) -> str:
     """Returns the line of debug output for a firing that has ended. `row` is the engine's number of its task."""
-    return f"{cluster.execution.graph.name(row - FIRST)} ends piece {firing}, which began at {start}"
+    text = f"{cluster.execution.graph.name(row - FIRST)} ends piece {firing}, which began at {start}"
+    copies = int(cluster.execution.tables.rows["copies"][row - FIRST])
+    return f"{text}, in {copies} replicas" if copies > 1 else text
 
 
-def _timeline_span(cluster: Cluster, row: int, firing: int, start: int, end: int) -> tuple[str, str, int, int]:
-    """Returns the track, the name, the start and the end that a timeline shows for a computation."""
+def _timeline_spans(cluster: Cluster, row: int, firing: int, start: int, end: int) -> list[Span]:
+    """Returns what a timeline shows for a computation: a span on its device, and on each GPU that it stands for."""
     graph = cluster.execution.graph
     task = graph.tasks[row - FIRST]
     place = cluster.layout.locate([task["source"]])
-    on_gpu = place.kind[0] == DeviceKind.GPU
-    track = f"gpu{task['source']}" if on_gpu else f"{cluster.layout.names[place.host[0]]} CPU"
-    iteration = firing // task["parts"]
-    return track, f"{graph.original.labels[task['label']]} #{iteration}", start, end
+    folded = cluster.execution.tables.graph.folded
+    if place.kind[0] != DeviceKind.GPU:
+        tracks = [f"{cluster.layout.names[place.host[0]]} CPU"]
+    elif folded and folded.copies[row - FIRST] > 1:
+        tracks = [f"gpu{gpu}" for gpu in folded.gpus_led_by(task["source"])]
+    else:
+        tracks = [f"gpu{task['source']}"]
+    name = f"{graph.original.labels[task['label']]} #{firing // task['parts']}"
+    return [(track, name, start, end) for track in tracks]
 
 
 class Cluster(System, Carrier):
@@ -78,7 +85,7 @@ class Cluster(System, Carrier):
     state: ClassVar[tuple[str, ...]] = ("_executor_state", "_task_times")
 
     trace_points = (
-        TracePoint("Compute", "Each computation as it ends", _describe_end, _timeline_span),
+        TracePoint("Compute", "Each computation as it ends", _describe_end, _timeline_spans),
         TracePoint("Task", "Each task that is not a computation, as it ends", _describe_end),
         TracePoint(
             "Task",

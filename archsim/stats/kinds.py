@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from archsim.stats.lines import Line as Line  # Released plugins import it from here.
 from archsim.stats.lines import Lines, Series
@@ -39,6 +39,13 @@ class Window:
         """Returns the counter of this name, summed over its rows."""
         total: float = sum(self.counters[name].tolist())
         return total
+
+
+class Parts(NamedTuple):
+    """A Formula's labels and their numbers. With very many labels, two lists are much faster to make than a mapping."""
+
+    labels: list[str]
+    values: list[float]
 
 
 def ratio(part: float, whole: float) -> float:
@@ -144,12 +151,14 @@ class Distribution(Statistic):
 
 @dataclass(frozen=True)
 class Formula(Statistic):
-    """A value computed at each dump: a number, a mapping from labels to numbers, or None for no line."""
+    """A value computed at each dump: a number, a mapping from labels to numbers, Parts, or None for no line."""
 
-    compute: Callable[[Window], float | Mapping[str, float] | None]
+    compute: Callable[[Window], float | Mapping[str, float] | Parts | None]
 
     def lines(self, window: Window) -> Iterable[Line]:
         value = self.compute(window)
+        if isinstance(value, Parts):
+            return self._lines(*value)
         if isinstance(value, Mapping):
             return self._lines(list(value), list(value.values()))
         return [] if value is None else [self._line(value)]

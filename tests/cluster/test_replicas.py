@@ -145,6 +145,17 @@ def test_every_window_and_the_chart_are_those_of_the_full_run(cli):
     assert Path("folded/gantt.json").read_text() == Path("full/gantt.json").read_text()
 
 
+def test_a_timeline_shows_every_gpu(cli):
+    def spans(*flags):
+        assert cli(*command(PIPELINES | {"stragglers": 5}), "--timeline", "timeline.json", *flags).status == 0
+        events = json.loads(Path("timeline.json").read_text())["traceEvents"]
+        tracks = {(each["pid"], each["tid"]): each["args"]["name"] for each in events if each["name"] == "thread_name"}
+        shown = [each for each in events if each["ph"] == "X"]
+        return sorted((tracks[each["pid"], each["tid"]], each["name"], each["ts"], each["dur"]) for each in shown)
+
+    assert spans() == spans(FULL)
+
+
 def test_a_restored_run_equals_the_whole_one_and_may_not_fold_other_replicas(cli):
     job = command(TENSOR_GROUPS | {"stragglers": 5})
     assert cli("-d", "whole", *job).status == 0

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from archsim.core.arrays import Ints
 
 NO_LEADER = -1
@@ -22,3 +24,7 @@ class FoldedReplicas:
     def followers(self) -> int:
         """The number of replicas that are not leaders."""
         return len(self.leaders) - len(set(self.leaders.tolist()))
+
+    def gpus_led_by(self, gpu: int) -> list[int]:
+        """Returns the GPUs for which a leader's GPU computes, itself included."""
+        return np.flatnonzero(self.gpu_leaders == gpu).tolist()

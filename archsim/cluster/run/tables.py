@@ -14,7 +14,7 @@ from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run import engine
 from archsim.cluster.run.engine import Flag
 from archsim.cluster.run.executor import Executor
-from archsim.cluster.run.folded import FoldedReplicas
+from archsim.cluster.run.folded import FOLDING_DIGEST, FoldedReplicas
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.reusable import ReusableCollectives
 from archsim.cluster.run.rounding import require_fine_tick, rounding_error
@@ -105,7 +105,7 @@ class EngineTables:
             "placement of tasks": digest(*_columns(self._lowered, "kind", "role", "source", "target", "lane")),
         }
         if self.graph.folded:
-            digests["folding of replicas (see --no-fold-replicas)"] = digest(self.graph.folded.leaders)
+            digests[FOLDING_DIGEST] = digest(self.graph.folded.leaders)
         return digests
 
     def timing_digest(self) -> str:
@@ -152,7 +152,7 @@ class EngineTables:
         """Gives each computation, sum and update its device, and its time by the roofline of that device."""
         layout = self.layout
         numbers = np.flatnonzero(np.isin(self._lowered["kind"], (TaskKind.COMPUTE, TaskKind.SUM, TaskKind.UPDATE)))
-        tasks = self._lowered[numbers]
+        tasks = self._lowered.take(numbers)
         if (on_lane := numbers[tasks["lane"] != NO_LANE]).size:
             raise ConfigError(f"{self.graph.lowered.name(on_lane[0])} has a device, so it takes no lane")
         place = layout.locate(tasks["source"])
@@ -204,7 +204,7 @@ class EngineTables:
         routes = self.graph.routes
         paths = routes.paths
         numbers = routes.transfers
-        tasks = self._lowered[numbers]
+        tasks = self._lowered.take(numbers)
         has_links = np.diff(paths.offsets) > 0
         lane_of_path = np.where(has_links, np.cumsum(has_links), NONE)
 
@@ -270,9 +270,9 @@ class EngineTables:
         """Lists, for each task, what it waits for and who waits for it. Each list ends where the next task's begins."""
         waits = self.graph.lowered.waits
         if reused := self.graph.reused:
-            waits = waits[~reused.skipped[waits["task"]] & ~reused.skipped[waits["on"]]]
+            waits = waits.compress(~reused.skipped[waits["task"]] & ~reused.skipped[waits["on"]])
 
-        waits = waits[np.argsort(waits["task"], kind="stable")]
+        waits = waits.take(np.argsort(waits["task"], kind="stable"))
         wait_rows = self.waits.array[: len(waits)]
         for column in ("offset", "scale", "divisor", "each"):
             wait_rows[column] = waits[column]

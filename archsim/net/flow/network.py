@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from archsim.net.flow.flows import Flows
 from archsim.net.topology.base import Topology
 from archsim.net.topology.data_centre import Star
 from archsim.stats.invariants import AtMost, Reading, Share, SumOf, sent_so_far
-from archsim.stats.kinds import Scalar, Utilization, Vector, Window, ratio
+from archsim.stats.kinds import Parts, Scalar, Utilization, Vector, Window
 
 
 class Links(NamedTuple):
@@ -30,7 +31,7 @@ class Links(NamedTuple):
     inside: Bools  # Whether it is inside a host.
 
 
-def _utilization(window: Window, inside: bool) -> dict[str, float]:
+def _utilization(window: Window, inside: bool) -> Parts:
     """Returns by name the share of its capacity that each link used, among those inside hosts or those between."""
     network: FlowNetwork = window.owner
     links = network.links
@@ -41,10 +42,11 @@ def _utilization(window: Window, inside: bool) -> dict[str, float]:
     rounding_of_ticks = (window["flows"] + lanes) * float(network.simulation.tick)
     rounding = rounding_of_ticks + lanes / links.bandwidth
     within_rounding = busy_seconds <= window.seconds + rounding
-    seconds = np.where(within_rounding, np.minimum(busy_seconds, window.seconds), busy_seconds).tolist()
+    seconds = np.where(within_rounding, np.minimum(busy_seconds, window.seconds), busy_seconds)
 
-    wanted = np.flatnonzero(links.inside == inside).tolist()
-    return {links.names[link]: ratio(seconds[link], window.seconds) for link in wanted}
+    wanted = links.inside == inside
+    shares = seconds[wanted] / (window.seconds or math.nan)
+    return Parts(list(itertools.compress(links.names, wanted.tolist())), shares.tolist())
 
 
 def _received_in_the_end(reading: Reading) -> list[float]:
