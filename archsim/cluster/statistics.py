@@ -113,6 +113,7 @@ STATISTICS: Sequence[Statistic] = (
     ),
     Formula("foldedReplicas", "Replicas for which another, that is like them, computed", "Count", _folded_replicas),
     Scalar("tasksRun", "Firings (one part of one iteration of a task) that ended, also in collectives", "Count"),
+    Scalar("skippedFirings", "Firings that were not simulated, since their collective kept a steady pace", "Count"),
     Utilization("gpuUtilization", "Share of the time for which a GPU computed", "Ratio", _gpu_utilization, "GPUs"),
     Utilization("cpuUtilization", "Share of the time for which a CPU computed", "Ratio", _cpu_utilization, "CPUs"),
 )
@@ -143,6 +144,10 @@ def summarize_cluster(cluster: Cluster, values: Mapping[str, float]) -> list[tup
         rows.append(("folded", f"{counts} repeat another, which computed for them; see --no-fold-replicas"))
     network = cluster.network.path()
     rows.append(("traffic", f"{brief_bytes(values[f'{network}.bytesSent'])} in {values[f'{network}.flows']:,} flows"))
+    workload = cluster.name_in_traces()
+    if skipped := values[f"{workload}.skippedFirings"]:
+        counts = f"{skipped:,} of {values[f'{workload}.tasksRun']:,} firings"
+        rows.append(("skipped", f"{counts}, in steps that repeat; see --no-skip-steps"))
 
     between_hosts, uses_between_hosts = parts_of(values, f"{network}.linkUtilization")
     inside_hosts, uses_inside_hosts = parts_of(values, f"{network}.insideUtilization")

@@ -1,0 +1,264 @@
+"""Skipping the steps of a collective: against the full run, its premises, windows of statistics, and checkpoints."""
+
+import itertools
+import json
+import random
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import archsim
+from archsim.cluster.run import skipping
+from archsim.machines.catalog import MACHINES
+from archsim.objects import Cluster, Collective, GraphTopology, Host, Root
+from archsim.stats import read_stats
+from tests.cluster.rig import B, Graph, L, short, stats, used
+from tests.helpers import simulated
+
+TOLERANCE = Cluster.step_tolerance.default
+RING = {"nodes": 256, "op": "allreduce", "algorithm": "ring"}
+RANKS = np.arange(64)
+TOTALS = ("tasksRun", "network.flows", "network.bytesSent", "network.bytesReceived")
+
+
+@pytest.fixture
+def early_looks(monkeypatch):
+    """Lets small collectives skip steps too."""
+    monkeypatch.setattr(skipping, "FIRST_LOOK", 256)
+    monkeypatch.setattr(skipping, "SHORTEST_WINDOW", 128)
+
+
+def skipped_share(workload, machine="star", **flags):
+    """Compares a run with the full one, and returns the share of its firings that it skipped."""
+    quick, full = (stats(workload, machine, skip_steps=each, **flags) for each in (True, False))
+    assert full["skippedFirings"] == 0
+    if quick["skippedFirings"] == 0:
+        assert simulated(quick) == simulated(full)
+    assert quick["iterationTime"] == pytest.approx(full["iterationTime"], rel=TOLERANCE)
+    assert [quick[name] for name in TOTALS] == [full[name] for name in TOTALS]
+    assert used(quick) == used(full)
+    return quick["skippedFirings"] / quick["tasksRun"]
+
+
+def random_collective(seed):
+    draw = random.Random(seed)
+    machine, flags = draw.choice(
+        [
+            ("star", {"nodes": draw.randint(20, 70)}),
+            ("fat-tree", {"nodes": draw.randint(20, 70), "leaf_size": 4, "taper": draw.choice([1, 2, 4])}),
+            ("torus", {"nodes": draw.choice([27, 36, 64])}),
+            ("ndv4", {"nodes": draw.randint(3, 6), "gpus_per_node": draw.choice([4, 8])}),
+            ("dgx-h100", {"nodes": draw.randint(10, 30), "gpus_per_node": draw.choice([1, 2])}),
+        ]
+    )
+    rings = [("allreduce", "ring"), ("allgather", "ring"), ("reduce-scatter", "ring"), ("allreduce", "hierarchical")]
+    pipelines = [(op, algorithm) for op in ("broadcast", "reduce") for algorithm in ("ring", "tree")]
+    pipelines += [("allreduce", "tree"), ("allreduce", "switch" if machine == "star" else "tree")]
+    op, algorithm = draw.choice(rings + pipelines)
+    size = int(10 ** draw.uniform(3, 9)) if (op, algorithm) in rings else draw.randint(3 * 10**7, 10**8)
+    return machine, {**flags, "op": op, "algorithm": algorithm, "size": size, "seed": seed}
+
+
+def test_random_collectives_take_the_full_runs_time_and_move_its_bytes(early_looks):
+    shares = [skipped_share("collective", machine, **flags) for machine, flags in map(random_collective, range(50))]
+    assert np.count_nonzero(shares) > 20
+
+
+@pytest.mark.parametrize(
+    ("workload", "flags"),
+    [
+        ("data-parallel", {"nodes": 48, "model": "mlp", "algorithm": "ring", "stragglers": [3]}),
+        ("data-parallel", {"nodes": 40, "model_size": "100MB", "algorithm": "ring"}),
+        ("megatron", {"nodes": 48, "tensor_parallel": 1, "pipeline_parallel": 2, "parameters": 1e9}),
+    ],
+)
+def test_training_takes_the_full_runs_time(early_looks, workload, flags):
+    assert skipped_share(workload, **flags) > 0
+
+
+def test_a_ring_that_repeats_exactly_keeps_its_closed_form():
+    values = stats("collective", **RING, size="256MB")
+    assert values["skippedFirings"] > values["tasksRun"] / 3
+    assert values["iterationTime"] == pytest.approx(2 * 255 * (10**6 / B + 2 * L), rel=1e-12)
+
+
+def test_a_small_collective_is_simulated_in_full():
+    assert skipped_share("collective", **{**RING, "nodes": 128}) == 0
+
+
+def test_a_tree_whose_pace_wavers_is_skipped_only_within_the_tolerance():
+    flags = {"nodes": 100, "gpus_per_node": 1, "algorithm": "tree", "size": "2.5GB"}
+    assert skipped_share("collective", "ndv4", **flags) > 0.5
+    assert stats("collective", "ndv4", step_tolerance=1e-4, **flags)["skippedFirings"] == 0
+
+
+def ring(graph, ranks=RANKS, size=64_000_001, **options):
+    return graph.collective("allreduce", ranks, size, algorithm="ring", **options)
+
+
+def test_collectives_with_different_paces_are_skipped_together(early_looks):
+    def fill(graph):
+        ring(graph, size="64MB")
+        ring(graph, RANKS + 64, size="30.4MB")  # Its steps take 40 us, and the other's 82 us.
+        graph.collective("broadcast", RANKS[:4] + 128, "200MB", algorithm="ring")
+
+    assert skipped_share(fill, nodes=132, step_tolerance=0.01) > 0.5
+
+
+def test_a_skip_ends_before_another_tasks_timer(early_looks):
+    """The computation's end starts a transfer that slows the ring, and must find the ring half-way."""
+
+    def fill(graph):
+        ring(graph)
+        graph.transfer(0, 1, "30MB", after=graph.compute(0, "5ms"))
+
+    assert 0.3 < skipped_share(fill, nodes=64) < 0.7
+
+
+@pytest.mark.parametrize(
+    "disturb",
+    [
+        lambda graph: graph.transfer(64, 65, "1GB"),
+        lambda graph: graph.transfer(64, 65, 1, latency="1s"),
+        lambda graph: graph.compute(64, "1s", parts=5000),
+    ],
+    ids=["a flow that drains", "a flow that has yet to arrive", "short computations"],
+)
+def test_nothing_is_skipped_beside_other_work(early_looks, disturb):
+    assert skipped_share(ring, nodes=66) > 0.8
+    assert skipped_share(lambda graph: (ring(graph), disturb(graph)), nodes=66) == 0
+
+
+def test_nothing_is_skipped_beside_background_traffic(early_looks):
+    assert skipped_share(ring, nodes=64, background=0.3) == 0
+
+
+def test_blocks_that_lose_one_of_a_few_bytes_change_the_pace(early_looks):
+    assert skipped_share(lambda graph: ring(graph, size=64 * 3 + 32), nodes=64, latency="0s") > 0.3
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "latency"),
+    [("99.9Gb/s", "1us"), ("97Gb/s", "1us"), ("50Gb/s", "1us"), ("100Gb/s", "30us"), ("100Gb/s", "3ms")],
+)
+@pytest.mark.parametrize("op", ["allgather", "allreduce", "broadcast"])
+def test_one_slow_link_is_not_averaged_away(early_looks, op, bandwidth, latency):
+    def seconds(skip_steps):
+        graph = nx.Graph((host, "switch") for host in range(80))
+        graph.edges[7, "switch"].update(bandwidth=bandwidth, latency=latency)
+        workload = Collective(op=op, algorithm="ring", size="80MB")
+        system = Cluster(hosts=[Host(nodes=80)], workload=workload, skip_steps=skip_steps)
+        system.network.topology = GraphTopology(graph=graph, bandwidth="100Gb/s", latency="1us")
+        instance = archsim.instantiate(root=Root(system=system))
+        instance.simulate()
+        return instance.now
+
+    assert seconds(True) == pytest.approx(seconds(False), rel=TOLERANCE)
+
+
+def test_watched_firings_are_not_skipped(early_looks):
+    instance = archsim.instantiate(root=Root(system=Cluster(hosts=[Host(nodes=64)], workload=Graph(ring))))
+    execution = instance.workloads[0].cluster.execution
+    execution.watch(np.array([5]))
+    instance.simulate()
+    assert (len(execution.log()), short(instance.stats())["skippedFirings"]) == (126, 0)
+
+
+# Windows and checkpoints.
+
+CASES = [
+    ("star", {"nodes": 64}, {"algorithm": "ring", "size": 10**8 + 1}),
+    ("star", {"nodes": 20}, {"algorithm": "tree", "size": 10**8 + 1}),
+    ("dgx-h100", {"nodes": 6}, {"algorithm": "ring", "size": 10**8 + 1}),
+]
+
+
+def make_root(case, bandwidth=None, **settings):
+    name, host, collective = case
+    machine = MACHINES.load(name)
+    machine.host.nodes = host["nodes"]
+    machine.topology.bandwidth = bandwidth or machine.topology.bandwidth
+    system = machine.build()
+    system.workload = Collective(**collective)
+    for parameter, value in settings.items():
+        setattr(system, parameter, value)
+    return Root(system=system)
+
+
+def finish(root, folder=None):
+    instance = archsim.instantiate(folder, root=root)
+    instance.simulate()
+    return short(instance.stats())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_windows_inside_a_skip_add_up_and_keep_the_invariants(early_looks, case):
+    whole = finish(make_root(case))
+    assert whole["skippedFirings"] > whole["tasksRun"] / 3
+    instance = archsim.instantiate(root=make_root(case))
+    windows = []
+    for ticks in [whole["simTicks"] // 7, 1, 1000] * 6 + [None]:
+        instance.simulate(ticks)
+        windows.append(short(instance.stats()))  # This checks that no link is above its capacity.
+        instance.reset_stats()
+    assert instance.now == whole["simTicks"]
+    for name in (*TOTALS, "skippedFirings", "network.linkBytes::total"):
+        assert sum(window[name] for window in windows) == whole[name]
+    middle = windows[9]
+    assert middle["skippedFirings"] == middle["tasksRun"]
+    assert middle["network.bytesSent"] == pytest.approx(whole["network.bytesSent"] / 7, rel=0.15)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_run_that_is_restored_again_and_again_equals_the_whole(early_looks, case, tmp_path):
+    whole = finish(make_root(case))
+    instance = archsim.instantiate(root=make_root(case))
+    for share in (0.03, 0.08, 0.13, 0.5, 0.6, 0.99):
+        instance.simulate(int(share * whole["simTicks"]) - instance.now)
+        instance.stats()
+        instance.checkpoint(tmp_path)
+        instance = archsim.instantiate(tmp_path, root=make_root(case))
+    instance.simulate()
+    assert simulated(short(instance.stats())) == simulated(whole)
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("change", [{"bandwidth": "20Gb/s"}, {"skip_steps": False}])
+def test_a_restore_under_other_timing_ends_the_skip(early_looks, case, change, tmp_path):
+    results = []
+    middle = finish(make_root(case))["simTicks"] // 2
+    for skip_steps in (True, False):
+        instance = archsim.instantiate(root=make_root(case, skip_steps=skip_steps))
+        instance.simulate(middle)
+        skipped = short(instance.stats())["skippedFirings"]
+        instance.checkpoint(tmp_path)
+        results.append((skipped, finish(make_root(case, **{"skip_steps": skip_steps, **change}), tmp_path)))
+    (skipped, quick), (_, full) = results
+    assert skipped > 0
+    assert quick["simTicks"] == pytest.approx(full["simTicks"], rel=0.02)  # The step under way ends at once.
+    assert [quick[name] for name in TOTALS] == [full[name] for name in TOTALS]
+    assert used(quick) == used(full)
+    if "skip_steps" in change:
+        assert quick["skippedFirings"] < 1.1 * skipped
+
+
+def test_traces_and_the_summary_show_the_skip_and_change_no_statistic(cli, tmp_path):
+    run = ("cluster.py", "--nodes", 256, "--algorithm", "ring")
+    summary = cli("-d", "plain", *run).out
+    cli("-d", "traced", "--debug-flags", "Task", "--debug-file", "debug.txt", *run, "--timeline", "timeline.json")
+    assert cli("diff", "plain", "traced").status == 0
+    assert "--no-skip-steps" in summary
+    assert "--no-skip-steps" not in cli(*run, "--no-skip-steps").out
+
+    lines = (tmp_path / "traced/debug.txt").read_text().splitlines()
+    (skip,) = (line for line in lines if "were skipped" in line)
+    values = read_stats(tmp_path / "plain/stats.txt")[-1]
+    assert f" {values['system.workload.skippedFirings']:.0f} pieces of 256 tasks" in skip
+    assert len(lines) - 1 + values["system.workload.skippedFirings"] == values["system.workload.tasksRun"]
+
+    events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]
+    (track,) = (event["tid"] for event in events if event.get("args") == {"name": "node0-switch"})
+    spans = [event for event in events if event.get("tid") == track and event["ph"] == "X"]
+    assert [span["name"] for span in spans].count("skipped steps") == 1
+    assert all(one["ts"] + one["dur"] <= other["ts"] + 1e-6 for one, other in itertools.pairwise(spans))
