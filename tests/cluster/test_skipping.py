@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import archsim
+from archsim.cluster.graph.tasks import TaskRole
 from archsim.cluster.run import skipping
 from archsim.machines.catalog import MACHINES
 from archsim.objects import Cluster, Collective, GraphTopology, Host, Root
@@ -90,7 +91,8 @@ def test_a_small_collective_is_simulated_in_full():
 def test_a_tree_whose_pace_wavers_is_skipped_only_within_the_tolerance():
     flags = {"nodes": 100, "gpus_per_node": 1, "algorithm": "tree", "size": "2.5GB"}
     assert skipped_share("collective", "ndv4", **flags) > 0.5
-    assert stats("collective", "ndv4", step_tolerance=1e-4, **flags)["skippedFirings"] == 0
+    strict = stats("collective", "ndv4", step_tolerance=1e-4, max_tick="100ms", **flags)
+    assert strict["skippedFirings"] == 0 < stats("collective", "ndv4", max_tick="100ms", **flags)["skippedFirings"]
 
 
 def ring(graph, ranks=RANKS, size=64_000_001, **options):
@@ -106,12 +108,13 @@ def test_collectives_with_different_paces_are_skipped_together(early_looks):
     assert skipped_share(fill, nodes=132, step_tolerance=0.01) > 0.5
 
 
-def test_a_skip_ends_before_another_tasks_timer(early_looks):
+@pytest.mark.parametrize("parts", [1, 500])
+def test_a_skip_goes_on_beside_computations_until_they_start_a_flow(early_looks, parts):
     """The computation's end starts a transfer that slows the ring, and must find the ring half-way."""
 
     def fill(graph):
         ring(graph)
-        graph.transfer(0, 1, "30MB", after=graph.compute(0, "5ms"))
+        graph.transfer(0, 1, "30MB", after=graph.compute(0, "5ms", parts=parts))
 
     assert 0.3 < skipped_share(fill, nodes=64) < 0.7
 
@@ -121,13 +124,30 @@ def test_a_skip_ends_before_another_tasks_timer(early_looks):
     [
         lambda graph: graph.transfer(64, 65, "1GB"),
         lambda graph: graph.transfer(64, 65, 1, latency="1s"),
-        lambda graph: graph.compute(64, "1s", parts=5000),
+        lambda graph: graph.wait(graph.transfer(64, 65, 1, repeat=100), graph.compute(64, "0.2ms", repeat=100)),
     ],
-    ids=["a flow that drains", "a flow that has yet to arrive", "short computations"],
+    ids=["a flow that drains", "a flow that has yet to arrive", "frequent flows"],
 )
-def test_nothing_is_skipped_beside_other_work(early_looks, disturb):
+def test_nothing_is_skipped_beside_other_flows(early_looks, disturb):
     assert skipped_share(ring, nodes=66) > 0.8
     assert skipped_share(lambda graph: (ring(graph), disturb(graph)), nodes=66) == 0
+
+
+def test_a_skip_does_not_outlast_the_run(early_looks):
+    def fill(graph):
+        ring(graph, role=TaskRole.OPTIONAL)
+        graph.measure(graph.compute(0, "2.5ms", repeat=2))
+
+    assert skipped_share(fill, nodes=64) > 0.5
+
+
+def test_a_reused_collective_must_not_use_the_links_of_skipped_steps(early_looks, capsys):
+    def fill(graph):
+        graph.collective("broadcast", [0, 1], "500MB", algorithm="ring")
+        graph.collective("allgather", [1, 2], 1000, alone=True, after=graph.delay("30ms"))
+
+    stats(fill, nodes=3, message_overhead="20us")
+    assert "is marked as alone, but" in capsys.readouterr().err
 
 
 def test_nothing_is_skipped_beside_background_traffic(early_looks):
@@ -243,8 +263,8 @@ def test_a_restore_under_other_timing_ends_the_skip(early_looks, case, change, t
         assert quick["skippedFirings"] < 1.1 * skipped
 
 
-def test_traces_and_the_summary_show_the_skip_and_change_no_statistic(cli, tmp_path):
-    run = ("cluster.py", "--nodes", 256, "--algorithm", "ring")
+def test_traces_and_the_summary_show_the_skip_and_change_no_statistic(early_looks, cli, tmp_path):
+    run = ("cluster.py", "--nodes", 32, "--algorithm", "ring")
     summary = cli("-d", "plain", *run).out
     cli("-d", "traced", "--debug-flags", "Task", "--debug-file", "debug.txt", *run, "--timeline", "timeline.json")
     assert cli("diff", "plain", "traced").status == 0
@@ -254,7 +274,7 @@ def test_traces_and_the_summary_show_the_skip_and_change_no_statistic(cli, tmp_p
     lines = (tmp_path / "traced/debug.txt").read_text().splitlines()
     (skip,) = (line for line in lines if "were skipped" in line)
     values = read_stats(tmp_path / "plain/stats.txt")[-1]
-    assert f" {values['system.workload.skippedFirings']:.0f} pieces of 256 tasks" in skip
+    assert f" {values['system.workload.skippedFirings']:.0f} pieces of 32 tasks" in skip
     assert len(lines) - 1 + values["system.workload.skippedFirings"] == values["system.workload.tasksRun"]
 
     events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]

@@ -10,7 +10,7 @@ A firing goes through these steps:
 5. `end`: the flow has arrived. The tasks that wait for this firing wake up.
 
 The engine reaches the network only through `Flows.start`, and hears from it through the three methods of `Sender`.
-While nothing but the steps of collectives happens, it has skipping.py look now and then whether those repeat.
+While only the steps of collectives use the network, it has skipping.py look now and then whether those repeat.
 """
 
 import numpy as np
@@ -40,6 +40,7 @@ cpdef enum Flag:
     CLAIMS = 256      # It uses the links of a group whose collectives are reused.
     REUSED = 512      # It stands for a whole run of such a collective.
     STEPWISE = 1024   # Its firings are the steps of a collective, and may be skipped.
+    USES_NETWORK = 2048  # It has a flow, or it is part of a collective that is not reused.
 
 
 # The phases of a task.
@@ -151,7 +152,7 @@ cdef struct Run:
     uint32_t contested   # A list of the resources to hand out at the end of this tick.
     uint32_t stopping    # No firing starts any more.
     uint32_t closing     # The event that ends the run is scheduled.
-    uint32_t calm        # Whether only stepwise tasks have fired since the last look.
+    uint32_t calm        # Whether only stepwise tasks have used the network since the last look.
     int64_t until_look   # Firings of stepwise tasks that must end before the next look. It goes on below 0.
     Agenda timers
 
@@ -184,7 +185,8 @@ cdef class Engine(Sender):
     cdef public object executor  # See executor.py. Calls to it and from it number tasks from 0.
     cdef public object on_overlap  # Hears of a claim's row and of two tasks that held it at once, all from 0.
     cdef public object skipper  # See skipping.py. It too numbers tasks from 0.
-    cdef public int64_t first_look  # What `until_look` starts from after any other firing. With 0 no look comes.
+    cdef public int64_t first_look  # What `until_look` starts from when the calm ends. With 0 no look comes.
+    cdef public bint is_scout  # Whether it stops the queue when a task would use the network; see scout.py.
     cdef list news            # The executor's flows that have drained or arrived, until `proceed` tells it.
     cdef bint has_news
     cdef object on_end
@@ -297,6 +299,12 @@ cdef class Engine(Sender):
         self.queue.redirect(self.on_skip_end, self.on_cancelled)
         enqueue(self.queue, tick, 0, self.on_skip_end, 0)
 
+    def claim_for_skip(self, tasks):
+        """Has these tasks claim their links until `advance`, since their skipped firings would use those links."""
+        cdef uint32_t task
+        for task in (tasks + 1).tolist():
+            claim(self, task, 1)
+
     def advance(self, tasks, firings, Tick since):
         """Counts so many firings of each of these tasks as started and ended, in a skip from `since` to now."""
         cdef uint32_t task
@@ -307,6 +315,7 @@ cdef class Engine(Sender):
             own.started += count
             own.ended += count
             own.since += now(self) - since
+            claim(self, task, -1)
             if own.phase == WAITING:  # Its next firing is another now, with other needs.
                 own.cursor = self.tasks[task].first_wait
                 wake(self, task)
@@ -394,6 +403,9 @@ cdef inline int begin(Engine self, uint32_t task) except -1 nogil:
     cdef Task* spec = self.tasks + task
     if self.run.stopping:
         own.phase = SPENT
+        return 0
+    if unlikely(self.is_scout) and spec.flags & USES_NETWORK:
+        self.queue.stop_at = 0
         return 0
     own.started += 1
     own.since = now(self)
@@ -491,7 +503,7 @@ cdef inline void tally(Engine self, const Task* spec, int64_t change) noexcept n
     run.foreground += change if flags & FOREGROUND else 0
     run.transfers += change if flags & COMMUNICATES else 0
     run.gpus += change * spec.copies if flags & ON_GPU else 0
-    if not flags & STEPWISE:
+    if flags & USES_NETWORK and not flags & STEPWISE:
         run.calm = False
         run.until_look = self.first_look
 
@@ -542,7 +554,7 @@ cdef int close(PyObject* self, uint32_t _) except -1 nogil:
 
 cdef int look(PyObject* self, uint32_t _) except -1 nogil:
     if (<Engine>self).run.until_look > 0:
-        return 0  # Another task has fired later in this tick.
+        return 0  # Another task has used the network later in this tick.
     with gil:
         (<Engine>self).skipper.look()
     return 0

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from archsim.cluster.graph.tasks import TaskRole, describe_stuck_tasks
-from archsim.cluster.run.engine import Engine, Flag
+from archsim.cluster.run.engine import Flag
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import Group
 from archsim.cluster.run.reuse import Reuse
@@ -45,15 +45,7 @@ class Execution:
         self._simulation = simulation
         self._shortcuts = shortcuts
         self._on_overlap = on_overlap or self._stop_at_overlap
-        self.engine = Engine(
-            simulation.queue,
-            tables.tasks,
-            tables.waits,
-            tables.followers,
-            tables.resource_count,
-            tables.device_count,
-            on_end,
-        )
+        self.engine = tables.make_engine(simulation.queue, on_end)
         self.engine.on_overlap = self._report_overlap
         self._skipper = Skipper(self.engine, tables, simulation, shortcuts)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from archsim.cluster.run.engine import Engine, Phase
 from archsim.cluster.run.pace import Pace
+from archsim.cluster.run.scout import last_undisturbed_tick
 from archsim.cluster.run.tables import FIRST, EngineTables
 from archsim.core.arrays import Floats, Ints
 from archsim.core.events import LAST_TICK
@@ -32,6 +34,7 @@ class SkipPlanner:
 
     def __init__(self, engine: Engine, tables: EngineTables, moving: Ints, pace: Pace, tolerance: float) -> None:
         self._engine = engine
+        self._tables = tables
         self._rows = tables.rows
         self._moving = moving
         self._pace = pace
@@ -52,17 +55,24 @@ class SkipPlanner:
     def plan(self, now: int) -> SkipPlan | None:
         """Returns the longest skip that keeps within the tolerance, or None if there is none."""
         pace = self._pace
-        room = self._room()
-        undisturbed = self._ticks_until_other_timers(now)
-        steps = int(min((room * pace.periods).min(), undisturbed / (1 + self._tolerance)) / pace.step)
-        while steps >= SHORTEST_SKIP and pace.stray <= self._tolerance * steps * pace.step:
+        steps = int((self._room() * pace.periods).min() / pace.step)
+        if not self._is_long_enough(steps):
+            return None
+        leeway = 1 + self._tolerance
+        limit = min(now + math.ceil(steps * pace.step * leeway), LAST_TICK - 1)
+        undisturbed = last_undisturbed_tick(self._engine, self._tables, self._is_moving, limit) - now
+        steps = min(steps, int(undisturbed / leeway / pace.step))
+        while self._is_long_enough(steps):
             ticks = steps * pace.step
-            at_their_pace = ticks / pace.periods
-            firings = self._firings_within_waits(at_their_pace)
+            firings = self._firings_within_waits(ticks / pace.periods)
             if firings is not None:
-                return SkipPlan(round(ticks), min(ticks * (1 + self._tolerance), undisturbed), firings)
+                return SkipPlan(round(ticks), min(ticks * leeway, undisturbed), firings)
             steps //= 2
         return None
+
+    def _is_long_enough(self, steps: int) -> bool:
+        """Returns whether a skip of so many steps pays, and whether the tasks' straying is small beside it."""
+        return steps >= SHORTEST_SKIP and self._pace.stray <= self._tolerance * steps * self._pace.step
 
     def _room(self) -> Ints:
         """Returns how many firings each moving task may skip, before anything would happen that has not been seen."""
@@ -80,17 +90,6 @@ class SkipPlanner:
         awaited = self._all_waits["on"][waiting["cursor"]].astype(np.int64) - FIRST
         np.minimum.at(room, awaited, waiting["need"].astype(np.int64) - self._ended[awaited] - 1)
         return room[self._moving]
-
-    def _ticks_until_other_timers(self, now: int) -> float:
-        """Returns the ticks in which no task that stands still will do anything.
-
-        That is 0 if such a task has a flow in flight, since a skip holds all flows still.
-        """
-        tasks, ticks = self._engine.timers()
-        of_others = ~self._is_moving[tasks]
-        if (self._started - self._ended)[~self._is_moving].sum() > of_others.sum():
-            return 0
-        return int(ticks[of_others].min(initial=LAST_TICK)) - now - 1
 
     def _firings_within_waits(self, at_their_pace: Floats) -> Ints | None:
         """Returns whole numbers of firings near these, in which no task overtakes one that it waits for.

@@ -1,9 +1,9 @@
 """Skips the steps of collectives once they are seen to repeat.
 
-While only stepwise tasks fire, the engine calls `Skipper.look` now and then. pace.py tells from the last few looks
-whether the tasks' pace is steady, and skip_plan.py how far they can go on at that pace. During the *skip*, the flows
-and the timers of the moving tasks stand still, and the counters grow in proportion to time. At its end each moving task
-is so many firings further, and the simulation goes on from where it stood.
+A stretch of time is *calm* while only stepwise tasks use the network. The engine then calls `Skipper.look` now and
+then. pace.py tells from the last few looks whether the tasks' pace is steady, and skip_plan.py how far they can go on
+at that pace. During the *skip*, the flows and the timers of those moving tasks stand still, and the counters grow in
+proportion to time. At its end each moving task is so many firings further, and goes on from where it stood.
 """
 
 from __future__ import annotations
@@ -50,6 +50,8 @@ class Skipper:
         self._run = engine.state["run"].array[0]
         self._progress = engine.state["progress"].array[FIRST:]
         self._tasks = np.flatnonzero(tables.rows["flags"] & np.uint32(Flag.STEPWISE))
+
+        self._cost_of_a_look = len(self._tasks) // 2 + len(tables.rows) // 16  # In firings, and on the high side.
 
         self._statuses = np.zeros(1, _STATUS)
         self._status = self._statuses[0]
@@ -111,6 +113,7 @@ class Skipper:
 
     def restored(self, is_retimed: bool) -> None:
         """Forgets the pace and ends a skip at once, if a restore has changed the timing or turned skipping off."""
+        self._engine.claim_for_skip(self._tasks[self._firings > 0])
         saved_capacities = self._engine.network.state["links"].array["capacity"]
         has_new_links = (saved_capacities != self._tables.link_capacities()).any()
         if is_retimed or has_new_links or not self._engine.first_look:
@@ -129,7 +132,7 @@ class Skipper:
         """Has the next look come after a power of two of steps, so that a pattern of 2, 4 or 8 steps looks steady."""
         parts = self._tables.rows["parts"][self._tasks]
         firings_per_step = max(1, np.count_nonzero(self._looks["started"][-1] % parts))
-        least = max(SHORTEST_WINDOW, len(self._tasks) // 2, self._status["age"] // WINDOWS_PER_AGE)
+        least = max(SHORTEST_WINDOW, self._cost_of_a_look, self._status["age"] // WINDOWS_PER_AGE)
         steps = 2 ** max(1, round(math.log2(least / firings_per_step)))
         self._status["age"] += steps * firings_per_step
         # Firings that ended in this tick after the look was due count towards the next.
@@ -159,6 +162,7 @@ class Skipper:
             self._totals[name][:] = total
         self._firings[pace.moving] = plan.firings
         self._status["start"] = self._status["credited"] = self._status["end"] = now
+        self._engine.claim_for_skip(moving)
         self._move_end(now + ticks)
         self._start_afresh()
         return True

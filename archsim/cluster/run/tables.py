@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from archsim.cluster.graph.devices import DeviceKind
 from archsim.cluster.graph.tasks import NO_LANE, TaskKind, TaskRole
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run import engine
-from archsim.cluster.run.engine import Flag
+from archsim.cluster.run.engine import Engine, Flag
 from archsim.cluster.run.executor import Executor
 from archsim.cluster.run.folded import FOLDING_DIGEST, FoldedReplicas
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
@@ -21,7 +22,7 @@ from archsim.cluster.run.rounding import require_fine_tick, rounding_error
 from archsim.cluster.run.routes import Routes, number_lanes
 from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Rows, Ticks
 from archsim.core.errors import ConfigError
-from archsim.core.events import LAST_TICK
+from archsim.core.events import LAST_TICK, EventQueue
 from archsim.core.simulation import FINEST_TICK
 from archsim.core.table import Table
 from archsim.io.reading import digest
@@ -93,9 +94,14 @@ class EngineTables:
         self.rows["time"] = self._ticks(self._seconds)
         if graph.reused:
             self._skip_reused(graph.reused)
+        self._mark_users_of_the_network()
         if not executor:  # A detailed host must see every transfer.
             self._mark_steps()
         self._list_waits()
+
+    def make_engine(self, queue: EventQueue, on_end: Callable[[], object]) -> Engine:
+        """Returns a new engine for these tables. `on_end` runs when the last required task has ended."""
+        return Engine(queue, self.tasks, self.waits, self.followers, self.resource_count, self.device_count, on_end)
 
     def structure_digests(self) -> dict[str, str]:
         """Returns digests of the tasks, waits and routes, leaving out their times. Checkpoints hold them by name."""
@@ -257,6 +263,14 @@ class EngineTables:
         self.rows["claims"] = reused.claims + FIRST  # This turns NO_GROUP into NONE.
         self.set_flag(np.flatnonzero(self.rows["claims"].any(axis=1)), Flag.CLAIMS)
         self.set_flag(reused.launches, Flag.REUSED)
+
+    def _mark_users_of_the_network(self) -> None:
+        """Marks the tasks with flows, and the launches and ends of the collectives whose flows are simulated."""
+        is_in_collective = self.graph.lowered.collective_of != NO_COLLECTIVE
+        is_collective = self._lowered["kind"] == TaskKind.COLLECTIVE
+        self.set_flag((self.rows["lane"] != NONE) | is_in_collective | is_collective, Flag.USES_NETWORK)
+        if reused := self.graph.reused:
+            self.clear_flag(np.append(reused.launches, reused.ends), Flag.USES_NETWORK)
 
     def _mark_steps(self) -> None:
         """Marks the tasks whose firings may be skipped: those inside a collective that have many parts.
