@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from archsim.cluster.run.executor import Executor
-from archsim.cluster.run.folded import NO_LEADER
+from archsim.cluster.run.folded import NO_LEADER, FoldedReplicas
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST
 from archsim.cluster.system import Cluster
@@ -37,6 +37,11 @@ def _reused_collectives(window: Window) -> float | None:
 def _folded_replicas(window: Window) -> float | None:
     folded = window.owner.cluster.execution.tables.graph.folded
     return folded.followers if folded else None
+
+
+def _folded_ranks(window: Window) -> float | None:
+    folded = window.owner.cluster.execution.tables.graph.folded
+    return folded.ranks - 1 if folded and folded.ranks > 1 else None
 
 
 def _from_executor(read: Callable[[Executor], float | None]) -> Callable[[Window], float | None]:
@@ -112,6 +117,7 @@ STATISTICS: Sequence[Statistic] = (
         "reusedCollectives", "Collectives for which one simulated run stands for all", "Count", _reused_collectives
     ),
     Formula("foldedReplicas", "Replicas for which another, that is like them, computed", "Count", _folded_replicas),
+    Formula("foldedRanks", "Ranks of a tensor group whose flows the first rank's stood for", "Count", _folded_ranks),
     Scalar("tasksRun", "Firings (one part of one iteration of a task) that ended, also in collectives", "Count"),
     Scalar("skippedFirings", "Firings that were not simulated, since their collective kept a steady pace", "Count"),
     Utilization("gpuUtilization", "Share of the time for which a GPU computed", "Ratio", _gpu_utilization, "GPUs"),
@@ -134,14 +140,23 @@ def describe_iteration(steady_state: SteadyState, seconds: float) -> str:
     return text
 
 
+def _describe_folding(folded: FoldedReplicas) -> str:
+    """Returns the summary's text on what was folded, which is empty if nothing was."""
+    facts = []
+    if folded.followers:
+        facts.append(f"{folded.followers:,} of {len(folded.leaders):,} replicas repeat another")
+    if folded.ranks > 1:
+        facts.append(f"{folded.ranks - 1:,} of {folded.ranks:,} tensor ranks repeat the first's flows")
+    return f"{', and '.join(facts)}; see --no-fold-replicas" if facts else ""
+
+
 def summarize_cluster(cluster: Cluster, values: Mapping[str, float]) -> list[tuple[str, str]]:
     """Returns the summary's rows on the algorithms, the folded replicas, the traffic, detailed hosts and the links."""
     rows = []
     if choices := cluster.execution.graph.choices:
         rows.append(("algorithm", "; ".join(sorted(choices, key=lambda name: -choices[name]))))
-    if (folded := cluster.execution.tables.graph.folded) and folded.followers:
-        counts = f"{folded.followers:,} of {len(folded.leaders):,} replicas"
-        rows.append(("folded", f"{counts} repeat another, which computed for them; see --no-fold-replicas"))
+    if (folded := cluster.execution.tables.graph.folded) and (folding := _describe_folding(folded)):
+        rows.append(("folded", folding))
     network = cluster.network.path()
     rows.append(("traffic", f"{brief_bytes(values[f'{network}.bytesSent'])} in {values[f'{network}.flows']:,} flows"))
     workload = cluster.name_in_traces()

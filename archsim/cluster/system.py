@@ -33,7 +33,7 @@ def _describe_end(cluster: Cluster, row: int, firing: int, start: int, end: int)
     """Returns the line of debug output for a firing that has ended. `row` is the engine's number of its task."""
     text = f"{cluster.execution.graph.name(row - FIRST)} ends piece {firing}, which began at {start}"
     copies = int(cluster.execution.tables.rows["copies"][row - FIRST])
-    return f"{text}, in {copies} replicas" if copies > 1 else text
+    return f"{text}, for {copies} like tasks" if copies > 1 else text
 
 
 def _timeline_spans(cluster: Cluster, row: int, firing: int, start: int, end: int) -> list[Span]:

@@ -32,7 +32,7 @@ def command(flags, workload="megatron"):
 def assert_same(folded, full):
     """Compares every statistic of the simulated system."""
     names = [name for name in full if not name.startswith("host")]
-    assert {name for name in folded if not name.startswith("host")} - {"foldedReplicas"} == set(names)
+    assert {name for name in folded if not name.startswith("host")} - {"foldedReplicas", "foldedRanks"} == set(names)
     assert [folded[name] for name in names] == pytest.approx([full[name] for name in names], rel=1e-9, nan_ok=True)
 
 
@@ -98,6 +98,37 @@ def test_only_replicas_that_are_alike_are_folded(flags, folded):
     assert folded_replicas(**flags) == folded
 
 
+WHOLE_HOSTS = TENSOR_GROUPS | {"nodes": 8, "tensor_parallel": 8}  # With leaves of 2, two rails share each spine.
+
+
+@pytest.mark.parametrize(
+    ("flags", "folded"),
+    [
+        (WHOLE_HOSTS, 7),
+        (WHOLE_HOSTS | {"stragglers": [3]}, 7),  # It holds up its whole tensor group.
+        (WHOLE_HOSTS | {"leaf_size": 2}, 7),
+        (WHOLE_HOSTS | {"leaf_size": 2, "taper": 4}, 7),  # The taper is at the leaves, which are on one rail each.
+        (WHOLE_HOSTS | {"leaf_size": 2, "routing": "ecmp"}, 0),
+        (WHOLE_HOSTS | {"nics": 4, "rails": 4}, 0),  # Two ranks compete for each NIC.
+        (WHOLE_HOSTS | {"nodes": 4, "batch": 8, "background": 0.02}, 0),
+        (WHOLE_HOSTS | {"nodes": 4, "batch": 4, "symmetry": False}, 0),  # The allreduces cross the GPUs' ports.
+    ],
+)
+def test_a_tensor_groups_ranks_are_folded_only_if_their_flows_keep_apart(flags, folded):
+    values = stats("megatron", **flags)
+    assert_same(values, stats("megatron", **flags, fold_replicas=False))
+    assert values.get("foldedRanks", 0) == folded
+
+
+def test_skipped_steps_count_for_every_folded_rank():
+    job = TENSOR_GROUPS | {"nodes": 96, "tensor_parallel": 2, "pipeline_parallel": 1, "batch": 384, "hidden": 16384}
+    job |= {"gpu_memory": "1TiB", "params": {"system.collectives.tree_efficiency": 0.01}}
+    skipping, stepping = (stats("megatron", **job, skip_steps=each) for each in (True, False))
+    assert (skipping["foldedRanks"], skipping["skippedFirings"] > 0) == (1, True)
+    counts = [name for name in stepping if name.startswith(("network.linkBytes", "network.bytes", "network.flows"))]
+    assert [skipping[name] for name in counts] == [stepping[name] for name in counts]
+
+
 def test_sends_that_collide_under_ecmp_set_their_replicas_apart():
     job = PIPELINES | {"machine": "fat-tree", "leaf_size": 4, "batch": 128}
     assert folded_replicas(**job, routing="spray") == 3
@@ -145,15 +176,18 @@ def test_every_window_and_the_chart_are_those_of_the_full_run(cli):
     assert Path("folded/gantt.json").read_text() == Path("full/gantt.json").read_text()
 
 
-def test_a_timeline_shows_every_gpu(cli):
+@pytest.mark.parametrize("job", [PIPELINES | {"stragglers": 5}, TENSOR_GROUPS | {"layers": 2, "batch": 8}])
+def test_a_timeline_shows_every_gpu_and_link(cli, job):
     def spans(*flags):
-        assert cli(*command(PIPELINES | {"stragglers": 5}), "--timeline", "timeline.json", *flags).status == 0
+        assert cli(*command(job), "--timeline", "timeline.json", *flags).status == 0
         events = json.loads(Path("timeline.json").read_text())["traceEvents"]
         tracks = {(each["pid"], each["tid"]): each["args"]["name"] for each in events if each["name"] == "thread_name"}
         shown = [each for each in events if each["ph"] == "X"]
         return sorted((tracks[each["pid"], each["tid"]], each["name"], each["ts"], each["dur"]) for each in shown)
 
-    assert spans() == spans(FULL)
+    folded = spans()
+    assert FULL in Path("m5out/summary.json").read_text()
+    assert folded == spans(FULL)
 
 
 def test_a_restored_run_equals_the_whole_one_and_may_not_fold_other_replicas(cli):

@@ -46,7 +46,7 @@ def test_a_released_checkpoint_goes_on_to_the_released_result_and_to_that_of_a_w
     assert ("simulated again" in said) == (case == "1/runs/background")
 
     mixed = PARENTS_WAITS if "include the waits of parents" in said else ()
-    apart = (*mixed, "*.foldedReplicas")  # A checkpoint of a run that folded no replicas goes on without folding.
+    apart = (*mixed, "*.foldedR*")  # A checkpoint of a run that folded no replicas goes on without folding.
     assert last_dump(tmp_path / "restored/stats.txt", apart) == last_dump(tmp_path / "whole/stats.txt", apart)
     corrected = mixed + CORRECTED.get(case, ())
     released, restored = last_dump("stats.txt", corrected), last_dump(tmp_path / "restored/stats.txt", corrected)

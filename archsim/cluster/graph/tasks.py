@@ -161,6 +161,9 @@ class Replicas:
     count: int
     stride: int
     closing: Closing | None = None
+    # Transfers and collectives that the ranks of a tensor group make side by side, a column per rank. A row's tasks
+    # have consecutive numbers, differ only in their devices, and become ready together. None has a lane or is watched.
+    rank_tasks: Ints | None = None
     name: str = "the graph"  # For the message that it does not fit in memory.
 
 

@@ -328,7 +328,7 @@ cdef class Engine(Sender):
         if task & CHUNK:
             return keep_news(self, task, True)
         if unlikely(self.tasks[task].flags & FOREGROUND == 0):  # The end of the run may cut a background message off.
-            count_sent(self.network, self.tasks[task].size)
+            count_sent(self.network, self.tasks[task].size, 1)
         return end(self, task)
 
     cdef int proceed(self) except -1 nogil:
@@ -437,7 +437,7 @@ cdef inline int launch(Engine self, const Task* spec, uint64_t size, uint32_t ta
     """Starts a flow. An inefficient protocol occupies the links for more bytes than it carries."""
     cdef uint64_t work = size if spec.stretch == 1 else <uint64_t>min(size * spec.stretch + 0.5, MOST_WORK)
     if spec.flags & FOREGROUND:
-        count_sent(self.network, size)
+        count_sent(self.network, size, spec.copies)
     return self.network.start(spec.lane - 1, size, work, spec.latency, tag)
 
 

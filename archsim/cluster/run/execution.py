@@ -52,6 +52,7 @@ class Execution:
     def connect(self, flows: Flows) -> None:
         """Connects the engine to the network that carries its transfers, and to the executor if there is one."""
         flows.connect(self.engine, self.tables.link_capacities(), *self.tables.network_lanes)
+        flows.stand_in(self.tables.lane_stand_ins())
         flows.allow_shortcuts(self._shortcuts.fold_flows, self._shortcuts.sharing_tolerance)
         self.engine.network = flows
         if self.executor:

@@ -19,6 +19,9 @@ class FoldedReplicas:
     leaders: Ints  # For each replica, its leader, which may be itself.
     copies: Ints  # For each task of the lowered graph, how many tasks it stands for, itself included.
     gpu_leaders: Ints  # For each GPU, the GPU whose folded computations stand for its own; or NO_LEADER.
+    # If a tensor group's ranks are folded too: their number, and for each task the one that fires in its place.
+    ranks: int = 1
+    stand_ins: Ints | None = None
 
     @property
     def followers(self) -> int:

@@ -1,8 +1,8 @@
 """Folds the replicas that are alike, so that one of them computes for all.
 
-The network still carries every replica's transfers. What is simulated only once are the computations, the delays and
-the reused collectives. The premise is that the replicas of a class do everything at the same ticks. They start alike,
-and wait for the same shared tasks, so the premise holds if these checks do:
+Every replica keeps its transfers, which only rank_folding.py thins out. What is simulated once are the computations,
+the delays and the reused collectives. The premise is that the replicas of a class do everything at the same ticks. They
+start alike, and wait for the same shared tasks, so the premise holds if these checks do:
 
 - Their GPUs are of one kind, and equally slow.
 - Their transfers are alike, as likeness.py defines that, and their reused collectives take equally long.
@@ -24,6 +24,7 @@ from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.folded import NO_LEADER, FoldedReplicas
 from archsim.cluster.run.likeness import NO_USER, colours_of, combine, find_alike, first_alike
 from archsim.cluster.run.lowered import NO_COLLECTIVE
+from archsim.cluster.run.rank_folding import fold_ranks
 from archsim.cluster.run.reusable import ReusableCollectives
 from archsim.cluster.run.tables import PreparedGraph
 from archsim.core.arrays import Bools, Floats, Ints
@@ -106,7 +107,14 @@ class Folding:
         gpu_leaders = np.full(self._layout.gpus, NO_LEADER)
         in_company = class_sizes[leaders] > 1
         gpu_leaders[self._gpus[in_company]] = self._gpus[leaders[in_company]]
-        return replace(prepared, reused=reused, folded=FoldedReplicas(leaders, copies, gpu_leaders))
+        prepared = replace(prepared, reused=reused, folded=FoldedReplicas(leaders, copies, gpu_leaders))
+        if self._replicas.rank_tasks is None or self._layout.in_detail.any():
+            return prepared
+        before_the_end = (written.replica != SHARED) | (self._closes | self._intrudes)[written.original]
+        concurrent = before_the_end[lowered.origin]
+        if reused:
+            concurrent &= ~reused.skipped
+        return fold_ranks(prepared, written, self._replicas.rank_tasks, concurrent, self._layout)
 
     def _set_apart(self, replicas: Bools) -> Ints:
         """Returns a column in which each of these replicas has a number of its own, and the others have 0."""

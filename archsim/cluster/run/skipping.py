@@ -210,12 +210,12 @@ class Skipper:
 
         has_flow = rows["lane"] != NONE
         lanes = rows["lane"][has_flow] - FIRST
-        bytes_sent = sizes[has_flow].sum(keepdims=True)
+        bytes_sent = (sizes * rows["copies"])[has_flow].sum(keepdims=True)
         all_firings = (counts * rows["copies"]).sum(keepdims=True)
         return {
             "linkBytes": self._by_link(lanes, sizes[has_flow]),
             "linkWork": self._by_link(lanes, work[has_flow]),
-            "flows": counts[has_flow].sum(keepdims=True),
+            "flows": (counts * rows["copies"])[has_flow].sum(keepdims=True),
             "bytesSent": bytes_sent,
             "bytesReceived": bytes_sent,
             "tasksRun": all_firings,
@@ -223,12 +223,12 @@ class Skipper:
         }
 
     def _by_link(self, lanes: AnyArray, amounts: Ticks) -> Ticks:
-        """Returns for each link the sum of the amounts of the lanes that cross it."""
+        """Returns for each link the sum of the amounts of the lanes that cross it, or of their stand-ins."""
         offsets, hops, _ = self._tables.network_lanes
         by_lane = np.zeros(len(offsets) - 1, np.uint64)
         np.add.at(by_lane, lanes, amounts)
         by_link = np.zeros(len(self._tables.layout.links.names), np.uint64)
-        np.add.at(by_link, hops, np.repeat(by_lane, np.diff(offsets)))
+        np.add.at(by_link, hops, np.repeat(by_lane[self._tables.lane_stand_ins()], np.diff(offsets)))
         return by_link
 
     def _counters(self) -> dict[str, Ticks]:

@@ -130,6 +130,15 @@ class EngineTables:
         """Returns each link's bandwidth in bytes per tick."""
         return self.layout.links.bandwidth * float(self._tick)
 
+    def lane_stand_ins(self) -> Ints:
+        """Returns, for each lane of the network, the lane whose flows stand for its own. That is usually itself."""
+        stand_ins = np.arange(len(self.network_lanes.weights))
+        if self.graph.folded and self.graph.folded.stand_ins is not None:
+            lanes = self.rows["lane"].astype(np.int64)
+            has_lane = lanes != NONE
+            stand_ins[lanes[has_lane] - FIRST] = lanes[self.graph.folded.stand_ins[has_lane]] - FIRST
+        return stand_ins
+
     def _copy_counts_and_roles(self) -> None:
         tasks = self._lowered
         self.rows["count"] = tasks["parts"] * tasks["repeat"]

@@ -6,6 +6,8 @@
 # A lane that shares no link with any other is *private*. Its flows' ends are known at their start, so they skip the
 # sharing. Most of a ring's lanes are private.
 #
+# A lane may *stand in* for others, which then carry no flows. Their links count its bytes, and are traced with its own.
+#
 # Two shortcuts make the sharing cheaper. docs/collectives.md gives their premises.
 #
 # *Folding*: flows of equal work and weight that start in the same tick on the same path have the same rate throughout.
@@ -13,7 +15,7 @@
 #
 # *Putting off*: while flows only leave, the others keep their rates for a short while, and one solve serves many ends.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from archsim.core.agenda cimport Agenda
 from archsim.core.component cimport Component
@@ -96,6 +98,8 @@ cdef class Flows(Sharing):
     cdef uint32_t[::1] twins        # For each lane, its number from twins.py; or NO_TWINS if folding is off.
     cdef uint32_t* last_carriers    # By that number, the row of the last carrier to start, or 0.
     cdef double tolerance           # A solve may be put off for this share of the time since a flow last started.
+    # Lane n stands in for the lanes stood_for[first_stood_for[n]:first_stood_for[n + 1]], usually only itself.
+    cdef int64_t[::1] stood_for, first_stood_for
     cdef Pool arrivals
     cdef Timers* timers
     cdef LinkCounters* link_count
@@ -107,7 +111,7 @@ cdef class Flows(Sharing):
     cdef int start(self, uint32_t lane, uint64_t size, uint64_t work, Tick latency, uint32_t tag) except -1 nogil
 
 
-# Counts one flow of `size` bytes as sent.
-cdef inline void count_sent(Flows self, uint64_t size) noexcept nogil:
-    self.count.flows += 1
-    self.count.bytesSent += size
+# Counts a flow of `size` bytes as sent, once for each lane that its own lane stands in for.
+cdef inline void count_sent(Flows self, uint64_t size, uint32_t copies) noexcept nogil:
+    self.count.flows += copies
+    self.count.bytesSent += size * copies

@@ -12,6 +12,9 @@ class Flows(Component):
     def connect(self, sender: Sender, capacities: Floats, offsets: Ints, hops: AnyArray, weights: Floats) -> None:
         """Says who sends, and on which lanes. Lane n has the links hops[offsets[n]:offsets[n + 1]]."""
 
+    def stand_in(self, stand_ins: Ints) -> None:
+        """Says for each lane which lane's flows count as its own. Such lanes have equally many links."""
+
     def allow_shortcuts(self, fold: bool, tolerance: float) -> None:
         """Says whether flows are folded, and for what share of their age a solve may be put off."""
 

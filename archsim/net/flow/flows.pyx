@@ -13,7 +13,7 @@ from archsim.core.component cimport now, schedule, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport give, probe, struct_dtype, take
 from archsim.core.timing cimport later
-from archsim.net.flow.sharing cimport EARLIEST, Lane, Link, after
+from archsim.net.flow.sharing cimport EARLIEST, Lane, Link, Member, after
 
 FLOW = struct_dtype((<Flow*>probe())[0], sizeof(Flow))
 ARRIVAL = struct_dtype((<Arrival*>probe())[0], sizeof(Arrival))
@@ -79,6 +79,12 @@ cdef class Flows(Sharing):
         self.private_rates = self.rates_of_private_lanes(capacities)
         self.twins = np.zeros(len(weights), np.uint32)
         self.last_carriers = <uint32_t*>self.add_state("last_carriers", np.uint32, len(weights) + 1)
+        self.stand_in(np.arange(len(weights)))
+
+    def stand_in(self, stand_ins):
+        """Says for each lane which lane's flows count as its own. Such lanes have equally many links."""
+        self.stood_for = np.argsort(stand_ins, kind="stable")
+        self.first_stood_for = np.append(0, np.cumsum(np.bincount(stand_ins, minlength=len(stand_ins))))
 
     def allow_shortcuts(self, bint fold, double tolerance):
         """Says whether flows are folded, and for what share of their age a solve may be put off."""
@@ -158,6 +164,8 @@ cdef class Flows(Sharing):
     cdef void settle(self) noexcept nogil:
         """Brings the links' counters up to date, with the part of each flow that has drained so far."""
         cdef uint32_t lane, hop
+        cdef int64_t position
+        cdef Lane path
         cdef Flow* flow
         cdef double share_left
         cdef uint64_t size, work
@@ -170,9 +178,11 @@ cdef class Flows(Sharing):
             work = flow.owed_work - min(flow.owed_work, <uint64_t>(share_left * flow.work))
             flow.owed_size -= size
             flow.owed_work -= work
-            for hop in range(self.lanes[lane].first, self.lanes[lane].end):
-                self.link_count[self.hops[hop]].linkBytes += size
-                self.link_count[self.hops[hop]].linkWork += work
+            for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
+                path = self.lanes[self.stood_for[position]]
+                for hop in range(path.first, path.end):
+                    self.link_count[self.hops[hop]].linkBytes += size
+                    self.link_count[self.hops[hop]].linkWork += work
 
 
 cdef inline Flow* flow_of(Flows self, uint32_t lane) noexcept nogil:
@@ -193,6 +203,17 @@ cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
     if self.private_rates[lane]:
         return flow.work - flow.done_before - self.private_rates[lane] * (now(self) - flow.since)
     return self.remaining(lane)
+
+
+cdef int trace_idle(Flows self, uint32_t lane, uint32_t hop, Tick since) except -1 nogil:
+    """Traces one of a lane's links as idle, and likewise its counterparts in the lanes for which this one stands in."""
+    cdef int64_t position
+    cdef uint32_t link
+    for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
+        link = self.hops[self.lanes[self.stood_for[position]].first + hop - self.lanes[lane].first]
+        if self.stood_for[position] == lane or link != self.hops[hop]:
+            trace(self, LINK_IS_IDLE, link, since, now(self), 0)
+    return 0
 
 
 # Flows on private lanes.
@@ -238,7 +259,7 @@ cdef inline int drain_private(Flows self, uint32_t row) except -1 nogil:
         if self.traced:
             lane = row - 1
             for hop in range(self.lanes[lane].first, self.lanes[lane].end):
-                trace(self, LINK_IS_IDLE, self.hops[hop], flow.since, now(self), 0)
+                trace_idle(self, lane, hop, flow.since)
         row = flow.next
         send_off(self, flow)
     return self.sender.proceed()
@@ -356,7 +377,7 @@ cdef int trace_idle_links(Flows self, uint32_t lane) except -1 nogil:
     for hop in range(self.lanes[lane].first, self.lanes[lane].end):
         link = self.links + self.hops[hop]
         if link.count == 0:
-            trace(self, LINK_IS_IDLE, self.hops[hop], link.busy_since, now(self), 0)
+            trace_idle(self, lane, hop, link.busy_since)
     return 0
 
 
@@ -451,15 +472,17 @@ cdef int restart_busy_spans(Flows self) except -1:
     """Traces how long each busy link has been in use, and has its time in use count from now on."""
     cdef uint32_t lane, hop, link
     cdef Flow* flow
+    cdef Member user
     for link in range(self.state["links"].rows):
         if self.links[link].count:
-            trace(self, LINK_IS_IDLE, link, self.links[link].busy_since, now(self), 0)
+            user = self.members[self.links[link].first]
+            trace_idle(self, user.lane, user.hop, self.links[link].busy_since)
             self.links[link].busy_since = now(self)
     for lane in range(lane_count(self)):
         flow = flow_of(self, lane)
         if self.private_rates[lane] and flow.mode == DRAINING:
             for hop in range(self.lanes[lane].first, self.lanes[lane].end):
-                trace(self, LINK_IS_IDLE, self.hops[hop], flow.since, now(self), 0)
+                trace_idle(self, lane, hop, flow.since)
             flow.done_before += self.private_rates[lane] * (now(self) - flow.since)
             flow.since = now(self)
     return 0
@@ -495,12 +518,14 @@ cdef int shift_flows(Flows self, int64_t shift) except -1:
 
 cdef inline int send_off(Flows self, const Flow* flow) except -1 nogil:
     """Tells the sender that a flow has drained, and has the flow arrive after its latency."""
+    cdef Py_ssize_t lane = flow - self.flows - 1
+    cdef uint64_t size = flow.size * <uint64_t>(self.first_stood_for[lane + 1] - self.first_stood_for[lane])
     self.sender.drained(flow.tag)
     if not flow.latency:
-        self.count.bytesReceived += flow.size
+        self.count.bytesReceived += size
         return self.sender.arrived(flow.tag)
     cdef uint32_t row = take(self.arrivals)
-    (<Arrival*>self.arrivals.data)[row] = Arrival(next=0, tag=flow.tag, size=flow.size)
+    (<Arrival*>self.arrivals.data)[row] = Arrival(next=0, tag=flow.tag, size=size)
     return defer(self, &self.timers.arrivals, self.arrivals, later(now(self), flow.latency), self.on_arrival, row)
 
 

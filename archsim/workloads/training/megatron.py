@@ -71,7 +71,9 @@ class Megatron(GraphWorkload):
         True, "Whether each GPU of a tensor group sends the next stage a slice of the activations, or all of them"
     )
     rank = Param.Bool(False, "Whether to simulate each feasible split (t, p, d) first, and run the fastest")
-    fold_replicas = Param.Bool(True, "Whether one replica computes for all that are like it", timing=True)
+    fold_replicas = Param.Bool(
+        True, "Whether one replica, and one tensor rank, stands for all that are like it", timing=True
+    )
     values_before_added: ClassVar[Mapping[str, object]] = {"fold_replicas": False}
 
     statistics: ClassVar[Sequence[Statistic]] = (

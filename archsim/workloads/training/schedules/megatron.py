@@ -76,6 +76,7 @@ class Iteration:
         self._host = host
         self._replicas = 1 if fold else split.data  # Those whose passes are added.
         self._gpus = split.gpus[:, : self._replicas]
+        self._rank_tasks = [np.zeros((0, split.tensor), np.int64)]  # What a tensor group's ranks send side by side.
         self._computing_seconds = 0.0  # What each GPU spends on its layers.
         self._steps = split.microbatches * split.chunks  # Of each pass, on each stage.
         self._activation_bytes = split.model.activation_bytes * split.microbatch
@@ -99,7 +100,8 @@ class Iteration:
         if self._replicas < split.data:
             # The last stage begins to sum its gradients while the last microbatch goes back through the other stages.
             closing = Closing(self.end, late_transfers=split.pipeline - 1, least_seconds=self._computing_seconds)
-            graph.replicate(Replicas(np.arange(ready.min()), split.data, stride=split.tensor, closing=closing))
+            rank_tasks = np.vstack([tasks.reshape(-1, split.tensor) for tasks in self._rank_tasks])
+            graph.replicate(Replicas(np.arange(ready.min()), split.data, split.tensor, closing, rank_tasks))
 
     def _steps_of(self, stage: int) -> StageSteps:
         """Returns the tasks that begin and end a stage's forward and backward steps."""
@@ -273,6 +275,7 @@ class Iteration:
         targets = np.broadcast_to(self._gpus[receiver], (*shape, split.tensor))
         transfers = graph.transfer(sources, targets, size, after=posted[..., None], repeat=repeat, name=name)
         graph.wait(done[..., None], transfers)
+        self._rank_tasks.append(transfers)
         for steps, offset in after:
             self._order(Steps(posted, **selection), steps, offset)
         for steps, offset in before:
@@ -293,6 +296,7 @@ class Iteration:
         if split.data > 1:
             across_replicas = gpus.transpose(0, 2, 1)
             ready = graph.collectives("allreduce", across_replicas, VALUE_BYTES * parameters[:, None], after=ready)
+            self._rank_tasks.append(ready)
         seconds = parameters[:, None, None] * UPDATE_BYTES / self._host.model.memory_bandwidth
         updates = graph.compute(gpus, seconds, after=ready[:, None, :], name="optimiser")
         if split.pipeline > 1:
@@ -300,6 +304,7 @@ class Iteration:
             embedding_bytes = VALUE_BYTES * split.model.embedding_parameters // split.tensor
             pairs = gpus[end_stages].transpose(1, 2, 0)
             summed = graph.collectives("allreduce", pairs, embedding_bytes)
+            self._rank_tasks.append(summed)
             # Each sum waits for its two stages, and their two updates wait for the sum. Checkpoints of version 1 can
             # go on only with a graph whose waits come in this order, pair by pair.
             first_ready, last_ready = np.broadcast_to(ready[end_stages, None], (2, *summed.shape))
