@@ -59,6 +59,7 @@ def on_archsim(case: Case) -> float:
             graph.collective(case.op, range(case.hosts), case.sizes() if case.unequal else SIZE, algorithm=algorithm)
             return graph
 
-    links = {"bandwidth": f"{BANDWIDTH}B/s", "latency": f"{LATENCY}s"}
-    values = archsim.run("star", Flows(), nodes=case.hosts, sharing_tolerance=0, **links)
+    values = archsim.run(
+        "star", Flows(), nodes=case.hosts, bandwidth=f"{BANDWIDTH}B/s", latency=f"{LATENCY}s", sharing_tolerance=0
+    )
     return values["system.workload.iterationTime"]

@@ -131,8 +131,8 @@ class Skipper:
     def _schedule_look(self) -> None:
         """Has the next look come after a power of two of steps, so that a pattern of 2, 4 or 8 steps looks steady."""
         parts = self._tables.rows["parts"][self._tasks]
-        firings_per_step = max(1, np.count_nonzero(self._looks["started"][-1] % parts))
-        least = max(SHORTEST_WINDOW, self._cost_of_a_look, self._status["age"] // WINDOWS_PER_AGE)
+        firings_per_step = max(1, int(np.count_nonzero(self._looks["started"][-1] % parts)))
+        least = max(SHORTEST_WINDOW, self._cost_of_a_look, int(self._status["age"]) // WINDOWS_PER_AGE)
         steps = 2 ** max(1, round(math.log2(least / firings_per_step)))
         self._status["age"] += steps * firings_per_step
         # Firings that ended in this tick after the look was due count towards the next.
@@ -209,7 +209,7 @@ class Skipper:
         work = (counts - longer) * _work(rows, extra_bytes=0) + longer * _work(rows, extra_bytes=1)
 
         has_flow = rows["lane"] != NONE
-        lanes = rows["lane"][has_flow] - FIRST
+        lanes = rows["lane"][has_flow].astype(np.int64) - FIRST
         bytes_sent = (sizes * rows["copies"])[has_flow].sum(keepdims=True)
         all_firings = (counts * rows["copies"]).sum(keepdims=True)
         return {
@@ -222,19 +222,19 @@ class Skipper:
             "skippedFirings": all_firings,
         }
 
-    def _by_link(self, lanes: AnyArray, amounts: Ticks) -> Ticks:
+    def _by_link(self, lanes: Ints, amounts: Ticks) -> Ticks:
         """Returns for each link the sum of the amounts of the lanes that cross it, or of their stand-ins."""
         offsets, hops, _ = self._tables.network_lanes
         by_lane = np.zeros(len(offsets) - 1, np.uint64)
         np.add.at(by_lane, lanes, amounts)
         by_link = np.zeros(len(self._tables.layout.links.names), np.uint64)
-        np.add.at(by_link, hops, np.repeat(by_lane[self._tables.lane_stand_ins()], np.diff(offsets)))
+        np.add.at(by_link, hops.astype(np.intp), np.repeat(by_lane[self._tables.lane_stand_ins()], np.diff(offsets)))
         return by_link
 
     def _counters(self) -> dict[str, Ticks]:
         """Returns a view of each counter that a skip adds to, by name."""
         tables = [table.array for table in (*self._engine.counters, *self._engine.network.counters)]
-        return {name: table[name] for table in tables for name in table.dtype.names if name in self._totals}
+        return {name: table[name] for table in tables for name in table.dtype.names or () if name in self._totals}
 
     def _share_by(self, tick: int, total: Ticks) -> Ticks:
         """Returns the part of one of the skip's totals that falls before this tick."""

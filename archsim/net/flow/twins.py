@@ -17,6 +17,6 @@ def number_twins(offsets: Ints, hops: AnyArray, link_count: int) -> AnyArray:
     """
     if not len(hops):
         return np.zeros(0, np.uint32)
-    hashes = np.add.reduceat(random_words(_HASH_STREAM, link_count)[hops], offsets[:-1])
+    hashes = np.add.reduceat(random_words(_HASH_STREAM, link_count)[hops.astype(np.intp)], offsets[:-1])
     _, path_of_lane, lanes_on_path = np.unique(hashes, return_inverse=True, return_counts=True)
     return np.where(lanes_on_path[path_of_lane] > 1, path_of_lane + 1, NO_TWINS).astype(np.uint32)
