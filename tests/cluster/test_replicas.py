@@ -193,7 +193,9 @@ def test_a_timeline_shows_every_gpu_and_link(cli, job):
 def test_a_restored_run_equals_the_whole_one_and_may_not_fold_other_replicas(cli):
     job = command(TENSOR_GROUPS | {"stragglers": 5})
     assert cli("-d", "whole", *job).status == 0
-    for tick in ("1us", "13ms"):
+    (whole,) = read_stats("whole/stats.json")
+    during_the_allreduces = whole["simTicks"] - 10**9
+    for tick in ("1us", "13ms", f"{during_the_allreduces}ps"):
         assert cli(*job, "--max-tick", tick, "--checkpoint-dir", "warm" + tick).status == 0
         assert cli("-d", "restored", *job, "--restore", "warm" + tick).status == 0
         assert cli("diff", "whole", "restored").status == 0
@@ -237,6 +239,7 @@ LOADING = [compute(1, 300), load(2, 1), compute(3, 100, 2), load(4, 3)]
         (ALLREDUCING, {}, 15),
         (ALLREDUCING, {"stragglers": [0, 9]}, 14),
         (ALLREDUCING, {"background": 0.5}, 15),
+        ([collective(1), collective(2, 0, MB, 1)], {}, 15),
         (LOADING, {}, 15),
         # The straggler; the GPU on its PCIe switch; the others on its host's memory; and the other host's.
         (LOADING, {"stragglers": [2], "slowdown": 1.5}, 12),
