@@ -243,6 +243,31 @@ def test_a_run_that_is_restored_again_and_again_equals_the_whole(early_looks, ca
     assert simulated(short(instance.stats())) == simulated(whole)
 
 
+def test_a_run_is_restored_between_any_two_events(early_looks, tmp_path):
+    """Ctrl-C stops a run in the middle of a tick. Here computations go on during the skips, and flows are folded."""
+
+    def fill(graph):
+        ring(graph, RANKS[:24])
+        ring(graph, RANKS[:24])
+        graph.transfer(0, 1, "1MB", after=graph.compute(0, "12ms", parts=30))
+
+    def root():
+        return Root(system=Cluster(hosts=[Host(nodes=24)], workload=Graph(fill)))
+
+    whole = finish(root())
+    assert whole["skippedFirings"] > 0
+    instance = archsim.instantiate(root=root())
+    instance.simulate(0)
+    for _ in range(25):
+        instance.queue.run(whole["simTicks"] - 1, 11)
+        instance.stats()
+        instance.checkpoint(tmp_path)
+        instance = archsim.instantiate(tmp_path, root=root())
+    assert short(instance.stats())["skippedFirings"] > 0
+    instance.simulate()
+    assert simulated(short(instance.stats())) == simulated(whole)
+
+
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("change", [{"bandwidth": "20Gb/s"}, {"skip_steps": False}])
 def test_a_restore_under_other_timing_ends_the_skip(early_looks, case, change, tmp_path):

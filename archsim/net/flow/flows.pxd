@@ -64,15 +64,15 @@ cdef struct Arrival:
     uint64_t size
 
 
-# The events that are scheduled.
+# The events that are scheduled, and what decides when the next solve is.
 cdef struct Timers:
     Tick armed           # The tick of the event for the next shared flow to drain, or 0. Any other such event is stale.
     uint32_t solving     # Whether this tick's solve is scheduled.
     uint32_t lingering   # The first row in the list of the shared flows that have drained in this tick.
     uint32_t boarding    # The first row in the list of the carriers that have started in this tick.
     uint32_t quiet       # Whether flows have only left since the last solve.
-    Tick quiet_since     # The last solve that followed a start,
-    uint64_t effort_then  # and the ledger's effort after it.
+    Tick quiet_since     # The tick of the last solve that followed a start.
+    uint64_t effort_then  # The ledger's effort after that solve.
     Tick solve_by        # The tick until which a solve has been put off, or 0.
     Tick paused_until    # Before this tick, no flow moves.
     Agenda arrivals
