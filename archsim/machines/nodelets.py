@@ -12,6 +12,7 @@ from archsim.machines.nodelet_cluster import NodeletCluster
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.routes import MAX_ENDPOINTS
 from archsim.nodelet.nodelet import Nodelet
+from archsim.program.workload import MERGE_EVENTS
 
 
 class NodeletMachine(MachineOfChannels):
@@ -22,6 +23,7 @@ class NodeletMachine(MachineOfChannels):
     cores = Param.Int(None, "Cores per nodelet, in place of the machine's own number", minimum=1, maximum=256)
     channels = Param.Int(1, "Memory channels per nodelet", minimum=1, maximum=64)
     clock = Param.Frequency("150MHz", "Clock of the cores")
+    merge_events = Param.Bool(True, MERGE_EVENTS)
     nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
     network = Param.Object(MessageNetwork)(MessageNetwork(), "The network between the nodelets")
 
@@ -48,5 +50,6 @@ class NodeletMachine(MachineOfChannels):
         nodelets = [self.nodelet.clone() for _ in range(self.nodelets)]
         for nodelet in nodelets:
             nodelet.cores = self.cores or nodelet.cores
+            nodelet.merge_events = self.merge_events and nodelet.merge_events
             nodelet.mem_side = self.add_channels(nodelet, self.channels, "memory")
         return nodelets

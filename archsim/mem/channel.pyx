@@ -1,40 +1,17 @@
-"""The timing of a SimpleMemory. It knows when a request will end as it arrives, so it has no events."""
+"""The timing of a SimpleMemory. channel.pxd is the interface."""
 
-from libc.stdint cimport uint32_t, uint64_t
-
-from archsim.core.component cimport Command, Component, Packet, now, respond, trace
+from archsim.core.component cimport Command, Packet, respond
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
-from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
+from archsim.core.timing cimport settle_busy
 from archsim.mem.requests cimport RequestCounters, count_request
 
-
-cdef struct Counters:
-    uint64_t readReqs  # The first five fields have the layout of a RequestCounters.
-    uint64_t writeReqs
-    uint64_t atomicReqs
-    uint64_t flushReqs
-    uint64_t transfers
-    uint64_t bytesMoved
-    uint64_t busyTicks
-    uint64_t bytesWritten    # The part of `bytesMoved` that belongs to plain writes.
-    double bytesAhead        # The part of `bytesMoved` and `bytesCarriedOver` that has yet to move.
-    double bytesCarriedOver  # What `bytesAhead` was at the last reset.
-    double writtenCarriedOver  # The part of `bytesCarriedOver` that belongs to plain writes.
-
-
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
-COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+COUNTERS = struct_dtype((<ChannelCounters*>probe())[0], sizeof(ChannelCounters))
 
 
 cdef class Channel(Component):
     """A bus that moves one request's bytes at a time, followed by a fixed latency."""
-
-    cdef Rate byte_time
-    cdef Tick intervals[4]  # For each Command, the least time for which a request occupies the bus.
-    cdef Tick latencies[4]  # For each Command, the time from the end of the transfers to the response.
-    cdef Server* bus
-    cdef Counters* count
 
     def __init__(self, EventQueue queue, Rate byte_time, intervals, latencies):
         Component.__init__(self, queue)
@@ -42,7 +19,8 @@ cdef class Channel(Component):
         self.intervals = intervals
         self.latencies = latencies
         self.bus = <Server*>self.add_state("bus", SERVER, 1)
-        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+        self.count = <ChannelCounters*>self.add_counters(COUNTERS, 1)
+        self.word_tally = <uint64_t*>self.add_state("word_tally", "u8", COMMANDS)
 
     def reset_counters(self):
         read, written = self.bytes_waiting()
@@ -58,17 +36,31 @@ cdef class Channel(Component):
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef uint64_t moved_bytes = count_request(self, <RequestCounters*>self.count, packet) * packet.size
-        self.count.bytesMoved += moved_bytes
-        self.count.bytesWritten += moved_bytes if packet.command == Command.WRITE else 0
-        cdef Tick busy = max(duration(&self.byte_time, moved_bytes, &self.bus.carry), self.intervals[packet.command])
-        cdef Tick transfers_end = book(self.bus, now(self), busy)
-        trace(self, 0, packet.command, packet.address, transfers_end - busy, transfers_end)
-        respond(self, port, packet, later(transfers_end, self.latencies[packet.command]))
+        count_bytes(self, packet.command, moved_bytes)
+        respond(self, port, packet, book_bus(self, packet.command, packet.address, moved_bytes))
         return True
 
     cdef void settle(self) noexcept nogil:
+        count_tallied_words(self)
         self.count.busyTicks += settle_busy(self.bus, now(self))
         self.count.bytesAhead = share_ahead(self) * (self.count.bytesMoved + self.count.bytesCarriedOver)
+
+
+cdef inline void count_bytes(Channel self, uint32_t command, uint64_t moved_bytes) noexcept nogil:
+    self.count.bytesMoved += moved_bytes
+    self.count.bytesWritten += moved_bytes if command == Command.WRITE else 0
+
+
+cdef inline void count_tallied_words(Channel self) noexcept nogil:
+    """Moves the requests that `serve_word` has tallied into the counters."""
+    cdef uint32_t command
+    cdef uint64_t transfers
+    for command in range(COMMANDS):
+        transfers = self.word_tally[command] * transfers_of(command)
+        (&self.count.readReqs)[command] += self.word_tally[command]
+        self.count.transfers += transfers
+        count_bytes(self, command, transfers * SERVED_WORD_BYTES)
+        self.word_tally[command] = 0
 
 
 cdef inline double share_ahead(Channel self) noexcept nogil:

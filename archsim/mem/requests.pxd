@@ -1,6 +1,6 @@
 # What every memory counts of the requests that it takes on its port 0, and charges to their senders.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.component cimport Charge, Component, Packet, as_request, charge
 
@@ -19,9 +19,14 @@ cdef struct RequestCounters:
     uint64_t transfers
 
 
+# Returns how many transfers a request with this Command makes.
+cdef inline uint64_t transfers_of(uint32_t command) noexcept nogil:
+    return (TRANSFERS_BY_COMMAND >> 4 * command) & 0xF
+
+
 # Counts a request, charges its transfers to its account, and returns how many transfers it makes.
 cdef inline uint64_t count_request(Component memory, RequestCounters* count, const Packet* packet) noexcept nogil:
-    cdef uint64_t transfers = (TRANSFERS_BY_COMMAND >> 4 * packet.command) & 0xF
+    cdef uint64_t transfers = transfers_of(packet.command)
     (&count.readReqs)[packet.command] += 1
     count.transfers += transfers
     charge(memory, 0, as_request(packet).account, Charge(misses=0, transfers=transfers, bytes=transfers * packet.size))

@@ -20,6 +20,25 @@ cdef struct Slots:
     double integral  # `taken` integrated over the ticks since the counters were settled. It can pass 2^64.
 
 
+# The slot of a thread whose migration has been merged. The thread leaves at `tick`, with no event.
+cdef struct Departure:
+    Tick tick
+    uint32_t core
+
+
+cdef struct Departures:
+    uint32_t first
+    uint32_t count
+
+
+# The slots that count as taken although their threads have left, or are about to, in the order of their booking.
+# They are freed only when a later thread could tell the difference. There are none while the run queue has a thread.
+cdef struct Ring:
+    Departure* entries
+    Departures* used
+    uint32_t rows  # A power of two.
+
+
 # Adds the time since the last change to the integral of the slots in use.
 cdef inline void update_integral(Slots* slots, Tick now) noexcept nogil:
     slots.integral += <double>(now - slots.changed) * <int>slots.taken
@@ -46,11 +65,55 @@ cdef inline void free_slot(Slots* slots, Core* core, Tick now) noexcept nogil:
     core.resident -= 1
 
 
+# Returns the departure that is `position` places after the oldest.
+cdef inline Departure* departure_at(const Ring* ring, uint32_t position) noexcept nogil:
+    return ring.entries + ((ring.used.first + position) & (ring.rows - 1))
+
+
+# Adds a departure to a ring that is not full.
+cdef inline void add_departure(Ring* ring, Departure departure) noexcept nogil:
+    departure_at(ring, ring.used.count)[0] = departure
+    ring.used.count += 1
+
+
+# Takes out of the integral the time for which a slot has counted as taken since its thread left.
+cdef inline void discount(Slots* slots, Departure* departure, Tick now) noexcept nogil:
+    if departure.tick < now:
+        slots.integral -= <double>(now - departure.tick)
+        departure.tick = now
+
+
+# Removes the oldest departure from the ring, and returns it. The caller sees to its slot.
+cdef inline Departure forget_oldest(Slots* slots, Ring* ring, Tick now) noexcept nogil:
+    cdef Departure* oldest = departure_at(ring, 0)
+    discount(slots, oldest, now)
+    ring.used.first += 1
+    ring.used.count -= 1
+    return oldest[0]
+
+
+# Frees the slots of the oldest departures, as far as their threads have left.
+cdef inline void free_departed(Slots* slots, Core* cores, Ring* ring, Tick now) noexcept nogil:
+    while ring.used.count and departure_at(ring, 0).tick <= now:
+        free_slot(slots, cores + forget_oldest(slots, ring, now).core, now)
+
+
+# Returns the integral of the slots in use since the last call. It frees none, so that a reading changes no result.
+cdef inline double settle_slots(Slots* slots, Ring* ring, Tick now) noexcept nogil:
+    cdef uint32_t position
+    for position in range(ring.used.count):
+        discount(slots, departure_at(ring, position), now)
+    update_integral(slots, now)
+    cdef double integral = slots.integral
+    slots.integral = 0
+    return integral
+
+
 # Books a run of one thread's instructions, and returns when it ends. Each takes an issue cycle, first come,
-# first served. A thread has one instruction in flight, so the run also takes `depth` cycles an instruction,
-# during which the core issues for others.
+# first served. A thread has one instruction in flight, so the run also takes `depth` cycles an instruction from its
+# `start`, during which the core issues for others. The issue cycles are booked now even if `start` lies ahead.
 cdef inline Tick issue_run(
-    Core* core, const Rate* cycle, uint64_t depth, uint64_t instructions, Tick now
+    Core* core, const Rate* cycle, uint64_t depth, uint64_t instructions, Tick now, Tick start
 ) noexcept nogil:
     cdef Tick issued = book(&core.issue, now, duration(cycle, instructions, &core.issue.carry))
-    return max(issued, later(now, duration(cycle, instructions * depth, &core.pipeline_carry)))
+    return max(issued, later(start, duration(cycle, instructions * depth, &core.pipeline_carry)))

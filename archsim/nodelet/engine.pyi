@@ -27,6 +27,7 @@ class Engine(Component):
         needs_origin: bool,
         costs: Sequence[int],
         endpoints: int,
+        merges: bool,
     ) -> None: ...
     def attach(self, process: Process) -> None:
         """Gives the nodelet the program whose threads it runs."""

@@ -1,8 +1,13 @@
 """The timing of a Nodelet.
 
-A thread with a slot alternates between two events. At *resume* the interpreter runs it to its next operation,
-and a core is booked for those instructions. At *issue* that operation takes effect here, is posted, or makes
-the thread migrate, to be issued again at the word's home.
+In the general case, a thread with a slot alternates between two events. At *resume* the interpreter runs it to its
+next operation, and a core is booked for those instructions. At *issue* that operation takes effect here, is posted, or
+makes the thread migrate, to be issued again at the word's home.
+
+A nodelet that *merges* events needs only the one at which an operation takes effect. As soon as the memory says when
+it will answer, the thread *runs ahead*: it is resumed, and sent on its way if its next operation is remote. Every
+resource is booked at the current tick, while the thread keeps a clock of its own, which lies ahead. Whatever depends on
+other threads keeps its events: a control operation, the end of a time slice, and a wait for a slot.
 """
 
 from archsim.core.table import FIFO
@@ -17,6 +22,7 @@ from archsim.core.component cimport (
     Component,
     MessagePacket,
     Packet,
+    Peer,
     RequestPacket,
     as_message,
     now,
@@ -28,9 +34,25 @@ from archsim.core.component cimport (
 )
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, pop, probe, push, struct_dtype
-from archsim.core.timing cimport Rate, Tick, duration, settle_busy
+from archsim.core.timing cimport Rate, Tick, duration, later, settle_busy
 from archsim.mem.backlog cimport Refused, request_again, request_or_keep
-from archsim.nodelet.cores cimport Core, Slots, free_slot, issue_run, take_slot, update_integral
+from archsim.mem.channel cimport Channel, serve_word
+from archsim.mem.requests cimport transfers_of
+from archsim.net.message.fabric cimport Fabric, book_route, count_arrival
+from archsim.nodelet.cores cimport (
+    Core,
+    Departure,
+    Departures,
+    Ring,
+    Slots,
+    add_departure,
+    forget_oldest,
+    free_departed,
+    free_slot,
+    issue_run,
+    settle_slots,
+    take_slot,
+)
 from archsim.nodelet.direct cimport BURST_HEADER, JOB_BITS, READ_BURST, WRITE_BURST
 from archsim.program.bytecode cimport COST_CLASSES, Op, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
@@ -48,6 +70,7 @@ from archsim.program.process cimport (
     Doing,
     Family,
     Process,
+    account_of,
     begin_join,
     count_charge,
     count_context,
@@ -58,7 +81,12 @@ from archsim.program.process cimport (
     exchange,
     family_of,
     kind_of,
+    outlook_of,
     shift,
+    tally_operation,
+    will_depart,
+    will_issue,
+    will_resume,
 )
 
 cdef enum:  # A thread's `status`.
@@ -66,6 +94,7 @@ cdef enum:  # A thread's `status`.
     MIGRATED      # The same, and its operation is to be issued again.
     AWAITING_ACK  # It keeps its slot, and each acknowledgement retries its operation.
     PARKED        # It has given up its slot to wait for a lock, a barrier or its children.
+    AHEAD         # Its request went out as it arrived, ahead of the instruction that issues it.
 
 cdef enum:  # The kinds of message, in the low byte of `command`. A message's tag is a thread.
     MIGRANT       # The thread moves to the home of a word.
@@ -87,6 +116,7 @@ cdef enum:  # Bytes of a message.
 cdef enum:
     NET_PORT = 0
     FIRST_CHANNEL = 1
+    MOST_DEPARTURES = 256  # Merged migrations that may wait to leave a nodelet. Any further one takes an event.
 
 cdef enum:  # Flags in the tag of a memory request. Without them, the tag is the thread that waits for the response.
     POSTED_TAG = 0x40000000  # The sender is elsewhere, and wants an ACK.
@@ -118,6 +148,8 @@ cdef struct Counters:
 
 CORE = struct_dtype((<Core*>probe())[0], sizeof(Core))
 SLOTS = struct_dtype((<Slots*>probe())[0], sizeof(Slots))
+DEPARTURE = struct_dtype((<Departure*>probe())[0], sizeof(Departure))
+DEPARTURES = struct_dtype((<Departures*>probe())[0], sizeof(Departures))
 REFUSED = struct_dtype((<Refused*>probe())[0], sizeof(Refused))
 COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
@@ -129,6 +161,7 @@ cdef class Engine(Component):
     cdef Interpreter interpreter
     cdef Core* cores
     cdef Slots* slots
+    cdef Ring ring
     cdef Counters* count
     cdef uint64_t* migrations_to
     cdef Doing* doings  # The process's table of threads' time. Once issued, an operation counts as AWAITING_MEMORY.
@@ -139,16 +172,21 @@ cdef class Engine(Component):
     cdef Tick time_slice
     cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, register_interval, max_posted
     cdef uint32_t channels, interleave
-    cdef bint plain  # It has one channel, and nothing there reads a request's pc or thread.
+    cdef bint needs_origin  # Something behind a channel reads a request's pc or thread.
+    cdef bint plain  # Every port leads straight to a Channel, which needs no packets.
+    cdef bint merges
+    cdef Fabric fabric  # The network if messages may be merged, and otherwise None.
     cdef public Lookahead lookahead
     cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
-    cdef uint32_t burst_served_event
+    cdef uint32_t access_event, arrival_event  # So is theirs.
+    cdef uint32_t burst_served_event, departure_event
     cdef uint32_t nic  # The endpoint of a Dma, if there is one.
     cdef uint32_t costs[COST_CLASSES]
 
     def __init__(
         self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
         context_interval, register_interval, max_posted, channels, interleave, needs_origin, costs, endpoints,
+        merges,
     ):
         Component.__init__(self, queue)
         self.place = place
@@ -163,10 +201,14 @@ cdef class Engine(Component):
         self.max_posted = max_posted
         self.channels = channels
         self.interleave = interleave
-        self.plain = channels == 1 and not needs_origin
+        self.needs_origin = needs_origin
+        self.merges = merges
         self.costs = costs
         self.cores = <Core*>self.add_state("cores", CORE, cores)
         self.slots = <Slots*>self.add_state("slots", SLOTS, 1)
+        self.ring.rows = min(1 << (int(self.slot_count) - 1).bit_length(), <int>MOST_DEPARTURES)
+        self.ring.entries = <Departure*>self.add_state("departing", DEPARTURE, self.ring.rows)
+        self.ring.used = <Departures*>self.add_state("departures", DEPARTURES, 1)
         self.backlogs = <Fifo*>self.add_state("backlogs", FIFO, channels)
         self.refused = self.add_pool("refused", REFUSED)
         self.port_carry = <uint64_t*>self.add_state("port_carry", "u8", 1)
@@ -183,6 +225,16 @@ cdef class Engine(Component):
         self.posted_served_event = self.add_handler("posted_served", on_posted_served, self.interpreter.threads)
         self.launch_event = self.add_handler("launch", on_launch, self.interpreter.threads)
         self.burst_served_event = self.add_handler("burst_served", on_burst_served, None)
+        self.access_event = self.add_handler("access", on_access, self.interpreter.threads)
+        self.arrival_event = self.add_handler("arrival", on_arrival, self.interpreter.threads)
+        self.departure_event = self.add_handler("departure", on_departure, None)
+
+    def bind(self, peers):
+        Component.bind(self, peers)
+        network, *memories = [component for component, _ in peers]
+        # A subclass of either model may handle packets in its own way, so it must be sent them.
+        self.plain = all(type(memory) is Channel for memory in memories)
+        self.fabric = network if self.merges and type(network) is Fabric else None
 
     def launch(self, uint32_t thread):
         """Starts a main thread on this nodelet, at the current tick."""
@@ -191,10 +243,7 @@ cdef class Engine(Component):
         schedule(self, now(self), self.launch_event, thread)
 
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
-        cdef uint32_t event = self.resume_event
-        if unlikely(packet.tag & POSTED_TAG != 0):
-            event = self.burst_served_event if packet.tag & BURST_TAG else self.posted_served_event
-        return schedule(self, done, event, packet.tag & ~POSTED_TAG)
+        return answered(self, packet.tag, done)
 
     cdef int recv_retry(self, uint32_t port) except -1 nogil:
         return request_again(self, port, self.refused, self.backlogs + port - FIRST_CHANNEL)
@@ -239,9 +288,7 @@ cdef class Engine(Component):
         cdef uint32_t core
         for core in range(self.core_count):
             self.count.coreBusyTicks += settle_busy(&self.cores[core].issue, now(self))
-        update_integral(self.slots, now(self))
-        self.count.slotTicks += self.slots.integral
-        self.slots.integral = 0
+        self.count.slotTicks += settle_slots(self.slots, &self.ring, now(self))
 
 
 # Events.
@@ -251,6 +298,22 @@ cdef int on_issue(PyObject* self, uint32_t thread_id) except -1 nogil:
     trace(<Engine>self, TRACE_OPERATION, thread_id, 0, 0, 0)
     shift((<Engine>self).doings, RUNNING, AWAITING_MEMORY, now(<Engine>self))
     return issue_operation(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id))
+
+
+cdef int on_access(PyObject* self, uint32_t thread_id) except -1 nogil:
+    """Does as `on_issue`, for an operation that is known to access a word of this nodelet."""
+    trace(<Engine>self, TRACE_OPERATION, thread_id, 0, 0, 0)
+    shift((<Engine>self).doings, RUNNING, AWAITING_MEMORY, now(<Engine>self))
+    return access_word(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id))
+
+
+cdef int on_arrival(PyObject* self, uint32_t thread_id) except -1 nogil:
+    return arrive(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id))
+
+
+cdef int on_departure(PyObject* self, uint32_t core) except -1 nogil:
+    """Frees the slot of a merged migration, for which another thread waits."""
+    return pass_slot_on(<Engine>self, core)
 
 
 cdef int on_resume(PyObject* self, uint32_t thread_id) except -1 nogil:
@@ -295,33 +358,70 @@ cdef inline int seat_or_queue(
     Engine self, uint32_t thread_id, Thread* thread, bint migrated, uint32_t doing
 ) except -1 nogil:
     """Does the work of `admit`. A thread that has `migrated` issues its operation again, as one instruction."""
-    if unlikely(self.slots.taken == self.slot_count):
+    if unlikely(not has_free_slot(self)):
         self.count.queued += 1
         shift(self.doings, doing, QUEUEING, now(self))
         push(self.interpreter.threads, &self.slots.run_queue, thread_id)
         return 0
-    thread.core = take_slot(self.slots, self.cores, self.core_count, now(self))
-    thread.since = now(self)
-    shift(self.doings, doing, RUNNING, now(self))
+    seat(self, thread, doing)
     cdef int instructions = 1 if migrated else self.interpreter.step(thread, self.costs)
     thread.status = READY
     return run_instructions(self, thread_id, thread, instructions)
 
 
+cdef inline bint has_free_slot(Engine self) except -1 nogil:
+    """Returns whether a thread can be seated. If not, every slot will be freed by an event."""
+    # The choice of a core depends on who has left. With one core, that only matters once the slots seem full.
+    if self.core_count > 1 or unlikely(self.slots.taken == self.slot_count):
+        free_departed(self.slots, self.cores, &self.ring, now(self))
+    if unlikely(self.slots.taken == self.slot_count):
+        schedule_departures(self)
+    return self.slots.taken < self.slot_count
+
+
+cdef int schedule_departures(Engine self) except -1 nogil:
+    """Frees the slot of each merged migration that has left, and gives each of the others an event."""
+    cdef Departure departure
+    while self.ring.used.count:
+        departure = forget_oldest(self.slots, &self.ring, now(self))
+        if departure.tick <= now(self):
+            free_slot(self.slots, self.cores + departure.core, now(self))
+        else:
+            schedule(self, departure.tick, self.departure_event, departure.core)
+    return 0
+
+
+cdef inline void seat(Engine self, Thread* thread, uint32_t doing) noexcept nogil:
+    """Gives a thread one of the free slots."""
+    thread.core = take_slot(self.slots, self.cores, self.core_count, now(self))
+    thread.since = now(self)
+    shift(self.doings, doing, RUNNING, now(self))
+
+
 cdef inline int vacate(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
-    """Frees a thread's slot, and gives it to the first thread of the run queue."""
-    cdef uint32_t first
+    """Takes its slot from a thread."""
     trace(self, TRACE_SLOT, thread_id, thread.since, now(self), 0)
-    free_slot(self.slots, self.cores + thread.core, now(self))
+    return pass_slot_on(self, thread.core)
+
+
+cdef inline int pass_slot_on(Engine self, uint32_t core) except -1 nogil:
+    """Frees a slot of a core, and gives it to the first thread of the run queue."""
+    cdef uint32_t first
+    free_slot(self.slots, self.cores + core, now(self))
     if unlikely(self.slots.run_queue.head != 0):
         first = pop(self.interpreter.threads, &self.slots.run_queue)
         admit(self, first, thread_of(self.interpreter, first), QUEUEING)
     return 0
 
 
+cdef inline bint must_yield(Engine self, const Thread* thread, Tick tick) noexcept nogil:
+    """Returns whether another thread waits for a slot, and this one's time slice is over at `tick`."""
+    return self.slots.run_queue.head != 0 and tick - thread.since >= self.time_slice
+
+
 cdef inline int proceed(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
-    """Runs a thread whose operation is complete, unless its time slice is over and another waits."""
-    if unlikely(self.slots.run_queue.head != 0 and now(self) - thread.since >= self.time_slice):
+    """Runs a thread whose operation is complete, unless it must yield its slot."""
+    if unlikely(must_yield(self, thread, now(self))):
         vacate(self, thread_id, thread)
         return admit(self, thread_id, thread, AWAITING_MEMORY)
     shift(self.doings, AWAITING_MEMORY, RUNNING, now(self))
@@ -332,11 +432,15 @@ cdef inline int run_instructions(
     Engine self, uint32_t thread_id, Thread* thread, uint64_t instructions
 ) except -1 nogil:
     """Books a core for the instructions up to a thread's next operation, and schedules that operation's issue."""
-    self.count.insts += instructions
     if self.lookahead.mask:
         prefetch_set(self, thread)
-    cdef Tick done = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
-    return schedule(self, done, self.issue_event, thread_id)
+    return schedule(self, book_core(self, thread, instructions, now(self)), self.issue_event, thread_id)
+
+
+cdef inline Tick book_core(Engine self, const Thread* thread, uint64_t instructions, Tick start) noexcept nogil:
+    """Books a thread's core for some instructions, and returns when they end. The thread is ready at `start`."""
+    self.count.insts += instructions
+    return issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self), start)
 
 
 cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
@@ -357,6 +461,80 @@ cdef int park(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
     return vacate(self, thread_id, thread)
 
 
+# Merged events.
+
+cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
+    """Goes on with whatever waits for a request that completes at the tick `done`."""
+    if unlikely(tag & POSTED_TAG != 0):
+        return answer_sender(self, tag & ~POSTED_TAG, done)
+    cdef Thread* thread = thread_of(self.interpreter, tag)
+    if thread.status == AHEAD:  # The answer is as much too early as the request was.
+        thread.status = READY
+        done = later(done, outlook_of(self.process, tag).issues - thread.since)
+    if unlikely(not self.merges or thread.op >= Op.LOCK or must_yield(self, thread, done)):
+        return schedule(self, done, self.resume_event, tag)
+    return run_ahead(self, tag, thread, done)
+
+
+cdef int answer_sender(Engine self, uint32_t tag, Tick done) except -1 nogil:
+    """Has a Dma's burst, or a posted operation, answered from the tick `done`."""
+    if tag & BURST_TAG:
+        return schedule(self, done, self.burst_served_event, tag)
+    if self.fabric is None:
+        return schedule(self, done, self.posted_served_event, tag)
+    cdef Packet packet = signal(ACK, tag, thread_of(self.interpreter, tag).place)
+    self.fabric.send_merged(self.place, &packet, done, earliest=0)
+    return 0
+
+
+cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick resumes) except -1 nogil:
+    """Runs a thread as from the tick `resumes`, and schedules the one event at which its next operation takes effect.
+
+    That event is the operation's issue, unless the thread will migrate and nothing can hold it back.
+    """
+    will_resume(self.process, thread_id, resumes)
+    cdef Tick issues = book_core(self, thread, self.interpreter.step(thread, self.costs), resumes)
+    if unlikely(thread.op > Op.FLUSH_WORD):
+        return schedule(self, issues, self.issue_event, thread_id)
+    cdef uint32_t home = home_of(self.interpreter.layouts + thread.array, thread.index, self.place)
+    if home == self.place:
+        if self.lookahead.mask:
+            prefetch_set(self, thread)
+        return schedule(self, issues, self.access_event, thread_id)
+    if is_posted(thread) or not can_depart_ahead(self, thread):
+        return schedule(self, issues, self.issue_event, thread_id)
+    trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
+    trace(self, TRACE_SLOT, thread_id, thread.since, issues, 0)
+    add_departure(&self.ring, Departure(issues, thread.core))
+    will_depart(self.process, thread_id, issues)
+    return send_migrant(self, thread_id, thread, home, issues)
+
+
+cdef inline bint can_depart_ahead(Engine self, const Thread* thread) noexcept nogil:
+    """Returns whether a thread's migration needs no event here: it awaits no ACK, and nobody waits for its slot."""
+    if unlikely(self.fabric is None or thread.posted != 0 or self.slots.run_queue.head != 0):
+        return False
+    if unlikely(self.ring.used.count == self.ring.rows):
+        free_departed(self.slots, self.cores, &self.ring, now(self))
+    return self.ring.used.count < self.ring.rows
+
+
+cdef inline int arrive(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Takes in a thread whose route was booked at once. If there is a slot, its operation takes effect now."""
+    count_arrival(<Fabric>peer_of(self, NET_PORT), context_bytes(thread), thread.since)
+    if unlikely(not self.merges or thread.op >= Op.LOCK or not has_free_slot(self)):
+        return admit(self, thread_id, thread, MIGRATING)
+    seat(self, thread, MIGRATING)
+    thread.status = AHEAD
+    will_issue(self.process, thread_id, book_core(self, thread, 1, now(self)))
+    trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
+    return access_word(self, thread_id, thread)
+
+
+cdef inline PyObject* peer_of(Component component, uint32_t port) noexcept nogil:
+    return (<Peer*>component.peers.data)[port].component
+
+
 # Memory operations.
 
 cdef inline int issue_operation(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
@@ -365,48 +543,63 @@ cdef inline int issue_operation(Engine self, uint32_t thread_id, Thread* thread)
         return issue_control(self, thread_id, thread)
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef uint32_t home = home_of(layout, thread.index, self.place)
-    if home != self.place:
-        if unlikely(thread.op == Op.STORE or thread.op == Op.UPDATE):
-            return post_remote(self, thread_id, thread, home)
-        return migrate(self, thread_id, thread, home)
+    if home == self.place:
+        return access_word(self, thread_id, thread)
+    if is_posted(thread):
+        return post_remote(self, thread_id, thread, home)
+    return migrate(self, thread_id, thread, home)
+
+
+cdef inline bint is_posted(const Thread* thread) noexcept nogil:
+    """Returns whether a thread's operation, if its word is remote, goes there without the thread."""
+    return thread.op == Op.STORE or thread.op == Op.UPDATE
+
+
+cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Carries out a thread's load, store, atomic, update or flush of a word of this nodelet."""
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef Location location = locate(layout, thread.index, self.place)
-    cdef int64_t account
+    cdef uint32_t command = Command.READ
+    cdef uint32_t kind = READS
     if thread.op == Op.LOAD:
         frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
-        account = count_operation(self.process, thread.phase, layout, READS)
-        return send_request(self, Command.READ, location.address, thread_id, account)
-    if thread.op == Op.FLUSH_WORD:
-        return send_request(self, Command.FLUSH, location.address, thread_id, 0)
-    if thread.op == Op.ATOMIC:
+    elif unlikely(thread.op == Op.FLUSH_WORD):
+        return submit(self, word_request(Command.FLUSH, location.address, thread_id, account=0))
+    elif thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, location.word)
         self.count.atomics += 1
-        account = count_operation(self.process, thread.phase, layout, kind_of(thread.op, thread.how))
-        return send_request(self, Command.ATOMIC, location.address, thread_id, account)
-    cdef Word operand = (<Word*>&thread.value)[0]
-    return apply_write(self, layout, &location, thread.op, thread.how, operand, thread.phase, thread_id)
+        command = Command.ATOMIC
+        kind = kind_of(thread.op, thread.how)
+    else:
+        command = apply_write(self, location.word, thread.op, thread.how, (<Word*>&thread.value)[0])
+        kind = kind_of(thread.op, thread.how)
+    return request_word(self, command, location.address, thread_id, thread.phase, layout, kind)
 
 
-cdef inline int apply_write(
-    Engine self, const Layout* layout, Location* location, uint32_t op, uint32_t how, Word value, uint32_t phase,
-    uint32_t tag,
-) except -1 nogil:
-    """Applies a STORE or an UPDATE to a word of this nodelet, and sends the memory its request."""
-    modify(location.word, how, value)
+cdef inline uint32_t apply_write(Engine self, Word* word, uint32_t op, uint32_t how, Word value) noexcept nogil:
+    """Applies a STORE or an UPDATE to a word of this nodelet, and returns the Command that it takes."""
+    modify(word, how, value)
     self.count.stores += op == Op.STORE
     self.count.updates += op == Op.UPDATE
-    cdef uint32_t kind = kind_of(op, how) + (POSTED_KINDS if tag & POSTED_TAG else 0)
-    cdef int64_t account = count_operation(self.process, phase, layout, kind)
-    return send_request(self, Command.WRITE if op == Op.STORE else Command.ATOMIC, location.address, tag, account)
+    return Command.WRITE if op == Op.STORE else Command.ATOMIC
 
 
-cdef inline int send_request(
-    Engine self, uint32_t command, uint64_t address, uint32_t tag, int64_t account
+cdef inline int request_word(
+    Engine self, uint32_t command, uint64_t address, uint32_t tag, uint32_t phase, const Layout* layout, uint32_t kind
 ) except -1 nogil:
-    """Sends the memory a request for one word."""
-    return submit(self, RequestPacket(
-        address=address, account=account, pc=0, tag=tag, size=WORD_BYTES, command=command, thread=0
-    ))
+    """Counts an operation on a word, and sends the memory its request."""
+    if not self.plain:
+        return submit(self, word_request(command, address, tag, count_operation(self.process, phase, layout, kind)))
+    cdef uint32_t channel = route(self, &address)
+    tally_operation(self.process, account_of(phase, layout, kind), transfers_of(command))
+    return answered(self, tag, serve_word(<Channel>peer_of(self, FIRST_CHANNEL + channel), command, address))
+
+
+cdef inline RequestPacket word_request(
+    uint32_t command, uint64_t address, uint32_t tag, int64_t account
+) noexcept nogil:
+    return RequestPacket(address=address, account=account, pc=0, tag=tag, size=WORD_BYTES, command=command, thread=0)
 
 
 cdef int serve_burst(Engine self, const Packet* packet) except -1 nogil:
@@ -421,17 +614,11 @@ cdef int serve_burst(Engine self, const Packet* packet) except -1 nogil:
     ))
 
 
-cdef inline int submit(Engine self, RequestPacket request) except -1 nogil:
-    """Sends a request to the channel that holds its address."""
-    if self.plain:
-        return send_to_channel(self, 0, request)
-    name_origin(self, &request)
-    cdef uint32_t channel = route(self, &request)
-    return send_to_channel(self, channel, request)
-
-
-cdef inline int send_to_channel(Engine self, uint32_t channel, RequestPacket request) except -1 nogil:
-    """Offers a request to a channel, and keeps it until the channel's retry if it is refused."""
+cdef int submit(Engine self, RequestPacket request) except -1 nogil:
+    """Offers a request to the channel that holds its address, and keeps it until the retry if it is refused."""
+    if self.needs_origin:
+        name_origin(self, &request)
+    cdef uint32_t channel = route(self, &request.address)
     cdef Packet packet = pack_request(request)
     return request_or_keep(self, FIRST_CHANNEL + channel, &packet, self.refused, self.backlogs + channel)
 
@@ -443,12 +630,12 @@ cdef inline void name_origin(Engine self, RequestPacket* request) noexcept nogil
     request.thread = 0 if request.tag & BURST_TAG else family_of(self.process, thread_id).serial
 
 
-cdef inline uint32_t route(Engine self, RequestPacket* request) noexcept nogil:
-    """Returns a request's channel, and changes its address to the channel's own, so that each sees no gaps."""
+cdef inline uint32_t route(Engine self, uint64_t* address) noexcept nogil:
+    """Returns an address's channel, and changes the address to the channel's own, so that each sees no gaps."""
     if self.channels == 1:
         return 0
-    cdef uint64_t stripe = request.address // self.interleave
-    request.address -= (stripe - stripe // self.channels) * self.interleave
+    cdef uint64_t stripe = address[0] // self.interleave
+    address[0] -= (stripe - stripe // self.channels) * self.interleave
     return stripe % self.channels
 
 
@@ -470,7 +657,11 @@ cdef int post_remote(Engine self, uint32_t thread_id, Thread* thread, uint32_t h
     thread.posted += 1
     self.count.posted += 1
     count_posted(self.process, thread.phase, POSTED_BYTES + ACK_BYTES)
-    post(self, NET_PORT, &packet)
+    cdef Family* family = family_of(self.process, thread_id)
+    if self.fabric is None:
+        post(self, NET_PORT, &packet)
+    else:  # Routes that are booked at once could let a write overtake the thread's earlier one.
+        family.posted_until = self.fabric.send_merged(self.place, &packet, now(self), earliest=family.posted_until)
     return proceed(self, thread_id, thread)
 
 
@@ -486,7 +677,9 @@ cdef int serve_posted(Engine self, const Packet* packet) except -1 nogil:
     operand.i = message.payload
     cdef const Layout* layout = self.interpreter.layouts + array
     cdef Location location = locate(layout, index, self.place)
-    return apply_write(self, layout, &location, op, how, operand, phase, message.tag | POSTED_TAG)
+    cdef uint32_t command = apply_write(self, location.word, op, how, operand)
+    cdef uint32_t kind = kind_of(op, how) + POSTED_KINDS
+    return request_word(self, command, location.address, message.tag | POSTED_TAG, phase, layout, kind)
 
 
 cdef inline int migrate(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
@@ -494,15 +687,28 @@ cdef inline int migrate(Engine self, uint32_t thread_id, Thread* thread, uint32_
     if unlikely(thread.posted != 0):
         thread.status = AWAITING_ACK
         return 0
+    cdef uint32_t core = thread.core
+    cdef Tick seated = thread.since
+    shift(self.doings, AWAITING_MEMORY, MIGRATING, now(self))
+    send_migrant(self, thread_id, thread, home, now(self))
+    trace(self, TRACE_SLOT, thread_id, seated, now(self), 0)
+    return pass_slot_on(self, core)
+
+
+cdef inline int send_migrant(Engine self, uint32_t thread_id, Thread* thread, uint32_t home, Tick start) except -1 nogil:
+    """Counts a migration, and sends the thread. It leaves at `start`, which may lie ahead if messages are merged."""
     trace(self, TRACE_MIGRATION, thread_id, home, context_bytes(thread), 0)
     thread.status = MIGRATED
     self.count.migrations += 1
     self.count.migrationBytes += context_bytes(thread)
     self.migrations_to[home] += 1
     count_migration(self.process, thread)
-    shift(self.doings, AWAITING_MEMORY, MIGRATING, now(self))
-    send_context(self, MIGRANT, thread_id, thread, home)
-    return vacate(self, thread_id, thread)
+    if self.fabric is None:
+        return send_context(self, MIGRANT, thread_id, thread, home)
+    cdef Tick port_ticks = pack_context(self, thread, home)
+    cdef Tick arrival = later(start, book_route(self.fabric, self.place, home, context_bytes(thread), port_ticks))
+    thread.since = start
+    return schedule(self, arrival, (<Engine>peer_of(self.fabric, home)).arrival_event, thread_id)
 
 
 cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
@@ -510,26 +716,32 @@ cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
     return CONTEXT_HEADER + WORD_BYTES * thread.live
 
 
-cdef inline int send_context(
-    Engine self, uint32_t kind, uint32_t thread_id, Thread* thread, uint32_t nodelet
-) except -1 nogil:
-    """Sends a thread nodelet another nodelet, as a MIGRANT or a CHILD."""
+cdef inline Tick pack_context(Engine self, Thread* thread, uint32_t nodelet) noexcept nogil:
+    """Counts a thread's context as sent to a nodelet, and returns the least time for which it occupies the port."""
     cdef uint64_t cycles = self.context_interval + <uint64_t>self.register_interval * thread.live
-    cdef Tick port_ticks = duration(&self.cycle, cycles, self.port_carry)
-    cdef Packet packet = pack_message(MessagePacket(
-        address=0, payload=0, min_send_ticks=port_ticks, tag=thread_id, size=context_bytes(thread), command=kind,
-        destination=nodelet,
-    ))
     thread.place = nodelet
-    count_context(self.process, thread.phase, packet.size)
+    count_context(self.process, thread.phase, context_bytes(thread))
+    return duration(&self.cycle, cycles, self.port_carry)
+
+
+cdef int send_context(Engine self, uint32_t kind, uint32_t thread_id, Thread* thread, uint32_t nodelet) except -1 nogil:
+    """Sends a thread to another nodelet, link by link, as a MIGRANT or a CHILD."""
+    cdef Packet packet = pack_message(MessagePacket(
+        address=0, payload=0, min_send_ticks=pack_context(self, thread, nodelet), tag=thread_id,
+        size=context_bytes(thread), command=kind, destination=nodelet,
+    ))
     return post(self, NET_PORT, &packet)
 
 
-cdef int send_signal(Engine self, uint32_t kind, uint32_t thread_id, uint32_t nodelet) except -1 nogil:
-    """Sends an ACK or a CHILD_ENDED for a thread nodelet another nodelet."""
-    cdef Packet packet = pack_message(MessagePacket(
+cdef inline Packet signal(uint32_t kind, uint32_t thread_id, uint32_t nodelet) noexcept nogil:
+    """Returns the message that takes an ACK or a CHILD_ENDED for a thread to another nodelet."""
+    return pack_message(MessagePacket(
         address=0, payload=0, min_send_ticks=0, tag=thread_id, size=ACK_BYTES, command=kind, destination=nodelet
     ))
+
+
+cdef int send_signal(Engine self, uint32_t kind, uint32_t thread_id, uint32_t nodelet) except -1 nogil:
+    cdef Packet packet = signal(kind, thread_id, nodelet)
     return post(self, NET_PORT, &packet)
 
 
@@ -567,8 +779,7 @@ cdef int synchronize(Engine self, uint32_t thread_id, Thread* thread) except -1 
     cdef Location location = locate(layout, thread.index, self.place)
     self.process.synchronize(thread_id, location.word)
     self.count.atomics += 1
-    cdef int64_t account = count_operation(self.process, thread.phase, layout, INTEGER_ATOMICS)
-    return send_request(self, Command.ATOMIC, location.address, thread_id, account)
+    return request_word(self, Command.ATOMIC, location.address, thread_id, thread.phase, layout, INTEGER_ATOMICS)
 
 
 cdef int resume_synchronized(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import ClassVar
 
 from archsim.config.param import Param
 from archsim.config.ports import EndpointPort, VectorRequestPort
@@ -15,7 +17,7 @@ from archsim.nodelet.dma import Dma
 from archsim.nodelet.engine import Engine
 from archsim.program.costs import InstructionCosts
 from archsim.program.memory import WORD_BYTES
-from archsim.program.workload import MEM_OPS, MIGRATIONS, SPAWNS, Place
+from archsim.program.workload import MEM_OPS, MERGE_EVENTS, MIGRATIONS, SPAWNS, Place
 from archsim.stats.invariants import Share, SumOf
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Utilization, Window, ratio
 
@@ -49,7 +51,10 @@ class Nodelet(Place):
         16, "Most unacknowledged remote writes and updates per thread", minimum=1, maximum=65_536, timing=True
     )
     interleave = Param.MemorySize("64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB")
+    merge_events = Param.Bool(True, MERGE_EVENTS, timing=True)
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
+
+    values_before_added: ClassVar[Mapping[str, object]] = {"merge_events": False}
 
     net_port = EndpointPort("To the network. The wire's position there is the nodelet's number")
     mem_side = VectorRequestPort("To each of the nodelet's memory channels")
@@ -174,6 +179,7 @@ class Nodelet(Place):
             costs=self.costs.table(),
             register_interval=self.register_interval,
             endpoints=len(self.net_port.connections[0].port.connections),
+            merges=self.merge_events,
         )
         return self._engine
 

@@ -22,6 +22,7 @@ cdef struct Family:
     uint32_t word      # While it is blocked: the word's position in its array's `words`.
     Fifo wakes         # The threads that its unlock or barrier has freed, for the machine to wake.
     uint32_t joining   # Whether it is parked until its children end.
+    Tick posted_until  # When the last of its posted operations that were sent merged reaches its home.
 
 
 # Counts of threads and operations that no reset of the statistics zeroes.
@@ -55,6 +56,12 @@ cdef struct Account:
     uint64_t accountMisses
 
 
+# The operations of an account that a machine has tallied, and that the counters do not have yet.
+cdef struct Tally:
+    uint64_t operations
+    uint64_t transfers  # Each moves one word.
+
+
 # What a thread is doing. The machine says so with `shift`.
 cdef enum:
     RUNNING
@@ -74,11 +81,20 @@ cdef struct Doing:
     int64_t threads
 
 
+# A machine that merges events knows a thread's next changes of state before they happen, and reports them at once.
+# These are their ticks, so that a reading of the counters can leave out what still lies ahead.
+cdef struct Outlook:
+    Tick issues    # From RUNNING to AWAITING_MEMORY.
+    Tick resumes   # From AWAITING_MEMORY to RUNNING.
+    Tick departs   # From RUNNING to MIGRATING.
+
+
 cdef class Process(Component):
     cdef readonly Interpreter interpreter
     cdef object host          # Has `notified(value)` and `main_ended(result bits)`.
     cdef uint64_t max_threads
     cdef Table families
+    cdef Table outlooks       # An Outlook for each thread.
     cdef Table starts         # For each function, a Start.
     cdef Table templates      # For each function, the frame with which it starts.
     cdef Table arguments      # The spawns' argument registers, as uint16_t.
@@ -86,6 +102,7 @@ cdef class Process(Component):
     cdef Fifo* waiters        # Blocked threads, in order of arrival, hashed by the word that they wait on.
     cdef PhaseCounters* phases
     cdef Account* accounts
+    cdef Tally* tallies  # For each account.
     cdef uint64_t account_count
     cdef Doing* doings
     cdef double* thread_ticks
@@ -129,6 +146,12 @@ cdef inline int64_t count_operation(Process self, uint32_t phase, const Layout* 
     return account
 
 
+# Does what `count_operation` and then `count_charge` would, for an operation whose transfers each move a word.
+cdef inline void tally_operation(Process self, int64_t account, uint64_t transfers) noexcept nogil:
+    self.tallies[account - 1].operations += 1
+    self.tallies[account - 1].transfers += transfers
+
+
 # Counts a migration for the thread's phase, and for its line of the kernel.
 cdef inline void count_migration(Process self, const Thread* thread) noexcept nogil:
     self.phases[thread.phase].phaseMigrations += 1
@@ -142,6 +165,27 @@ cdef inline void shift(Doing* doings, uint32_t before, uint32_t after, Tick tick
     doings[before].threads -= 1
     doings[after].ticks -= time
     doings[after].threads += 1
+
+
+cdef inline Outlook* outlook_of(Process self, uint32_t id) noexcept nogil:
+    return <Outlook*>self.outlooks.data + id
+
+
+# The next three do as `shift`, but for ticks that may lie ahead.
+
+cdef inline void will_issue(Process self, uint32_t id, Tick tick) noexcept nogil:
+    outlook_of(self, id).issues = tick
+    shift(self.doings, RUNNING, AWAITING_MEMORY, tick)
+
+
+cdef inline void will_resume(Process self, uint32_t id, Tick tick) noexcept nogil:
+    outlook_of(self, id).resumes = tick
+    shift(self.doings, AWAITING_MEMORY, RUNNING, tick)
+
+
+cdef inline void will_depart(Process self, uint32_t id, Tick tick) noexcept nogil:
+    outlook_of(self, id).departs = tick
+    shift(self.doings, RUNNING, MIGRATING, tick)
 
 
 # A parent that only waits for its children is no worker, so that wait is no part of any thread's time. The machine

@@ -29,5 +29,8 @@ class Process(Component):
     def operations(self) -> int:
         """The memory operations since tick 0."""
 
+    def fit_tables(self) -> None:
+        """Gives each table with a row per thread as many rows as the pool of threads has."""
+
     def start(self, words: Sequence[int], stream: int) -> int:
         """Creates a main thread, given the bits of its arguments and its random stream, and returns its row."""

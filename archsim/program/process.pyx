@@ -13,6 +13,7 @@ from archsim.core.random cimport random_bits
 from archsim.core.table cimport give, pop, probe, push, struct_dtype, take
 from archsim.program.bytecode cimport Instruction, Op
 from archsim.program.interpreter cimport thread_of
+from archsim.program.layout cimport WORD_BYTES
 
 
 cdef enum:
@@ -30,6 +31,8 @@ FAMILY = struct_dtype((<Family*>probe())[0], sizeof(Family))
 CENSUS = struct_dtype((<Census*>probe())[0], sizeof(Census))
 PHASE_COUNTERS = struct_dtype((<PhaseCounters*>probe())[0], sizeof(PhaseCounters))
 ACCOUNT = struct_dtype((<Account*>probe())[0], sizeof(Account))
+TALLY = struct_dtype((<Tally*>probe())[0], sizeof(Tally))
+OUTLOOK = struct_dtype((<Outlook*>probe())[0], sizeof(Outlook))
 DOING = struct_dtype((<Doing*>probe())[0], sizeof(Doing))
 START = struct_dtype((<Start*>probe())[0], sizeof(Start))
 
@@ -44,12 +47,14 @@ cdef class Process(Component):
         self.host = host
         self.max_threads = max_threads
         self.families = Table(FAMILY)
-        self.state.update(threads=interpreter.threads, families=self.families)
+        self.outlooks = Table(OUTLOOK)
+        self.state.update(threads=interpreter.threads, families=self.families, outlooks=self.outlooks)
         self.census = <Census*>self.add_state("census", CENSUS, 1)
         self.waiters = <Fifo*>self.add_state("waiters", FIFO, WAIT_BUCKETS)
         self.phases = <PhaseCounters*>self.add_counters(PHASE_COUNTERS, len(program.phases))
         self.account_count = len(program.phases) * ROLES * KINDS
         self.accounts = <Account*>self.add_counters(ACCOUNT, self.account_count)
+        self.tallies = <Tally*>self.add_state("tallies", TALLY, self.account_count)
         self.work = interpreter.work
         self.counters.append(interpreter.work_table)
         self.doings = <Doing*>self.add_state("doings", DOING, DOINGS)
@@ -73,6 +78,11 @@ cdef class Process(Component):
         self.census.earlier_operations = self.operations
         Component.reset_counters(self)
 
+    def fit_tables(self):
+        """Gives each table with a row per thread as many rows as the pool of threads has."""
+        self.families.resize(self.interpreter.threads.rows)
+        self.outlooks.resize(self.interpreter.threads.rows)
+
     def start(self, words, uint64_t stream):
         """Creates a main thread, given the bits of its arguments and its random stream, and returns its row."""
         cdef uint32_t main = self.create(MAIN_FUNCTION, NO_PARENT, stream)
@@ -81,18 +91,14 @@ cdef class Process(Component):
         return main
 
     cdef void settle(self) noexcept nogil:
-        """Adds the time that threads have spent in each state since the last call to the counter threadTicks."""
-        cdef int doing
-        cdef double open_ticks
-        for doing in range(DOINGS):
-            open_ticks = <double>self.doings[doing].threads * now(self)
-            self.thread_ticks[doing] += self.doings[doing].ticks + open_ticks
-            self.doings[doing].ticks = -open_ticks
+        count_tallies(self)
+        count_thread_time(self)
 
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil:
         cdef uint32_t id = take(self.interpreter.threads)
         if id >= self.families.rows:
-            grow_families(self)
+            with gil:
+                self.fit_tables()
         cdef Thread* thread = thread_of(self.interpreter, id)
         cdef Family* family = family_of(self, id)
         cdef size_t frame_bytes = self.templates.itemsize
@@ -188,11 +194,43 @@ cdef class Process(Component):
         return 0
 
 
-cdef int grow_families(Process self) except -1 nogil:
-    """Gives `families` as many rows as the pool of threads has grown to."""
-    with gil:
-        self.families.resize(self.interpreter.threads.rows)
-    return 0
+cdef void count_tallies(Process self) noexcept nogil:
+    """Moves the tallied operations into the counters of their accounts and their phases."""
+    cdef uint64_t row
+    cdef Tally tally
+    for row in range(self.account_count):
+        tally = self.tallies[row]
+        self.phases[row // (ROLES * KINDS)].phaseMemOps += tally.operations
+        self.accounts[row].accountOps += tally.operations
+        self.accounts[row].accountTransfers += tally.transfers
+        self.accounts[row].accountBytes += tally.transfers * WORD_BYTES
+        self.tallies[row] = Tally(0, 0)
+
+
+cdef void count_thread_time(Process self) noexcept nogil:
+    """Adds the time that threads have spent in each state since the last call to the counter threadTicks."""
+    cdef double early[DOINGS]  # What `doings` holds too much, because changes were reported before their ticks.
+    cdef const Outlook* outlook
+    cdef double open_ticks
+    cdef size_t id
+    cdef int doing
+    memset(early, 0, sizeof(early))
+    for id in range(self.outlooks.rows):
+        outlook = outlook_of(self, id)
+        add_if_ahead(early, RUNNING, AWAITING_MEMORY, outlook.issues, now(self))
+        add_if_ahead(early, AWAITING_MEMORY, RUNNING, outlook.resumes, now(self))
+        add_if_ahead(early, RUNNING, MIGRATING, outlook.departs, now(self))
+    for doing in range(DOINGS):
+        open_ticks = <double>self.doings[doing].threads * now(self) - early[doing]
+        self.thread_ticks[doing] += self.doings[doing].ticks + open_ticks
+        self.doings[doing].ticks = -open_ticks
+
+
+cdef inline void add_if_ahead(double* early, uint32_t before, uint32_t after, Tick change, Tick tick) noexcept nogil:
+    """Adds to `early` the effect of a change of state that has been reported, if it comes after `tick`."""
+    if change > tick:
+        early[before] += change - tick
+        early[after] -= change - tick
 
 
 cdef int end_main(Process self, int64_t result) except -1 nogil:

@@ -39,6 +39,7 @@ from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
 MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach a word", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
+MERGE_EVENTS = "Whether to simulate an operation in as few events as possible, which is faster and slightly less exact"
 PROGRAM_DIGEST = "program"  # Checkpoints hold the program's digest under this name.
 
 
@@ -181,6 +182,7 @@ class ProgramWorkload(Workload, Carrier):
     def restored(self) -> None:
         if self.trace_out is not None:
             raise ConfigError(f"{self}.trace_out needs a run from tick 0, and cannot follow a restore")
+        self.process.fit_tables()  # An older checkpoint may lack one of them.
 
     def main_ended(self, bits: int) -> None:
         """Hears that a main thread has ended, with the bits of its result."""

@@ -1,22 +1,13 @@
-"""The timing of a MessageNetwork: one event for each link that a message crosses."""
+"""The timing of a MessageNetwork. fabric.pxd is the interface."""
 
 import numpy as np
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component, Packet, as_message, now, post, schedule, trace
+from archsim.core.component cimport MessagePacket, as_message, post, schedule
 from archsim.core.events cimport EventQueue
-from archsim.core.histogram cimport Histogram, sample
-from archsim.core.table cimport Pool, Table, give, probe, struct_dtype, take
-from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
-
-
-# One direction of a link.
-cdef struct Link:
-    Rate byte_time
-    Tick latency
-    uint32_t target  # The vertex at its end. The endpoints are the first vertices.
+from archsim.core.table cimport give, probe, struct_dtype, take
+from archsim.core.timing cimport settle_busy
 
 
 # A message on its way.
@@ -27,71 +18,60 @@ cdef struct Message:
     Packet packet
 
 
-cdef struct LinkCounters:
-    uint64_t linkBytes
-    uint64_t linkBusyTicks
-
-
-cdef struct Counters:
-    uint64_t messagesSent
-    uint64_t bytesSent
-    uint64_t bytesReceived
-    Histogram latency
-
-
 LINK = struct_dtype((<Link*>probe())[0], sizeof(Link))
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
 MESSAGE = struct_dtype((<Message*>probe())[0], sizeof(Message))
 LINK_COUNTERS = struct_dtype((<LinkCounters*>probe())[0], sizeof(LinkCounters))
-COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
+COUNTERS = struct_dtype((<FabricCounters*>probe())[0], sizeof(FabricCounters))
 
 
 cdef class Fabric(Component):
     """Stores and forwards messages along fixed routes. Port n is the endpoint at vertex n."""
 
-    cdef Table links
-    cdef Table next_link  # For each vertex and destination, the number of the link to take.
-    cdef uint32_t endpoints
-    cdef uint32_t arrivals[2]  # The handler for the end of a link, by whether the link ends at the destination.
-    cdef Server* servers  # One for each link.
-    cdef Pool messages
-    cdef LinkCounters* link_count
-    cdef Counters* count
-
     def __init__(self, EventQueue queue, links, next_link):
         Component.__init__(self, queue)
-        self.links = Table(LINK, len(links))
+        self.link_table = Table(LINK, len(links))
+        self.links = <Link*>self.link_table.data
         for number, (byte_time, latency, target) in enumerate(links):
-            (<Link*>self.links.data)[number] = Link(byte_time, latency, target)
-        self.next_link = Table(np.uint32, next_link.size)
-        self.next_link.array[:] = next_link.ravel()
+            self.links[number] = Link(byte_time, latency, target)
+        self.next_link_table = Table(np.uint32, next_link.size)
+        self.next_link_table.array[:] = next_link.ravel()
+        self.next_link = <uint32_t*>self.next_link_table.data
         self.endpoints = next_link.shape[1]
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
         self.messages = self.add_pool("messages", MESSAGE)
         self.arrivals[False] = self.add_handler("hop", on_hop, self.messages)
         self.arrivals[True] = self.add_handler("arrival", on_arrival, self.messages)
         self.link_count = <LinkCounters*>self.add_counters(LINK_COUNTERS, len(links))
-        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+        self.count = <FabricCounters*>self.add_counters(COUNTERS, 1)
 
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         """Takes a message from an endpoint, and starts it on its way. Its destination must be another endpoint."""
-        cdef uint32_t row = take(self.messages)
-        cdef Message* message = <Message*>self.messages.data + row
-        message.vertex = port
-        message.sent = now(self)
-        message.packet = packet[0]
-        self.count.messagesSent += 1
-        self.count.bytesSent += packet.size
-        return forward(self, row, message, as_message(packet).min_send_ticks)
+        count_departure(self, packet.size)
+        return forward(self, keep(self, port, packet, now(self)), as_message(packet).min_send_ticks)
+
+    cdef Tick send_merged(self, uint32_t source, const Packet* packet, Tick start, Tick earliest) except? 0 nogil:
+        cdef MessagePacket fields = as_message(packet)
+        cdef Tick ticks = book_route(self, source, fields.destination, fields.size, fields.min_send_ticks)
+        cdef Tick arrival = max(later(start, ticks), earliest)
+        schedule(self, arrival, self.arrivals[True], keep(self, fields.destination, packet, start))
+        return arrival
 
     cdef void settle(self) noexcept nogil:
         cdef size_t link
-        for link in range(self.links.rows):
+        for link in range(self.link_table.rows):
             self.link_count[link].linkBusyTicks += settle_busy(self.servers + link, now(self))
 
 
+cdef inline uint32_t keep(Fabric self, uint32_t vertex, const Packet* packet, Tick sent) except 0 nogil:
+    """Copies a message into a new row, and returns that row."""
+    cdef uint32_t row = take(self.messages)
+    (<Message*>self.messages.data)[row] = Message(next=0, vertex=vertex, sent=sent, packet=packet[0])
+    return row
+
+
 cdef int on_hop(PyObject* self, uint32_t row) except -1 nogil:
-    return forward(<Fabric>self, row, <Message*>(<Fabric>self).messages.data + row, 0)
+    return forward(<Fabric>self, row, 0)
 
 
 cdef int on_arrival(PyObject* self, uint32_t row) except -1 nogil:
@@ -102,22 +82,16 @@ cdef inline int deliver(Fabric self, uint32_t row) except -1 nogil:
     """Hands a message that has arrived to its destination."""
     cdef Message* message = <Message*>self.messages.data + row
     cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
-    self.count.bytesReceived += packet.size
-    sample(&self.count.latency, now(self) - message.sent)
+    count_arrival(self, packet.size, message.sent)
     give(self.messages, row)
     return post(self, as_message(&packet).destination, &packet)
 
 
-cdef inline int forward(Fabric self, uint32_t row, Message* message, Tick min_send_ticks) except -1 nogil:
+cdef inline int forward(Fabric self, uint32_t row, Tick min_send_ticks) except -1 nogil:
     """Books a message on the next link of its route, for at least `min_send_ticks`, and schedules its arrival."""
-    cdef uint32_t* next_link = <uint32_t*>self.next_link.data + message.vertex * self.endpoints
-    cdef uint32_t number = next_link[as_message(&message.packet).destination]
-    cdef Link* link = <Link*>self.links.data + number
-    cdef Server* server = self.servers + number
-    cdef Tick busy = max(duration(&link.byte_time, message.packet.size, &server.carry), min_send_ticks)
-    cdef uint32_t handler = self.arrivals[link.target == as_message(&message.packet).destination]
-    self.link_count[number].linkBytes += message.packet.size
-    message.vertex = link.target
-    cdef Tick sent = book(server, now(self), busy)
-    trace(self, 0, number, message.packet.size, sent - busy, sent)
-    return schedule(self, later(sent, link.latency), handler, row)
+    cdef Message* message = <Message*>self.messages.data + row
+    cdef uint32_t destination = as_message(&message.packet).destination
+    cdef uint32_t number = link_towards(self, message.vertex, destination)
+    cdef Tick arrival = book_link(self, number, message.packet.size, min_send_ticks)
+    message.vertex = self.links[number].target
+    return schedule(self, arrival, self.arrivals[message.vertex == destination], row)

@@ -1,0 +1,52 @@
+# The timing of a SimpleMemory: a bus that moves one request's bytes at a time, followed by a fixed latency.
+# It knows when a request will end as it arrives, so it has no events.
+#
+# A requester that is wired straight to a Channel may call `serve_word` in place of `request`. The time and the
+# statistics are the same, but there is no packet and no virtual call, and the requester charges its own account.
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from archsim.core.component cimport Component, now, trace
+from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
+from archsim.mem.requests cimport transfers_of
+
+cdef enum:
+    COMMANDS = 4
+    SERVED_WORD_BYTES = 8
+
+
+cdef struct ChannelCounters:
+    uint64_t readReqs  # The first five fields have the layout of a RequestCounters.
+    uint64_t writeReqs
+    uint64_t atomicReqs
+    uint64_t flushReqs
+    uint64_t transfers
+    uint64_t bytesMoved
+    uint64_t busyTicks
+    uint64_t bytesWritten    # The part of `bytesMoved` that belongs to plain writes.
+    double bytesAhead        # The part of `bytesMoved` and `bytesCarriedOver` that has yet to move.
+    double bytesCarriedOver  # What `bytesAhead` was at the last reset.
+    double writtenCarriedOver  # The part of `bytesCarriedOver` that belongs to plain writes.
+
+
+cdef class Channel(Component):
+    cdef Rate byte_time
+    cdef Tick intervals[COMMANDS]  # For each Command, the least time for which a request occupies the bus.
+    cdef Tick latencies[COMMANDS]  # For each Command, the time from the end of the transfers to the response.
+    cdef Server* bus
+    cdef ChannelCounters* count
+    cdef uint64_t* word_tally  # For each Command, the calls of `serve_word` that `count` does not have yet.
+
+
+# Books the bus for a request that moves so many bytes, and returns the tick of its response.
+cdef inline Tick book_bus(Channel self, uint32_t command, uint64_t address, uint64_t moved_bytes) except? 0 nogil:
+    cdef Tick busy = max(duration(&self.byte_time, moved_bytes, &self.bus.carry), self.intervals[command])
+    cdef Tick transfers_end = book(self.bus, now(self), busy)
+    trace(self, 0, command, address, transfers_end - busy, transfers_end)
+    return later(transfers_end, self.latencies[command])
+
+
+# Takes a request for one word, and returns the tick of its response.
+cdef inline Tick serve_word(Channel self, uint32_t command, uint64_t address) except? 0 nogil:
+    self.word_tally[command] += 1
+    return book_bus(self, command, address, transfers_of(command) * SERVED_WORD_BYTES)

@@ -1,0 +1,89 @@
+# The timing of a MessageNetwork.
+#
+# A message that comes through a port takes one event for each link that it crosses, and books each link as it gets
+# there. An endpoint that merges events books the whole route at once instead, with `book_route` or `send_merged`.
+#
+# Every link is then booked at the current tick, although the message reaches it later, and the message takes as long
+# on each link as one that is there now would. Booking a link for the later tick would make it idle until then.
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from archsim.core.component cimport Component, Packet, now, trace
+from archsim.core.histogram cimport Histogram, sample
+from archsim.core.table cimport Pool, Table
+from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
+
+
+# One direction of a link.
+cdef struct Link:
+    Rate byte_time
+    Tick latency
+    uint32_t target  # The vertex at its end. The endpoints are the first vertices.
+
+
+cdef struct LinkCounters:
+    uint64_t linkBytes
+    uint64_t linkBusyTicks
+
+
+cdef struct FabricCounters:
+    uint64_t messagesSent
+    uint64_t bytesSent
+    uint64_t bytesReceived
+    Histogram latency
+
+
+cdef class Fabric(Component):
+    cdef Table link_table, next_link_table  # They own the memory behind the next two pointers.
+    cdef Link* links
+    cdef uint32_t* next_link  # For each vertex and destination, the number of the link to take.
+    cdef uint32_t endpoints
+    cdef uint32_t arrivals[2]  # The handler for the end of a link, by whether the link ends at the destination.
+    cdef Server* servers  # One for each link.
+    cdef Pool messages
+    cdef LinkCounters* link_count
+    cdef FabricCounters* count
+
+    # Sends a message that leaves `source` at the tick `start`, and has it delivered by a single event, no sooner than
+    # `earliest`. Returns the tick of that event.
+    cdef Tick send_merged(self, uint32_t source, const Packet* packet, Tick start, Tick earliest) except? 0 nogil
+
+
+cdef inline uint32_t link_towards(Fabric self, uint32_t vertex, uint32_t destination) noexcept nogil:
+    return self.next_link[vertex * self.endpoints + destination]
+
+
+# Books a link for a message, for at least `min_send_ticks`. Returns the tick at which it reaches the link's far end.
+cdef inline Tick book_link(Fabric self, uint32_t number, uint32_t size, Tick min_send_ticks) except? 0 nogil:
+    cdef const Link* link = self.links + number
+    cdef Server* server = self.servers + number
+    cdef Tick busy = max(duration(&link.byte_time, size, &server.carry), min_send_ticks)
+    cdef Tick sent = book(server, now(self), busy)
+    self.link_count[number].linkBytes += size
+    trace(self, 0, number, size, sent - busy, sent)
+    return later(sent, link.latency)
+
+
+# Counts a message as sent, and books every link of its route. Returns how long it takes from end to end.
+# Whoever calls this must call `count_arrival` when the message arrives.
+cdef inline Tick book_route(
+    Fabric self, uint32_t source, uint32_t destination, uint32_t size, Tick min_send_ticks
+) except? 0 nogil:
+    cdef uint32_t number = link_towards(self, source, destination)
+    cdef Tick ticks = book_link(self, number, size, min_send_ticks) - now(self)
+    while self.links[number].target != destination:
+        number = link_towards(self, self.links[number].target, destination)
+        ticks = later(ticks, book_link(self, number, size, 0) - now(self))
+    count_departure(self, size)
+    return ticks
+
+
+cdef inline void count_departure(Fabric self, uint32_t size) noexcept nogil:
+    self.count.messagesSent += 1
+    self.count.bytesSent += size
+
+
+# Counts a message that was sent at the tick `sent`, and arrives now.
+cdef inline void count_arrival(Fabric self, uint32_t size, Tick sent) noexcept nogil:
+    self.count.bytesReceived += size
+    sample(&self.count.latency, now(self) - sent)
