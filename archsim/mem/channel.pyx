@@ -53,7 +53,7 @@ cdef inline void count_bytes(Channel self, uint32_t command, uint64_t moved_byte
 
 cdef inline void count_tallied_words(Channel self) noexcept nogil:
     """Moves the requests that `serve_word` has tallied into the counters."""
-    cdef uint32_t command
+    cdef int command
     cdef uint64_t transfers
     for command in range(COMMANDS):
         transfers = self.word_tally[command] * transfers_of(command)

@@ -110,10 +110,10 @@ cdef inline double settle_slots(Slots* slots, Ring* ring, Tick now) noexcept nog
 
 
 # Books a run of one thread's instructions, and returns when it ends. Each takes an issue cycle, first come,
-# first served. A thread has one instruction in flight, so the run also takes `depth` cycles an instruction from its
-# `start`, during which the core issues for others. The issue cycles are booked now even if `start` lies ahead.
+# first served. A thread has one instruction in flight, so the run also takes `depth` cycles an instruction,
+# during which the core issues for others.
 cdef inline Tick issue_run(
-    Core* core, const Rate* cycle, uint64_t depth, uint64_t instructions, Tick now, Tick start
+    Core* core, const Rate* cycle, uint64_t depth, uint64_t instructions, Tick now
 ) noexcept nogil:
     cdef Tick issued = book(&core.issue, now, duration(cycle, instructions, &core.issue.carry))
-    return max(issued, later(start, duration(cycle, instructions * depth, &core.pipeline_carry)))
+    return max(issued, later(now, duration(cycle, instructions * depth, &core.pipeline_carry)))

@@ -440,7 +440,8 @@ cdef inline int run_instructions(
 cdef inline Tick book_core(Engine self, const Thread* thread, uint64_t instructions, Tick start) noexcept nogil:
     """Books a thread's core for some instructions, and returns when they end. The thread is ready at `start`."""
     self.count.insts += instructions
-    return issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self), start)
+    cdef Tick end = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
+    return later(start, end - now(self))
 
 
 cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
@@ -471,9 +472,24 @@ cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
     if thread.status == AHEAD:  # The answer is as much too early as the request was.
         thread.status = READY
         done = later(done, outlook_of(self.process, tag).issues - thread.since)
-    if unlikely(not self.merges or thread.op >= Op.LOCK or must_yield(self, thread, done)):
+    if unlikely(thread.op >= Op.LOCK or must_yield(self, thread, done) or not can_run_ahead(self)):
         return schedule(self, done, self.resume_event, tag)
     return run_ahead(self, tag, thread, done)
+
+
+cdef inline uint32_t staying(Engine self) noexcept nogil:
+    """Returns the number of threads that have a slot, and no merged migration."""
+    return self.slots.taken - self.ring.used.count
+
+
+cdef inline bint can_run_ahead(Engine self) noexcept nogil:
+    """Returns whether the order in which threads reach the cores hardly matters, so that they may book them early.
+
+    With few threads, the pipeline hides any wait for a core. With many, some resource is saturated, and sets the
+    pace. In between, threads fall into patterns that depend on that order, and move the time by up to 3%.
+    """
+    cdef uint64_t hidden_by_pipeline = <uint64_t>self.pipeline_depth * self.core_count
+    return self.merges and (staying(self) <= hidden_by_pipeline or 2 * staying(self) >= self.slot_count)
 
 
 cdef int answer_sender(Engine self, uint32_t tag, Tick done) except -1 nogil:
@@ -511,8 +527,8 @@ cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick 
 
 
 cdef inline bint can_depart_ahead(Engine self, const Thread* thread) noexcept nogil:
-    """Returns whether a thread's migration needs no event here: it awaits no ACK, and nobody waits for its slot."""
-    if unlikely(self.fabric is None or thread.posted != 0 or self.slots.run_queue.head != 0):
+    """Returns whether a thread's migration needs no event here: it awaits no ACK, and slots are not scarce."""
+    if unlikely(self.fabric is None or thread.posted != 0 or 2 * staying(self) > self.slot_count):
         return False
     if unlikely(self.ring.used.count == self.ring.rows):
         free_departed(self.slots, self.cores, &self.ring, now(self))
