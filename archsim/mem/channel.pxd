@@ -6,9 +6,8 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component, now, trace
-from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
-from archsim.mem.requests cimport transfers_of
+from archsim.core.component cimport Component, trace
+from archsim.core.timing cimport Rate, Server, Span, Tick, book, later, whole_ticks
 
 cdef enum:
     COMMANDS = 4
@@ -29,24 +28,31 @@ cdef struct ChannelCounters:
     double writtenCarriedOver  # The part of `bytesCarriedOver` that belongs to plain writes.
 
 
+# How a channel serves the requests of one Command.
+cdef struct Service:
+    Tick interval  # The least time for which a request occupies the bus.
+    Tick latency   # The time from the end of the transfers to the response.
+    Span word      # The time of the transfers for one word.
+
+
 cdef class Channel(Component):
     cdef Rate byte_time
-    cdef Tick intervals[COMMANDS]  # For each Command, the least time for which a request occupies the bus.
-    cdef Tick latencies[COMMANDS]  # For each Command, the time from the end of the transfers to the response.
+    cdef Service services[COMMANDS]
     cdef Server* bus
     cdef ChannelCounters* count
     cdef uint64_t* word_tally  # For each Command, the calls of `serve_word` that `count` does not have yet.
 
 
-# Books the bus for a request that moves so many bytes, and returns the tick of its response.
-cdef inline Tick book_bus(Channel self, uint32_t command, uint64_t address, uint64_t moved_bytes) except? 0 nogil:
-    cdef Tick busy = max(duration(&self.byte_time, moved_bytes, &self.bus.carry), self.intervals[command])
-    cdef Tick transfers_end = book(self.bus, now(self), busy)
+# Books the bus at the tick `now` for a request whose transfers take `span`, and returns the tick of its response.
+cdef inline Tick book_bus(Channel self, uint32_t command, uint64_t address, Span span, Tick now) except? 0 nogil:
+    cdef const Service* service = self.services + command
+    cdef Tick busy = max(whole_ticks(span, &self.bus.carry), service.interval)
+    cdef Tick transfers_end = book(self.bus, now, busy)
     trace(self, 0, command, address, transfers_end - busy, transfers_end)
-    return later(transfers_end, self.latencies[command])
+    return later(transfers_end, service.latency)
 
 
-# Takes a request for one word, and returns the tick of its response.
-cdef inline Tick serve_word(Channel self, uint32_t command, uint64_t address) except? 0 nogil:
+# Takes a request for one word at the tick `now`, and returns the tick of its response.
+cdef inline Tick serve_word(Channel self, uint32_t command, uint64_t address, Tick now) except? 0 nogil:
     self.word_tally[command] += 1
-    return book_bus(self, command, address, transfers_of(command) * SERVED_WORD_BYTES)
+    return book_bus(self, command, address, self.services[command].word, now)

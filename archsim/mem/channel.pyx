@@ -1,10 +1,10 @@
 """The timing of a SimpleMemory. channel.pxd is the interface."""
 
-from archsim.core.component cimport Command, Packet, respond
+from archsim.core.component cimport Command, Packet, now, respond
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
-from archsim.core.timing cimport settle_busy
-from archsim.mem.requests cimport RequestCounters, count_request
+from archsim.core.timing cimport settle_busy, span_of
+from archsim.mem.requests cimport RequestCounters, count_request, transfers_of
 
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
 COUNTERS = struct_dtype((<ChannelCounters*>probe())[0], sizeof(ChannelCounters))
@@ -14,10 +14,12 @@ cdef class Channel(Component):
     """A bus that moves one request's bytes at a time, followed by a fixed latency."""
 
     def __init__(self, EventQueue queue, Rate byte_time, intervals, latencies):
+        cdef Span word
         Component.__init__(self, queue)
         self.byte_time = byte_time
-        self.intervals = intervals
-        self.latencies = latencies
+        for command, (interval, latency) in enumerate(zip(intervals, latencies, strict=True)):
+            word = span_of(&byte_time, transfers_of(command) * SERVED_WORD_BYTES)
+            self.services[command] = Service(interval, latency, word)
         self.bus = <Server*>self.add_state("bus", SERVER, 1)
         self.count = <ChannelCounters*>self.add_counters(COUNTERS, 1)
         self.word_tally = <uint64_t*>self.add_state("word_tally", "u8", COMMANDS)
@@ -37,7 +39,8 @@ cdef class Channel(Component):
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef uint64_t moved_bytes = count_request(self, <RequestCounters*>self.count, packet) * packet.size
         count_bytes(self, packet.command, moved_bytes)
-        respond(self, port, packet, book_bus(self, packet.command, packet.address, moved_bytes))
+        cdef Span span = span_of(&self.byte_time, moved_bytes)
+        respond(self, port, packet, book_bus(self, packet.command, packet.address, span, now(self)))
         return True
 
     cdef void settle(self) noexcept nogil:

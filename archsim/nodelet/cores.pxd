@@ -2,14 +2,31 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
+from archsim.core.bits cimport unlikely
 from archsim.core.table cimport Fifo
-from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
+from archsim.core.timing cimport Rate, Server, Span, Tick, book, span_of, whole_ticks
+
+cdef enum:
+    SHORT_RUNS = 32  # The times of runs of fewer instructions are looked up.
 
 
 cdef struct Core:
     Server issue             # Its issue cycles.
     uint64_t pipeline_carry  # The remainder of the clock for `pipeline_depth`'s delays.
     uint32_t resident        # The threads that have a slot on it.
+
+
+# The time of a run of one thread's instructions.
+cdef struct Run:
+    Span issuing   # For which it occupies the core.
+    Span pipeline  # From its first instruction's issue to its last one's end, if it never waits.
+
+
+# The timing of a nodelet's cores. A thread has one instruction in flight, which takes `depth` cycles.
+cdef struct Pipeline:
+    Rate cycle
+    uint64_t depth
+    Run short_runs[SHORT_RUNS]
 
 
 # The thread slots of all of a nodelet's cores, and the threads that wait for one.
@@ -109,11 +126,13 @@ cdef inline double settle_slots(Slots* slots, Ring* ring, Tick now) noexcept nog
     return integral
 
 
-# Books a run of one thread's instructions, and returns when it ends. Each takes an issue cycle, first come,
-# first served. A thread has one instruction in flight, so the run also takes `depth` cycles an instruction,
-# during which the core issues for others.
-cdef inline Tick issue_run(
-    Core* core, const Rate* cycle, uint64_t depth, uint64_t instructions, Tick now
-) noexcept nogil:
-    cdef Tick issued = book(&core.issue, now, duration(cycle, instructions, &core.issue.carry))
-    return max(issued, later(now, duration(cycle, instructions * depth, &core.pipeline_carry)))
+cdef inline Run run_of(const Pipeline* pipeline, uint64_t instructions) noexcept nogil:
+    return Run(span_of(&pipeline.cycle, instructions), span_of(&pipeline.cycle, instructions * pipeline.depth))
+
+
+# Books a run of one thread's instructions, and returns how long it takes. Each takes an issue cycle, first come,
+# first served. The run takes at least the pipeline's depth per instruction, during which the core issues for others.
+cdef inline Tick issue_run(Core* core, const Pipeline* pipeline, uint64_t instructions, Tick now) noexcept nogil:
+    cdef Run run = run_of(pipeline, instructions) if unlikely(instructions >= SHORT_RUNS) else pipeline.short_runs[instructions]
+    cdef Tick issued = book(&core.issue, now, whole_ticks(run.issuing, &core.issue.carry))
+    return max(issued - now, whole_ticks(run.pipeline, &core.pipeline_carry))

@@ -34,15 +34,17 @@ from archsim.core.component cimport (
 )
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, pop, probe, push, struct_dtype
-from archsim.core.timing cimport Rate, Tick, duration, later, settle_busy
+from archsim.core.timing cimport Tick, duration, later, settle_busy
 from archsim.mem.backlog cimport Refused, request_again, request_or_keep
 from archsim.mem.channel cimport Channel, serve_word
 from archsim.mem.requests cimport transfers_of
 from archsim.net.message.fabric cimport Fabric, book_route, count_arrival
 from archsim.nodelet.cores cimport (
+    SHORT_RUNS,
     Core,
     Departure,
     Departures,
+    Pipeline,
     Ring,
     Slots,
     add_departure,
@@ -50,6 +52,7 @@ from archsim.nodelet.cores cimport (
     free_departed,
     free_slot,
     issue_run,
+    run_of,
     settle_slots,
     take_slot,
 )
@@ -86,6 +89,7 @@ from archsim.program.process cimport (
     tally_operation,
     will_depart,
     will_issue,
+    will_issue_and_resume,
     will_resume,
 )
 
@@ -168,13 +172,14 @@ cdef class Engine(Component):
     cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
     cdef Pool refused
     cdef uint64_t* port_carry  # The remainder of the clock for the time that contexts hold the port.
-    cdef Rate cycle
     cdef Tick time_slice
-    cdef uint32_t place, core_count, slot_count, pipeline_depth, context_interval, register_interval, max_posted
+    cdef uint32_t place, core_count, slot_count, context_interval, register_interval, max_posted
     cdef uint32_t channels, interleave
     cdef bint needs_origin  # Something behind a channel reads a request's pc or thread.
     cdef bint plain  # Every port leads straight to a Channel, which needs no packets.
+    cdef Channel channel  # The Channel, if it is plain and has only one; and otherwise None.
     cdef bint merges
+    cdef uint32_t few_threads, between  # See `can_run_ahead`.
     cdef Fabric fabric  # The network if messages may be merged, and otherwise None.
     cdef public Lookahead lookahead
     cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
@@ -182,6 +187,7 @@ cdef class Engine(Component):
     cdef uint32_t burst_served_event, departure_event
     cdef uint32_t nic  # The endpoint of a Dma, if there is one.
     cdef uint32_t costs[COST_CLASSES]
+    cdef Pipeline pipeline
 
     def __init__(
         self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
@@ -190,10 +196,12 @@ cdef class Engine(Component):
     ):
         Component.__init__(self, queue)
         self.place = place
-        self.cycle = cycle
         self.core_count = cores
         self.slot_count = cores * threads_per_core
-        self.pipeline_depth = pipeline_depth
+        self.pipeline.cycle = cycle
+        self.pipeline.depth = pipeline_depth
+        for instructions in range(SHORT_RUNS):
+            self.pipeline.short_runs[instructions] = run_of(&self.pipeline, instructions)
         self.time_slice = time_slice
         self.context_interval = context_interval
         self.register_interval = register_interval
@@ -203,6 +211,8 @@ cdef class Engine(Component):
         self.interleave = interleave
         self.needs_origin = needs_origin
         self.merges = merges
+        self.few_threads = min(pipeline_depth * cores, self.slot_count) + 1 if merges else 0
+        self.between = max((self.slot_count + 1) // 2 - <int>self.few_threads, 0) if merges else self.slot_count + 1
         self.costs = costs
         self.cores = <Core*>self.add_state("cores", CORE, cores)
         self.slots = <Slots*>self.add_state("slots", SLOTS, 1)
@@ -234,6 +244,7 @@ cdef class Engine(Component):
         network, *memories = [component for component, _ in peers]
         # A subclass of either model may handle packets in its own way, so it must be sent them.
         self.plain = all(type(memory) is Channel for memory in memories)
+        self.channel = memories[0] if self.plain and len(memories) == 1 else None
         self.fabric = network if self.merges and type(network) is Fabric else None
 
     def launch(self, uint32_t thread):
@@ -303,8 +314,8 @@ cdef int on_issue(PyObject* self, uint32_t thread_id) except -1 nogil:
 cdef int on_access(PyObject* self, uint32_t thread_id) except -1 nogil:
     """Does as `on_issue`, for an operation that is known to access a word of this nodelet."""
     trace(<Engine>self, TRACE_OPERATION, thread_id, 0, 0, 0)
-    shift((<Engine>self).doings, RUNNING, AWAITING_MEMORY, now(<Engine>self))
-    return access_word(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id))
+    cdef Tick tick = now(<Engine>self)
+    return access_word(<Engine>self, thread_id, thread_of((<Engine>self).interpreter, thread_id), tick, issues=tick)
 
 
 cdef int on_arrival(PyObject* self, uint32_t thread_id) except -1 nogil:
@@ -429,19 +440,19 @@ cdef inline int proceed(Engine self, uint32_t thread_id, Thread* thread) except 
 
 
 cdef inline int run_instructions(
-    Engine self, uint32_t thread_id, Thread* thread, uint64_t instructions
+    Engine self, uint32_t thread_id, Thread* thread, uint32_t instructions
 ) except -1 nogil:
     """Books a core for the instructions up to a thread's next operation, and schedules that operation's issue."""
     if self.lookahead.mask:
         prefetch_set(self, thread)
-    return schedule(self, book_core(self, thread, instructions, now(self)), self.issue_event, thread_id)
+    cdef Tick issues = later(now(self), book_core(self, thread, instructions, now(self)))
+    return schedule(self, issues, self.issue_event, thread_id)
 
 
-cdef inline Tick book_core(Engine self, const Thread* thread, uint64_t instructions, Tick start) noexcept nogil:
-    """Books a thread's core for some instructions, and returns when they end. The thread is ready at `start`."""
+cdef inline Tick book_core(Engine self, const Thread* thread, uint32_t instructions, Tick tick) noexcept nogil:
+    """Books a thread's core for some instructions at the current `tick`, and returns how long they take."""
     self.count.insts += instructions
-    cdef Tick end = issue_run(self.cores + thread.core, &self.cycle, self.pipeline_depth, instructions, now(self))
-    return later(start, end - now(self))
+    return issue_run(self.cores + thread.core, &self.pipeline, instructions, tick)
 
 
 cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
@@ -472,9 +483,10 @@ cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
     if thread.status == AHEAD:  # The answer is as much too early as the request was.
         thread.status = READY
         done = later(done, outlook_of(self.process, tag).issues - thread.since)
-    if unlikely(thread.op >= Op.LOCK or must_yield(self, thread, done) or not can_run_ahead(self)):
+    if unlikely(thread.op >= Op.LOCK or not can_run_ahead(self, thread, done)):
         return schedule(self, done, self.resume_event, tag)
-    return run_ahead(self, tag, thread, done)
+    will_resume(self.process, tag, done)
+    return run_ahead(self, tag, thread, now(self), done)
 
 
 cdef inline uint32_t staying(Engine self) noexcept nogil:
@@ -482,14 +494,13 @@ cdef inline uint32_t staying(Engine self) noexcept nogil:
     return self.slots.taken - self.ring.used.count
 
 
-cdef inline bint can_run_ahead(Engine self) noexcept nogil:
+cdef inline bint can_run_ahead(Engine self, const Thread* thread, Tick resumes) noexcept nogil:
     """Returns whether the order in which threads reach the cores hardly matters, so that they may book them early.
 
     With few threads, the pipeline hides any wait for a core. With many, some resource is saturated, and sets the
     pace. In between, threads fall into patterns that depend on that order, and move the time by up to 3%.
     """
-    cdef uint64_t hidden_by_pipeline = <uint64_t>self.pipeline_depth * self.core_count
-    return self.merges and (staying(self) <= hidden_by_pipeline or 2 * staying(self) >= self.slot_count)
+    return staying(self) - self.few_threads >= self.between and not unlikely(must_yield(self, thread, resumes))
 
 
 cdef int answer_sender(Engine self, uint32_t tag, Tick done) except -1 nogil:
@@ -503,13 +514,12 @@ cdef int answer_sender(Engine self, uint32_t tag, Tick done) except -1 nogil:
     return 0
 
 
-cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick resumes) except -1 nogil:
+cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick tick, Tick resumes) except -1 nogil:
     """Runs a thread as from the tick `resumes`, and schedules the one event at which its next operation takes effect.
 
     That event is the operation's issue, unless the thread will migrate and nothing can hold it back.
     """
-    will_resume(self.process, thread_id, resumes)
-    cdef Tick issues = book_core(self, thread, self.interpreter.step(thread, self.costs), resumes)
+    cdef Tick issues = later(resumes, book_core(self, thread, self.interpreter.step(thread, self.costs), tick))
     if unlikely(thread.op > Op.FLUSH_WORD):
         return schedule(self, issues, self.issue_event, thread_id)
     cdef uint32_t home = home_of(self.interpreter.layouts + thread.array, thread.index, self.place)
@@ -541,10 +551,10 @@ cdef inline int arrive(Engine self, uint32_t thread_id, Thread* thread) except -
     if unlikely(not self.merges or thread.op >= Op.LOCK or not has_free_slot(self)):
         return admit(self, thread_id, thread, MIGRATING)
     seat(self, thread, MIGRATING)
-    thread.status = AHEAD
-    will_issue(self.process, thread_id, book_core(self, thread, 1, now(self)))
+    thread.status = READY
     trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
-    return access_word(self, thread_id, thread)
+    cdef Tick tick = now(self)
+    return access_word(self, thread_id, thread, tick, issues=later(tick, book_core(self, thread, 1, tick)))
 
 
 cdef inline PyObject* peer_of(Component component, uint32_t port) noexcept nogil:
@@ -560,7 +570,7 @@ cdef inline int issue_operation(Engine self, uint32_t thread_id, Thread* thread)
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef uint32_t home = home_of(layout, thread.index, self.place)
     if home == self.place:
-        return access_word(self, thread_id, thread)
+        return access_here(self, thread_id, thread)
     if is_posted(thread):
         return post_remote(self, thread_id, thread, home)
     return migrate(self, thread_id, thread, home)
@@ -571,8 +581,17 @@ cdef inline bint is_posted(const Thread* thread) noexcept nogil:
     return thread.op == Op.STORE or thread.op == Op.UPDATE
 
 
-cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
-    """Carries out a thread's load, store, atomic, update or flush of a word of this nodelet."""
+cdef int access_here(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
+    """Does as `access_word`, for a thread that already counts as awaiting the memory."""
+    shift(self.doings, AWAITING_MEMORY, RUNNING, now(self))
+    return access_word(self, thread_id, thread, now(self), issues=now(self))
+
+
+cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread, Tick tick, Tick issues) except -1 nogil:
+    """Carries out a running thread's load, store, atomic, update or flush of a word of this nodelet.
+
+    It takes effect at the current `tick`. By the thread's own clock, that is the tick `issues`.
+    """
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef Location location = locate(layout, thread.index, self.place)
     cdef uint32_t command = Command.READ
@@ -581,7 +600,7 @@ cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread) exc
         frame_of(thread)[thread.result] = location.word[0]
         self.count.loads += 1
     elif unlikely(thread.op == Op.FLUSH_WORD):
-        return submit(self, word_request(Command.FLUSH, location.address, thread_id, account=0))
+        return await_memory(self, thread, word_request(Command.FLUSH, location.address, thread_id, account=0), issues)
     elif thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, location.word)
         self.count.atomics += 1
@@ -590,7 +609,35 @@ cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread) exc
     else:
         command = apply_write(self, location.word, thread.op, thread.how, (<Word*>&thread.value)[0])
         kind = kind_of(thread.op, thread.how)
-    return request_word(self, command, location.address, thread_id, thread.phase, layout, kind)
+    cdef int64_t account
+    if not self.plain:
+        account = count_operation(self.process, thread.phase, layout, kind)
+        return await_memory(self, thread, word_request(command, location.address, thread_id, account), issues)
+    account = account_of(thread.phase, layout, kind)
+    cdef Tick resumes = later(issues, serve_plainly(self, command, location.address, account, tick) - tick)
+    if unlikely(not can_run_ahead(self, thread, resumes)):
+        will_issue(self.process, thread_id, issues)
+        return schedule(self, resumes, self.resume_event, thread_id)
+    will_issue_and_resume(self.process, thread_id, issues, resumes)
+    return run_ahead(self, thread_id, thread, tick, resumes)
+
+
+cdef inline int await_memory(Engine self, Thread* thread, RequestPacket request, Tick issues) except -1 nogil:
+    """Sends the request for an operation that the thread issues at the tick `issues`, now or later."""
+    will_issue(self.process, request.tag, issues)
+    thread.status = AHEAD if issues != now(self) else READY
+    return submit(self, request)
+
+
+cdef inline Tick serve_plainly(
+    Engine self, uint32_t command, uint64_t address, int64_t account, Tick tick
+) except? 0 nogil:
+    """Tallies an operation, has its Channel serve it without a packet, and returns the tick of the answer."""
+    cdef PyObject* channel = <PyObject*>self.channel
+    if self.channel is None:
+        channel = peer_of(self, FIRST_CHANNEL + route(self, &address))
+    tally_operation(self.process, account, transfers_of(command))
+    return serve_word(<Channel>channel, command, address, tick)
 
 
 cdef inline uint32_t apply_write(Engine self, Word* word, uint32_t op, uint32_t how, Word value) noexcept nogil:
@@ -601,15 +648,13 @@ cdef inline uint32_t apply_write(Engine self, Word* word, uint32_t op, uint32_t 
     return Command.WRITE if op == Op.STORE else Command.ATOMIC
 
 
-cdef inline int request_word(
+cdef int request_word(
     Engine self, uint32_t command, uint64_t address, uint32_t tag, uint32_t phase, const Layout* layout, uint32_t kind
 ) except -1 nogil:
     """Counts an operation on a word, and sends the memory its request."""
     if not self.plain:
         return submit(self, word_request(command, address, tag, count_operation(self.process, phase, layout, kind)))
-    cdef uint32_t channel = route(self, &address)
-    tally_operation(self.process, account_of(phase, layout, kind), transfers_of(command))
-    return answered(self, tag, serve_word(<Channel>peer_of(self, FIRST_CHANNEL + channel), command, address))
+    return answered(self, tag, serve_plainly(self, command, address, account_of(phase, layout, kind), now(self)))
 
 
 cdef inline RequestPacket word_request(
@@ -630,7 +675,7 @@ cdef int serve_burst(Engine self, const Packet* packet) except -1 nogil:
     ))
 
 
-cdef int submit(Engine self, RequestPacket request) except -1 nogil:
+cdef inline int submit(Engine self, RequestPacket request) except -1 nogil:
     """Offers a request to the channel that holds its address, and keeps it until the retry if it is refused."""
     if self.needs_origin:
         name_origin(self, &request)
@@ -737,7 +782,7 @@ cdef inline Tick pack_context(Engine self, Thread* thread, uint32_t nodelet) noe
     cdef uint64_t cycles = self.context_interval + <uint64_t>self.register_interval * thread.live
     thread.place = nodelet
     count_context(self.process, thread.phase, context_bytes(thread))
-    return duration(&self.cycle, cycles, self.port_carry)
+    return duration(&self.pipeline.cycle, cycles, self.port_carry)
 
 
 cdef int send_context(Engine self, uint32_t kind, uint32_t thread_id, Thread* thread, uint32_t nodelet) except -1 nogil:

@@ -171,7 +171,7 @@ cdef inline Outlook* outlook_of(Process self, uint32_t id) noexcept nogil:
     return <Outlook*>self.outlooks.data + id
 
 
-# The next three do as `shift`, but for ticks that may lie ahead.
+# The next four do as `shift`, but for ticks that may lie ahead.
 
 cdef inline void will_issue(Process self, uint32_t id, Tick tick) noexcept nogil:
     outlook_of(self, id).issues = tick
@@ -181,6 +181,15 @@ cdef inline void will_issue(Process self, uint32_t id, Tick tick) noexcept nogil
 cdef inline void will_resume(Process self, uint32_t id, Tick tick) noexcept nogil:
     outlook_of(self, id).resumes = tick
     shift(self.doings, AWAITING_MEMORY, RUNNING, tick)
+
+
+cdef inline void will_issue_and_resume(Process self, uint32_t id, Tick issues, Tick resumes) noexcept nogil:
+    cdef Outlook* outlook = outlook_of(self, id)
+    cdef double wait = resumes - issues
+    outlook.issues = issues
+    outlook.resumes = resumes
+    self.doings[RUNNING].ticks -= wait
+    self.doings[AWAITING_MEMORY].ticks += wait
 
 
 cdef inline void will_depart(Process self, uint32_t id, Tick tick) noexcept nogil:
