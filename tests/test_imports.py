@@ -64,7 +64,7 @@ def subclasses(cls):
         (["replay.py", "app.trc", "--caches", "--mem-type", "DDR5_4400_4x8"], NO_REPLAY_NEEDS),
         (COLLECTIVE, f"{NO_CLUSTER_NEEDS} .workloads.training"),
         (["cluster.py", "--workload", "data-parallel", "--model", "mlp"], f"{NO_CLUSTER_NEEDS} yaml"),
-        (SVM, ".workloads.micro .workloads.training .mem.traffic .formats.memtrace"),
+        (SVM, ".cluster .net.flow .workloads.micro .workloads.training .mem.traffic .formats.memtrace"),
     ],
     ids=["replay", "replay of a file", "collective", "training", "svm"],
 )

@@ -1,6 +1,6 @@
 """A machine of identical nodelets on one network."""
 
-from archsim.cluster.workload import GraphWorkload
+from archsim.config import built_in
 from archsim.config.param import Param
 from archsim.config.proxy import Proxy
 from archsim.config.system import System, Workload
@@ -8,7 +8,6 @@ from archsim.core.errors import ConfigError
 from archsim.machines.channel import MachineOfChannels
 from archsim.machines.footprint import require_room_for_channels
 from archsim.machines.machine import Machine
-from archsim.machines.nodelet_cluster import NodeletCluster
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.routes import MAX_ENDPOINTS
 from archsim.nodelet.nodelet import Nodelet
@@ -29,7 +28,10 @@ class NodeletMachine(MachineOfChannels):
 
     def running(self, workload: Workload) -> Machine:
         """Returns this machine; or for a task graph, a cluster whose hosts are this machine's nodes."""
-        return NodeletCluster(parts=self) if isinstance(workload, GraphWorkload) else self
+        if not built_in.is_instance(workload, "GraphWorkload"):
+            return self
+        cluster: Machine = built_in.load("NodeletCluster")(parts=self)
+        return cluster
 
     def build(self) -> System:
         system = System(clock=self.clock, nodelet=self.make_nodelets(), network=self.network.clone())
