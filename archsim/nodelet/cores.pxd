@@ -111,8 +111,10 @@ cdef inline Departure forget_oldest(Slots* slots, Ring* ring, Tick now) noexcept
 
 # Frees the slots of the oldest departures, as far as their threads have left.
 cdef inline void free_departed(Slots* slots, Core* cores, Ring* ring, Tick now) noexcept nogil:
+    update_integral(slots, now)
     while ring.used.count and departure_at(ring, 0).tick <= now:
-        free_slot(slots, cores + forget_oldest(slots, ring, now).core, now)
+        cores[forget_oldest(slots, ring, now).core].resident -= 1
+        slots.taken -= 1
 
 
 # Returns the integral of the slots in use since the last call. It frees none, so that a reading changes no result.

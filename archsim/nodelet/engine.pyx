@@ -92,6 +92,7 @@ from archsim.program.process cimport (
     will_issue_and_resume,
     will_resume,
 )
+from archsim.program.steps cimport step
 
 cdef enum:  # A thread's `status`.
     READY         # Nothing but a slot or its next event keeps it from running.
@@ -519,7 +520,7 @@ cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick 
 
     That event is the operation's issue, unless the thread will migrate and nothing can hold it back.
     """
-    cdef Tick issues = later(resumes, book_core(self, thread, self.interpreter.step(thread, self.costs), tick))
+    cdef Tick issues = later(resumes, book_core(self, thread, step(self.interpreter, thread, self.costs), tick))
     if unlikely(thread.op > Op.FLUSH_WORD):
         return schedule(self, issues, self.issue_event, thread_id)
     cdef uint32_t home = home_of(self.interpreter.layouts + thread.array, thread.index, self.place)
@@ -527,6 +528,11 @@ cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick 
         if self.lookahead.mask:
             prefetch_set(self, thread)
         return schedule(self, issues, self.access_event, thread_id)
+    return depart_ahead(self, thread_id, thread, home, issues)
+
+
+cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t home, Tick issues) except -1 nogil:
+    """Sends a thread to a remote word as from the tick `issues`, or else schedules its operation's issue for then."""
     if is_posted(thread) or not can_depart_ahead(self, thread):
         return schedule(self, issues, self.issue_event, thread_id)
     trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
@@ -614,7 +620,7 @@ cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread, Tic
         account = count_operation(self.process, thread.phase, layout, kind)
         return await_memory(self, thread, word_request(command, location.address, thread_id, account), issues)
     account = account_of(thread.phase, layout, kind)
-    cdef Tick resumes = later(issues, serve_plainly(self, command, location.address, account, tick) - tick)
+    cdef Tick resumes = later(serve_plainly(self, command, location.address, account, tick), issues - tick)
     if unlikely(not can_run_ahead(self, thread, resumes)):
         will_issue(self.process, thread_id, issues)
         return schedule(self, resumes, self.resume_event, thread_id)
@@ -622,7 +628,7 @@ cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread, Tic
     return run_ahead(self, thread_id, thread, tick, resumes)
 
 
-cdef inline int await_memory(Engine self, Thread* thread, RequestPacket request, Tick issues) except -1 nogil:
+cdef int await_memory(Engine self, Thread* thread, RequestPacket request, Tick issues) except -1 nogil:
     """Sends the request for an operation that the thread issues at the tick `issues`, now or later."""
     will_issue(self.process, request.tag, issues)
     thread.status = AHEAD if issues != now(self) else READY

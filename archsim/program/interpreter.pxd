@@ -60,6 +60,7 @@ cdef class Interpreter:
     cdef readonly object program   # The compiler's Program.
     cdef readonly list arrays      # The SimArrays, which keep `layouts[i].words` alive.
     cdef readonly Pool threads     # A row is a Thread and then its registers.
+    cdef bint is_subclass
     cdef Table code_table
     cdef Table layout_table
     cdef Instruction* code
@@ -78,6 +79,10 @@ cdef class Interpreter:
     cdef int tallied_step(self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil
     # A hook for subclasses: a thread has been created by the pending spawn of `parent`, or by the host if that is 0.
     cdef int born(self, uint32_t row, uint32_t parent) except -1 nogil
+    # Counts an entry into the watched phase, and calls the host if that is the entry that it waits for.
+    cdef int enter_watched(self) except -1 nogil
+    # Computes `a` for the instruction before `pc`, which is one of those that can fault.
+    cdef int checked_arithmetic(self, uint32_t pc, Word* a, Word b, Word c) except -1 nogil
     # Raises KernelFault for the instruction before `pc`. `cause` may have {} for `number`.
     cdef int fault(self, uint32_t pc, const char* cause, int64_t number) except -1 nogil
     # Raises KernelFault for an index outside its array.

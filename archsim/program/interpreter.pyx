@@ -1,4 +1,4 @@
-"""The bytecode interpreter. interpreter.pxd is the interface, and bytecode.pxd describes the instructions."""
+"""The bytecode interpreter. interpreter.pxd is the interface, and steps.pxd has the loop over the instructions."""
 
 import numpy as np
 
@@ -8,11 +8,10 @@ from archsim.program.memory import Role
 from libc cimport math
 from libc.stdint cimport UINT64_MAX
 
-from archsim.core.bits cimport lowest_bit, prefetch, unlikely
-from archsim.core.random cimport random_below, random_fraction
 from archsim.core.table cimport probe, struct_dtype
 from archsim.program cimport arithmetic
 from archsim.program.bytecode cimport Op
+from archsim.program.steps cimport interpret
 
 THREAD = struct_dtype((<Thread*>probe())[0], sizeof(Thread))
 WORK = struct_dtype((<Work*>probe())[0], sizeof(Work))
@@ -60,6 +59,7 @@ cdef class Interpreter:
 
     def __init__(self, program, arrays):
         cdef Layout* layout
+        self.is_subclass = type(self) is not Interpreter
         self.program = program
         self.arrays = list(arrays)
         registers = (program.frame_size + 7) // 8 * 8  # Whole host cache lines.
@@ -99,10 +99,10 @@ cdef class Interpreter:
         return self.watch.entries
 
     cdef int step(self, Thread* thread, const uint32_t* costs) except -1 nogil:
-        return run(self, thread, costs, NULL)
+        return interpret(self, thread, costs, NULL)
 
     cdef int tallied_step(self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil:
-        return run(self, thread, costs, tally)
+        return interpret(self, thread, costs, tally)
 
     cdef int born(self, uint32_t row, uint32_t parent) except -1 nogil:
         return 0
@@ -117,144 +117,18 @@ cdef class Interpreter:
             length = f"which has {len(self.arrays[array])} elements"
             raise KernelFault(self.program.source[pc - 1].explain(f"{cause}, {length}"))
 
+    cdef int enter_watched(self) except -1 nogil:
+        self.watch.entries += 1
+        if self.watch.entries == self.watch.until:
+            with gil:
+                self.watch.until = self.on_watch()
+        return 0
 
-cdef inline int run(Interpreter self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil:
-    """Runs a thread up to its next operation, leaves that in the thread, and returns the machine instructions spent.
-
-    `r` is the thread's registers and `at` the current instruction, so `r[at.b].i` is the operand b as an int.
-    """
-    cdef Word* r = frame_of(thread)
-    cdef const Instruction* code = self.code
-    cdef const Instruction* at
-    cdef const Layout* layout
-    cdef uint32_t pc = thread.pc
-    cdef int spent = 0
-    cdef bint jump
-    cdef Op op
-    while True:
-        at = code + pc
-        pc += 1
-        spent += costs[at.cost]
-        if tally != NULL:
-            tally[at.cost] += 1
-        op = <Op>at.op
-        if op <= Op.SPAWN_AT:  # An operation on the word b[c].
-            layout = self.layouts + r[at.b].i
-            if unlikely(<uint64_t>r[at.c].i >= layout.length):
-                self.out_of_range(pc, r[at.b].i, r[at.c].i)
-            thread.array = <uint32_t>r[at.b].i
-            thread.index = <uint32_t>r[at.c].i
-            # Other threads' events run before this word is touched, which hides the host's cache miss.
-            prefetch(layout.words + thread.index)
-            thread.value = r[at.d].i
-            break
-        jump = False
-        if op == Op.MOVE:
-            r[at.a].i = r[at.b].i
-        elif op == Op.ADD:
-            r[at.a].i = r[at.b].i + r[at.c].i
-        elif op == Op.SUBTRACT:
-            r[at.a].i = r[at.b].i - r[at.c].i
-        elif op == Op.MULTIPLY:
-            r[at.a].i = r[at.b].i * r[at.c].i
-        elif op == Op.AND:
-            r[at.a].i = r[at.b].i & r[at.c].i
-        elif op == Op.OR:
-            r[at.a].i = r[at.b].i | r[at.c].i
-        elif op == Op.XOR:
-            r[at.a].i = r[at.b].i ^ r[at.c].i
-        elif op == Op.MINIMUM:
-            r[at.a].i = min(r[at.b].i, r[at.c].i)
-        elif op == Op.MAXIMUM:
-            r[at.a].i = max(r[at.b].i, r[at.c].i)
-        elif op == Op.ABSOLUTE:
-            r[at.a].i = -r[at.b].i if r[at.b].i < 0 else r[at.b].i
-        elif op == Op.FLOAT_ADD:
-            r[at.a].f = r[at.b].f + r[at.c].f
-            self.work[thread.phase].phaseAdds += 1
-        elif op == Op.FLOAT_SUBTRACT:
-            r[at.a].f = r[at.b].f - r[at.c].f
-            self.work[thread.phase].phaseAdds += 1
-        elif op == Op.FLOAT_MULTIPLY:
-            r[at.a].f = r[at.b].f * r[at.c].f
-            self.work[thread.phase].phaseMultiplies += 1
-        elif op == Op.FLOAT_MINIMUM:
-            r[at.a].f = r[at.c].f if r[at.c].f < r[at.b].f else r[at.b].f
-        elif op == Op.FLOAT_MAXIMUM:
-            r[at.a].f = r[at.c].f if r[at.c].f > r[at.b].f else r[at.b].f
-        elif op == Op.FLOAT_ABSOLUTE:
-            r[at.a].f = math.fabs(r[at.b].f)
-        elif op == Op.FLOAT_NEGATE:
-            r[at.a].f = -r[at.b].f
-        elif op == Op.TO_FLOAT:
-            r[at.a].f = <double>r[at.b].i
-        elif op == Op.JUMP:
-            jump = True
-        elif op == Op.JUMP_EQUAL:
-            jump = (r[at.b].i == r[at.c].i) == at.variant
-        elif op == Op.JUMP_LESS:
-            jump = (r[at.b].i < r[at.c].i) == at.variant
-        elif op == Op.JUMP_AT_MOST:
-            jump = (r[at.b].i <= r[at.c].i) == at.variant
-        elif op == Op.JUMP_FLOAT_EQUAL:
-            jump = (r[at.b].f == r[at.c].f) == at.variant
-        elif op == Op.JUMP_FLOAT_LESS:
-            jump = (r[at.b].f < r[at.c].f) == at.variant
-        elif op == Op.JUMP_FLOAT_AT_MOST:
-            jump = (r[at.b].f <= r[at.c].f) == at.variant
-        elif op == Op.RANGE:
-            if unlikely(r[at.d].i == 0):
-                self.fault(pc, "the step of range() is zero", 0)
-            jump = r[at.b].i >= r[at.c].i if r[at.d].i > 0 else r[at.b].i <= r[at.c].i
-        elif op == Op.LOOP:
-            jump = arithmetic.has_next(r[at.b].i, r[at.c].i, r[at.d].i)
-            if jump:
-                r[at.a].i = r[at.b].i + r[at.d].i
-        elif op == Op.LENGTH:
-            r[at.a].i = self.layouts[r[at.b].i].length
-        elif op == Op.HERE:
-            r[at.a].i = thread.place
-        elif op == Op.RANDOM:
-            r[at.a].f = random_fraction(&thread.stream)
-        elif op == Op.RANDOM_BELOW:
-            if unlikely(r[at.b].i <= 0):
-                self.fault(pc, "randrange({}) has nothing to choose from", r[at.b].i)
-            r[at.a].i = random_below(&thread.stream, r[at.b].i)
-        elif op == Op.PHASE:
-            thread.phase = <uint8_t>at.variant
-            self.work[at.variant].phaseEntries += 1
-            if at.variant == self.watched:
-                enter_watched(self)
-        elif op == Op.LOWEST_BIT:
-            r[at.a].i = lowest_bit(r[at.b].i) if r[at.b].i else 64
-        elif op in (Op.SPAWN, Op.SYNC, Op.FENCE, Op.CLOCK, Op.NOTIFY, Op.END):
-            thread.value = r[at.b].i
-            break
-        else:
-            checked_arithmetic(self, pc, r + at.a, r[at.b], r[at.c])
-        if jump:
-            pc = at.e
-            if unlikely(spent >= BURST):
-                op = Op.COMPUTE
-                break
-    thread.pc = pc
-    thread.op = op
-    thread.how = <uint8_t>at.variant
-    thread.result = at.a
-    thread.live = at.live
-    return spent
+    cdef int checked_arithmetic(self, uint32_t pc, Word* a, Word b, Word c) except -1 nogil:
+        return compute_checked(self, pc, a, b, c)
 
 
-cdef int enter_watched(Interpreter self) except -1 nogil:
-    """Counts an entry into the watched phase, and calls the host if that is the entry it waits for."""
-    self.watch.entries += 1
-    if self.watch.entries == self.watch.until:
-        with gil:
-            self.watch.until = self.on_watch()
-    return 0
-
-
-cdef int checked_arithmetic(Interpreter self, uint32_t pc, Word* a, Word b, Word c) except -1 nogil:
+cdef inline int compute_checked(Interpreter self, uint32_t pc, Word* a, Word b, Word c) except -1 nogil:
     """Computes `a` for the instruction before `pc`, which is one of those that can fault."""
     cdef const Instruction* at = self.code + pc - 1
     if at.op in (Op.FLOOR_DIVIDE, Op.MODULO):
