@@ -22,8 +22,8 @@ cdef struct Span:
     uint64_t fraction
 
 
-# A resource that serves first come, first served. Work is always booked at the current tick, so whatever is
-# booked beyond it is one unbroken stretch that ends at `free`.
+# A resource that serves first come, first served. Whatever is booked beyond the current tick counts as one
+# unbroken stretch that ends at `free`, which is exact if all work is booked at the current tick.
 cdef struct Server:
     Tick free        # When the last booking ends.
     Tick unsettled   # Booked ticks that no statistic has counted yet.
@@ -66,7 +66,7 @@ cdef inline Tick book(Server* server, Tick now, Tick ticks) noexcept nogil:
 
 # Returns the busy ticks between the last call and now. Those booked ahead are left for a later call.
 cdef inline Tick settle_busy(Server* server, Tick now) noexcept nogil:
-    cdef Tick ahead = server.free - now if server.free > now else 0
+    cdef Tick ahead = min(server.free - now, server.unsettled) if server.free > now else 0
     cdef Tick busy = server.unsettled - ahead
     server.unsettled = ahead
     return busy

@@ -32,14 +32,28 @@ cdef inline uint64_t set_of(const Tags* tags, uint64_t line) noexcept nogil:
     return line & (tags.sets - 1) if tags.sets & (tags.sets - 1) == 0 else line % tags.sets
 
 
-# Returns the way that holds a line, or NO_WAY. The loop has no early exit, which the host could not predict.
+# Returns `way` if it holds the line whose word in state 1 is `lowest`, and otherwise `found`.
+cdef inline int64_t match(const uint64_t* words, int64_t way, uint64_t lowest, int64_t found) noexcept nogil:
+    # One unsigned comparison tests that the word is this line's, in any state but EMPTY, which is 0.
+    return way if words[way] - lowest < (1 << STATE_BITS) - 1 else found
+
+
+# Returns the way that holds a line, or NO_WAY. The search has no early exit, which the host could not predict.
 cdef inline int64_t find(const Tags* tags, uint64_t set, uint64_t line) noexcept nogil:
     cdef const uint64_t* words = tags.words + set * tags.ways
-    cdef uint64_t lowest = (line << STATE_BITS) + 1  # The line's word in state 1; state 0 is EMPTY.
+    cdef uint64_t lowest = (line << STATE_BITS) + 1
     cdef int64_t way, found = NO_WAY
+    if tags.ways == 8:  # Written out, the usual case takes half the instructions.
+        found = match(words, 0, lowest, found)
+        found = match(words, 1, lowest, found)
+        found = match(words, 2, lowest, found)
+        found = match(words, 3, lowest, found)
+        found = match(words, 4, lowest, found)
+        found = match(words, 5, lowest, found)
+        found = match(words, 6, lowest, found)
+        return match(words, 7, lowest, found)
     for way in range(tags.ways):
-        # One unsigned comparison tests that the word is this line's, in any state but EMPTY.
-        found = way if words[way] - lowest < (1 << STATE_BITS) - 1 else found
+        found = match(words, way, lowest, found)
     return found
 
 

@@ -25,7 +25,7 @@ from archsim.multicore.caches cimport (
     slot_of,
     state_of,
 )
-from archsim.multicore.protocol cimport Miss, miss_at, miss_of
+from archsim.multicore.protocol cimport Miss, is_wanted, miss_at, miss_of
 from archsim.program.bytecode cimport Modify, Op, Word
 from archsim.program.interpreter cimport frame_of
 from archsim.program.layout cimport WORD_BYTES, Layout, home_of, locate, modify
@@ -70,6 +70,9 @@ cdef class Accesses(Protocol):
         self.l2_latency = l2_latency
         self.atomic_latency = atomic_latency
         self.contexts = <Context*>self.add_state("contexts", CONTEXT, self.core_count * threads_per_core)
+        self.core_of = <uint32_t*>self.scratch(sizeof(uint32_t) * self.core_count * threads_per_core)
+        for context in range(self.core_count * threads_per_core):
+            self.core_of[context] = context // threads_per_core
         self.loads = self.add_pool("loads", OPEN_LOAD)
         self.count = <Counters*>self.add_counters(COUNTERS, self.core_count)
 
@@ -92,45 +95,30 @@ cdef class Accesses(Protocol):
             base += words * (len(array.places) if array.replicated else 1)
         self.add_directory(base >> LINE_WORD_BITS)
 
-    cdef int access(self, uint32_t context_id, Thread* thread, Tick* until) except -1 nogil:
-        cdef Context* context = self.contexts + context_id
-        cdef Step step = self.steps[thread.pc]
-        cdef uint32_t needs = step.needs
-        cdef bint locked = thread.op > Op.STORE  # It waits for all loads before it, as on x86.
-        cdef Tick ready = context.drained if locked else 0
-        while needs:
-            ready = max(ready, context.ready[lowest_bit(needs)])
-            needs = needs & (needs - 1)
-        until[0] = now(self)
-        cdef uint64_t blocking_loads = context.open if locked else context.open >> (self.window - 1)
-        if ready == UINT64_MAX or blocking_loads:  # It needs an open load's value, or that load holds the window.
-            return False
-        if ready > now(self):
-            until[0] = ready
-            return False
+    cdef int access(self, uint32_t context_id, Thread* thread, Tick issues) except -1 nogil:
         cdef const Layout* layout = self.interpreter.layouts + thread.array
         cdef uint32_t place = home_of(layout, thread.index, thread.place)
         cdef Mapping mapping = self.mappings[thread.array]
         cdef uint64_t address = mapping.base + mapping.copy * (place - layout.first) + thread.index
         cdef Demand demand = Demand(
-            line=address >> LINE_WORD_BITS, account=0, core=context_id // self.threads_per_core, home=0,
+            line=address >> LINE_WORD_BITS, account=0, core=self.core_of[context_id], home=0,
             word=1 << (address % (1 << LINE_WORD_BITS)), writes=thread.op != Op.LOAD,
         )
+        cdef int result
         if thread.op == Op.FLUSH_WORD:
             self.flush(demand.line)
-            until[0] = later(now(self), self.l2_latency + self.llc_latency)
-        elif not find_line(self, context_id, thread, &demand, place):
-            return False
         else:
+            result = find_line(self, context_id, thread, &demand, place, issues)
+            if result != CARRIED_OUT:
+                return result
             take_effect(self, thread, layout, locate(layout, thread.index, place).word, context_id)
-            until[0] = later(now(self), self.atomic_latency) if locked else now(self)
         # The thread's place follows where it would have migrated, since the place selects a replicated array's copy.
         if thread.op != Op.STORE and thread.op != Op.UPDATE:
             thread.place = place
-        return True
+        return CARRIED_OUT
 
     cdef void prefetch_operation(self, uint32_t context, const Thread* thread) noexcept nogil:
-        cdef CoreCaches* core = self.cores + context // self.threads_per_core
+        cdef CoreCaches* core = self.cores + self.core_of[context]
         cdef uint64_t line = (self.mappings[thread.array].base + thread.index) >> LINE_WORD_BITS
         prefetch(core.l1.tags.words + set_of(&core.l1.tags, line) * core.l1.tags.ways)
         prefetch_set(&core.l2, line)
@@ -183,9 +171,9 @@ cdef inline uint32_t kind_of_access(const Thread* thread) noexcept nogil:
 
 
 cdef inline int find_line(
-    Accesses self, uint32_t context_id, Thread* thread, Demand* demand, uint32_t place
+    Accesses self, uint32_t context_id, Thread* thread, Demand* demand, uint32_t place, Tick issues
 ) except -1 nogil:
-    """Looks an operation's line up in the core's caches, and returns whether the operation can take effect now.
+    """Looks an operation's line up in the core's caches, and returns CARRIED_OUT if the operation can take effect.
 
     A load that misses takes effect, and stays open until its line comes. A write must wait until the core owns the
     line.
@@ -200,9 +188,11 @@ cdef inline int find_line(
     cdef uint32_t load = self.steps[thread.pc].load
     slot = core.below[slot] if in_l1 else look_up(&core.l2, demand.line)
     if slot == NO_SLOT or (demand.writes and state_of(&core.l2, slot) == SHARED):
-        miss_row = join_or_begin_miss(self, thread, demand, place)
+        miss_row = join_or_begin_miss(self, thread, demand, place, issues)
         if demand.writes or not miss_row:
-            return False
+            return NEEDS_LINE
+    elif issues > now(self) and is_wanted(self, demand.line):
+        return TOO_EARLY
     else:
         first_use = core.usage[slot].prefetched
         end_prefetch(core, slot, True)
@@ -213,7 +203,7 @@ cdef inline int find_line(
         if not in_l1:
             self.fill_l1(demand.core, demand.line, slot)
             self.count[demand.core].l1Misses += 1
-            predict(self, thread, demand, place, Outcome.FIRST_USE if first_use else Outcome.HIT)
+            predict(self, thread, demand, place, Outcome.FIRST_USE if first_use else Outcome.HIT, issues)
         trace(self, TRACE_ACCESS, demand.core, demand.line, demand.writes, 0)
     context.issued += 1
     context.open = (context.open << 1) | (miss_row != 0)
@@ -224,13 +214,13 @@ cdef inline int find_line(
         context.ready[load] = UINT64_MAX
         context.latest[load] = context.issued
     elif thread.op == Op.LOAD or thread.op == Op.ATOMIC:
-        context.ready[load] = later(now(self), self.l1_latency if in_l1 else self.l2_latency)
+        context.ready[load] = later(issues, self.l1_latency if in_l1 else self.l2_latency)
         context.drained = max(context.drained, context.ready[load])
         context.latest[load] = context.issued
-    return True
+    return CARRIED_OUT
 
 
-cdef int join_or_begin_miss(Accesses self, Thread* thread, Demand* demand, uint32_t place) except -1 nogil:
+cdef int join_or_begin_miss(Accesses self, Thread* thread, Demand* demand, uint32_t place, Tick issues) except -1 nogil:
     """Returns the core's miss of the demand's line, which may be new, or 0 if the core has no MSHR free."""
     cdef uint32_t row = miss_of(self, demand.core, demand.line)
     if row:
@@ -240,13 +230,13 @@ cdef int join_or_begin_miss(Accesses self, Thread* thread, Demand* demand, uint3
             self.cores[demand.core].prefetches.pfInFlight -= 1
             self.cores[demand.core].prefetches.pfUseful += 1
             self.cores[demand.core].prefetches.pfLate += 1
-            predict(self, thread, demand, place, Outcome.FIRST_USE)
+            predict(self, thread, demand, place, Outcome.FIRST_USE, issues)
     elif self.outstanding[demand.core].count < self.mshrs:
         set_home_and_account(self, thread, demand, place)
-        row = self.begin_miss(demand, later(now(self), self.l2_latency))
+        row = self.begin_miss(demand, later(issues, self.l2_latency))
         self.count[demand.core].l2Misses += 1
         self.count[demand.core].l1Misses += not demand.writes  # A write is counted when it tries again.
-        predict(self, thread, demand, place, Outcome.MISS)
+        predict(self, thread, demand, place, Outcome.MISS, issues)
     return row
 
 
@@ -266,7 +256,7 @@ cdef inline void set_home_and_account(
 
 
 cdef int predict(
-    Accesses self, const Thread* thread, const Demand* demand, uint32_t place, Outcome outcome
+    Accesses self, const Thread* thread, const Demand* demand, uint32_t place, Outcome outcome, Tick issues
 ) except -1 nogil:
     """Shows a demand to the core's prefetcher, and starts a miss for each line that it names.
 
@@ -293,7 +283,7 @@ cdef int predict(
             core.prefetches.pfDropped += 1
             continue
         set_home_and_account(self, thread, &ahead, place)
-        self.begin_miss(&ahead, later(now(self), self.l2_latency))
+        self.begin_miss(&ahead, later(issues, self.l2_latency))
         core.prefetches.pfIssued += 1
         core.prefetches.pfInFlight += 1
     return 0
@@ -310,7 +300,7 @@ cdef inline int take_effect(
     Accesses self, Thread* thread, const Layout* layout, Word* word, uint32_t context_id
 ) except -1 nogil:
     """Counts a thread's operation, and applies it to its word in the functional memory."""
-    cdef Counters* count = self.count + context_id // self.threads_per_core
+    cdef Counters* count = self.count + self.core_of[context_id]
     count_operation(self.process, thread.phase, layout, kind_of_access(thread))
     count.loads += thread.op == Op.LOAD
     count.stores += thread.op == Op.STORE

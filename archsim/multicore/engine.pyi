@@ -17,6 +17,7 @@ class Engine(Component):
         channels: int,
         llc_latency: int,
         snoop_latency: int,
+        merges: bool,
         threads_per_core: int,
         mshrs: int,
         window: int,

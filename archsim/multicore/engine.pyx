@@ -1,15 +1,19 @@
 """The multicore's threads: which runs where, and when its next operation is due. An operation is one event.
 
 A thread is queued at the core of its spawn, and stays there unless an idle core steals it.
+
+If events are merged, a thread that has a core to itself *runs ahead*: one event carries out its loads and stores for
+as long as a miss takes to reach the last level. No other core can take a line from it sooner, unless that core's miss
+has begun, and then the access waits for its own tick.
 """
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, uint32_t, uint64_t
 
 from archsim.core.component cimport now, schedule, trace
 from archsim.core.table cimport Fifo, next_of, pop, probe, push, struct_dtype
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
-from archsim.multicore.accesses cimport Accesses, Context
+from archsim.multicore.accesses cimport CARRIED_OUT, NEEDS_LINE, Accesses, Context, earliest_issue, hold_up, is_locked
 from archsim.multicore.caches cimport TRACE_DROP
 from archsim.program.bytecode cimport COST_CLASSES, Op
 from archsim.program.interpreter cimport Thread, frame_of, thread_of
@@ -24,7 +28,9 @@ from archsim.program.process cimport (
     end_join,
     family_of,
     shift,
+    will_issue_and_resume,
 )
+from archsim.program.steps cimport step
 
 cdef enum:  # A thread's `status`. Its `core` is a context while it has one, and otherwise a core.
     QUEUED
@@ -88,6 +94,9 @@ cdef class Engine(Accesses):
 
     cdef int retry_context(self, uint32_t context) except -1 nogil:
         self.contexts[context].stalled = False
+        cdef Tick issues = self.units[self.core_of[context]].issue.free
+        if self.threads_per_core == 1 and issues > now(self):  # It stalled while running ahead.
+            return schedule(self, issues, self.due_event, context)
         return on_due(<PyObject*>self, context)
 
     cdef void settle(self) noexcept nogil:
@@ -97,7 +106,7 @@ cdef class Engine(Accesses):
 
 
 cdef inline uint32_t core_of(Engine self, uint32_t context_id) noexcept nogil:
-    return context_id // self.threads_per_core
+    return self.core_of[context_id]
 
 
 cdef int on_launch(PyObject* self, uint32_t thread_id) except -1 nogil:
@@ -112,32 +121,71 @@ cdef inline int advance(Engine self, uint32_t context_id) except -1 nogil:
     """Takes the next step of a context's thread, whose instructions have run or whose wait may be over."""
     cdef Context* context = self.contexts + context_id
     cdef Thread* thread = thread_of(self.interpreter, context.thread)
-    cdef Tick until
     if thread.status == ISSUING:
         thread.status = WAITING
         shift(self.process.doings, RUNNING, AWAITING_MEMORY, now(self))
     elif thread.status == DONE:
         return after_operation(self, context_id, thread)
     if thread.op <= Op.BARRIER and thread.status == WAITING:  # The Ops up to BARRIER access a word.
-        if not self.access(context_id, thread, &until):
-            return wait_until(self, context_id, until)
-        if until == now(self):
-            return after_operation(self, context_id, thread)
-        thread.status = DONE
-        return schedule(self, until, self.due_event, context_id)
+        return try_access(self, context_id, thread)
     if thread.op == Op.COMPUTE and thread.status == WAITING:
         return proceed(self, context_id, thread)
     if context.open or context.drained > now(self):  # The rest waits until the thread's loads are back.
-        return wait_until(self, context_id, now(self) if context.open else context.drained)
+        return wait_until(self, context_id, UINT64_MAX if context.open else context.drained)
     if thread.status == YIELDING:
         return give_way(self, context_id, thread)
     return issue_control(self, context_id, thread)
 
 
+cdef inline int try_access(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:
+    """Carries out a thread's operation on a word and lets the thread go on, or else has the thread wait."""
+    cdef Tick ready = earliest_issue(self, self.contexts + context_id, thread)
+    if ready > now(self):
+        return wait_until(self, context_id, ready)
+    if self.access(context_id, thread, now(self)) != CARRIED_OUT:
+        return wait_until(self, context_id, UINT64_MAX)
+    cdef Tick resumes = later(now(self), hold_up(self, thread))
+    cdef bint has_core_to_itself = self.threads_per_core == 1 and not self.units[context_id].queue.head
+    if self.merges and has_core_to_itself and thread.op < Op.LOCK:
+        return run_ahead(self, context_id, thread, resumes)
+    if resumes == now(self):
+        return after_operation(self, context_id, thread)
+    thread.status = DONE
+    return schedule(self, resumes, self.due_event, context_id)
+
+
+cdef inline int run_ahead(Engine self, uint32_t core, Thread* thread, Tick resumes) except -1 nogil:
+    """Runs a core's only thread as from the tick `resumes`, up to the first operation that needs an event."""
+    cdef Server* issue = &self.units[core].issue
+    cdef Tick horizon = later(now(self), self.l2_latency + self.llc_latency)
+    cdef Tick running = 0
+    cdef Tick issues, ticks
+    cdef uint32_t instructions
+    cdef int result
+    while True:
+        instructions = step(self.interpreter, thread, self.costs)
+        self.count[core].insts += instructions
+        ticks = duration(&self.instruction_time, instructions, &issue.carry)
+        running += ticks
+        issues = resumes = book(issue, resumes, ticks)
+        if thread.op > Op.BARRIER:
+            break
+        resumes = max(issues, earliest_issue(self, self.contexts + core, thread))
+        if is_locked(thread) or resumes >= horizon:
+            self.prefetch_operation(core, thread)
+            break
+        result = self.access(core, thread, resumes)
+        if result != CARRIED_OUT:
+            resumes = UINT64_MAX if result == NEEDS_LINE else resumes
+            break
+    will_issue_and_resume(self.process, self.contexts[core].thread, issues, resumes=issues - running)
+    return wait_until(self, core, resumes)
+
+
 cdef inline int wait_until(Engine self, uint32_t context_id, Tick until) except -1 nogil:
-    """Has a context try again at the tick `until` or, if that is now, when a line comes to its core."""
-    self.contexts[context_id].stalled = until == now(self)
-    return 0 if until == now(self) else schedule(self, until, self.due_event, context_id)
+    """Has a context try again at the tick `until` or, if that is UINT64_MAX, when a line comes to its core."""
+    self.contexts[context_id].stalled = until == UINT64_MAX
+    return 0 if until == UINT64_MAX else schedule(self, until, self.due_event, context_id)
 
 
 cdef inline int after_operation(Engine self, uint32_t context_id, Thread* thread) except -1 nogil:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +22,7 @@ from archsim.multicore.engine import Engine
 from archsim.multicore.parts import CoherentCache, Core
 from archsim.program.costs import InstructionCosts
 from archsim.program.trace.workload import ProgramTrace
-from archsim.program.workload import MEM_OPS, MIGRATIONS, SPAWNS
+from archsim.program.workload import MEM_OPS, MERGE_EVENTS, MIGRATIONS, SPAWNS
 from archsim.stats.invariants import Share
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Total, Utilization, Window, ratio
 
@@ -64,7 +66,10 @@ class Multicore(SimObject):
     time_slice = Param.Latency("1ms", "Time after which a thread yields its core to one that waits")
     switch_time = Param.Latency("100ns", "Time to start or resume a thread")
     steal_time = Param.Latency("1us", "Time for which a thread waits before an idle core takes it", minimum="1ns")
+    merge_events = Param.Bool(True, MERGE_EVENTS, timing=True)
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
+
+    values_before_added: ClassVar[Mapping[str, object]] = {"merge_events": False}
 
     net_ports = VectorEndpointPort("A wire for each socket, in order, to a network that has no other")
     mem_side = VectorRequestPort("To each socket's channels, socket by socket")
@@ -171,6 +176,7 @@ class Multicore(SimObject):
             channels=len(self.mem_side.connections) // len(self.last_levels),
             llc_latency=simulation.ticks(self.llc_latency * cycle),
             snoop_latency=simulation.ticks(self.snoop_latency * cycle),
+            merges=self.merge_events,
             threads_per_core=self.threads_per_core,
             mshrs=self.mshrs,
             window=self.window,

@@ -1,6 +1,10 @@
 # The time that a miss takes. The misses of a line are served one at a time, in order of arrival. A miss finds who must
 # answer when its turn comes, and changes the caches' state all at once when the last answer is in.
 #
+# In the general case, each step of a miss is an event: it reaches the last level, and each of its messages arrives or
+# is answered. If events are *merged*, a miss takes its turn as it begins, and all its steps are worked out at once, on
+# links that are booked at the current tick. Only a read of the memory, and the miss's end, are then events.
+#
 # The ports are each socket's wire to the network, and then each socket's channels.
 
 from libc.stdint cimport uint32_t, uint64_t
@@ -8,6 +12,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from archsim.core.table cimport Fifo, Pool
 from archsim.core.timing cimport Tick
 from archsim.multicore.caches cimport Caches, Demand
+from archsim.net.message.fabric cimport Fabric
 
 cdef enum:
     BUCKETS = 4096  # The size of the hash table of the lines in service.
@@ -24,6 +29,8 @@ cdef struct Miss:
     Fifo followers     # The line's later misses.
     Fifo loads         # The loads that wait for the line, which the subclass keeps.
     Demand demand
+    Tick arrives       # When it reaches the last level, if it took its turn before then; and otherwise 0.
+    Tick answered      # When the latest of its answers so far arrives.
 
 
 # A core's outstanding misses, as a list through their `sibling`.
@@ -49,7 +56,10 @@ cdef class Protocol(Caches):
     cdef TrafficCounters* traffic
     cdef uint32_t channels  # Per socket.
     cdef Tick llc_latency, snoop_latency
-    cdef uint32_t arrival_event, answer_event, read_event, snooped_event
+    cdef bint merges
+    cdef uint64_t passing  # During `filled`, the line + 1 if further misses wait for it; and otherwise 0.
+    cdef Fabric fabric  # The network if events are merged, and otherwise None.
+    cdef uint32_t arrival_event, answer_event, fetch_event, read_event, end_event
 
     # Starts a miss, and returns its row. The miss reaches the last level `llc_latency` after `start`.
     cdef uint32_t begin_miss(self, const Demand* demand, Tick start) except 0 nogil
@@ -63,6 +73,19 @@ cdef class Protocol(Caches):
 
 cdef inline Miss* miss_at(Protocol self, uint32_t row) noexcept nogil:
     return <Miss*>self.misses.data + row
+
+
+# Returns the link in the hash table that holds the line's miss in service, or else the 0 that ends its bucket.
+cdef inline uint32_t* service_link(Protocol self, uint64_t line) noexcept nogil:
+    cdef uint32_t* link = self.in_service + line % BUCKETS
+    while link[0] and miss_at(self, link[0]).demand.line != line:
+        link = &miss_at(self, link[0]).chain
+    return link
+
+
+# Returns whether any miss of a line is in service, or is about to be.
+cdef inline bint is_wanted(Protocol self, uint64_t line) noexcept nogil:
+    return service_link(self, line)[0] or self.passing == line + 1
 
 
 # Returns the core's miss of a line, or 0.

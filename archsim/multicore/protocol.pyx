@@ -36,6 +36,7 @@ from archsim.multicore.caches cimport (
     slot_of,
     state_of,
 )
+from archsim.net.message.fabric cimport book_route, count_arrival
 
 cdef enum:  # Messages between sockets. The tag is a miss.
     REQUEST     # From the requester to the line's home.
@@ -59,8 +60,9 @@ TRAFFIC_COUNTERS = struct_dtype((<TrafficCounters*>probe())[0], sizeof(TrafficCo
 cdef class Protocol(Caches):
     """Adds to the caches the time that misses take: lookups, snoops, messages between sockets, and the memory."""
 
-    def __init__(self, EventQueue queue, cores, sockets, *, channels, llc_latency, snoop_latency):
+    def __init__(self, EventQueue queue, cores, sockets, *, channels, llc_latency, snoop_latency, merges):
         Caches.__init__(self, queue, cores, sockets)
+        self.merges = merges
         self.channels = channels
         self.llc_latency = llc_latency
         self.snoop_latency = snoop_latency
@@ -73,19 +75,31 @@ cdef class Protocol(Caches):
         self.arrival_event = self.add_handler("arrival", on_arrival, self.misses)
         self.answer_event = self.add_handler("answer", on_cache_answer, None)
         self.read_event = self.add_handler("read", on_memory_answer, self.misses)
-        self.snooped_event = self.add_handler("snooped", on_snooped, self.misses)
+        self.fetch_event = self.add_handler("fetch", on_fetch, self.misses)
+        self.end_event = self.add_handler("snooped", on_end, self.misses)  # Checkpoints know it by this name.
+
+    def bind(self, peers):
+        Caches.bind(self, peers)
+        network, _ = peers[0]
+        self.merges = self.merges and type(network) is Fabric  # Any other network must be sent every message.
+        self.fabric = network if self.merges else None
 
     cdef uint32_t begin_miss(self, const Demand* demand, Tick start) except 0 nogil:
         cdef uint32_t row = take(self.misses)
         cdef Misses* own = self.outstanding + demand.core
         miss_at(self, row)[0] = Miss(
             next=0, chain=0, sibling=own.first, answers=0, serving=False, prefetch=demand.word == 0,
-            followers=Fifo(0, 0), loads=Fifo(0, 0), demand=demand[0],
+            followers=Fifo(0, 0), loads=Fifo(0, 0), demand=demand[0], arrives=0, answered=0,
         )
         prefetch_line(self, self.cores[demand.core].socket, demand.line)
         own.first = row
         own.count += 1
-        schedule(self, later(start, self.llc_latency), self.arrival_event, row)
+        cdef Tick arrives = later(start, self.llc_latency)
+        if self.merges and arrives > now(self) and self.passing != demand.line + 1:
+            miss_at(self, row).arrives = arrives
+            take_turn(self, row)
+        else:
+            schedule(self, arrives, self.arrival_event, row)
         return row
 
     cdef bint is_contended(self, uint32_t core, uint64_t line) noexcept nogil:
@@ -114,29 +128,24 @@ cdef class Protocol(Caches):
 
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         if packet.command == REQUEST:
-            return serve_at_home(self, packet.tag)
+            return serve_at_home(self, packet.tag, now(self))
         if packet.command == WRITE_BACK:
             return request_line(self, port, Command.WRITE, packet.address, as_message(packet).payload, NO_MISS)
         if packet.command == ANSWER:
-            miss_at(self, packet.tag).answers -= 1
-            return 0 if miss_at(self, packet.tag).answers else commit(self, packet.tag)
+            return take_answer(self, packet.tag, now(self))
         # A FORWARD or an INVALIDATE is answered after a lookup and a snoop. The port is the socket that it reached.
         cdef uint32_t argument = answer_argument(packet.tag, port, packet.command == FORWARD)
         return schedule(self, later(now(self), self.llc_latency + self.snoop_latency), self.answer_event, argument)
 
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
-        return schedule(self, done, self.read_event, packet.tag) if packet.tag != NO_MISS else 0
+        if packet.tag == NO_MISS:
+            return 0
+        if self.merges and done > now(self):
+            return send_line(self, packet.tag, done)
+        return schedule(self, done, self.read_event, packet.tag)
 
     cdef int recv_retry(self, uint32_t port) except -1 nogil:
         return request_again(self, port, self.refused, self.backlogs + port - self.socket_count)
-
-
-cdef inline uint32_t* service_link(Protocol self, uint64_t line) noexcept nogil:
-    """Returns the link in the hash table that holds the line's miss in service, or else the 0 that ends its bucket."""
-    cdef uint32_t* link = self.in_service + line % BUCKETS
-    while link[0] and miss_at(self, link[0]).demand.line != line:
-        link = &miss_at(self, link[0]).chain
-    return link
 
 
 cdef inline bint has_sole_holder(
@@ -178,6 +187,19 @@ cdef inline int send_for_miss(
     return send(self, source, &packet, coherent)
 
 
+cdef inline Tick send_merged(
+    Protocol self, uint32_t source, uint32_t target, bint with_line, bint coherent, Tick start
+) except? 0 nogil:
+    """Books the route of a message that leaves a socket at `start`, and returns when it arrives. It has no event."""
+    if source == target:
+        return start
+    cdef uint32_t size = HEADER_BYTES + LINE_BYTES if with_line else HEADER_BYTES
+    cdef Tick ticks = book_route(self.fabric, source, target, size, 0)
+    count_arrival(self.fabric, size, ticks)
+    self.traffic.coherenceBytesBetween += size if coherent else 0
+    return later(start, ticks)
+
+
 cdef int on_arrival(PyObject* self, uint32_t row) except -1 nogil:
     return take_turn(<Protocol>self, row)
 
@@ -187,13 +209,13 @@ cdef inline int take_turn(Protocol self, uint32_t row) except -1 nogil:
     cdef uint32_t ahead = service_link(self, miss_at(self, row).demand.line)[0]
     if not ahead:
         return 0 if serve(self, row) else commit(self, row)
-    self.traffic.lineWaits += 1
+    self.traffic.lineWaits += miss_at(self, row).arrives == 0  # Otherwise `commit` finds out whether it has waited.
     push(self.misses, &miss_at(self, ahead).followers, row)
     return 0
 
 
 cdef int serve(Protocol self, uint32_t row) except -1 nogil:
-    """Starts the snoops or the request to the home that a miss needs. Returns False if it needs neither."""
+    """Starts the snoops or the request to the home that a miss needs. Returns False if it can end now."""
     cdef Miss* miss = miss_at(self, row)
     cdef Demand* demand = &miss.demand
     cdef uint32_t own = self.cores[demand.core].socket
@@ -201,19 +223,23 @@ cdef int serve(Protocol self, uint32_t row) except -1 nogil:
     cdef int64_t slot = llc_slot(self, own, demand.line)
     cdef uint64_t bit = self.cores[demand.core].bit
     cdef uint64_t snoops = 0
+    cdef Tick start = max(now(self), miss.arrives)
     cdef bint within_socket = slot != NO_SLOT and not (demand.writes and state_of(&socket.llc, slot) == SHARED)
     if slot != NO_SLOT:
         snoops = count_snoops(self, socket, slot, bit, demand)
         self.traffic.cacheTransfers += has_sole_holder(self, socket, slot, bit, demand.line, MODIFIED)
-    if within_socket and not snoops:
+    if within_socket and not snoops and start == now(self):
         return False
     miss.serving = True
     miss.chain = 0
     service_link(self, demand.line)[0] = row
     if within_socket:
-        schedule(self, later(now(self), self.snoop_latency), self.snooped_event, row)
+        schedule(self, later(start, self.snoop_latency if snoops else 0), self.end_event, row)
+        return True
+    self.missed_socket(demand)
+    if self.merges:
+        serve_at_home(self, row, send_merged(self, own, demand.home, with_line=False, coherent=False, start=start))
     else:
-        self.missed_socket(demand)
         send_for_miss(self, own, demand.home, REQUEST, row, with_line=False, coherent=False)
     return True
 
@@ -234,14 +260,14 @@ cdef inline uint64_t count_snoops(
     return snoops
 
 
-cdef int serve_at_home(Protocol self, uint32_t row) except -1 nogil:
+cdef int serve_at_home(Protocol self, uint32_t row, Tick start) except -1 nogil:
     """Handles a miss's REQUEST at the line's home: asks the sockets whose copies must change, and finds the line.
 
     The line comes from the socket that owns it, or else from memory. A requester that has a shared copy only needs the
-    permission to write.
+    permission to write. The request is there at the tick `start`.
     """
     cdef Demand demand = miss_at(self, row).demand
-    cdef uint32_t number, command
+    cdef uint32_t number
     cdef uint32_t own = self.cores[demand.core].socket
     cdef int64_t slot
     cdef bint owns
@@ -253,20 +279,44 @@ cdef int serve_at_home(Protocol self, uint32_t row) except -1 nogil:
         if owns or (slot != NO_SLOT and demand.writes):
             owned |= owns
             count_snoops(self, self.sockets + number, slot, 0, &demand)
-            miss_at(self, row).answers += 1
-            command = FORWARD if owns else INVALIDATE
-            send_for_miss(self, demand.home, number, command, row, with_line=False, coherent=True)
+            ask_socket(self, row, number, owns, start)
     if (owned or upgrades) and own != demand.home:  # Only sharing made the request itself necessary.
         self.traffic.coherenceBytesBetween += HEADER_BYTES
     self.traffic.cacheTransfers += owned
+    cdef Miss* miss = miss_at(self, row)
+    if not owned and not upgrades:
+        miss.answers += 1
+        return schedule(self, start, self.fetch_event, row) if start > now(self) else on_fetch(<PyObject*>self, row)
+    if self.merges:
+        if not owned:
+            start = send_merged(self, demand.home, own, with_line=False, coherent=True, start=start)
+        return schedule(self, max(start, miss.answered), self.end_event, row)
     if owned:
         return 0
-    miss_at(self, row).answers += 1
-    if upgrades and own == demand.home:  # An event, since the miss must not end from within `serve`.
+    miss.answers += 1
+    if own == demand.home:  # An event, since the miss must not end from within `serve`.
         return schedule(self, now(self), self.answer_event, answer_argument(row, own, with_line=False))
-    if upgrades:
-        return send_for_miss(self, demand.home, own, ANSWER, row, with_line=False, coherent=True)
-    return request_line(self, demand.home, Command.READ, demand.line, demand.account, row)
+    return send_for_miss(self, demand.home, own, ANSWER, row, with_line=False, coherent=True)
+
+
+cdef inline int ask_socket(Protocol self, uint32_t row, uint32_t socket, bint owns, Tick start) except -1 nogil:
+    """Has the home tell a socket to give up or to share its copy, and to answer the requester."""
+    cdef Miss* miss = miss_at(self, row)
+    cdef uint32_t command = FORWARD if owns else INVALIDATE
+    if not self.merges:
+        miss.answers += 1
+        return send_for_miss(self, miss.demand.home, socket, command, row, with_line=False, coherent=True)
+    cdef Tick tick = send_merged(self, miss.demand.home, socket, with_line=False, coherent=True, start=start)
+    tick = later(tick, self.llc_latency + self.snoop_latency)
+    tick = send_merged(self, socket, self.cores[miss.demand.core].socket, with_line=owns, coherent=True, start=tick)
+    miss.answered = max(miss.answered, tick)
+    return 0
+
+
+cdef int on_fetch(PyObject* self, uint32_t row) except -1 nogil:
+    """Has the home's memory read the line of a miss."""
+    cdef Demand demand = miss_at(<Protocol>self, row).demand
+    return request_line(<Protocol>self, demand.home, Command.READ, demand.line, demand.account, row)
 
 
 cdef int request_line(
@@ -308,7 +358,24 @@ cdef int on_memory_answer(PyObject* self, uint32_t row) except -1 nogil:
     return send_answer(<Protocol>self, home, row, with_line=True, coherent=False)
 
 
-cdef int on_snooped(PyObject* self, uint32_t row) except -1 nogil:
+cdef inline int send_line(Protocol self, uint32_t row, Tick read) except -1 nogil:
+    """Does as `on_memory_answer` with no event, for a line that the memory will have read at a later tick."""
+    cdef Demand* demand = &miss_at(self, row).demand
+    cdef uint32_t requester = self.cores[demand.core].socket
+    return take_answer(self, row, send_merged(self, demand.home, requester, with_line=True, coherent=False, start=read))
+
+
+cdef int take_answer(Protocol self, uint32_t row, Tick tick) except -1 nogil:
+    """Notes an answer that reaches the requester at `tick`. The miss ends when all its answers are in."""
+    cdef Miss* miss = miss_at(self, row)
+    miss.answers -= 1
+    miss.answered = max(miss.answered, tick)
+    if miss.answers:
+        return 0
+    return schedule(self, miss.answered, self.end_event, row) if miss.answered > now(self) else commit(self, row)
+
+
+cdef int on_end(PyObject* self, uint32_t row) except -1 nogil:
     return commit(<Protocol>self, row)
 
 
@@ -327,10 +394,13 @@ cdef int commit(Protocol self, uint32_t row) except -1 nogil:
         link[0] = miss.sibling
         self.outstanding[miss.demand.core].count -= 1
         give(self.misses, row)
+        self.passing = miss.demand.line + 1 if followers.head else 0
         self.filled(&miss, self.acquire(&miss.demand))
+        self.passing = 0
         if not followers.head:
             return 0
         row = pop(self.misses, &followers)
         miss_at(self, row).followers = followers
+        self.traffic.lineWaits += 0 < miss_at(self, row).arrives < now(self)
         if serve(self, row):
             return 0

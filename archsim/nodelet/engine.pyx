@@ -10,6 +10,8 @@ resource is booked at the current tick, while the thread keeps a clock of its ow
 other threads keeps its events: a control operation, the end of a time slice, and a wait for a slot.
 """
 
+from functools import lru_cache
+
 from archsim.core.table import FIFO
 
 from cpython.ref cimport PyObject
@@ -33,7 +35,7 @@ from archsim.core.component cimport (
     trace,
 )
 from archsim.core.events cimport EventQueue
-from archsim.core.table cimport Fifo, Pool, pop, probe, push, struct_dtype
+from archsim.core.table cimport Fifo, Pool, Table, pop, probe, push, struct_dtype
 from archsim.core.timing cimport Tick, duration, later, settle_busy
 from archsim.mem.backlog cimport Refused, request_again, request_or_keep
 from archsim.mem.channel cimport Channel, serve_word
@@ -159,11 +161,25 @@ REFUSED = struct_dtype((<Refused*>probe())[0], sizeof(Refused))
 COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
+@lru_cache
+def shared_pipeline(depth, **cycle):
+    """Returns a table that holds a Pipeline. Nodelets of one timing share it, so that it stays in the host's cache."""
+    cdef Table table = Table("u1", sizeof(Pipeline))
+    cdef Pipeline* pipeline = <Pipeline*>table.data
+    cdef int instructions
+    pipeline.cycle = cycle
+    pipeline.depth = depth
+    for instructions in range(SHORT_RUNS):
+        pipeline.short_runs[instructions] = run_of(pipeline, instructions)
+    return table
+
+
 cdef class Engine(Component):
     """Runs the threads that are on one nodelet, and serves the operations on the words that it holds."""
 
     cdef Process process
     cdef Interpreter interpreter
+    cdef const Pipeline* pipeline
     cdef Core* cores
     cdef Slots* slots
     cdef Ring ring
@@ -188,7 +204,7 @@ cdef class Engine(Component):
     cdef uint32_t burst_served_event, departure_event
     cdef uint32_t nic  # The endpoint of a Dma, if there is one.
     cdef uint32_t costs[COST_CLASSES]
-    cdef Pipeline pipeline
+    cdef Table pipeline_table  # It owns `pipeline`.
 
     def __init__(
         self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
@@ -199,10 +215,8 @@ cdef class Engine(Component):
         self.place = place
         self.core_count = cores
         self.slot_count = cores * threads_per_core
-        self.pipeline.cycle = cycle
-        self.pipeline.depth = pipeline_depth
-        for instructions in range(SHORT_RUNS):
-            self.pipeline.short_runs[instructions] = run_of(&self.pipeline, instructions)
+        self.pipeline_table = shared_pipeline(pipeline_depth, **cycle)
+        self.pipeline = <Pipeline*>self.pipeline_table.data
         self.time_slice = time_slice
         self.context_interval = context_interval
         self.register_interval = register_interval
@@ -453,7 +467,7 @@ cdef inline int run_instructions(
 cdef inline Tick book_core(Engine self, const Thread* thread, uint32_t instructions, Tick tick) noexcept nogil:
     """Books a thread's core for some instructions at the current `tick`, and returns how long they take."""
     self.count.insts += instructions
-    return issue_run(self.cores + thread.core, &self.pipeline, instructions, tick)
+    return issue_run(self.cores + thread.core, self.pipeline, instructions, tick)
 
 
 cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
@@ -553,7 +567,7 @@ cdef inline bint can_depart_ahead(Engine self, const Thread* thread) noexcept no
 
 cdef inline int arrive(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
     """Takes in a thread whose route was booked at once. If there is a slot, its operation takes effect now."""
-    count_arrival(<Fabric>peer_of(self, NET_PORT), context_bytes(thread), thread.since)
+    count_arrival(<Fabric>peer_of(self, NET_PORT), context_bytes(thread), now(self) - thread.since)
     if unlikely(not self.merges or thread.op >= Op.LOCK or not has_free_slot(self)):
         return admit(self, thread_id, thread, MIGRATING)
     seat(self, thread, MIGRATING)

@@ -185,7 +185,7 @@ cdef inline void will_resume(Process self, uint32_t id, Tick tick) noexcept nogi
 
 cdef inline void will_issue_and_resume(Process self, uint32_t id, Tick issues, Tick resumes) noexcept nogil:
     cdef Outlook* outlook = outlook_of(self, id)
-    cdef double wait = resumes - issues
+    cdef double wait = <int64_t>(resumes - issues)  # It is negative if the thread resumes first.
     outlook.issues = issues
     outlook.resumes = resumes
     self.doings[RUNNING].ticks -= wait

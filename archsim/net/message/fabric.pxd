@@ -65,7 +65,7 @@ cdef inline Tick book_link(Fabric self, uint32_t number, uint32_t size, Tick min
 
 
 # Counts a message as sent, and books every link of its route. Returns how long it takes from end to end.
-# Whoever calls this must call `count_arrival` when the message arrives.
+# Whoever calls this must also call `count_arrival`.
 cdef inline Tick book_route(
     Fabric self, uint32_t source, uint32_t destination, uint32_t size, Tick min_send_ticks
 ) except? 0 nogil:
@@ -83,7 +83,7 @@ cdef inline void count_departure(Fabric self, uint32_t size) noexcept nogil:
     self.count.bytesSent += size
 
 
-# Counts a message that was sent at the tick `sent`, and arrives now.
-cdef inline void count_arrival(Fabric self, uint32_t size, Tick sent) noexcept nogil:
+# Counts a message as received, after it has been on its way for so many ticks.
+cdef inline void count_arrival(Fabric self, uint32_t size, Tick ticks) noexcept nogil:
     self.count.bytesReceived += size
-    sample(&self.count.latency, now(self) - sent)
+    sample(&self.count.latency, ticks)

@@ -82,7 +82,7 @@ cdef inline int deliver(Fabric self, uint32_t row) except -1 nogil:
     """Hands a message that has arrived to its destination."""
     cdef Message* message = <Message*>self.messages.data + row
     cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
-    count_arrival(self, packet.size, message.sent)
+    count_arrival(self, packet.size, now(self) - message.sent)
     give(self.messages, row)
     return post(self, as_message(&packet).destination, &packet)
 
