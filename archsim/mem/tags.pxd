@@ -5,6 +5,7 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
+from archsim.core.bits cimport lowest_bit
 from archsim.mem.replacement.ranking cimport Ranking
 
 cdef enum:
@@ -32,28 +33,29 @@ cdef inline uint64_t set_of(const Tags* tags, uint64_t line) noexcept nogil:
     return line & (tags.sets - 1) if tags.sets & (tags.sets - 1) == 0 else line % tags.sets
 
 
-# Returns `way` if it holds the line whose word in state 1 is `lowest`, and otherwise `found`.
-cdef inline int64_t match(const uint64_t* words, int64_t way, uint64_t lowest, int64_t found) noexcept nogil:
-    # One unsigned comparison tests that the word is this line's, in any state but EMPTY, which is 0.
-    return way if words[way] - lowest < (1 << STATE_BITS) - 1 else found
+# Returns whether a slot's word is that of the line whose word in state 1 is `lowest`.
+cdef inline uint32_t holds(uint64_t word, uint64_t lowest) noexcept nogil:
+    return word - lowest < (1 << STATE_BITS) - 1  # One unsigned comparison takes in every state but EMPTY, which is 0.
 
 
-# Returns the way that holds a line, or NO_WAY. The search has no early exit, which the host could not predict.
+# Returns the way that holds a line, or NO_WAY. The search has no branch on the tags, which the host could not predict.
 cdef inline int64_t find(const Tags* tags, uint64_t set, uint64_t line) noexcept nogil:
     cdef const uint64_t* words = tags.words + set * tags.ways
     cdef uint64_t lowest = (line << STATE_BITS) + 1
     cdef int64_t way, found = NO_WAY
+    cdef uint32_t matches  # A bit for each way.
     if tags.ways == 8:  # Written out, the usual case takes half the instructions.
-        found = match(words, 0, lowest, found)
-        found = match(words, 1, lowest, found)
-        found = match(words, 2, lowest, found)
-        found = match(words, 3, lowest, found)
-        found = match(words, 4, lowest, found)
-        found = match(words, 5, lowest, found)
-        found = match(words, 6, lowest, found)
-        return match(words, 7, lowest, found)
+        matches = holds(words[7], lowest)
+        matches += matches + holds(words[6], lowest)
+        matches += matches + holds(words[5], lowest)
+        matches += matches + holds(words[4], lowest)
+        matches += matches + holds(words[3], lowest)
+        matches += matches + holds(words[2], lowest)
+        matches += matches + holds(words[1], lowest)
+        matches += matches + holds(words[0], lowest)
+        return lowest_bit(matches) if matches else NO_WAY
     for way in range(tags.ways):
-        found = match(words, way, lowest, found)
+        found = way if holds(words[way], lowest) else found
     return found
 
 
