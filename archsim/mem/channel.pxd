@@ -1,12 +1,13 @@
 # The timing of a SimpleMemory: a bus that moves one request's bytes at a time, followed by a fixed latency.
 # It knows when a request will end as it arrives, so it has no events.
 #
-# A requester that is wired straight to a Channel may call `serve_word` in place of `request`. The time and the
-# statistics are the same, but there is no packet and no virtual call, and the requester charges its own account.
+# A requester that is wired straight to a Channel may call `serve_word` in place of `request`, unless the Channel is
+# traced. The time and the statistics are the same, but there is no packet and no virtual call, and the requester
+# charges its own account.
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component, trace
+from archsim.core.component cimport Component
 from archsim.core.timing cimport Rate, Server, Span, Tick, book, later, whole_ticks
 
 cdef enum:
@@ -35,6 +36,12 @@ cdef struct Service:
     Span word      # The time of the transfers for one word.
 
 
+# The time for which a request occupies the bus.
+cdef struct Transfers:
+    Tick start
+    Tick end
+
+
 cdef class Channel(Component):
     cdef Rate byte_time
     cdef Service services[COMMANDS]
@@ -43,16 +50,15 @@ cdef class Channel(Component):
     cdef uint64_t* word_tally  # For each Command, the calls of `serve_word` that `count` does not have yet.
 
 
-# Books the bus at the tick `now` for a request whose transfers take `span`, and returns the tick of its response.
-cdef inline Tick book_bus(Channel self, uint32_t command, uint64_t address, Span span, Tick now) except? 0 nogil:
+# Books the bus at the tick `now` for a request whose transfers take `span`, and returns when they start and end.
+cdef inline Transfers book_bus(Channel self, uint32_t command, Span span, Tick now) noexcept nogil:
+    cdef Tick busy = max(whole_ticks(span, &self.bus.carry), self.services[command].interval)
+    cdef Tick end = book(self.bus, now, busy)
+    return Transfers(end - busy, end)
+
+
+# Takes a request for one word at the tick `now`, and returns the tick of its response. It is not traced.
+cdef inline Tick serve_word(Channel self, uint32_t command, Tick now) noexcept nogil:
     cdef const Service* service = self.services + command
-    cdef Tick busy = max(whole_ticks(span, &self.bus.carry), service.interval)
-    cdef Tick transfers_end = book(self.bus, now, busy)
-    trace(self, 0, command, address, transfers_end - busy, transfers_end)
-    return later(transfers_end, service.latency)
-
-
-# Takes a request for one word at the tick `now`, and returns the tick of its response.
-cdef inline Tick serve_word(Channel self, uint32_t command, uint64_t address, Tick now) except? 0 nogil:
     self.word_tally[command] += 1
-    return book_bus(self, command, address, self.services[command].word, now)
+    return later(book_bus(self, command, service.word, now).end, service.latency)

@@ -1,9 +1,9 @@
 """The timing of a SimpleMemory. channel.pxd is the interface."""
 
-from archsim.core.component cimport Command, Packet, now, respond
+from archsim.core.component cimport Command, Packet, now, respond, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
-from archsim.core.timing cimport settle_busy, span_of
+from archsim.core.timing cimport later, settle_busy, span_of
 from archsim.mem.requests cimport RequestCounters, count_request, transfers_of
 
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
@@ -39,8 +39,9 @@ cdef class Channel(Component):
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef uint64_t moved_bytes = count_request(self, <RequestCounters*>self.count, packet) * packet.size
         count_bytes(self, packet.command, moved_bytes)
-        cdef Span span = span_of(&self.byte_time, moved_bytes)
-        respond(self, port, packet, book_bus(self, packet.command, packet.address, span, now(self)))
+        cdef Transfers transfers = book_bus(self, packet.command, span_of(&self.byte_time, moved_bytes), now(self))
+        trace(self, 0, packet.command, packet.address, transfers.start, transfers.end)
+        respond(self, port, packet, later(transfers.end, self.services[packet.command].latency))
         return True
 
     cdef void settle(self) noexcept nogil:

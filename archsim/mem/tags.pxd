@@ -5,7 +5,6 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from archsim.core.bits cimport lowest_bit
 from archsim.mem.replacement.ranking cimport Ranking
 
 cdef enum:
@@ -33,29 +32,45 @@ cdef inline uint64_t set_of(const Tags* tags, uint64_t line) noexcept nogil:
     return line & (tags.sets - 1) if tags.sets & (tags.sets - 1) == 0 else line % tags.sets
 
 
-# Returns whether a slot's word is that of the line whose word in state 1 is `lowest`.
-cdef inline uint32_t holds(uint64_t word, uint64_t lowest) noexcept nogil:
-    return word - lowest < (1 << STATE_BITS) - 1  # One unsigned comparison takes in every state but EMPTY, which is 0.
+# Returns the first of eight words that is `line` above its state bits, or NO_WAY. An EMPTY word counts as line 0.
+# With SSE2, which every x86-64 host has, that takes a third of the instructions of a loop.
+cdef extern from * nogil:
+    """
+    #ifdef __SSE2__
+    #include <emmintrin.h>
+    static inline __m128i archsim_equal_halves(const uint64_t* pair, __m128i line) {
+        return _mm_cmpeq_epi32(_mm_srli_epi64(_mm_loadu_si128((const __m128i*)pair), 3), line);
+    }
+    static inline int64_t archsim_first_of_eight(const uint64_t* words, uint64_t line) {
+        __m128i key = _mm_set1_epi64x(line);
+        __m128i low = _mm_packs_epi32(archsim_equal_halves(words, key), archsim_equal_halves(words + 2, key));
+        __m128i high = _mm_packs_epi32(archsim_equal_halves(words + 4, key), archsim_equal_halves(words + 6, key));
+        unsigned halves = _mm_movemask_epi8(_mm_packs_epi16(low, high));  /* Two bits for each word. */
+        unsigned wholes = halves & (halves >> 1) & 0x5555;
+        return wholes ? __builtin_ctz(wholes) >> 1 : -1;
+    }
+    #else
+    static inline int64_t archsim_first_of_eight(const uint64_t* words, uint64_t line) {
+        int64_t found = -1;
+        for (int64_t way = 7; way >= 0; way--)
+            found = words[way] >> 3 == line ? way : found;
+        return found;
+    }
+    #endif
+    """
+    int64_t first_of_eight "archsim_first_of_eight" (const uint64_t* words, uint64_t line)
 
 
-# Returns the way that holds a line, or NO_WAY. The search has no branch on the tags, which the host could not predict.
+# Returns the way that holds a line, or NO_WAY. The loop has no early exit, which the host could not predict.
 cdef inline int64_t find(const Tags* tags, uint64_t set, uint64_t line) noexcept nogil:
     cdef const uint64_t* words = tags.words + set * tags.ways
-    cdef uint64_t lowest = (line << STATE_BITS) + 1
+    if tags.ways == 8 and line != 0:
+        return first_of_eight(words, line)
+    cdef uint64_t lowest = (line << STATE_BITS) + 1  # The line's word in state 1; state 0 is EMPTY.
     cdef int64_t way, found = NO_WAY
-    cdef uint32_t matches  # A bit for each way.
-    if tags.ways == 8:  # Written out, the usual case takes half the instructions.
-        matches = holds(words[7], lowest)
-        matches += matches + holds(words[6], lowest)
-        matches += matches + holds(words[5], lowest)
-        matches += matches + holds(words[4], lowest)
-        matches += matches + holds(words[3], lowest)
-        matches += matches + holds(words[2], lowest)
-        matches += matches + holds(words[1], lowest)
-        matches += matches + holds(words[0], lowest)
-        return lowest_bit(matches) if matches else NO_WAY
     for way in range(tags.ways):
-        found = way if holds(words[way], lowest) else found
+        # One unsigned comparison tests that the word is this line's, in any state but EMPTY.
+        found = way if words[way] - lowest < (1 << STATE_BITS) - 1 else found
     return found
 
 

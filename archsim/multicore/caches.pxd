@@ -37,7 +37,8 @@ cdef enum:  # Multicore.trace_points.
 cdef struct Level:
     Tags tags
     PyObject* ranking
-    char* ranks  # The ranking's table with a word per slot, or else the tags. The host only prefetches from it.
+    uint64_t* lru_clock  # If the policy is plain LRU, its clock, and `ranks` is its stamps. It then needs no calls.
+    char* ranks  # The ranking's table with a word per slot, or else the tags. The host prefetches from it.
 
 
 # What a core has done with a line of its L2 since the line came. There is one for each slot.
@@ -155,13 +156,27 @@ cdef inline void prefetch_line(Caches self, uint32_t own, uint64_t line) noexcep
             prefetch(self.sockets[own].entries + slot)
 
 
+# Makes a slot the most recently used of its set, in a cache whose policy is plain LRU.
+cdef inline void stamp_slot(const Level* level, uint64_t slot) noexcept nogil:
+    level.lru_clock[0] += 1
+    (<uint64_t*>level.ranks)[slot] = level.lru_clock[0]
+
+
+# Tells the replacement policy that the line in a way was used.
+cdef inline int touch(const Level* level, uint64_t set, uint32_t way) except -1 nogil:
+    if level.lru_clock == NULL:
+        return (<Ranking>level.ranking).touch(set, way)
+    stamp_slot(level, set * level.tags.ways + way)
+    return 0
+
+
 # Returns the slot that holds a line, or NO_SLOT, and tells the replacement policy that the line was used.
 cdef inline int64_t look_up(const Level* level, uint64_t line) except -2 nogil:
     cdef uint64_t set = set_of(&level.tags, line)
     cdef int64_t way = find(&level.tags, set, line)
     if way < 0:
         return NO_SLOT
-    (<Ranking>level.ranking).touch(set, way)
+    touch(level, set, way)
     return set * level.tags.ways + way
 
 

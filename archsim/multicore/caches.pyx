@@ -1,10 +1,13 @@
 """The caches' and the directory's state. caches.pxd is the interface."""
 
+from archsim.mem.replacement.lru import Lru
+
 from archsim.core.bits cimport lowest_bit
 from archsim.core.component cimport trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.mem.prefetch.predictor cimport Predictor
+from archsim.mem.replacement.fifo cimport Fifo
 from archsim.mem.tags cimport EMPTY, STATE_BITS, choose
 
 USAGE = struct_dtype((<Usage*>probe())[0], sizeof(Usage))
@@ -63,7 +66,7 @@ cdef class Caches(Component):
 
     cdef Level new_level(self, str name, size_t sets, uint32_t ways) except *:
         cdef uint64_t* words = <uint64_t*>self.add_state(name, "u8", sets * ways)
-        return Level(Tags(words, <uint8_t*>self.scratch(ways), sets, ways), NULL, <char*>words)
+        return Level(Tags(words, <uint8_t*>self.scratch(ways), sets, ways), NULL, NULL, <char*>words)
 
     cdef int64_t acquire(self, const Demand* demand) except -1 nogil:
         cdef CoreCaches* core = self.cores + demand.core
@@ -72,7 +75,7 @@ cdef class Caches(Component):
         cdef uint64_t set = set_of(&socket.llc.tags, demand.line)
         cdef uint64_t first = set * socket.llc.tags.ways
         if slot != NO_SLOT:
-            (<Ranking>socket.llc.ranking).touch(set, slot - first)
+            touch(&socket.llc, set, slot - first)
         self.conflict = 0
         if slot == NO_SLOT or (demand.writes and state_of(&socket.llc, slot) == SHARED):
             slot = bring_to_socket(self, demand, slot)
@@ -122,14 +125,36 @@ cdef set_ranking(Level* level, Ranking ranking):
     for table in ranking.state.values():
         if table.rows == level.tags.sets * level.tags.ways and table.itemsize == 8:
             level.ranks = table.data
+    if type(ranking) is Lru:
+        level.lru_clock = (<Fifo>ranking).clock
 
 
 cdef inline int64_t claim_slot(Level* level, uint64_t line) except -1 nogil:
     """Chooses the slot for a new line, and tells the replacement policy. The slot still holds the old line."""
     cdef uint64_t set = set_of(&level.tags, line)
-    cdef int64_t way = choose(&level.tags, <Ranking>level.ranking, set, 0, level.tags.ways)
+    cdef int64_t slot, way
+    if level.lru_clock != NULL:
+        slot = least_recently_used(level, set * level.tags.ways)
+        stamp_slot(level, slot)
+        return slot
+    way = choose(&level.tags, <Ranking>level.ranking, set, 0, level.tags.ways)
     (<Ranking>level.ranking).insert(set, way)
     return set * level.tags.ways + way
+
+
+cdef inline int64_t least_recently_used(const Level* level, uint64_t first) noexcept nogil:
+    """Returns the first empty slot of the set that starts at `first`, or else the one with the lowest stamp."""
+    cdef const uint64_t* stamps = <uint64_t*>level.ranks
+    cdef uint64_t slot
+    cdef uint64_t chosen = first
+    for slot in range(first, first + level.tags.ways):
+        if level.tags.words[slot] == EMPTY:
+            return slot
+    cdef uint64_t oldest = stamps[first]
+    for slot in range(first + 1, first + level.tags.ways):
+        chosen = slot if stamps[slot] < oldest else chosen
+        oldest = min(stamps[slot], oldest)
+    return chosen
 
 
 cdef int64_t bring_to_socket(Caches self, const Demand* demand, int64_t slot) except -1 nogil:

@@ -61,7 +61,7 @@ from archsim.nodelet.cores cimport (
 from archsim.nodelet.direct cimport BURST_HEADER, JOB_BITS, READ_BURST, WRITE_BURST
 from archsim.program.bytecode cimport COST_CLASSES, Op, Word
 from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
-from archsim.program.layout cimport WORD_BYTES, Layout, Location, home_of, locate, modify, word_at
+from archsim.program.layout cimport WORD_BYTES, Layout, address_at_home, home_of, modify, word_at, word_of
 from archsim.program.process cimport (
     AWAITING_MEMORY,
     INTEGER_ATOMICS,
@@ -194,7 +194,7 @@ cdef class Engine(Component):
     cdef uint32_t channels, interleave
     cdef bint needs_origin  # Something behind a channel reads a request's pc or thread.
     cdef bint plain  # Every port leads straight to a Channel, which needs no packets.
-    cdef Channel channel  # The Channel, if it is plain and has only one; and otherwise None.
+    cdef PyObject* only_channel  # The Channel, if it is plain and has only one; and otherwise NULL.
     cdef bint merges
     cdef uint32_t few_threads, between  # See `can_run_ahead`.
     cdef Fabric fabric  # The network if messages may be merged, and otherwise None.
@@ -259,7 +259,7 @@ cdef class Engine(Component):
         network, *memories = [component for component, _ in peers]
         # A subclass of either model may handle packets in its own way, so it must be sent them.
         self.plain = all(type(memory) is Channel for memory in memories)
-        self.channel = memories[0] if self.plain and len(memories) == 1 else None
+        self.only_channel = peer_of(self, FIRST_CHANNEL) if self.plain and len(memories) == 1 else NULL
         self.fabric = network if self.merges and type(network) is Fabric else None
 
     def launch(self, uint32_t thread):
@@ -473,10 +473,7 @@ cdef inline Tick book_core(Engine self, const Thread* thread, uint32_t instructi
 cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
     """Has the host prefetch the cache's set for an operation that is about to be issued. It only saves host time."""
     cdef const Layout* layout = self.interpreter.layouts + thread.array
-    cdef uint64_t address = locate(layout, thread.index, self.place).address
-    cdef uint64_t set = (address >> self.lookahead.shift) & self.lookahead.mask
-    # A remote word prefetches set 0, since a branch would cost the host as much as the prefetch saves.
-    set *= home_of(layout, thread.index, self.place) == self.place
+    cdef uint64_t set = (address_at_home(layout, thread.index) >> self.lookahead.shift) & self.lookahead.mask
     prefetch(<char*>self.lookahead.tables[0] + set * self.lookahead.strides[0])
     prefetch(<char*>self.lookahead.tables[1] + set * self.lookahead.strides[1])
 
@@ -501,7 +498,7 @@ cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
     if unlikely(thread.op >= Op.LOCK or not can_run_ahead(self, thread, done)):
         return schedule(self, done, self.resume_event, tag)
     will_resume(self.process, tag, done)
-    return run_ahead(self, tag, thread, now(self), done)
+    return run_ahead(self, tag, thread, now(self), done, has_cache=self.lookahead.mask != 0)
 
 
 cdef inline uint32_t staying(Engine self) noexcept nogil:
@@ -529,7 +526,9 @@ cdef int answer_sender(Engine self, uint32_t tag, Tick done) except -1 nogil:
     return 0
 
 
-cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick tick, Tick resumes) except -1 nogil:
+cdef inline int run_ahead(
+    Engine self, uint32_t thread_id, Thread* thread, Tick tick, Tick resumes, bint has_cache
+) except -1 nogil:
     """Runs a thread as from the tick `resumes`, and schedules the one event at which its next operation takes effect.
 
     That event is the operation's issue, unless the thread will migrate and nothing can hold it back.
@@ -539,7 +538,7 @@ cdef inline int run_ahead(Engine self, uint32_t thread_id, Thread* thread, Tick 
         return schedule(self, issues, self.issue_event, thread_id)
     cdef uint32_t home = home_of(self.interpreter.layouts + thread.array, thread.index, self.place)
     if home == self.place:
-        if self.lookahead.mask:
+        if has_cache:
             prefetch_set(self, thread)
         return schedule(self, issues, self.access_event, thread_id)
     return depart_ahead(self, thread_id, thread, home, issues)
@@ -613,51 +612,57 @@ cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread, Tic
     It takes effect at the current `tick`. By the thread's own clock, that is the tick `issues`.
     """
     cdef const Layout* layout = self.interpreter.layouts + thread.array
-    cdef Location location = locate(layout, thread.index, self.place)
+    cdef Word* word = word_of(layout, thread.index, self.place)
     cdef uint32_t command = Command.READ
     cdef uint32_t kind = READS
+    cdef uint32_t transfers = transfers_of(Command.READ)
     if thread.op == Op.LOAD:
-        frame_of(thread)[thread.result] = location.word[0]
+        frame_of(thread)[thread.result] = word[0]
         self.count.loads += 1
     elif unlikely(thread.op == Op.FLUSH_WORD):
-        return await_memory(self, thread, word_request(Command.FLUSH, location.address, thread_id, account=0), issues)
-    elif thread.op == Op.ATOMIC:
-        exchange(self.interpreter, thread, location.word)
-        self.count.atomics += 1
-        command = Command.ATOMIC
-        kind = kind_of(thread.op, thread.how)
+        return await_memory(self, thread_id, thread, Command.FLUSH, kind, issues)
     else:
-        command = apply_write(self, location.word, thread.op, thread.how, (<Word*>&thread.value)[0])
+        if thread.op == Op.ATOMIC:
+            exchange(self.interpreter, thread, word)
+            self.count.atomics += 1
+            command = Command.ATOMIC
+        else:
+            command = apply_write(self, word, thread.op, thread.how, (<Word*>&thread.value)[0])
         kind = kind_of(thread.op, thread.how)
-    cdef int64_t account
-    if not self.plain:
-        account = count_operation(self.process, thread.phase, layout, kind)
-        return await_memory(self, thread, word_request(command, location.address, thread_id, account), issues)
-    account = account_of(thread.phase, layout, kind)
-    cdef Tick resumes = later(serve_plainly(self, command, location.address, account, tick), issues - tick)
+        transfers = transfers_of(command)
+    cdef PyObject* channel = plain_channel(self, layout, thread.index)
+    if channel == NULL:
+        return await_memory(self, thread_id, thread, command, kind, issues)
+    tally_operation(self.process, account_of(thread.phase, layout, kind), transfers)
+    cdef Tick resumes = later(serve_word(<Channel>channel, command, tick), issues - tick)
     if unlikely(not can_run_ahead(self, thread, resumes)):
         will_issue(self.process, thread_id, issues)
         return schedule(self, resumes, self.resume_event, thread_id)
     will_issue_and_resume(self.process, thread_id, issues, resumes)
-    return run_ahead(self, thread_id, thread, tick, resumes)
+    return run_ahead(self, thread_id, thread, tick, resumes, has_cache=False)
 
 
-cdef int await_memory(Engine self, Thread* thread, RequestPacket request, Tick issues) except -1 nogil:
-    """Sends the request for an operation that the thread issues at the tick `issues`, now or later."""
-    will_issue(self.process, request.tag, issues)
-    thread.status = AHEAD if issues != now(self) else READY
-    return submit(self, request)
-
-
-cdef inline Tick serve_plainly(
-    Engine self, uint32_t command, uint64_t address, int64_t account, Tick tick
-) except? 0 nogil:
-    """Tallies an operation, has its Channel serve it without a packet, and returns the tick of the answer."""
-    cdef PyObject* channel = <PyObject*>self.channel
-    if self.channel is None:
+cdef inline PyObject* plain_channel(Engine self, const Layout* layout, uint32_t index) noexcept nogil:
+    """Returns the Channel that holds a word if it can serve the word without a packet, and otherwise NULL."""
+    cdef PyObject* channel = self.only_channel
+    cdef uint64_t address
+    if channel == NULL:
+        if not self.plain:
+            return NULL
+        address = address_at_home(layout, index)
         channel = peer_of(self, FIRST_CHANNEL + route(self, &address))
-    tally_operation(self.process, account, transfers_of(command))
-    return serve_word(<Channel>channel, command, address, tick)
+    return NULL if unlikely((<Channel>channel).traced != 0) else channel
+
+
+cdef int await_memory(
+    Engine self, uint32_t thread_id, Thread* thread, uint32_t command, uint32_t kind, Tick issues
+) except -1 nogil:
+    """Sends the request for an operation that its thread issues at the tick `issues`, now or later."""
+    will_issue(self.process, thread_id, issues)
+    thread.status = AHEAD if issues != now(self) else READY
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
+    cdef int64_t account = 0 if command == Command.FLUSH else count_operation(self.process, thread.phase, layout, kind)
+    return submit(self, word_request(command, address_at_home(layout, thread.index), thread_id, account))
 
 
 cdef inline uint32_t apply_write(Engine self, Word* word, uint32_t op, uint32_t how, Word value) noexcept nogil:
@@ -669,12 +674,11 @@ cdef inline uint32_t apply_write(Engine self, Word* word, uint32_t op, uint32_t 
 
 
 cdef int request_word(
-    Engine self, uint32_t command, uint64_t address, uint32_t tag, uint32_t phase, const Layout* layout, uint32_t kind
+    Engine self, uint32_t command, const Layout* layout, uint32_t index, uint32_t tag, uint32_t phase, uint32_t kind
 ) except -1 nogil:
-    """Counts an operation on a word, and sends the memory its request."""
-    if not self.plain:
-        return submit(self, word_request(command, address, tag, count_operation(self.process, phase, layout, kind)))
-    return answered(self, tag, serve_plainly(self, command, address, account_of(phase, layout, kind), now(self)))
+    """Counts a posted or a synchronising operation on a word, and sends the memory its request."""
+    cdef int64_t account = count_operation(self.process, phase, layout, kind)
+    return submit(self, word_request(command, address_at_home(layout, index), tag, account))
 
 
 cdef inline RequestPacket word_request(
@@ -757,10 +761,9 @@ cdef int serve_posted(Engine self, const Packet* packet) except -1 nogil:
     cdef Word operand
     operand.i = message.payload
     cdef const Layout* layout = self.interpreter.layouts + array
-    cdef Location location = locate(layout, index, self.place)
-    cdef uint32_t command = apply_write(self, location.word, op, how, operand)
+    cdef uint32_t command = apply_write(self, word_of(layout, index, self.place), op, how, operand)
     cdef uint32_t kind = kind_of(op, how) + POSTED_KINDS
-    return request_word(self, command, location.address, message.tag | POSTED_TAG, phase, layout, kind)
+    return request_word(self, command, layout, index, message.tag | POSTED_TAG, phase, kind)
 
 
 cdef inline int migrate(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
@@ -789,7 +792,10 @@ cdef inline int send_migrant(Engine self, uint32_t thread_id, Thread* thread, ui
     cdef Tick port_ticks = pack_context(self, thread, home)
     cdef Tick arrival = later(start, book_route(self.fabric, self.place, home, context_bytes(thread), port_ticks))
     thread.since = start
-    return schedule(self, arrival, (<Engine>peer_of(self.fabric, home)).arrival_event, thread_id)
+    cdef PyObject* destination = peer_of(self.fabric, home)
+    if self.lookahead.mask:
+        prefetch_set(<Engine>destination, thread)
+    return schedule(self, arrival, (<Engine>destination).arrival_event, thread_id)
 
 
 cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
@@ -857,10 +863,9 @@ cdef int synchronize(Engine self, uint32_t thread_id, Thread* thread) except -1 
     cdef uint32_t home = home_of(layout, thread.index, self.place)
     if home != self.place:
         return migrate(self, thread_id, thread, home)
-    cdef Location location = locate(layout, thread.index, self.place)
-    self.process.synchronize(thread_id, location.word)
+    self.process.synchronize(thread_id, word_of(layout, thread.index, self.place))
     self.count.atomics += 1
-    return request_word(self, Command.ATOMIC, location.address, thread_id, thread.phase, layout, INTEGER_ATOMICS)
+    return request_word(self, Command.ATOMIC, layout, thread.index, thread_id, thread.phase, INTEGER_ATOMICS)
 
 
 cdef int resume_synchronized(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:

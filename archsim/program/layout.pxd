@@ -53,14 +53,26 @@ cdef inline uint32_t home_of(const Layout* layout, uint32_t index, uint32_t plac
     return layout.first + block - quotient(block, layout.count_inverse) * layout.count  # first + block % count
 
 
-# Returns a word whose home is `place`, and its address there.
-cdef inline Location locate(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
+# Returns a word whose home is `place`.
+cdef inline Word* word_of(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
     if unlikely(layout.replicated != 0):
-        return Location(layout.words + (place - layout.first) * layout.length + index, address_of(layout, index))
+        return layout.words + (place - layout.first) * layout.length + index
+    return layout.words + index
+
+
+# Returns a word's address at its home.
+cdef inline uint64_t address_at_home(const Layout* layout, uint32_t index) noexcept nogil:
+    if unlikely(layout.replicated != 0):
+        return address_of(layout, index)
     cdef uint32_t block = quotient(index, layout.block_inverse)
     # Of the blocks before this one, block / count are at the same place. These are the words of all the others.
     cdef uint32_t elsewhere = (block - quotient(block, layout.count_inverse)) * layout.block
-    return Location(layout.words + index, address_of(layout, index - elsewhere))
+    return address_of(layout, index - elsewhere)
+
+
+# Returns a word whose home is `place`, and its address there.
+cdef inline Location locate(const Layout* layout, uint32_t index, uint32_t place) noexcept nogil:
+    return Location(word_of(layout, index, place), address_at_home(layout, index))
 
 
 # Returns the array's word at an address of `place`, or NULL if it has none there. It is the inverse of `locate`.
