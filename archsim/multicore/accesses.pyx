@@ -19,13 +19,12 @@ from archsim.multicore.caches cimport (
     Demand,
     CoreCaches,
     end_prefetch,
-    prefetch_set,
     look_up,
     set_state,
     slot_of,
     state_of,
 )
-from archsim.multicore.protocol cimport Miss, is_wanted, miss_at, miss_of
+from archsim.multicore.protocol cimport Miss, miss_at, miss_of, service_link
 from archsim.program.bytecode cimport Modify, Op, Word
 from archsim.program.interpreter cimport frame_of
 from archsim.program.layout cimport WORD_BYTES, Layout, home_of, locate, modify
@@ -121,9 +120,8 @@ cdef class Accesses(Protocol):
         cdef CoreCaches* core = self.cores + self.core_of[context]
         cdef uint64_t line = (self.mappings[thread.array].base + thread.index) >> LINE_WORD_BITS
         prefetch(core.l1.tags.words + set_of(&core.l1.tags, line) * core.l1.tags.ways)
-        prefetch_set(&core.l2, line)
-        prefetch(core.usage + set_of(&core.l2.tags, line) * core.l2.tags.ways)
-        prefetch(self.directory + line * self.socket_count)
+        prefetch(core.l2.tags.words + set_of(&core.l2.tags, line) * core.l2.tags.ways)
+        prefetch_beyond_l1(self, core, line)
 
     cdef int retry_context(self, uint32_t context) except -1 nogil:
         return 0
@@ -163,6 +161,14 @@ cdef class Accesses(Protocol):
         count_charge(self.process, account, what)
 
 
+cdef inline void prefetch_beyond_l1(Accesses self, const CoreCaches* core, uint64_t line) noexcept nogil:
+    """Has the host fetch, all at once, what an access that misses the L1 would read one after the other."""
+    cdef uint64_t first = set_of(&core.l2.tags, line) * core.l2.tags.ways
+    prefetch(core.l2.ranks + 8 * first)
+    prefetch(core.usage + first)
+    prefetch(self.directory + line * self.socket_count)
+
+
 cdef inline uint32_t kind_of_access(const Thread* thread) noexcept nogil:
     """Returns the kind of account to which a thread's operation is charged."""
     if thread.op == Op.LOAD:
@@ -182,25 +188,29 @@ cdef inline int find_line(
     cdef Context* context = self.contexts + context_id
     cdef int64_t slot = look_up(&core.l1, demand.line)
     cdef bint in_l1 = slot != NO_SLOT
-    cdef bint first_use = False
+    cdef bint first_use
     cdef uint32_t load_row
     cdef uint32_t miss_row = 0
     cdef uint32_t load = self.steps[thread.pc].load
-    slot = core.below[slot] if in_l1 else look_up(&core.l2, demand.line)
+    if in_l1:
+        slot = core.below[slot]
+    else:
+        prefetch_beyond_l1(self, core, demand.line)
+        slot = look_up(&core.l2, demand.line)
     if slot == NO_SLOT or (demand.writes and state_of(&core.l2, slot) == SHARED):
         miss_row = join_or_begin_miss(self, thread, demand, place, issues)
         if demand.writes or not miss_row:
             return NEEDS_LINE
-    elif issues > now(self) and is_wanted(self, demand.line):
+    elif issues > now(self) and service_link(self, demand.line)[0]:
         return TOO_EARLY
     else:
-        first_use = core.usage[slot].prefetched
-        end_prefetch(core, slot, True)
         core.usage[slot].touched |= demand.word
         if demand.writes:
             core.usage[slot].written |= demand.word
             set_state(&core.l2, slot, MODIFIED)
         if not in_l1:
+            first_use = core.usage[slot].prefetched
+            end_prefetch(core, slot, True)
             self.fill_l1(demand.core, demand.line, slot)
             self.count[demand.core].l1Misses += 1
             predict(self, thread, demand, place, Outcome.FIRST_USE if first_use else Outcome.HIT, issues)

@@ -140,6 +140,14 @@ cdef inline void prefetch_set(const Level* level, uint64_t line) noexcept nogil:
         prefetch(level.ranks + 8 * (first + way))
 
 
+# Has the host prefetch what it will read to take a core's copy of a line away, or to share it.
+cdef inline void prefetch_copy(const CoreCaches* core, uint64_t line) noexcept nogil:
+    cdef uint64_t first = set_of(&core.l2.tags, line) * core.l2.tags.ways
+    prefetch(core.l2.tags.words + first)
+    prefetch(core.usage + first)
+    prefetch(core.l1.tags.words + set_of(&core.l1.tags, line) * core.l1.tags.ways)
+
+
 # Has the host prefetch what a miss of the socket `own` will read in each last level.
 cdef inline void prefetch_line(Caches self, uint32_t own, uint64_t line) noexcept nogil:
     cdef uint32_t socket

@@ -3,8 +3,8 @@
 A thread is queued at the core of its spawn, and stays there unless an idle core steals it.
 
 If events are merged, a thread that has a core to itself *runs ahead*: one event carries out its loads and stores for
-as long as a miss takes to reach the last level. No other core can take a line from it sooner, unless that core's miss
-has begun, and then the access waits for its own tick.
+as long as a snoop takes. No other core can take a line from it sooner, unless that core's miss is in service, and then
+the access waits for its own tick.
 """
 
 from cpython.ref cimport PyObject
@@ -157,7 +157,7 @@ cdef inline int try_access(Engine self, uint32_t context_id, Thread* thread) exc
 cdef inline int run_ahead(Engine self, uint32_t core, Thread* thread, Tick resumes) except -1 nogil:
     """Runs a core's only thread as from the tick `resumes`, up to the first operation that needs an event."""
     cdef Server* issue = &self.units[core].issue
-    cdef Tick horizon = later(now(self), self.l2_latency + self.llc_latency)
+    cdef Tick horizon = later(now(self), self.snoop_latency)
     cdef Tick running = 0
     cdef Tick issues, ticks
     cdef uint32_t instructions

@@ -1,9 +1,9 @@
 # The time that a miss takes. The misses of a line are served one at a time, in order of arrival. A miss finds who must
 # answer when its turn comes, and changes the caches' state all at once when the last answer is in.
 #
-# In the general case, each step of a miss is an event: it reaches the last level, and each of its messages arrives or
-# is answered. If events are *merged*, a miss takes its turn as it begins, and all its steps are worked out at once, on
-# links that are booked at the current tick. Only a read of the memory, and the miss's end, are then events.
+# In the general case, each of a miss's messages is an event when it arrives, and another when it is answered. If events
+# are *merged*, all the messages are worked out when the miss's turn comes, on links that are booked at the current
+# tick. Only a read of the memory, and the miss's end, are then events.
 #
 # The ports are each socket's wire to the network, and then each socket's channels.
 
@@ -29,7 +29,6 @@ cdef struct Miss:
     Fifo followers     # The line's later misses.
     Fifo loads         # The loads that wait for the line, which the subclass keeps.
     Demand demand
-    Tick arrives       # When it reaches the last level, if it took its turn before then; and otherwise 0.
     Tick answered      # When the latest of its answers so far arrives.
 
 
@@ -57,7 +56,6 @@ cdef class Protocol(Caches):
     cdef uint32_t channels  # Per socket.
     cdef Tick llc_latency, snoop_latency
     cdef bint merges
-    cdef uint64_t passing  # During `filled`, the line + 1 if further misses wait for it; and otherwise 0.
     cdef Fabric fabric  # The network if events are merged, and otherwise None.
     cdef uint32_t arrival_event, answer_event, fetch_event, read_event, end_event
 
@@ -81,11 +79,6 @@ cdef inline uint32_t* service_link(Protocol self, uint64_t line) noexcept nogil:
     while link[0] and miss_at(self, link[0]).demand.line != line:
         link = &miss_at(self, link[0]).chain
     return link
-
-
-# Returns whether any miss of a line is in service, or is about to be.
-cdef inline bint is_wanted(Protocol self, uint64_t line) noexcept nogil:
-    return service_link(self, line)[0] or self.passing == line + 1
 
 
 # Returns the core's miss of a line, or 0.

@@ -31,6 +31,7 @@ from archsim.multicore.caches cimport (
     SHARED,
     Entry,
     SocketCache,
+    prefetch_copy,
     prefetch_line,
     llc_slot,
     slot_of,
@@ -89,17 +90,12 @@ cdef class Protocol(Caches):
         cdef Misses* own = self.outstanding + demand.core
         miss_at(self, row)[0] = Miss(
             next=0, chain=0, sibling=own.first, answers=0, serving=False, prefetch=demand.word == 0,
-            followers=Fifo(0, 0), loads=Fifo(0, 0), demand=demand[0], arrives=0, answered=0,
+            followers=Fifo(0, 0), loads=Fifo(0, 0), demand=demand[0], answered=0,
         )
         prefetch_line(self, self.cores[demand.core].socket, demand.line)
         own.first = row
         own.count += 1
-        cdef Tick arrives = later(start, self.llc_latency)
-        if self.merges and arrives > now(self) and self.passing != demand.line + 1:
-            miss_at(self, row).arrives = arrives
-            take_turn(self, row)
-        else:
-            schedule(self, arrives, self.arrival_event, row)
+        schedule(self, later(start, self.llc_latency), self.arrival_event, row)
         return row
 
     cdef bint is_contended(self, uint32_t core, uint64_t line) noexcept nogil:
@@ -108,7 +104,7 @@ cdef class Protocol(Caches):
         for number in range(self.socket_count):
             slot = llc_slot(self, number, line)
             if slot != NO_SLOT:
-                if has_sole_holder(self, self.sockets + number, slot, 0, line, MODIFIED):
+                if sole_holders_state(self, self.sockets + number, slot, 0, line) == MODIFIED:
                     return True
                 break  # If one socket has the line and no writer, then no socket has a writer.
         return service_link(self, line)[0]
@@ -148,23 +144,15 @@ cdef class Protocol(Caches):
         return request_again(self, port, self.refused, self.backlogs + port - self.socket_count)
 
 
-cdef inline bint has_sole_holder(
-    Protocol self, SocketCache* socket, int64_t slot, uint64_t except_cores, uint64_t line, uint32_t least_state
+cdef inline uint32_t sole_holders_state(
+    Protocol self, SocketCache* socket, int64_t slot, uint64_t except_cores, uint64_t line
 ) noexcept nogil:
-    """Returns whether just one of a socket's cores, `except_cores` aside, has the line, in `least_state` or above."""
+    """Returns the line's state in the one core of a socket that has it, `except_cores` aside; or else SHARED."""
     cdef uint64_t cores = socket.entries[slot].cores & ~except_cores
-    if cores == 0 or cores & (cores - 1):
-        return False
+    if cores == 0 or cores & (cores - 1) or state_of(&socket.llc, slot) == SHARED:
+        return SHARED
     cdef uint32_t core = socket.first_core + lowest_bit(cores)
-    return state_of(&self.cores[core].l2, slot_of(&self.cores[core].l2, line)) >= least_state
-
-
-cdef inline uint64_t count_bits(uint64_t bits) noexcept nogil:
-    cdef uint64_t count = 0
-    while bits:
-        bits = bits & (bits - 1)
-        count = count + 1
-    return count
+    return state_of(&self.cores[core].l2, slot_of(&self.cores[core].l2, line))
 
 
 cdef int send(Protocol self, uint32_t source, const Packet* packet, bint coherent) except -1 nogil:
@@ -209,13 +197,13 @@ cdef inline int take_turn(Protocol self, uint32_t row) except -1 nogil:
     cdef uint32_t ahead = service_link(self, miss_at(self, row).demand.line)[0]
     if not ahead:
         return 0 if serve(self, row) else commit(self, row)
-    self.traffic.lineWaits += miss_at(self, row).arrives == 0  # Otherwise `commit` finds out whether it has waited.
+    self.traffic.lineWaits += 1
     push(self.misses, &miss_at(self, ahead).followers, row)
     return 0
 
 
 cdef int serve(Protocol self, uint32_t row) except -1 nogil:
-    """Starts the snoops or the request to the home that a miss needs. Returns False if it can end now."""
+    """Starts the snoops or the request to the home that a miss needs. Returns False if it needs neither."""
     cdef Miss* miss = miss_at(self, row)
     cdef Demand* demand = &miss.demand
     cdef uint32_t own = self.cores[demand.core].socket
@@ -223,40 +211,44 @@ cdef int serve(Protocol self, uint32_t row) except -1 nogil:
     cdef int64_t slot = llc_slot(self, own, demand.line)
     cdef uint64_t bit = self.cores[demand.core].bit
     cdef uint64_t snoops = 0
-    cdef Tick start = max(now(self), miss.arrives)
+    cdef uint32_t sole_state
     cdef bint within_socket = slot != NO_SLOT and not (demand.writes and state_of(&socket.llc, slot) == SHARED)
     if slot != NO_SLOT:
-        snoops = count_snoops(self, socket, slot, bit, demand)
-        self.traffic.cacheTransfers += has_sole_holder(self, socket, slot, bit, demand.line, MODIFIED)
-    if within_socket and not snoops and start == now(self):
+        sole_state = sole_holders_state(self, socket, slot, bit, demand.line)
+        snoops = count_snoops(self, socket, slot, bit, demand, sole_state)
+        self.traffic.cacheTransfers += sole_state == MODIFIED
+    if within_socket and not snoops:
         return False
     miss.serving = True
     miss.chain = 0
     service_link(self, demand.line)[0] = row
     if within_socket:
-        schedule(self, later(start, self.snoop_latency if snoops else 0), self.end_event, row)
+        schedule(self, later(now(self), self.snoop_latency), self.end_event, row)
         return True
     self.missed_socket(demand)
     if self.merges:
-        serve_at_home(self, row, send_merged(self, own, demand.home, with_line=False, coherent=False, start=start))
+        serve_at_home(self, row, send_merged(self, own, demand.home, with_line=False, coherent=False, start=now(self)))
     else:
         send_for_miss(self, own, demand.home, REQUEST, row, with_line=False, coherent=False)
     return True
 
 
 cdef inline uint64_t count_snoops(
-    Protocol self, SocketCache* socket, int64_t slot, uint64_t except_cores, const Demand* demand
+    Protocol self, SocketCache* socket, int64_t slot, uint64_t except_cores, const Demand* demand, uint32_t sole_state
 ) noexcept nogil:
     """Counts the bytes of the snoops that a demand causes among a socket's cores, and returns how many there are.
 
-    Each snoop is a question and an answer. The answer carries the line if the core has written it.
+    Each snoop is a question and an answer. The answer carries the line if the core has written it. `sole_state` is
+    what `sole_holders_state` returns.
     """
-    cdef uint64_t snoops = count_bits(socket.entries[slot].cores & ~except_cores)
-    if not demand.writes:
-        snoops = has_sole_holder(self, socket, slot, except_cores, demand.line, EXCLUSIVE)
-    self.traffic.coherenceBytesWithin += 2 * HEADER_BYTES * snoops
-    if has_sole_holder(self, socket, slot, except_cores, demand.line, MODIFIED):
-        self.traffic.coherenceBytesWithin += LINE_BYTES
+    cdef bint asks_holders = demand.writes or sole_state >= EXCLUSIVE
+    cdef uint64_t cores = socket.entries[slot].cores & ~except_cores if asks_holders else 0
+    cdef uint64_t snoops = 0
+    while cores:
+        prefetch_copy(self.cores + socket.first_core + lowest_bit(cores), demand.line)
+        cores = cores & (cores - 1)
+        snoops += 1
+    self.traffic.coherenceBytesWithin += 2 * HEADER_BYTES * snoops + LINE_BYTES * (sole_state == MODIFIED)
     return snoops
 
 
@@ -267,7 +259,7 @@ cdef int serve_at_home(Protocol self, uint32_t row, Tick start) except -1 nogil:
     permission to write. The request is there at the tick `start`.
     """
     cdef Demand demand = miss_at(self, row).demand
-    cdef uint32_t number
+    cdef uint32_t number, sole_state
     cdef uint32_t own = self.cores[demand.core].socket
     cdef int64_t slot
     cdef bint owns
@@ -278,7 +270,8 @@ cdef int serve_at_home(Protocol self, uint32_t row, Tick start) except -1 nogil:
         owns = slot != NO_SLOT and state_of(&self.sockets[number].llc, slot) != SHARED
         if owns or (slot != NO_SLOT and demand.writes):
             owned |= owns
-            count_snoops(self, self.sockets + number, slot, 0, &demand)
+            sole_state = sole_holders_state(self, self.sockets + number, slot, 0, demand.line)
+            count_snoops(self, self.sockets + number, slot, 0, &demand, sole_state)
             ask_socket(self, row, number, owns, start)
     if (owned or upgrades) and own != demand.home:  # Only sharing made the request itself necessary.
         self.traffic.coherenceBytesBetween += HEADER_BYTES
@@ -394,13 +387,10 @@ cdef int commit(Protocol self, uint32_t row) except -1 nogil:
         link[0] = miss.sibling
         self.outstanding[miss.demand.core].count -= 1
         give(self.misses, row)
-        self.passing = miss.demand.line + 1 if followers.head else 0
         self.filled(&miss, self.acquire(&miss.demand))
-        self.passing = 0
         if not followers.head:
             return 0
         row = pop(self.misses, &followers)
         miss_at(self, row).followers = followers
-        self.traffic.lineWaits += 0 < miss_at(self, row).arrives < now(self)
         if serve(self, row):
             return 0

@@ -84,6 +84,7 @@ def main(v: Vectors, threads: int, recursive: int, remote: int) -> int:
     return clock() - start
 
 
+CHECKED_AT_ONCE = 8192  # Elements of the result. So few stay in the host's cache, and need no new memory.
 ELEMENTS_PER_THREAD = 2048  # By default, for a steady state.
 BYTES_PER_ELEMENT = 24  # Two words read and one written.
 _SIMULATOR_BYTES_PER_ELEMENT = 48
@@ -127,8 +128,9 @@ class Stream(Microbenchmark):
         return Launch(main, Vectors(self._a, self._b, self._c), threads, way.startswith("recursive"), remote)
 
     def is_right(self) -> bool:
-        expected = np.where(self._is_added, self._a.values + self._b.values, 0)
-        return bool((self._c.values == expected).all())
+        a, b, c = self._a.values, self._b.values, self._c.values
+        parts = (slice(first, first + CHECKED_AT_ONCE) for first in range(0, len(c), CHECKED_AT_ONCE))
+        return all(np.array_equal(c[part], (a[part] + b[part]) * self._is_added[part]) for part in parts)
 
     def _steady_elements(self, threads: int) -> int:
         """Returns how many elements keep the threads busy for long enough, and are too many for any cache."""
