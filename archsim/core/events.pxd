@@ -66,6 +66,7 @@ cdef class EventQueue:
     cdef Wheel* wheel
     cdef Pool events
     cdef uint32_t* near       # The first event of each slot, or 0.
+    cdef uint32_t no_event    # Always 0.
     cdef Fifo* far            # 64 slots a level.
     cdef Table handlers
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
@@ -82,9 +83,12 @@ cdef class EventQueue:
 cdef inline void file_near(EventQueue queue, Event* event, uint32_t row, Tick tick) noexcept nogil:
     cdef Wheel* wheel = queue.wheel
     cdef size_t slot = (tick & wheel.window_mask) >> wheel.grain
-    event.next = queue.near[slot]
+    cdef uint64_t bit = 1ULL << (slot & 63)
+    # Most slots are empty, and far from the host's cache. So for an empty slot this reads a zero that is near.
+    cdef const uint32_t* first = queue.near + slot if wheel.near_bits[slot >> 6] & bit else &queue.no_event
+    event.next = first[0]
     queue.near[slot] = row
-    wheel.near_bits[slot >> 6] |= 1ULL << (slot & 63)
+    wheel.near_bits[slot >> 6] |= bit
 
 
 # Schedules a call of `handler` with `argument`. The short path takes an event that belongs in `near`.

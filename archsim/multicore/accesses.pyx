@@ -27,7 +27,7 @@ from archsim.multicore.caches cimport (
 from archsim.multicore.protocol cimport Miss, miss_at, miss_of, service_link
 from archsim.program.bytecode cimport Modify, Op, Word
 from archsim.program.interpreter cimport frame_of
-from archsim.program.layout cimport WORD_BYTES, Layout, home_of, locate, modify
+from archsim.program.layout cimport WORD_BYTES, Layout, home_of, modify, word_of
 from archsim.program.process cimport (
     INTEGER_ATOMICS,
     READS,
@@ -95,26 +95,10 @@ cdef class Accesses(Protocol):
         self.add_directory(base >> LINE_WORD_BITS)
 
     cdef int access(self, uint32_t context_id, Thread* thread, Tick issues) except -1 nogil:
-        cdef const Layout* layout = self.interpreter.layouts + thread.array
-        cdef uint32_t place = home_of(layout, thread.index, thread.place)
-        cdef Mapping mapping = self.mappings[thread.array]
-        cdef uint64_t address = mapping.base + mapping.copy * (place - layout.first) + thread.index
-        cdef Demand demand = Demand(
-            line=address >> LINE_WORD_BITS, account=0, core=self.core_of[context_id], home=0,
-            word=1 << (address % (1 << LINE_WORD_BITS)), writes=thread.op != Op.LOAD,
-        )
-        cdef int result
-        if thread.op == Op.FLUSH_WORD:
-            self.flush(demand.line)
-        else:
-            result = find_line(self, context_id, thread, &demand, place, issues)
-            if result != CARRIED_OUT:
-                return result
-            take_effect(self, thread, layout, locate(layout, thread.index, place).word, context_id)
-        # The thread's place follows where it would have migrated, since the place selects a replicated array's copy.
-        if thread.op != Op.STORE and thread.op != Op.UPDATE:
-            thread.place = place
-        return CARRIED_OUT
+        # The C compiler makes a copy for each constant, and the one for loads is much the shorter.
+        if thread.op == Op.LOAD:
+            return access_word(self, context_id, thread, Op.LOAD, issues)
+        return access_word(self, context_id, thread, thread.op, issues)
 
     cdef void prefetch_operation(self, uint32_t context, const Thread* thread) noexcept nogil:
         cdef CoreCaches* core = self.cores + self.core_of[context]
@@ -169,15 +153,41 @@ cdef inline void prefetch_beyond_l1(Accesses self, const CoreCaches* core, uint6
     prefetch(self.directory + line * self.socket_count)
 
 
-cdef inline uint32_t kind_of_access(const Thread* thread) noexcept nogil:
-    """Returns the kind of account to which a thread's operation is charged."""
-    if thread.op == Op.LOAD:
+cdef inline int access_word(
+    Accesses self, uint32_t context_id, Thread* thread, uint32_t op, Tick issues
+) except -1 nogil:
+    """Does the work of `access`. `op` is the thread's operation."""
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
+    cdef uint32_t place = home_of(layout, thread.index, thread.place)
+    cdef Mapping mapping = self.mappings[thread.array]
+    cdef uint64_t address = mapping.base + mapping.copy * (place - layout.first) + thread.index
+    cdef Demand demand = Demand(
+        line=address >> LINE_WORD_BITS, account=0, core=self.core_of[context_id], home=0,
+        word=1 << (address % (1 << LINE_WORD_BITS)), writes=op != Op.LOAD,
+    )
+    cdef int result
+    if op == Op.FLUSH_WORD:
+        self.flush(demand.line)
+    else:
+        result = find_line(self, context_id, thread, op, demand, place, issues)
+        if result != CARRIED_OUT:
+            return result
+        take_effect(self, thread, op, layout, word_of(layout, thread.index, place), context_id)
+    # The thread's place follows where it would have migrated, since the place selects a replicated array's copy.
+    if op != Op.STORE and op != Op.UPDATE:
+        thread.place = place
+    return CARRIED_OUT
+
+
+cdef inline uint32_t kind_of_access(uint32_t op, uint32_t how) noexcept nogil:
+    """Returns the kind of account to which an operation is charged."""
+    if op == Op.LOAD:
         return READS
-    return INTEGER_ATOMICS if thread.op >= Op.LOCK else kind_of(thread.op, thread.how)
+    return INTEGER_ATOMICS if op >= Op.LOCK else kind_of(op, how)
 
 
 cdef inline int find_line(
-    Accesses self, uint32_t context_id, Thread* thread, Demand* demand, uint32_t place, Tick issues
+    Accesses self, uint32_t context_id, Thread* thread, uint32_t op, Demand demand, uint32_t place, Tick issues
 ) except -1 nogil:
     """Looks an operation's line up in the core's caches, and returns CARRIED_OUT if the operation can take effect.
 
@@ -223,14 +233,14 @@ cdef inline int find_line(
         push(self.loads, &miss_at(self, miss_row).loads, load_row)
         context.ready[load] = UINT64_MAX
         context.latest[load] = context.issued
-    elif thread.op == Op.LOAD or thread.op == Op.ATOMIC:
+    elif op == Op.LOAD or op == Op.ATOMIC:
         context.ready[load] = later(issues, self.l1_latency if in_l1 else self.l2_latency)
         context.drained = max(context.drained, context.ready[load])
         context.latest[load] = context.issued
     return CARRIED_OUT
 
 
-cdef int join_or_begin_miss(Accesses self, Thread* thread, Demand* demand, uint32_t place, Tick issues) except -1 nogil:
+cdef inline int join_or_begin_miss(Accesses self, Thread* thread, Demand demand, uint32_t place, Tick issues) except -1 nogil:
     """Returns the core's miss of the demand's line, which may be new, or 0 if the core has no MSHR free."""
     cdef uint32_t row = miss_of(self, demand.core, demand.line)
     if row:
@@ -242,8 +252,8 @@ cdef int join_or_begin_miss(Accesses self, Thread* thread, Demand* demand, uint3
             self.cores[demand.core].prefetches.pfLate += 1
             predict(self, thread, demand, place, Outcome.FIRST_USE, issues)
     elif self.outstanding[demand.core].count < self.mshrs:
-        set_home_and_account(self, thread, demand, place)
-        row = self.begin_miss(demand, later(issues, self.l2_latency))
+        set_home_and_account(self, thread, &demand, place)
+        row = self.begin_miss(&demand, later(issues, self.l2_latency))
         self.count[demand.core].l2Misses += 1
         self.count[demand.core].l1Misses += not demand.writes  # A write is counted when it tries again.
         predict(self, thread, demand, place, Outcome.MISS, issues)
@@ -262,11 +272,11 @@ cdef inline void set_home_and_account(
     if not layout.replicated:
         place = home_of(layout, page * (layout.block if layout.block < PAGE_WORDS else PAGE_WORDS), 0)
     demand.home = self.cores[place].socket
-    demand.account = account_of(thread.phase, layout, kind_of_access(thread))
+    demand.account = account_of(thread.phase, layout, kind_of_access(thread.op, thread.how))
 
 
-cdef int predict(
-    Accesses self, const Thread* thread, const Demand* demand, uint32_t place, Outcome outcome, Tick issues
+cdef inline int predict(
+    Accesses self, const Thread* thread, Demand demand, uint32_t place, Outcome outcome, Tick issues
 ) except -1 nogil:
     """Shows a demand to the core's prefetcher, and starts a miss for each line that it names.
 
@@ -286,9 +296,8 @@ cdef int predict(
         if (
             (ahead.line ^ demand.line) >> PAGE_LINE_BITS  # It is in another page.
             or self.outstanding[demand.core].count >= self.mshrs
-            or slot_of(&core.l2, ahead.line) != NO_SLOT
+            or self.is_held_or_contended(demand.core, ahead.line)
             or miss_of(self, demand.core, ahead.line)
-            or self.is_contended(demand.core, ahead.line)
         ):
             core.prefetches.pfDropped += 1
             continue
@@ -307,20 +316,20 @@ cdef inline uint64_t next_candidate(Predictor predictor) noexcept nogil:
 
 
 cdef inline int take_effect(
-    Accesses self, Thread* thread, const Layout* layout, Word* word, uint32_t context_id
+    Accesses self, Thread* thread, uint32_t op, const Layout* layout, Word* word, uint32_t context_id
 ) except -1 nogil:
     """Counts a thread's operation, and applies it to its word in the functional memory."""
     cdef Counters* count = self.count + self.core_of[context_id]
-    count_operation(self.process, thread.phase, layout, kind_of_access(thread))
-    count.loads += thread.op == Op.LOAD
-    count.stores += thread.op == Op.STORE
-    count.atomics += thread.op > Op.STORE
-    if thread.op == Op.LOAD:
+    count_operation(self.process, thread.phase, layout, kind_of_access(op, thread.how))
+    count.loads += op == Op.LOAD
+    count.stores += op == Op.STORE
+    count.atomics += op > Op.STORE
+    if op == Op.LOAD:
         frame_of(thread)[thread.result] = word[0]
-    elif thread.op == Op.ATOMIC:
+    elif op == Op.ATOMIC:
         count.failedCompareAndSwaps += thread.how == Modify.COMPARE_AND_SET and word.i != thread.value
         exchange(self.interpreter, thread, word)
-    elif thread.op >= Op.LOCK:
+    elif op >= Op.LOCK:
         self.process.synchronize(self.contexts[context_id].thread, word)
     else:
         modify(word, thread.how, (<Word*>&thread.value)[0])

@@ -61,8 +61,8 @@ cdef class Protocol(Caches):
 
     # Starts a miss, and returns its row. The miss reaches the last level `llc_latency` after `start`.
     cdef uint32_t begin_miss(self, const Demand* demand, Tick start) except 0 nogil
-    # Returns whether a prefetch would take the line from a writer, or wait for another miss.
-    cdef bint is_contended(self, uint32_t core, uint64_t line) noexcept nogil
+    # Returns whether a core has a line, or its prefetch would take the line from a writer or wait for another miss.
+    cdef bint is_held_or_contended(self, uint32_t core, uint64_t line) noexcept nogil
     # Tells a subclass that a miss has ended, with the line in the L2's `slot`. The miss's row is already free.
     cdef int filled(self, const Miss* miss, uint32_t slot) except -1 nogil
     # Tells a subclass that a miss goes beyond its socket's last level.

@@ -98,16 +98,18 @@ cdef class Protocol(Caches):
         schedule(self, later(start, self.llc_latency), self.arrival_event, row)
         return row
 
-    cdef bint is_contended(self, uint32_t core, uint64_t line) noexcept nogil:
-        cdef uint32_t number
-        cdef int64_t slot
+    cdef bint is_held_or_contended(self, uint32_t core, uint64_t line) noexcept nogil:
+        cdef uint32_t number = self.cores[core].socket
+        cdef int64_t slot = llc_slot(self, number, line)
+        if service_link(self, line)[0]:
+            return True
+        if slot != NO_SLOT and self.sockets[number].entries[slot].cores & self.cores[core].bit:
+            return True
         for number in range(self.socket_count):
             slot = llc_slot(self, number, line)
-            if slot != NO_SLOT:
-                if sole_holders_state(self, self.sockets + number, slot, 0, line) == MODIFIED:
-                    return True
-                break  # If one socket has the line and no writer, then no socket has a writer.
-        return service_link(self, line)[0]
+            if slot != NO_SLOT:  # If one socket has the line and no writer, then no socket has a writer.
+                return sole_holders_state(self, self.sockets + number, slot, 0, line) == MODIFIED
+        return False
 
     cdef int filled(self, const Miss* miss, uint32_t slot) except -1 nogil:
         return 0

@@ -611,29 +611,38 @@ cdef inline int access_word(Engine self, uint32_t thread_id, Thread* thread, Tic
 
     It takes effect at the current `tick`. By the thread's own clock, that is the tick `issues`.
     """
+    if thread.op != Op.LOAD:
+        return change_word(self, thread_id, thread, tick, issues)
+    cdef const Layout* layout = self.interpreter.layouts + thread.array
+    frame_of(thread)[thread.result] = word_of(layout, thread.index, self.place)[0]
+    self.count.loads += 1
+    return use_memory(self, thread_id, thread, layout, Command.READ, READS, tick, issues)
+
+
+cdef int change_word(Engine self, uint32_t thread_id, Thread* thread, Tick tick, Tick issues) except -1 nogil:
+    """Does the work of `access_word` for any operation but a load."""
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef Word* word = word_of(layout, thread.index, self.place)
-    cdef uint32_t command = Command.READ
-    cdef uint32_t kind = READS
-    cdef uint32_t transfers = transfers_of(Command.READ)
-    if thread.op == Op.LOAD:
-        frame_of(thread)[thread.result] = word[0]
-        self.count.loads += 1
-    elif unlikely(thread.op == Op.FLUSH_WORD):
-        return await_memory(self, thread_id, thread, Command.FLUSH, kind, issues)
+    cdef uint32_t command = Command.ATOMIC
+    if unlikely(thread.op == Op.FLUSH_WORD):
+        return await_memory(self, thread_id, thread, Command.FLUSH, READS, issues)
+    if thread.op == Op.ATOMIC:
+        exchange(self.interpreter, thread, word)
+        self.count.atomics += 1
     else:
-        if thread.op == Op.ATOMIC:
-            exchange(self.interpreter, thread, word)
-            self.count.atomics += 1
-            command = Command.ATOMIC
-        else:
-            command = apply_write(self, word, thread.op, thread.how, (<Word*>&thread.value)[0])
-        kind = kind_of(thread.op, thread.how)
-        transfers = transfers_of(command)
+        command = apply_write(self, word, thread.op, thread.how, (<Word*>&thread.value)[0])
+    return use_memory(self, thread_id, thread, layout, command, kind_of(thread.op, thread.how), tick, issues)
+
+
+cdef inline int use_memory(
+    Engine self, uint32_t thread_id, Thread* thread, const Layout* layout, uint32_t command, uint32_t kind, Tick tick,
+    Tick issues,
+) except -1 nogil:
+    """Counts and times an operation that has taken effect, and lets its thread go on when the memory has answered."""
     cdef PyObject* channel = plain_channel(self, layout, thread.index)
     if channel == NULL:
         return await_memory(self, thread_id, thread, command, kind, issues)
-    tally_operation(self.process, account_of(thread.phase, layout, kind), transfers)
+    tally_operation(self.process, account_of(thread.phase, layout, kind), transfers_of(command))
     cdef Tick resumes = later(serve_word(<Channel>channel, command, tick), issues - tick)
     if unlikely(not can_run_ahead(self, thread, resumes)):
         will_issue(self.process, thread_id, issues)
@@ -654,7 +663,7 @@ cdef inline PyObject* plain_channel(Engine self, const Layout* layout, uint32_t 
     return NULL if unlikely((<Channel>channel).traced != 0) else channel
 
 
-cdef int await_memory(
+cdef inline int await_memory(
     Engine self, uint32_t thread_id, Thread* thread, uint32_t command, uint32_t kind, Tick issues
 ) except -1 nogil:
     """Sends the request for an operation that its thread issues at the tick `issues`, now or later."""
