@@ -1,5 +1,8 @@
 """Flat arrays of structs. table.pxd is the interface."""
 
+import mmap
+from contextlib import suppress
+
 import numpy as np
 
 from archsim.core.errors import SimulationError
@@ -58,6 +61,14 @@ def __getattr__(name):
     raise AttributeError(name)
 
 
+cdef huge_pages(size_t size):
+    """Returns zeroed bytes that the system may put on huge pages. numpy's could be small pages that it has recycled."""
+    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # The system has no transparent huge pages.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
+
+
 cdef class Table:
     """An array that both C and numpy can read. Its rows start zeroed."""
 
@@ -70,10 +81,11 @@ cdef class Table:
     cpdef int resize(self, size_t rows) except -1:
         """Moves the table into new memory, keeping the rows that fit and zeroing the new ones."""
         cdef size_t size = rows * self.itemsize
-        # numpy asks for huge pages from 4 MiB on. A large table is read at random, and would miss the host's TLB.
-        cdef size_t alignment = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES // 2 else HOST_LINE_BYTES
-        cdef size_t padding = -size % alignment  # From the table's end to the next boundary.
-        cdef unsigned char[::1] raw = np.zeros(alignment + size + padding, np.uint8)
+        # A large table is read at random, and would miss the host's TLB unless it is on huge pages.
+        cdef bint is_large = size >= HUGE_PAGE_BYTES // 2
+        cdef size_t alignment = HUGE_PAGE_BYTES if is_large else HOST_LINE_BYTES
+        cdef size_t room = alignment + size + -size % alignment  # The table can start and end on a boundary.
+        cdef unsigned char[::1] raw = huge_pages(room) if is_large else np.zeros(room, np.uint8)
         cdef size_t skip = -<size_t>&raw[0] % alignment  # From the allocation's start to the first boundary.
         cdef size_t kept = min(rows, self.rows)
         array = np.ndarray((rows, *self.array.shape[1:]), self.array.dtype, raw.base, skip)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from archsim.config.units import show_capacity
 from archsim.core.errors import ConfigError, excerpt
 from archsim.core.host import require_memory
+from archsim.core.table import Table
 
 WORD_BYTES = 8
 ALIGNMENT = 64  # An array starts on a cache line.
@@ -137,7 +138,8 @@ class Memory:
         self._host_bytes += length * copies * WORD_BYTES
         require_memory(self._host_bytes, f"{self._owner}: the simulated memory")
         shape = (copies, length) if replicated else (length,)
-        stored = np.empty(shape, np.float64 if source.dtype.kind == "f" else np.int64)
+        word = np.float64 if source.dtype.kind == "f" else np.int64
+        stored = cast(Words, Table(word, length * copies).array).reshape(shape)
         stored[...] = source
         self.arrays.append(SimArray(stored, group, block, base))
         return self.arrays[-1]

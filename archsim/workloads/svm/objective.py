@@ -6,7 +6,7 @@ from archsim.core.arrays import Floats
 from archsim.formats.samples import Samples
 
 MU = 1.0  # The regulariser's weight.
-_NON_ZEROS_AT_ONCE = 2**20  # It bounds the real memory that the temporary arrays take.
+_NON_ZEROS_AT_ONCE = 2**13  # So few keep the temporary arrays in the host's cache.
 
 
 def scores(samples: Samples, weights: Floats) -> Floats:
