@@ -238,6 +238,7 @@ cdef class Engine(Sender):
     def start(self):
         """Has every task examined for its first firing."""
         cdef uint32_t task
+        self.network.begin()
         for task in range(1, self.progress_table.rows):
             if self.tasks[task].flags & REQUIRED and self.tasks[task].count != 0:
                 self.run.required += 1

@@ -53,6 +53,7 @@ class Execution:
         """Connects the engine to the network that carries its transfers, and to the executor if there is one."""
         flows.connect(self.engine, self.tables.link_capacities(), *self.tables.network_lanes)
         flows.stand_in(self.tables.lane_stand_ins())
+        flows.use_only(self.tables.used_lanes())
         flows.allow_shortcuts(self._shortcuts.fold_flows, self._shortcuts.sharing_tolerance)
         self.engine.network = flows
         if self.executor:

@@ -139,6 +139,12 @@ class EngineTables:
             stand_ins[lanes[has_lane] - FIRST] = lanes[self.graph.folded.stand_ins[has_lane]] - FIRST
         return stand_ins
 
+    def used_lanes(self) -> Bools:
+        """Returns, for each lane of the network, whether a task that fires has it."""
+        is_used = np.zeros(FIRST + len(self.network_lanes.weights), bool)
+        is_used[self.rows["lane"][self.rows["count"] > 0]] = True
+        return is_used[FIRST:]
+
     def _copy_counts_and_roles(self) -> None:
         tasks = self._lowered
         self.rows["count"] = tasks["parts"] * tasks["repeat"]

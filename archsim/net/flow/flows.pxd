@@ -6,6 +6,8 @@
 # A lane that shares no link with any other is *private*. Its flows' ends are known at their start, so they skip the
 # sharing. Most of a ring's lanes are private.
 #
+# The sharing leaves out the *slack* links, which slack.py finds. They still count bytes, and are traced.
+#
 # A lane may *stand in* for others, which then carry no flows. Their links count its bytes, and are traced with its own.
 #
 # Two shortcuts make the sharing cheaper. docs/collectives.md gives their premises.
@@ -95,6 +97,8 @@ cdef class Flows(Sharing):
     cdef Flow* flows
     cdef Table flow_table           # Holds `flows`.
     cdef double[::1] private_rates  # For a private lane, its slowest link's bytes per tick; for any other, 0.
+    cdef object is_used             # For each lane, whether it ever carries a flow.
+    cdef uint32_t[::1] users        # For each link, the shared lanes that are on it. It follows from the flows' modes.
     cdef uint32_t[::1] twins        # For each lane, its number from twins.py; or NO_TWINS if folding is off.
     cdef uint32_t* last_carriers    # By that number, the row of the last carrier to start, or 0.
     cdef double tolerance           # A solve may be put off for this share of the time since a flow last started.

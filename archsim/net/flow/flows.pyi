@@ -1,4 +1,4 @@
-from archsim.core.arrays import AnyArray, Floats, Ints
+from archsim.core.arrays import AnyArray, Bools, Floats, Ints
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
@@ -18,11 +18,17 @@ class Flows(Component):
     def allow_shortcuts(self, fold: bool, tolerance: float) -> None:
         """Says whether flows are folded, and for what share of their age a solve may be put off."""
 
+    def use_only(self, is_used: Bools) -> None:
+        """Says which lanes ever carry a flow."""
+
+    def begin(self) -> None:
+        """Prepares for the first flow of a run from tick 0."""
+
+    def resume(self, capacities: Floats) -> None:
+        """Goes on from a checkpoint, with these capacities in bytes per tick. Flows go on at the new rates."""
+
     def pause_until(self, tick: int) -> None:
         """Holds all flows still from now until `tick`. During a pause, this moves its end."""
 
     def trace_pause(self, links: Ints, since: int) -> None:
         """Traces these links as having carried flows that were not simulated, during a pause that ends now."""
-
-    def retime(self, capacities: Floats) -> None:
-        """Gives restored links new capacities, in bytes per tick. Flows that are under way go on at the new rates."""

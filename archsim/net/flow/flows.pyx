@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from archsim.net.flow.slack import find_slack_links
 from archsim.net.flow.twins import number_twins
 
 from cpython.ref cimport PyObject
@@ -13,7 +14,7 @@ from archsim.core.component cimport now, schedule, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport give, probe, struct_dtype, take
 from archsim.core.timing cimport later
-from archsim.net.flow.sharing cimport EARLIEST, Lane, Link, Member, after
+from archsim.net.flow.sharing cimport EARLIEST, Lane, after
 
 FLOW = struct_dtype((<Flow*>probe())[0], sizeof(Flow))
 ARRIVAL = struct_dtype((<Arrival*>probe())[0], sizeof(Arrival))
@@ -77,6 +78,8 @@ cdef class Flows(Sharing):
         self.flows = <Flow*>self.add_state("flows", FLOW, len(weights) + 1)
         self.flow_table = self.state["flows"]
         self.private_rates = self.rates_of_private_lanes(capacities)
+        self.is_used = np.ones(len(weights), bool)
+        self.users = np.zeros(len(capacities), np.uint32)
         self.twins = np.zeros(len(weights), np.uint32)
         self.last_carriers = <uint32_t*>self.add_state("last_carriers", np.uint32, len(weights) + 1)
         self.stand_in(np.arange(len(weights)))
@@ -90,19 +93,47 @@ cdef class Flows(Sharing):
         """Says whether flows are folded, and for what share of their age a solve may be put off."""
         self.tolerance = tolerance
         if fold:
-            hops = self.hop_table.array
-            offsets = np.append(self.lane_table.array["first"], len(hops)).astype(np.intp)
-            self.twins = number_twins(offsets, hops, self.state["links"].rows)
+            self.twins = number_twins(self.path_offsets(), self.path_link_table.array, self.state["links"].rows)
+
+    def use_only(self, is_used):
+        """Says which lanes ever carry a flow."""
+        self.is_used = is_used
+
+    def begin(self):
+        """Prepares for the first flow of a run from tick 0.
+
+        No link is left out before this, so a checkpoint that does not list such links goes on with them all.
+        """
+        self.leave_out(self.slack_links())
+
+    def resume(self, capacities):
+        """Goes on from a checkpoint, with these capacities in bytes per tick. Flows go on at the new rates."""
+        cdef uint32_t lane, hop
+        self.leave_out(self.state["left_out"].array)
+        self.users[:] = 0
+        for lane in range(lane_count(self)):
+            if is_on_links(self, lane):
+                for hop in range(self.paths[lane].first, self.paths[lane].end):
+                    self.users[self.path_links[hop]] += 1
+        self.retime(capacities)
+
+    def path_offsets(self):
+        """Returns where each lane's path starts in `path_links`, and where the last one ends."""
+        return np.append(self.path_table.array["first"], self.path_link_table.rows).astype(np.intp)
+
+    def slack_links(self):
+        """Returns which links the used lanes can never overfill, at the present capacities."""
+        capacities = np.ascontiguousarray(self.state["links"].array["capacity"])
+        return find_slack_links(capacities, self.path_offsets(), self.path_link_table.array, self.is_used)
 
     def rates_of_private_lanes(self, capacities):
         """Returns for each private lane the least capacity among its links, and 0 for each other lane."""
-        hops = self.hop_table.array
+        hops = self.path_link_table.array
         lanes_on_link = np.bincount(hops, minlength=len(capacities))
         capacity_if_private = np.where(lanes_on_link == 1, capacities, 0)
         # A further lane of one hop keeps the arrays from being empty, which reduceat refuses.
         by_hop = np.append(capacity_if_private[hops], np.inf)
-        first_hops = np.append(self.lane_table.array["first"], len(hops)).astype(np.intp)
-        return np.minimum.reduceat(by_hop, first_hops)
+        return np.minimum.reduceat(by_hop, self.path_offsets())
 
     def retime(self, capacities):
         """Gives restored links new capacities, in bytes per tick. Flows that are under way go on at the new rates."""
@@ -120,8 +151,9 @@ cdef class Flows(Sharing):
             link_work[link] = round(link_work[link] * capacities[link] / old_capacities[link])
             self.links[link].capacity = capacities[link]
             self.mark(link)
-            self.timers.quiet = False
-            request_solve(self)
+        take_in_links(self, ~self.slack_links())
+        self.timers.quiet = False
+        request_solve(self)
 
     def pause_until(self, Tick tick):
         """Holds all flows still from now until `tick`. During a pause, this moves its end.
@@ -173,16 +205,18 @@ cdef class Flows(Sharing):
             return
         for lane in range(lane_count(self)):
             flow = flow_of(self, lane)
+            if not flow.owed_size and not flow.owed_work:
+                continue
             share_left = max(0.0, work_left(self, lane)) / flow.work if flow.work else 0
             size = flow.owed_size - min(flow.owed_size, <uint64_t>(share_left * flow.size))
             work = flow.owed_work - min(flow.owed_work, <uint64_t>(share_left * flow.work))
             flow.owed_size -= size
             flow.owed_work -= work
             for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
-                path = self.lanes[self.stood_for[position]]
+                path = self.paths[self.stood_for[position]]
                 for hop in range(path.first, path.end):
-                    self.link_count[self.hops[hop]].linkBytes += size
-                    self.link_count[self.hops[hop]].linkWork += work
+                    self.link_count[self.path_links[hop]].linkBytes += size
+                    self.link_count[self.path_links[hop]].linkWork += work
 
 
 cdef inline Flow* flow_of(Flows self, uint32_t lane) noexcept nogil:
@@ -191,6 +225,11 @@ cdef inline Flow* flow_of(Flows self, uint32_t lane) noexcept nogil:
 
 cdef inline size_t lane_count(Flows self) noexcept nogil:
     return self.flow_table.rows - 1
+
+
+cdef inline bint is_on_links(Flows self, uint32_t lane) noexcept nogil:
+    """Returns whether a lane is shared, and has joined its links."""
+    return flow_of(self, lane).mode != OFF and not self.private_rates[lane]
 
 
 cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
@@ -210,8 +249,8 @@ cdef int trace_idle(Flows self, uint32_t lane, uint32_t hop, Tick since) except 
     cdef int64_t position
     cdef uint32_t link
     for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
-        link = self.hops[self.lanes[self.stood_for[position]].first + hop - self.lanes[lane].first]
-        if self.stood_for[position] == lane or link != self.hops[hop]:
+        link = self.path_links[self.paths[self.stood_for[position]].first + hop - self.paths[lane].first]
+        if self.stood_for[position] == lane or link != self.path_links[hop]:
             trace(self, LINK_IS_IDLE, link, since, now(self), 0)
     return 0
 
@@ -258,7 +297,7 @@ cdef inline int drain_private(Flows self, uint32_t row) except -1 nogil:
         flow.mode = OFF
         if self.traced:
             lane = row - 1
-            for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+            for hop in range(self.paths[lane].first, self.paths[lane].end):
                 trace_idle(self, lane, hop, flow.since)
         row = flow.next
         send_off(self, flow)
@@ -271,7 +310,7 @@ cdef inline void put_on_links(Flows self, uint32_t lane, uint32_t copies) noexce
     """Has a lane's new flow drain, with so many copies. If as many linger there, it takes over their share."""
     cdef Flow* flow = flow_of(self, lane)
     if flow.mode == OFF:
-        note_links_becoming_busy(self, lane)
+        add_user(self, lane)
         self.join(lane, copies)
     elif self.seats[lane].copies != copies:
         self.leave(lane)
@@ -355,29 +394,45 @@ cdef inline int remove_lingering(Flows self) except -1 nogil:
             if may_put_off(self) and self.largest_share(lane) > SMALL_SHARE:
                 self.timers.solve_by = now(self)
             self.leave(lane)
-            if self.traced:
-                trace_idle_links(self, lane)
+            remove_user(self, lane)
     return 0
 
 
-cdef inline void note_links_becoming_busy(Flows self, uint32_t lane) noexcept nogil:
-    """Records the tick on each idle link of a lane that is about to join them, for timelines."""
-    cdef uint32_t hop
-    cdef Link* link
-    for hop in range(self.lanes[lane].first, self.lanes[lane].end):
-        link = self.links + self.hops[hop]
-        if link.count == 0:
-            link.busy_since = now(self)
+cdef inline void add_user(Flows self, uint32_t lane) noexcept nogil:
+    """Counts a lane as a user of its whole path, and records the tick on each link that was idle, for timelines."""
+    cdef uint32_t hop, link
+    for hop in range(self.paths[lane].first, self.paths[lane].end):
+        link = self.path_links[hop]
+        if self.users[link] == 0:
+            self.links[link].busy_since = now(self)
+        self.users[link] += 1
 
 
-cdef int trace_idle_links(Flows self, uint32_t lane) except -1 nogil:
-    """Traces each link that has become idle because a lane has left it."""
-    cdef uint32_t hop
-    cdef Link* link
-    for hop in range(self.lanes[lane].first, self.lanes[lane].end):
-        link = self.links + self.hops[hop]
-        if link.count == 0:
-            trace_idle(self, lane, hop, link.busy_since)
+cdef inline int remove_user(Flows self, uint32_t lane) except -1 nogil:
+    """Counts a lane as having left its whole path, and traces each link that has become idle."""
+    cdef uint32_t hop, link
+    for hop in range(self.paths[lane].first, self.paths[lane].end):
+        link = self.path_links[hop]
+        self.users[link] -= 1
+        if self.traced and self.users[link] == 0:
+            trace_idle(self, lane, hop, self.links[link].busy_since)
+    return 0
+
+
+cdef int take_in_links(Flows self, is_needed) except -1:
+    """Has the sharing include these links from now on. If it left any out, all flows join their links anew."""
+    cdef uint32_t lane
+    left_out = self.state["left_out"].array != 0
+    if not (left_out & is_needed).any():
+        return 0
+    lanes = [lane for lane in range(lane_count(self)) if is_on_links(self, lane)]
+    work = {lane: self.remaining(lane) for lane in lanes if flow_of(self, lane).mode == DRAINING}
+    self.clear_links()
+    self.leave_out(left_out & ~is_needed)
+    for lane in lanes:
+        self.join(lane, self.seats[lane].copies)
+        if lane in work:
+            self.add_flow(lane, work[lane])
     return 0
 
 
@@ -472,16 +527,18 @@ cdef int restart_busy_spans(Flows self) except -1:
     """Traces how long each busy link has been in use, and has its time in use count from now on."""
     cdef uint32_t lane, hop, link
     cdef Flow* flow
-    cdef Member user
-    for link in range(self.state["links"].rows):
-        if self.links[link].count:
-            user = self.members[self.links[link].first]
-            trace_idle(self, user.lane, user.hop, self.links[link].busy_since)
-            self.links[link].busy_since = now(self)
+    cdef unsigned char[::1] is_restarted = np.zeros(len(self.users), np.uint8)
     for lane in range(lane_count(self)):
         flow = flow_of(self, lane)
-        if self.private_rates[lane] and flow.mode == DRAINING:
-            for hop in range(self.lanes[lane].first, self.lanes[lane].end):
+        if is_on_links(self, lane):
+            for hop in range(self.paths[lane].first, self.paths[lane].end):
+                link = self.path_links[hop]
+                if not is_restarted[link]:
+                    is_restarted[link] = True
+                    trace_idle(self, lane, hop, self.links[link].busy_since)
+                    self.links[link].busy_since = now(self)
+        elif flow.mode == DRAINING:
+            for hop in range(self.paths[lane].first, self.paths[lane].end):
                 trace_idle(self, lane, hop, flow.since)
             flow.done_before += self.private_rates[lane] * (now(self) - flow.since)
             flow.since = now(self)

@@ -158,4 +158,4 @@ class FlowNetwork(SimObject):
         capacities = self.capacities(self.simulation)
         if (self.flows.state["links"].array["capacity"] != capacities).any():
             self.simulation.retimed_at = self.simulation.now  # The first release's checkpoints list no timing.
-        self.flows.retime(capacities)
+        self.flows.resume(capacities)

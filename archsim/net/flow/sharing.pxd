@@ -13,6 +13,8 @@
 # gained or lost a flow, and then every link that an opened group crosses. All other flows keep their rates, and count
 # as a fixed load. If a link fills below the level of such a flow, that flow's group is opened too, and the filling
 # goes on: nothing that has been settled depends on that flow, since all of that is lower.
+#
+# Links that can never be overfilled may be *left out*. A lane's *hops* are the rest of its path.
 
 from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
 
@@ -26,7 +28,7 @@ cdef enum:
 
 cdef struct Lane:
     double weight
-    uint32_t first  # Its links are hops[first:end].
+    uint32_t first  # Its links are hops[first:end], or for a whole path, path_links[first:end].
     uint32_t end
 
 
@@ -94,7 +96,9 @@ cdef struct Ledger:
 cdef class Sharing(Component):
     cdef Link* links
     cdef Lane* lanes
-    cdef uint32_t* hops         # The links of all lanes, lane after lane.
+    cdef uint32_t* hops         # The links of all lanes that are not left out, lane after lane.
+    cdef Lane* paths            # These two are like `lanes` and `hops`, with no link left out.
+    cdef uint32_t* path_links
     cdef Seat* seats            # For each lane.
     cdef Cell* cells            # The groups of all links.
     cdef Member* members        # The flows that cross each link.
@@ -107,7 +111,7 @@ cdef class Sharing(Component):
     cdef Candidate* candidates  # A heap by level.
     cdef uint32_t candidate_count
     # These own the arrays above that are not state.
-    cdef Table lane_table, hop_table, touched_table, candidate_table
+    cdef Table lane_table, hop_table, path_table, path_link_table, touched_table, candidate_table
 
     # Puts a lane on its links, to carry so many copies of a flow. `add_flow` must follow.
     cdef void join(self, uint32_t lane, uint32_t copies) noexcept nogil

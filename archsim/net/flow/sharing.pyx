@@ -35,17 +35,21 @@ cdef class Sharing(Component):
     def lay_out(self, capacities, offsets, hops, weights):
         """Allocates the tables, for links with these capacities in bytes per tick, and lanes with these weights.
 
-        Lane n has the links hops[offsets[n]:offsets[n + 1]], which must be at least one.
+        Lane n has the links hops[offsets[n]:offsets[n + 1]], which must be at least one. `leave_out` must follow.
         """
         link_count = len(capacities)
         lane_count = len(weights)
         hop_count = len(hops)
         self.lane_table = Table(LANE, lane_count)
         self.hop_table = Table(np.uint32, hop_count)
+        self.path_table = Table(LANE, lane_count)
+        self.path_link_table = Table(np.uint32, hop_count)
         self.touched_table = Table(np.uint32, link_count)
         self.candidate_table = Table(CANDIDATE, link_count + hop_count + 1)
         self.lanes = <Lane*>self.lane_table.data
         self.hops = <uint32_t*>self.hop_table.data
+        self.paths = <Lane*>self.path_table.data
+        self.path_links = <uint32_t*>self.path_link_table.data
         self.touched = <uint32_t*>self.touched_table.data
         self.candidates = <Candidate*>self.candidate_table.data
         self.links = <Link*>self.add_state("links", LINK, link_count)
@@ -56,18 +60,45 @@ cdef class Sharing(Component):
         self.dues = <Due*>self.add_state("dues", DUE, link_count + 1)
         self.changed = <uint32_t*>self.add_state("changed", np.uint32, link_count)
         self.ledger = <Ledger*>self.add_state("ledger", LEDGER, 1)
+        self.add_state("left_out", np.uint8, link_count)
 
-        self.hop_table.array[:] = hops
-        lanes = self.lane_table.array
-        lanes["weight"] = weights
-        lanes["first"] = offsets[:lane_count]
-        lanes["end"] = offsets[1:]
+        self.path_link_table.array[:] = hops
+        paths = self.path_table.array
+        paths["weight"] = weights
+        paths["first"] = offsets[:lane_count]
+        paths["end"] = offsets[1:]
         self.state["seats"].array["copies"] = 1
         links = self.state["links"].array
         links["capacity"] = capacities
         links["ceiling"] = np.inf
         lanes_on_link = np.bincount(hops, minlength=link_count)  # Each link has room for all of them at once.
         links["first"] = np.cumsum(lanes_on_link) - lanes_on_link
+
+    def leave_out(self, is_left_out):
+        """Says which links the sharing leaves out. That may change only while no lane is on its links."""
+        cdef const unsigned char[::1] left_out = self.state["left_out"].array
+        cdef uint32_t lane, hop
+        cdef uint32_t count = 0
+        self.state["left_out"].array[:] = is_left_out
+        for lane in range(self.lane_table.rows):
+            self.lanes[lane].weight = self.paths[lane].weight
+            self.lanes[lane].first = count
+            for hop in range(self.paths[lane].first, self.paths[lane].end):
+                if not left_out[self.path_links[hop]]:
+                    self.hops[count] = self.path_links[hop]
+                    count += 1
+            self.lanes[lane].end = count
+
+    def clear_links(self):
+        """Takes all lanes off their links, and forgets their flows."""
+        links = self.state["links"].array
+        for column in ("load", "level", "size", "count"):
+            links[column] = 0
+        links["ceiling"] = np.inf
+        links["phase"] = IDLE
+        links["rank"] = NOT_DUE
+        self.ledger.dues = 0
+        self.ledger.changed = 0
 
     cdef void join(self, uint32_t lane, uint32_t copies) noexcept nogil:
         """Puts a lane on its links. Its most crowded link is its bottleneck until a solve finds the true one."""
