@@ -72,7 +72,7 @@ def _object_type(holds: Callable[[], type[S]]) -> ValueType[S]:
 
 def _declare_by_name(name: str, declaring_module: str | None) -> Declare[Value]:
     """Returns `Param.<name>`. The class is looked up on first use, since it may be defined further down."""
-    return Declare(_object_type(lambda: simobject_class(name, SimObject, declaring_module)))
+    return Declare(_object_type(lambda: simobject_class(name, SimObject, declaring_module, allow_abstract=True)))
 
 
 class _Param:

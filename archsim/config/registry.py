@@ -31,21 +31,25 @@ class ClassRegistry:
         """Registers a class, without keeping it alive."""
         self._classes[cls.__name__] = [weakref.ref(each) for each in (cls, *self._named(cls.__name__))]
 
-    def find(self, name: str, base: type[T], module: str | None = None) -> type[T]:
+    def find(self, name: str, base: type[T], module: str | None = None, allow_abstract: bool = False) -> type[T]:
         """Returns the subclass of `base` with this name, or raises ValueError.
 
         Of several, it takes the one that `module` defines, or else archsim's own, or a plugin's, or the newest. So a
         class that a script defines never changes what a preset means.
         """
         built_in.load(name)
-        candidates = self._concrete(name, base)
+
+        def fits(cls: type) -> bool:
+            return issubclass(cls, base) and (allow_abstract or not is_abstract(cls))
+
+        candidates: list[type[T]] = list(filter(fits, self._named(name)))
         preferred = [cls for cls in candidates if cls.__module__ == module]
         preferred += [cls for cls in candidates if is_built_in(cls)]
         if preferred:
             return preferred[0]
         if entry := plugins.offered("object").get(name):
             offered: type[T] = plugins.load(entry, self._root)
-            if issubclass(offered, base) and not is_abstract(offered):
+            if fits(offered):
                 return offered
         if not candidates:
             built_in.load_all()  # Any of them may be the one that was meant.

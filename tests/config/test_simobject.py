@@ -52,6 +52,18 @@ def test_parameters_take_defaults_units_and_proxies():
     assert archsim.instantiate().stats()["system.widget.area"] == 144
 
 
+def test_a_parameter_may_name_an_abstract_class_and_holds_only_its_subclasses():
+    class Holder(SimObject):
+        prefetcher = Param.Prefetcher(None, "The cache's prefetcher")
+
+    assert Holder().prefetcher is None
+    assert type(Holder(prefetcher="StridePrefetcher").prefetcher).__name__ == "StridePrefetcher"
+    with pytest.raises(ConfigError, match="there is no Prefetcher called 'Prefetcher'"):
+        Holder(prefetcher="Prefetcher")
+    with pytest.raises(ConfigError, match="expected an object of type Prefetcher, not SimpleMemory"):
+        Holder(prefetcher=SimpleMemory())
+
+
 def test_a_list_is_numbered_whatever_its_length():
     assert [nodelet.path() for nodelet in wired(1).system.nodelet] == ["system.nodelet0"]
     assert wired(11).system.nodelet[10].memory.path() == "system.nodelet10.memory"
