@@ -44,8 +44,10 @@ def rebuild(tree: Entry, make: Callable[[Entry], SimObject], moved: Mapping[str,
     for member, entry in entries.items():
         _set_unrecorded_parameters(member, entry)
         _set_recorded_values(member, entry, by_path, moved)
+    child_order = tree.get("run", {}).get("child_order", {})  # An older record has none.
     for member in entries:
         _restore_proxies(member)
+        _sort_children(member, child_order.get(member.path(), []))
     return root
 
 
@@ -66,6 +68,13 @@ def _make_descendants(
             setattr(member, name, children if isinstance(value, list) else children[0])
             for child, child_entry in zip(children, entries, strict=True):
                 yield from _make_descendants(child, child_entry, make)
+
+
+def _sort_children(member: SimObject, names: list[str]) -> None:
+    """Puts an object's children in the order of these names. Children that are not named come first."""
+    for name in names:
+        if name in member._children:
+            member._children[name] = member._children.pop(name)
 
 
 def _set_unrecorded_parameters(member: SimObject, entry: Entry) -> None:

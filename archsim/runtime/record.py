@@ -26,6 +26,8 @@ class RunRecord:
         self._modules: dict[str, str] = {}  # The files of those modules that are not installed.
         self._command: list[str] | None = None
         self._from_script: list[str] = []  # The objects whose class the script defines.
+        # The tree's description lists children in another order than that in which they are created and reported.
+        self._child_order = {member.path(): list(member._children) for member in objects if len(member._children) > 1}
         self._add_input(self._restore)
         for member in objects:
             for path in input_files(member):
@@ -57,6 +59,7 @@ class RunRecord:
             "modules": self._modules,
             "command": self._command,
             **({"from_script": self._from_script} if self._command else {}),
+            "child_order": self._child_order,
             "steps": [*self.steps, (stop, "stop")],
         }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import archsim
+from archsim.stats import read_stats
 from tests.helpers import PROJECT, command
 from tests.session.test_run import SCRIPT
 from tests.test_versions import within
@@ -45,6 +46,14 @@ def test_config_json_repeats_the_run_from_another_folder(cli, monkeypatch, argum
     assert cli("../m5out/config.json").status == 0
     assert cli("diff", "../m5out/stats.json", "m5out/stats.json") == (0, "no differences\n", "")
     assert cli("-d", "again", "m5out/config.json").status == cli("diff", "m5out", "again").status == 0
+
+
+@pytest.mark.parametrize("machine", [("--nodelets", 2), ("--machine", "xeon", "--cores", 2)], ids=["nodelets", "xeon"])
+def test_a_rerun_lists_its_statistics_in_the_same_order(cli, machine):
+    assert cli("-d", "first", "se.py", *machine, "--samples", 20, "--epochs", 1).status == 0
+    assert cli("-d", "again", "first/config.json").status == 0
+    (first,), (again,) = read_stats("first/stats.txt"), read_stats("again/stats.txt")
+    assert list(again) == list(first)
 
 
 def test_the_record_has_version_seed_and_hashes_and_a_changed_input_is_refused(cli):
