@@ -19,16 +19,29 @@ from archsim.objects import Pipeline, Root, SimObject, Svm, System
 from archsim.params import Param
 from archsim.runtime.checkpoint import archive, restore, save
 from archsim.stats import read_stats
+from archsim.stats.diff import differences
 from tests.helpers import PROJECT, build, simulated
 
 RUNS = PROJECT / "tests" / "versions" / "1" / "runs"
 RUNS_OF_VERSION_2 = PROJECT / "tests" / "versions" / "2" / "runs"
 CASES = {name: shlex.split(text) for name, text in yaml.safe_load((RUNS / "cases.yaml").read_text()).items()}
 GRAPHS = [name for name, job in CASES.items() if job[0] == "cluster.py" and name != "chakra"] + ["nodelet-hosts"]
+FOLDED = shlex.split(
+    "cluster.py --machine dgx-h100 --nodes 4 --workload megatron --layers 12 --hidden 2048 --heads 16 --sequence 512"
+    " --vocabulary 4096 --batch 128 --tensor-parallel 4 --pipeline-parallel 2"
+)
 
 
 def results(folder):
     return simulated(read_stats(Path(folder) / "stats.json")[-1])
+
+
+def changes_since(stored):
+    """Returns the stored statistics that m5out lacks or gives otherwise. A later release may add statistics."""
+    old = read_stats(stored / "stats.txt")
+    new = read_stats("m5out/stats.txt")
+    assert len(new) == len(old)
+    return [difference for difference in differences(old, new) if difference.old is not None]
 
 
 def half_way(name):
@@ -123,7 +136,19 @@ def test_a_stored_version_2_checkpoint_goes_on_with_its_own_graph(cli, monkeypat
     renumber_all_tasks(monkeypatch)
     later_release()
     assert "goes on with the checkpoint's task graph" in cli(*CASES[name], "--restore", RUNS_OF_VERSION_2 / name).err
-    assert cli("diff", RUNS_OF_VERSION_2 / name, "m5out").status == 0
+    assert changes_since(RUNS_OF_VERSION_2 / name) == []
+
+
+@pytest.mark.parametrize("share", [0.3, 0.99], ids=["in the passes", "in the allreduces"])
+def test_a_checkpoint_with_folded_replicas_and_ranks_goes_on_with_its_own_graph(cli, monkeypatch, later_release, share):
+    assert cli("-d", "whole", *FOLDED).status == 0
+    (whole,) = read_stats("whole/stats.json")
+    assert (whole["system.workload.foldedReplicas"], whole["system.workload.foldedRanks"]) == (3, 3)
+    assert cli("-d", "old", *FOLDED, "--checkpoint-at", int(share * whole["simTicks"])).status == 0
+    renumber_all_tasks(monkeypatch)
+    later_release()
+    assert "goes on with the checkpoint's task graph" in cli(*FOLDED, "--restore", "old/checkpoint").err
+    assert results("m5out") == results("whole")
 
 
 @pytest.mark.parametrize("change", ["timing", "decisions", "watched tasks"])
