@@ -17,7 +17,7 @@ from archsim.io.guard import RESULT, guarding
 from archsim.io.staging import Staging
 from archsim.runtime.assembly import Assembly
 from archsim.runtime.tree_check import check_tree as check_tree
-from archsim.stats.writer import stats_json, stats_text
+from archsim.stats.writer import write_stats_json, write_stats_text
 
 
 class Observer(Protocol):
@@ -102,15 +102,15 @@ class Instance(Assembly):
             own.mkdir(exist_ok=True)
             member.write_results(own)
             member.finish_files()
-        dumps = [dump.lines for dump in recorder.dumps]
         for name, text in (
             ("config.ini", config_ini(self._description)),
             ("config.json", config_json(self._description, self.record.describe(self.seed, self._moment()))),
             ("config.dot", self._diagram),
-            ("stats.txt", stats_text(dumps)),
-            ("stats.json", stats_json(dumps)),
         ):
             (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+        for name, write in (("stats.txt", write_stats_text), ("stats.json", write_stats_json)):
+            with (folder / name).open("wb") as file:
+                write([dump.lines for dump in recorder.dumps], file)
 
 
 def instantiate(checkpoint_dir: str | Path | None = None, *, root: Root | None = None) -> Instance:

@@ -1,16 +1,21 @@
 """Writes stats.txt, in gem5's format, and stats.json."""
 
-import itertools
+import io
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import BinaryIO
 
+from archsim.stats.joining import join_lines
 from archsim.stats.lines import Line, Lines, Series
 
 BEGIN = "---------- Begin Simulation Statistics ----------"
 END = "---------- End Simulation Statistics   ----------"
 JSON_VERSION = 1
 NAME_WIDTH = 40
+LINES_PER_WRITE = 4096  # So many stay in the host's cache, where the whole text of a large cluster takes 100 MB.
+_NEED_NO_ESCAPE = bytes(code for code in range(ord(" "), ord("~") + 1) if chr(code) not in '"\\')
 
 
 def format_value(value: float) -> str:
@@ -30,67 +35,70 @@ def format_value(value: float) -> str:
 
 
 def stats_text(dumps: Iterable[Sequence[Line]]) -> str:
-    """Returns the text of stats.txt, with a block per dump."""
-    pieces = []
+    """Returns the text of stats.txt."""
+    file = io.BytesIO()
+    write_stats_text(dumps, file)
+    return file.getvalue().decode()
+
+
+def write_stats_text(dumps: Iterable[Sequence[Line]], file: BinaryIO) -> None:
+    """Writes stats.txt, with a block per dump."""
     for lines in dumps:
-        pieces.append(f"\n{BEGIN}\n")
-        for series in Lines.of(lines).series:
-            pieces += _text_of(series)
-        pieces.append(f"\n{END}\n")
-    return "".join(pieces)
+        file.write(f"\n{BEGIN}\n".encode())
+        for series in _short_series(lines):
+            file.write(_text_of(series))
+        file.write(f"\n{END}\n".encode())
 
 
-def stats_json(dumps: Iterable[Sequence[Line]]) -> str:
-    """Returns the text of stats.json, which keeps every digit. JSON has no nan or inf, so those are null.
+def write_stats_json(dumps: Iterable[Sequence[Line]], file: BinaryIO) -> None:
+    """Writes stats.json, which keeps every digit. JSON has no nan or inf, so those are null.
 
-    It is laid out as `json.dumps(..., indent=1)` would, which takes ten times as long.
+    It is laid out as `json.dumps(..., indent=1)` would, which takes far longer.
     """
-    pieces = [f'{{\n "format": "archsim-stats",\n "version": {JSON_VERSION},\n "dumps": [']
-    for lines in dumps:
-        pieces.append("\n  {")
-        for series in Lines.of(lines).series:
-            pieces += _json_of(series)
-        pieces[-1] = pieces[-1].removesuffix(",")
-        pieces.append("\n  },")
-    pieces[-1] = pieces[-1].removesuffix(",")
-    pieces.append("\n ]\n}\n")
-    return "".join(pieces)
+    file.write(f'{{\n "format": "archsim-stats",\n "version": {JSON_VERSION},\n "dumps": ['.encode())
+    for number, lines in enumerate(dumps):
+        file.write(b",\n  {" if number else b"\n  {")
+        for position, series in enumerate(_short_series(lines)):
+            entries = _json_of(series)
+            file.write(entries if position else entries.removeprefix(b","))
+        file.write(b"\n  }")
+    file.write(b"\n ]\n}\n")
 
 
-def _text_of(series: Series) -> list[str]:
-    """Returns the pieces of some lines of stats.txt, in gem5's columns: name, value, pdf, cdf and description."""
+def _short_series(lines: Sequence[Line]) -> Iterator[Series]:
+    """Yields the lines as series that are neither empty nor longer than LINES_PER_WRITE."""
+    for series in Lines.of(lines).series:
+        if len(series.labels) == 1:  # Most are, and a run may have thousands of dumps.
+            yield series
+            continue
+        for start in range(0, len(series.labels), LINES_PER_WRITE):
+            part = slice(start, start + LINES_PER_WRITE)
+            yield replace(series, labels=series.labels[part], values=series.values[part])
+
+
+def _text_of(series: Series) -> bytearray:
+    """Returns some lines of stats.txt, in gem5's columns: name, value, pdf, cdf and description."""
     pdf, cdf = ("" if share is None else f"{share:.2%}" for share in (series.pdf, series.cdf))
-    ending = f" {pdf:>10} {cdf:>10} # {series.description} ({series.unit})\n"
-    width = NAME_WIDTH - len(series.prefix)
-    labels = list(map(str.ljust, series.labels, itertools.repeat(width)))
-    return _pieces(series.prefix, labels, _shown(series.values, lambda value: f" {format_value(value):>12}{ending}"))
+    after_value = f" {pdf:>10} {cdf:>10} # {series.description} ({series.unit})\n"
+
+    def ending_of(value: float) -> str:
+        return f" {format_value(value):>12}{after_value}"
+
+    return join_lines(series.prefix, series.labels, NAME_WIDTH - len(series.prefix), series.values, ending_of)
 
 
-def _json_of(series: Series) -> list[str]:
-    """Returns the pieces of some entries of stats.json, each with a comma after it."""
+def _json_of(series: Series) -> bytearray:
+    """Returns some entries of stats.json, each with a comma before it."""
     labels = series.labels
-    all_labels = "".join(labels)
-    if _escaped(all_labels) != all_labels:
+    if "".join(labels).encode(errors="surrogatepass").translate(None, delete=_NEED_NO_ESCAPE):
         labels = list(map(_escaped, labels))
-    endings = _shown(series.values, lambda value: f'": {json.dumps(value if math.isfinite(value) else None)},')
-    return _pieces(f'\n   "{_escaped(series.prefix)}', labels, endings)
+
+    def ending_of(value: float) -> str:
+        return f'": {json.dumps(value if math.isfinite(value) else None)}'
+
+    return join_lines(f',\n   "{_escaped(series.prefix)}', labels, 0, series.values, ending_of)
 
 
 def _escaped(text: str) -> str:
     """Returns text as it stands between the quotes of a string in JSON."""
     return json.dumps(text)[1:-1]
-
-
-def _shown(values: Sequence[float], show: Callable[[float], str]) -> Iterator[str]:
-    """Yields the text of each value. Most links have the same value as many others, so each is shown only once."""
-    if len(set(map(type, values))) > 1:  # 1 and 1.0 are equal, but may be shown differently.
-        return map(show, values)
-    return map({value: show(value) for value in set(values)}.__getitem__, values)
-
-
-def _pieces(prefix: str, labels: Sequence[str], endings: Iterable[str]) -> list[str]:
-    """Returns the prefix, the first label, the first ending, the prefix, the second label, and so on."""
-    pieces = [prefix] * (3 * len(labels))
-    pieces[1::3] = labels
-    pieces[2::3] = endings
-    return pieces

@@ -1,10 +1,11 @@
 """Lines that are held by column read and print as they would one by one."""
 
+import io
 import json
 import math
 
 from archsim.stats.lines import Line, Lines, Series, parts_of
-from archsim.stats.writer import stats_json, stats_text
+from archsim.stats.writer import LINES_PER_WRITE, stats_text, write_stats_json
 
 LINES = Lines(
     [
@@ -13,6 +14,20 @@ LINES = Lines(
         Series("a.mixed::", ["whole", "float"], [10**18, 1e18], "Mixed", "Count"),
     ]
 )
+
+
+def stats_json(dumps):
+    file = io.BytesIO()
+    write_stats_json(dumps, file)
+    return file.getvalue().decode()
+
+
+def test_a_series_that_takes_several_writes_is_whole_and_an_empty_one_leaves_no_trace():
+    count = 2 * LINES_PER_WRITE + 1
+    long = Series("a.use::", [f"link{n}" for n in range(count)], [n % 7 / 8 for n in range(count)], "Use", "Ratio")
+    lines = Lines([Series("a.none::", [], [], "Nothing", "Count"), long])
+    assert stats_text([lines]) == stats_text([list(lines)])
+    assert json.loads(stats_json([lines, []]))["dumps"] == [dict(lines.by_name()), {}]
 
 
 def test_the_files_are_those_of_the_lines_one_by_one():
