@@ -1,9 +1,11 @@
 """The archsim command. It imports little until it knows what is asked."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from archsim.cli.commands import COMMANDS, Command
@@ -35,7 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     forget_notices()
     try:
         try:
-            return dispatch(list(sys.argv[1:] if arguments is None else arguments))
+            if arguments is None:
+                return dispatch(sys.argv[1:], owns_process=True)
+            return dispatch(list(arguments))
         finally:
             _flush_output()
     except ArchsimError as error:
@@ -51,8 +55,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{failure}: {cause_of(error)}", UserError.exit_status)
 
 
-def dispatch(arguments: list[str]) -> int:
-    """Runs the command or the script that the arguments name, and returns its exit status. Errors are raised."""
+def dispatch(arguments: list[str], owns_process: bool = False) -> int:
+    """Runs the command or the script that the arguments name, and returns its exit status. Errors are raised.
+
+    `owns_process` says that the process does nothing else, and ends with this command.
+    """
     if arguments and arguments[0] in COMMANDS:
         return _run_command(COMMANDS[arguments[0]], arguments[1:])
     parser = _main_parser()
@@ -67,6 +74,8 @@ def dispatch(arguments: list[str]) -> int:
         raise UserError("name a config script, as in 'archsim se.py'; 'archsim --help' says more")
     command = COMMANDS.get(options.script[0])
     if command is None or not command.runs_script:
+        if owns_process:
+            _import_for_good()
         return _run_script(options)
     if options.debug_flags or options.debug_start or options.debug_end or options.debug_file:
         raise UserError(f"a {command.name} takes no --debug flags; repeat one point with them, from its config.json")
@@ -116,6 +125,16 @@ def _parse_around_script(parser: Parser, arguments: list[str]) -> argparse.Names
     if options.script and options.script[0].startswith("-"):
         raise UserError(f"{parser.explain_stray(options.script[0])} (a script's flags stand after its name)")
     return options
+
+
+def _import_for_good() -> None:
+    """Imports what every script needs, and hides it from the garbage collector, which would search it in vain."""
+    gc.disable()
+    try:
+        import_module("archsim.session.run")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run_script(options: argparse.Namespace) -> int:

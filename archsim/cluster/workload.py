@@ -11,7 +11,6 @@ from typing import ClassVar
 import numpy as np
 
 from archsim.cluster.graph.builder import TaskGraph
-from archsim.cluster.graph.file import read_graph, write_graph
 from archsim.cluster.graph.replicas import with_all_replicas
 from archsim.cluster.graph.tasks import Measure, TaskKind, TaskTables
 from archsim.cluster.hardware.layout import Layout
@@ -224,6 +223,8 @@ class GraphWorkload(Workload):
 
     def _save_trace(self) -> None:
         if self.trace_out is not None:
+            from archsim.cluster.graph.file import write_graph  # Few runs need it.
+
             graph = replace(self.tasks, machine=self._describe_machine())
             write_graph(Path(self.trace_out), graph, type(self).__name__)
 
@@ -257,6 +258,8 @@ class GraphTrace(GraphWorkload):
     trace = Param.Path("The file of the task graph")
 
     def make_tasks(self) -> TaskTables:
+        from archsim.cluster.graph.file import read_graph  # Few runs need it.
+
         tasks, self._recorded_workload = read_graph(self.trace)
         return tasks
 

@@ -13,6 +13,8 @@ _ON_DEMAND = (
     *_LIBRARIES,
     "importlib.metadata",
     "numpy.ma",  # The first call of np.unique imports it.
+    "archsim.cluster.graph.file",
+    "archsim.cluster.run.folding",
     "archsim.config.yaml_file",
     "archsim.formats.memtrace.reader",
     "archsim.runtime.checkpoint.restore",

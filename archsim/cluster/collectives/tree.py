@@ -60,7 +60,7 @@ def _build_allreduce(plan: CollectivePlan) -> None:
     hops_per_host = [chains.shape[1] - 1 for chains in chains_by_host]
     host_of_hop = np.repeat(np.arange(communicator.hosts), hops_per_host)
     hosts_with_hops, hops_at_heads = np.unique(host_of_hop, return_index=True)  # A host of one rank has no hop.
-    other_hops = np.setdiff1d(np.arange(len(host_of_hop)), hops_at_heads)
+    other_hops = np.delete(np.arange(len(host_of_hop)), hops_at_heads)
 
     size_per_rail = split_evenly(plan.size, communicator.rails, 1)
     chunks = plan.chunk_count(plan.size / communicator.rails)

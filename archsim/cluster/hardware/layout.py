@@ -137,7 +137,7 @@ class Layout:
     def gpu_peak_bandwidth(self) -> float:
         """Returns the most bytes per second that any GPU can send, or receive, over all of its links."""
         peaks = []
-        for host_kind in np.unique(self.kinds[self.gpu_hosts]).tolist():
+        for host_kind in set(self.kinds[self._gpu_counts > 0].tolist()):
             host = self.host_topologies[host_kind].host
             over_links = _or_infinite(host.pcie_bandwidth)
             if host.gpus_per_node == 1:  # It has no other GPU to talk to in its host.

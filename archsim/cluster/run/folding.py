@@ -44,7 +44,7 @@ class Folding:
         self._all = np.arange(self._replicas.count)
 
         own = graph.tasks[self._replicas.tasks]
-        first_gpus = np.unique(own["source"][own["kind"] == TaskKind.COMPUTE])
+        first_gpus = np.flatnonzero(np.bincount(own["source"][own["kind"] == TaskKind.COMPUTE]))
         self._gpus = first_gpus + self._replicas.stride * self._all[:, None]  # Those that compute, by replica.
 
         # These two have an entry per task of `graph`. An intruder is a shared task that may run at any time.

@@ -13,7 +13,6 @@ from archsim.cluster.graph.tasks import TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.execution import Execution
 from archsim.cluster.run.executor import Executor
-from archsim.cluster.run.folding import Folding
 from archsim.cluster.run.job import Job, merge_graphs
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.lowering import lower
@@ -58,6 +57,8 @@ class Runner:
         graph = merge_graphs(self._jobs)
         if not graph.replicas:
             return self._prepare_as_written(graph)
+        from archsim.cluster.run.folding import Folding  # Most graphs have no replicas.
+
         folding = Folding(graph, self._layout, self._slowdown)
         leaders = folding.leaders_by_gpus()
         written = write_out(graph, leaders)
