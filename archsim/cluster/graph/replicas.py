@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.cluster.graph.rows import join_rows
+from archsim.cluster.graph.rows import join_rows, tile_rows
 from archsim.cluster.graph.tasks import NO_LANE, Collective, TaskKind, TaskTables, require_room
 from archsim.core.arrays import Bools, Ints, Rows
 
@@ -60,7 +60,7 @@ def write_out(graph: TaskTables, leaders: Ints) -> WrittenOut:
 
     def copy_waits(waits: Rows, waiting: Ints, awaited: Ints) -> Rows:
         """Returns the waits once for each pair of replicas, from a task of the one to a task of the other."""
-        copies = np.tile(waits, (len(waiting), 1))
+        copies = tile_rows(waits, len(waiting))
         copies["task"] = numbers[waiting][:, np.searchsorted(involved, waits["task"])]
         copies["on"] = numbers[awaited][:, np.searchsorted(involved, waits["on"])]
         return copies.ravel()

@@ -16,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from archsim.cluster.graph.hashing import first_equal_rows, mix_in
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.routes import Routes
@@ -26,20 +27,13 @@ Colours: TypeAlias = NDArray[np.uint64]
 NO_USER = -1
 MOST_ROUNDS = 16  # A difference that spreads through so many neighbours will leave few users alike.
 
-# The constants of the SplitMix64 generator, which spread each bit of a word over all others.
-_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
-_SHIFTS_AND_FACTORS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
-
 
 def colours_of(*columns: AnyArray) -> Colours:
     """Returns a colour for each row of some columns of numbers."""
     colours = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        colours += column.astype(np.float64).view(np.uint64) if column.dtype.kind == "f" else column.astype(np.uint64)
-        colours += _INCREMENT
-        for shift, factor in _SHIFTS_AND_FACTORS:
-            colours ^= colours >> np.uint64(shift)
-            colours *= np.uint64(factor)
+        words = column.astype(np.float64 if column.dtype.kind == "f" else np.int64, copy=False)
+        mix_in(colours, words.view(np.uint64))
     return colours
 
 
@@ -52,8 +46,7 @@ def combine(colours: Colours, owners: Ints, count: int) -> Colours:
 
 def first_alike(colours: Colours) -> Ints:
     """Returns for each colour the position at which it first occurs."""
-    _, first, inverse = np.unique(colours, return_index=True, return_inverse=True)
-    return first[inverse]
+    return first_equal_rows(colours)
 
 
 def find_alike(
@@ -74,7 +67,7 @@ def find_alike(
 
     users = user_of_task[tasks]
     hop_tasks, hop_links = routes.hops_of(user_of_task != NO_USER)
-    hop_positions = np.searchsorted(tasks, hop_tasks)
+    hop_positions = (np.cumsum(user_of_task != NO_USER) - 1)[hop_tasks]  # In `tasks`.
     bandwidths = layout.links.bandwidth
     leaders = first_alike(colours)
     for _ in range(MOST_ROUNDS):

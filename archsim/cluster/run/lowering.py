@@ -16,7 +16,7 @@ from archsim.cluster.collectives.library import CollectiveLibrary
 from archsim.cluster.collectives.plan import CollectivePlan
 from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
 from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind, kinds_and_numbers
-from archsim.cluster.graph.rows import join_rows
+from archsim.cluster.graph.rows import fill_rows
 from archsim.cluster.graph.tasks import MAX_FIRINGS, TaskKind, TaskRole, TaskTables, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.job import first_free_buffer
@@ -50,6 +50,14 @@ class _Shape(NamedTuple):
     unique_task: int | None  # An alltoall of unequal sizes is like no other, so this holds its task.
 
 
+class _Copies(NamedTuple):
+    """A template, and the collectives that each get a copy of it."""
+
+    template: TaskTables
+    collectives: Ints  # Their original tasks.
+    first_tasks: Ints  # Where each one's copy begins in the lowered graph.
+
+
 class _Unfolding:
     """Replaces each collective of a graph with the transfers of its algorithm."""
 
@@ -65,9 +73,8 @@ class _Unfolding:
         self._next_buffer = first_free_buffer(uses)
 
         # The pieces of the result's tables.
-        self._tasks = [graph.tasks]
+        self._copies: list[_Copies] = []
         self._uses = [uses[~holds]]
-        self._inner_waits: list[Rows] = []
         self._collective_of = [np.full(len(graph.tasks), NO_COLLECTIVE)]
         self._template_task = [np.full(len(graph.tasks), NO_TEMPLATE)]
         self._task_count = len(graph.tasks)
@@ -82,13 +89,11 @@ class _Unfolding:
             except ConfigError as error:
                 raise ConfigError(f"{self._graph.name(collectives[0])}: {error}") from None
 
-        waits = self._graph.waits.copy()
-        waits["task"] = self._launch_of[waits["task"]]  # What a collective waited for, its launch now does.
         collective_of = np.concatenate(self._collective_of)
         return LoweredGraph(
             original=self._graph,
-            tasks=join_rows(*self._tasks),
-            waits=join_rows(waits, *self._inner_waits),
+            tasks=self._write_tasks(),
+            waits=self._write_waits(),
             uses=np.concatenate(self._uses),
             origin=np.where(collective_of == NO_COLLECTIVE, np.arange(self._task_count), collective_of),
             collective_of=collective_of,
@@ -132,8 +137,10 @@ class _Unfolding:
         require_room(self._task_count + len(collectives) * length, "the graph")
         numbers = np.array(collectives)
         first_tasks = self._task_count + length * np.arange(len(collectives))  # Where each copy begins.
-        self._tasks.append(self._copy_tasks(template.tasks, numbers))
-        self._inner_waits.append(_copy_waits(template, numbers, first_tasks))
+        runs = self._graph.tasks["repeat"][numbers] * self._graph.tasks["parts"][numbers]
+        if int(runs.max()) * int(template.tasks["parts"].max()) > MAX_FIRINGS:
+            raise ConfigError(f"it has more than {MAX_FIRINGS:g} steps")
+        self._copies.append(_Copies(template, numbers, first_tasks))
         if len(template.uses):
             self._uses += map(partial(self._copy_uses, template.uses), collectives, first_tasks.tolist())
         self._collective_of.append(np.repeat(numbers, length))
@@ -146,26 +153,45 @@ class _Unfolding:
         choice = f"{algorithm}, {plan.protocol.name} protocol"
         self._choices[choice] = self._choices.get(choice, 0) + len(collectives)
 
-    def _copy_tasks(self, template: Rows, numbers: Ints) -> Rows:
-        """Returns the template's tasks once for each collective, with its devices in place of the ranks."""
-        collectives = self._graph.tasks.take(numbers)
-        runs = collectives["repeat"] * collectives["parts"]
-        if int(runs.max()) * int(template["parts"].max()) > MAX_FIRINGS:
-            raise ConfigError(f"it has more than {MAX_FIRINGS:g} steps")
-        groups = np.array([self._graph.collectives[position].group for position in collectives["source"].tolist()])
+    def _write_tasks(self) -> Rows:
+        """Returns the original tasks, and then all copies. The table is large, so each row is written in its place."""
+        original = self._graph.tasks
+        tasks = np.empty(self._task_count, original.dtype)
+        fill_rows(tasks[: len(original)], original)
+        for template, collectives, first_tasks in self._copies:
+            copies = _matrix_at(tasks, first_tasks[0], len(collectives), len(template.tasks))
+            self._copy_tasks(template.tasks, collectives, copies)
+        return tasks
 
-        copies = np.tile(template, (len(numbers), 1))  # A row for each collective.
+    def _write_waits(self) -> Rows:
+        """Returns the original waits, and then those inside all collectives."""
+        original = self._graph.waits
+        inner_count = sum(len(each.collectives) * len(each.template.waits) for each in self._copies)
+        waits = np.empty(len(original) + inner_count, original.dtype)
+        start = len(original)
+        fill_rows(waits[:start], original)
+        waits["task"][:start] = self._launch_of[original["task"]]  # What a collective waited for, its launch now does.
+        for template, collectives, first_tasks in self._copies:
+            copies = _matrix_at(waits, start, len(collectives), len(template.waits))
+            _copy_waits(template, collectives, first_tasks, copies)
+            start += copies.size
+        return waits
+
+    def _copy_tasks(self, template: Rows, numbers: Ints, copies: Rows) -> None:
+        """Writes the template's tasks into a row of `copies` for each collective, with its devices for the ranks."""
+        collectives = self._graph.tasks.take(numbers)
+        groups = np.array([self._graph.collectives[position].group for position in collectives["source"].tolist()])
+        fill_rows(copies, template)
         for end in ("source", "target"):
             kind, rank = kinds_and_numbers(template[end])
             number = np.where(kind == DeviceKind.SWITCH, 0, groups[:, rank])  # One switch reduces for all ranks.
             copies[end] = kind * DEVICES_PER_KIND + number
-        copies["repeat"] = runs[:, None]
+        copies["repeat"] = (collectives["repeat"] * collectives["parts"])[:, None]
         copies["label"] = collectives["label"][:, None]
         copies["role"] = np.maximum(collectives["role"], TaskRole.OPTIONAL)[:, None]  # Only the end is required.
         copies["lane"][:, _LAUNCH] = collectives["lane"]
         copies["priority"][:, _LAUNCH] = collectives["priority"]
         copies["repeat"][:, _END] = 0  # The collective's original task takes its place.
-        return copies.ravel()
 
     def _copy_uses(self, template: Rows, collective: int, first_task: int) -> Rows:
         """Returns the template's uses for one collective: in the words that it holds, or in a buffer of its own."""
@@ -201,10 +227,14 @@ def _template_of(plan: CollectivePlan) -> TaskTables:
     return graph.finish(DeviceKind.SWITCH)
 
 
-def _copy_waits(template: TaskTables, collectives: Ints, first_tasks: Ints) -> Rows:
-    """Returns the template's waits once for each collective. Its original task stands for the template's end."""
-    copies = np.tile(template.waits, (len(collectives), 1))  # A row for each collective.
+def _matrix_at(table: Rows, start: int, rows: int, columns: int) -> Rows:
+    """Returns a view of a table, from `start` on, as a matrix."""
+    return table[start : start + rows * columns].reshape(rows, columns)
+
+
+def _copy_waits(template: TaskTables, collectives: Ints, first_tasks: Ints, copies: Rows) -> None:
+    """Writes the template's waits into a row of `copies` for each collective, whose original task is their end."""
+    fill_rows(copies, template.waits)
     for side in ("task", "on"):
-        is_end = template.waits[side] == len(template.tasks) + _END
-        copies[side] = np.where(is_end, collectives[:, None], first_tasks[:, None] + template.waits[side])
-    return copies.ravel()
+        copies[side] += first_tasks.astype(np.int32)[:, None]
+        copies[side][:, template.waits[side] == len(template.tasks) + _END] = collectives[:, None]

@@ -14,9 +14,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from archsim.cluster.graph.hashing import first_equal_rows
 from archsim.cluster.graph.replicas import WrittenOut
 from archsim.cluster.hardware.layout import Layout
-from archsim.cluster.run.likeness import NO_USER, colours_of, find_alike
+from archsim.cluster.run.likeness import NO_USER, find_alike
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.tables import PreparedGraph
 from archsim.core.arrays import Bools, Floats, Ints
@@ -27,7 +28,7 @@ _ROUNDING = 1e-9  # Of a sum of bandwidths.
 def fold_ranks(
     prepared: PreparedGraph, written: WrittenOut, rank_tasks: Ints, concurrent: Bools, layout: Layout
 ) -> PreparedGraph:
-    """Returns the graph with its ranks folded, or as it is if they may differ.
+    """Returns the graph with its ranks folded, or as it is if they may differ. It may change `prepared`'s tasks.
 
     `concurrent` marks the tasks of the lowered graph that may be simulated at the same time as the ranks' own.
     """
@@ -58,7 +59,7 @@ def fold_ranks(
     stand_ins = np.where(rank > 0, counterparts, np.arange(len(rank)))
     copies = np.where(rank == 0, ranks, prepared.folded.copies)
     folded = replace(prepared.folded, copies=copies, ranks=ranks, stand_ins=stand_ins)
-    return replace(prepared, lowered=_left_to(stand_ins, lowered), folded=folded)
+    return replace(prepared, lowered=_left_to(stand_ins, prepared), folded=folded)
 
 
 def _shared_links_have_room(tasks: Ints, links: Ints, ranks: Ints, bandwidths: Floats) -> bool:
@@ -69,7 +70,9 @@ def _shared_links_have_room(tasks: Ints, links: Ints, ranks: Ints, bandwidths: F
     """
     any_rank_on_link = np.zeros(len(bandwidths), np.int64)
     any_rank_on_link[links] = ranks
-    is_shared = np.isin(links, links[ranks != any_rank_on_link[links]])
+    link_is_shared = np.zeros(len(bandwidths), bool)
+    link_is_shared[links[ranks != any_rank_on_link[links]]] = True
+    is_shared = link_is_shared[links]
     if not is_shared.any():
         return True
     own_bandwidths = np.where(is_shared, np.inf, bandwidths[links])
@@ -81,19 +84,21 @@ def _shared_links_have_room(tasks: Ints, links: Ints, ranks: Ints, bandwidths: F
     narrow_hops = np.flatnonzero(own_bandwidths == narrowest[tasks])
     loads = []
     for hops in (narrow_hops, narrow_hops[::-1]):
-        narrow_tasks, first_entries = np.unique(tasks[hops], return_index=True)
-        limiting_link = links[hops[first_entries]][np.searchsorted(narrow_tasks, tasks[is_shared])]
-        shared, limiting = np.divmod(np.unique(links[is_shared] * len(bandwidths) + limiting_link), len(bandwidths))
+        first_hops = hops[np.diff(tasks[hops], prepend=-1) != 0]  # A task's hops stand together.
+        limiting_link = np.zeros(len(narrowest), np.int64)
+        limiting_link[tasks[first_hops]] = links[first_hops]
+        pairs = np.sort(links[is_shared] * len(bandwidths) + limiting_link[tasks[is_shared]])
+        shared, limiting = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], len(bandwidths))
         loads.append(np.bincount(shared, bandwidths[limiting], len(bandwidths)))
     return bool((np.minimum(*loads) <= bandwidths * (1 + _ROUNDING)).all())
 
 
-def _left_to(stand_ins: Ints, graph: LoweredGraph) -> LoweredGraph:
+def _left_to(stand_ins: Ints, prepared: PreparedGraph) -> LoweredGraph:
     """Returns the graph in which a task with another stand-in never fires, and whoever waited for it waits for that."""
+    graph = prepared.lowered
     is_replaced = stand_ins != np.arange(len(stand_ins))
-    tasks = graph.tasks.copy()
-    tasks["repeat"][is_replaced] = 0
-    waits = graph.waits.compress(~is_replaced[graph.waits["task"]])
+    graph.tasks["repeat"][is_replaced] = 0  # In place, since a copy of this table would take 40 MB on 16,384 GPUs.
+    never_fires = is_replaced | prepared.reused.skipped if prepared.reused else is_replaced
+    waits = graph.waits.compress(~never_fires[graph.waits["task"]])
     waits["on"] = stand_ins[waits["on"]]
-    _, distinct = np.unique(colours_of(*(waits[column] for column in waits.dtype.names or ())), return_index=True)
-    return replace(graph, tasks=tasks, waits=waits.take(np.sort(distinct)))
+    return replace(graph, waits=waits.compress(first_equal_rows(waits) == np.arange(len(waits))))

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.cluster.graph.builder import TaskGraph
+from archsim.cluster.graph.hashing import first_equal_rows
 from archsim.cluster.graph.tasks import TaskKind, TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.likeness import NO_USER, find_alike
@@ -124,9 +125,12 @@ def _list_hops(graph: LoweredGraph, routes: Routes, group_of_device: dict[int, i
     tasks, links = routes.hops_of(np.ones(len(graph.tasks), bool))
 
     def groups_at(end: str) -> Ints:
-        devices, device_of_task = np.unique(graph.tasks[end], return_inverse=True)
-        groups = np.array([group_of_device.get(device, NO_GROUP) for device in devices.tolist()], np.int64)
-        return groups[device_of_task][tasks]
+        devices = graph.tasks[end]
+        first_there = first_equal_rows(devices)  # For each task, the first whose end is at the same device.
+        firsts = np.flatnonzero(first_there == np.arange(len(devices)))
+        groups = np.empty(len(devices), np.int64)
+        groups[firsts] = [group_of_device.get(device, NO_GROUP) for device in devices[firsts].tolist()]
+        return groups[first_there][tasks]
 
     return _Hops(tasks, links, groups_at("source"), groups_at("target"))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from archsim.cluster.graph.devices import DeviceKind
+from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.rows import join_rows
 from archsim.cluster.graph.tasks import TaskKind, require_room
 from archsim.cluster.hardware.layout import NO_HOST, Layout
@@ -20,6 +20,8 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
     A transfer's own task becomes its first stripe. The further stripes are new tasks, after all others.
     """
     if layout.nics.max() == 1 or layout.transport.stripes == 1:
+        return graph
+    if not layout.transport.stripes and layout.own_nics.max() == 1 and _all_have_a_gpu_end(graph.tasks):
         return graph
     task_count = len(graph.tasks)
     further = _count_further_stripes(graph.tasks, layout)
@@ -52,6 +54,12 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
         stripe=stripe,
         stripe_count=stripe_count,
     )
+
+
+def _all_have_a_gpu_end(tasks: Rows) -> bool:
+    """Returns whether every transfer comes from a GPU or goes to one."""
+    at_gpu = np.minimum(tasks["source"], tasks["target"]) < DEVICES_PER_KIND  # The GPUs are the first devices.
+    return bool((at_gpu | (tasks["kind"] != TaskKind.TRANSFER)).all())
 
 
 def _count_further_stripes(tasks: Rows, layout: Layout) -> Ints:
