@@ -247,7 +247,8 @@ LOADING = [compute(1, 300), load(2, 1), compute(3, 100, 2), load(4, 3)]
         ([*LOADING, collective(5, 0, 80 * MB, 1)], {}, 0),
     ],
 )
-def test_a_mirrored_recording_gives_what_a_copy_per_gpu_gives(nodes, flags, folded):
+def test_a_mirrored_recording_gives_what_a_copy_per_gpu_gives(tmp_path, monkeypatch, nodes, flags, folded):
+    monkeypatch.chdir(tmp_path)
     write(nodes)
     assert folded_replicas(replay, machine="ndv4", nodes=2, **flags) == folded
 
