@@ -240,7 +240,9 @@ cdef inline int find_line(
     return CARRIED_OUT
 
 
-cdef inline int join_or_begin_miss(Accesses self, Thread* thread, Demand demand, uint32_t place, Tick issues) except -1 nogil:
+cdef inline int join_or_begin_miss(
+    Accesses self, Thread* thread, Demand demand, uint32_t place, Tick issues
+) except -1 nogil:
     """Returns the core's miss of the demand's line, which may be new, or 0 if the core has no MSHR free."""
     cdef uint32_t row = miss_of(self, demand.core, demand.line)
     if row:

@@ -178,6 +178,9 @@ cdef inline int run_ahead(Engine self, uint32_t core, Thread* thread, Tick resum
         if result != CARRIED_OUT:
             resumes = UINT64_MAX if result == NEEDS_LINE else resumes
             break
+    if issues == UINT64_MAX:  # Time has run out, which the queue will report. It must not pass for a stall.
+        return schedule(self, issues, self.due_event, core)
+    # The thread's runs of instructions count as one, which ends at its last issue.
     will_issue_and_resume(self.process, self.contexts[core].thread, issues, resumes=issues - running)
     return wait_until(self, core, resumes)
 

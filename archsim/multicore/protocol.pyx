@@ -82,7 +82,8 @@ cdef class Protocol(Caches):
     def bind(self, peers):
         Caches.bind(self, peers)
         network, _ = peers[0]
-        self.merges = self.merges and type(network) is Fabric  # Any other network must be sent every message.
+        # Any other network must be sent every message, and so must one in which a message can queue twice.
+        self.merges = self.merges and type(network) is Fabric and (<Fabric>network).is_direct
         self.fabric = network if self.merges else None
 
     cdef uint32_t begin_miss(self, const Demand* demand, Tick start) except 0 nogil:

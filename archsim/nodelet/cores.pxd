@@ -135,6 +135,10 @@ cdef inline Run run_of(const Pipeline* pipeline, uint64_t instructions) noexcept
 # Books a run of one thread's instructions, and returns how long it takes. Each takes an issue cycle, first come,
 # first served. The run takes at least the pipeline's depth per instruction, during which the core issues for others.
 cdef inline Tick issue_run(Core* core, const Pipeline* pipeline, uint64_t instructions, Tick now) noexcept nogil:
-    cdef Run run = run_of(pipeline, instructions) if unlikely(instructions >= SHORT_RUNS) else pipeline.short_runs[instructions]
+    cdef Run run
+    if unlikely(instructions >= SHORT_RUNS):
+        run = run_of(pipeline, instructions)
+    else:
+        run = pipeline.short_runs[instructions]
     cdef Tick issued = book(&core.issue, now, whole_ticks(run.issuing, &core.issue.carry))
     return max(issued - now, whole_ticks(run.pipeline, &core.pipeline_carry))

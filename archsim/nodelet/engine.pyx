@@ -10,81 +10,86 @@ resource is booked at the current tick, while the thread keeps a clock of its ow
 other threads keeps its events: a control operation, the end of a time slice, and a wait for a slot.
 """
 
-from functools import lru_cache
-
-from archsim.core.table import FIFO
-
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t
 
-from archsim.core.bits cimport prefetch, unlikely
-from archsim.core.component cimport (
-    Charge,
-    Command,
-    Component,
-    MessagePacket,
-    Packet,
-    Peer,
-    RequestPacket,
-    as_message,
-    now,
-    pack_message,
-    pack_request,
-    post,
-    schedule,
-    trace,
-)
-from archsim.core.events cimport EventQueue
-from archsim.core.table cimport Fifo, Pool, Table, pop, probe, push, struct_dtype
-from archsim.core.timing cimport Tick, duration, later, settle_busy
-from archsim.mem.backlog cimport Refused, request_again, request_or_keep
+from archsim.core.bits cimport unlikely
+from archsim.core.component cimport Command, MessagePacket, Packet, now, pack_message, post, schedule, trace
+from archsim.core.table cimport Fifo, pop, push
+from archsim.core.timing cimport Tick, later
 from archsim.mem.channel cimport Channel, serve_word
 from archsim.mem.requests cimport transfers_of
-from archsim.net.message.fabric cimport Fabric, book_route, count_arrival
+from archsim.net.message.fabric cimport Fabric, count_arrival
 from archsim.nodelet.cores cimport (
-    SHORT_RUNS,
-    Core,
     Departure,
-    Departures,
-    Pipeline,
-    Ring,
-    Slots,
     add_departure,
     forget_oldest,
     free_departed,
     free_slot,
     issue_run,
-    run_of,
-    settle_slots,
     take_slot,
 )
-from archsim.nodelet.direct cimport BURST_HEADER, JOB_BITS, READ_BURST, WRITE_BURST
-from archsim.program.bytecode cimport COST_CLASSES, Op, Word
-from archsim.program.interpreter cimport Interpreter, Thread, frame_of, thread_of
-from archsim.program.layout cimport WORD_BYTES, Layout, address_at_home, home_of, modify, word_at, word_of
+from archsim.nodelet.direct cimport BURST_HEADER, JOB_BITS, READ_BURST
+from archsim.nodelet.messages cimport (
+    ACK,
+    CHILD,
+    CHILD_ENDED,
+    MIGRANT,
+    POSTED,
+    answer_sender,
+    can_post,
+    context_bytes,
+    merges_routes,
+    send_context,
+    send_migrant,
+    send_posted,
+    send_signal,
+)
+from archsim.nodelet.parts cimport (
+    AHEAD,
+    AWAITING_ACK,
+    BURST_TAG,
+    MIGRATED,
+    NET_PORT,
+    PARKED,
+    POSTED_TAG,
+    READY,
+    TRACE_OPERATION,
+    TRACE_SLOT,
+    Parts,
+    peer_of,
+)
+from archsim.nodelet.words cimport (
+    apply_write,
+    plain_channel,
+    prefetch_set,
+    request_word,
+    serve_burst,
+    serve_posted,
+    submit,
+    word_request,
+)
+from archsim.program.bytecode cimport Op, Word
+from archsim.program.interpreter cimport Thread, frame_of, thread_of
+from archsim.program.layout cimport WORD_BYTES, Layout, address_at_home, home_of, word_of
 from archsim.program.process cimport (
     AWAITING_MEMORY,
     INTEGER_ATOMICS,
     MIGRATING,
     NOWHERE,
-    POSTED_KINDS,
     QUEUEING,
     READS,
     RUNNING,
     SYNCHRONIZING,
-    Doing,
     Family,
     Process,
     account_of,
     begin_join,
-    count_charge,
-    count_context,
-    count_migration,
     count_operation,
-    count_posted,
     end_join,
     exchange,
     family_of,
+    has_departed,
     kind_of,
     outlook_of,
     shift,
@@ -96,149 +101,9 @@ from archsim.program.process cimport (
 )
 from archsim.program.steps cimport step
 
-cdef enum:  # A thread's `status`.
-    READY         # Nothing but a slot or its next event keeps it from running.
-    MIGRATED      # The same, and its operation is to be issued again.
-    AWAITING_ACK  # It keeps its slot, and each acknowledgement retries its operation.
-    PARKED        # It has given up its slot to wait for a lock, a barrier or its children.
-    AHEAD         # Its request went out as it arrived, ahead of the instruction that issues it.
 
-cdef enum:  # The kinds of message, in the low byte of `command`. A message's tag is a thread.
-    MIGRANT       # The thread moves to the home of a word.
-    CHILD         # The thread has been spawned at the destination.
-    POSTED        # The thread writes or updates a word at the destination; see `post_remote`.
-    ACK           # One of the thread's posted operations, or a Dma's burst, has been carried out.
-    CHILD_ENDED   # One of the thread's children has ended.
-
-cdef enum:  # Nodelet.trace_points.
-    TRACE_OPERATION
-    TRACE_MIGRATION
-    TRACE_SLOT
-
-cdef enum:  # Bytes of a message.
-    CONTEXT_HEADER = 32
-    POSTED_BYTES = 24  # Header, address and value.
-    ACK_BYTES = 8
-
-cdef enum:
-    NET_PORT = 0
-    FIRST_CHANNEL = 1
-    MOST_DEPARTURES = 256  # Merged migrations that may wait to leave a nodelet. Any further one takes an event.
-
-cdef enum:  # Flags in the tag of a memory request. Without them, the tag is the thread that waits for the response.
-    POSTED_TAG = 0x40000000  # The sender is elsewhere, and wants an ACK.
-    BURST_TAG = 0x20000000   # The sender is a Dma. The tag holds the words to send back, above the JOB_BITS of its job.
-
-
-# Where the host keeps what a cache will look at: `tables[k] + (address >> shift & mask) * strides[k]`.
-cdef struct Lookahead:
-    size_t tables[2]
-    size_t strides[2]
-    uint64_t shift
-    uint64_t mask
-
-
-cdef struct Counters:
-    uint64_t insts
-    uint64_t loads
-    uint64_t stores
-    uint64_t atomics
-    uint64_t updates
-    uint64_t posted
-    uint64_t migrations
-    uint64_t migrationBytes
-    uint64_t spawns
-    uint64_t queued
-    uint64_t coreBusyTicks
-    double slotTicks
-
-
-CORE = struct_dtype((<Core*>probe())[0], sizeof(Core))
-SLOTS = struct_dtype((<Slots*>probe())[0], sizeof(Slots))
-DEPARTURE = struct_dtype((<Departure*>probe())[0], sizeof(Departure))
-DEPARTURES = struct_dtype((<Departures*>probe())[0], sizeof(Departures))
-REFUSED = struct_dtype((<Refused*>probe())[0], sizeof(Refused))
-COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
-
-
-@lru_cache
-def shared_pipeline(depth, **cycle):
-    """Returns a table that holds a Pipeline. Nodelets of one timing share it, so that it stays in the host's cache."""
-    cdef Table table = Table("u1", sizeof(Pipeline))
-    cdef Pipeline* pipeline = <Pipeline*>table.data
-    cdef int instructions
-    pipeline.cycle = cycle
-    pipeline.depth = depth
-    for instructions in range(SHORT_RUNS):
-        pipeline.short_runs[instructions] = run_of(pipeline, instructions)
-    return table
-
-
-cdef class Engine(Component):
+cdef class Engine(Parts):
     """Runs the threads that are on one nodelet, and serves the operations on the words that it holds."""
-
-    cdef Process process
-    cdef Interpreter interpreter
-    cdef const Pipeline* pipeline
-    cdef Core* cores
-    cdef Slots* slots
-    cdef Ring ring
-    cdef Counters* count
-    cdef uint64_t* migrations_to
-    cdef Doing* doings  # The process's table of threads' time. Once issued, an operation counts as AWAITING_MEMORY.
-    cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
-    cdef Pool refused
-    cdef uint64_t* port_carry  # The remainder of the clock for the time that contexts hold the port.
-    cdef Tick time_slice
-    cdef uint32_t place, core_count, slot_count, context_interval, register_interval, max_posted
-    cdef uint32_t channels, interleave
-    cdef bint needs_origin  # Something behind a channel reads a request's pc or thread.
-    cdef bint plain  # Every port leads straight to a Channel, which needs no packets.
-    cdef PyObject* only_channel  # The Channel, if it is plain and has only one; and otherwise NULL.
-    cdef bint merges
-    cdef uint32_t few_threads, between  # See `can_run_ahead`.
-    cdef Fabric fabric  # The network if messages may be merged, and otherwise None.
-    cdef public Lookahead lookahead
-    cdef uint32_t issue_event, resume_event, posted_served_event, launch_event  # The argument is a thread.
-    cdef uint32_t access_event, arrival_event  # So is theirs.
-    cdef uint32_t burst_served_event, departure_event
-    cdef uint32_t nic  # The endpoint of a Dma, if there is one.
-    cdef uint32_t costs[COST_CLASSES]
-    cdef Table pipeline_table  # It owns `pipeline`.
-
-    def __init__(
-        self, EventQueue queue, *, place, cycle, cores, threads_per_core, pipeline_depth, time_slice,
-        context_interval, register_interval, max_posted, channels, interleave, needs_origin, costs, endpoints,
-        merges,
-    ):
-        Component.__init__(self, queue)
-        self.place = place
-        self.core_count = cores
-        self.slot_count = cores * threads_per_core
-        self.pipeline_table = shared_pipeline(pipeline_depth, **cycle)
-        self.pipeline = <Pipeline*>self.pipeline_table.data
-        self.time_slice = time_slice
-        self.context_interval = context_interval
-        self.register_interval = register_interval
-        self.nic = endpoints - 1
-        self.max_posted = max_posted
-        self.channels = channels
-        self.interleave = interleave
-        self.needs_origin = needs_origin
-        self.merges = merges
-        self.few_threads = min(pipeline_depth * cores, self.slot_count) + 1 if merges else 0
-        self.between = max((self.slot_count + 1) // 2 - <int>self.few_threads, 0) if merges else self.slot_count + 1
-        self.costs = costs
-        self.cores = <Core*>self.add_state("cores", CORE, cores)
-        self.slots = <Slots*>self.add_state("slots", SLOTS, 1)
-        self.ring.rows = min(1 << (int(self.slot_count) - 1).bit_length(), <int>MOST_DEPARTURES)
-        self.ring.entries = <Departure*>self.add_state("departing", DEPARTURE, self.ring.rows)
-        self.ring.used = <Departures*>self.add_state("departures", DEPARTURES, 1)
-        self.backlogs = <Fifo*>self.add_state("backlogs", FIFO, channels)
-        self.refused = self.add_pool("refused", REFUSED)
-        self.port_carry = <uint64_t*>self.add_state("port_carry", "u8", 1)
-        self.count = <Counters*>self.add_counters(COUNTERS, 1)
-        self.migrations_to = <uint64_t*>self.add_counters([("migrationsTo", "u8")], endpoints)
 
     def attach(self, Process process not None):
         """Gives the nodelet the program whose threads it runs."""
@@ -254,14 +119,6 @@ cdef class Engine(Component):
         self.arrival_event = self.add_handler("arrival", on_arrival, self.interpreter.threads)
         self.departure_event = self.add_handler("departure", on_departure, None)
 
-    def bind(self, peers):
-        Component.bind(self, peers)
-        network, *memories = [component for component, _ in peers]
-        # A subclass of either model may handle packets in its own way, so it must be sent them.
-        self.plain = all(type(memory) is Channel for memory in memories)
-        self.only_channel = peer_of(self, FIRST_CHANNEL) if self.plain and len(memories) == 1 else NULL
-        self.fabric = network if self.merges and type(network) is Fabric else None
-
     def launch(self, uint32_t thread):
         """Starts a main thread on this nodelet, at the current tick."""
         thread_of(self.interpreter, thread).place = self.place
@@ -270,9 +127,6 @@ cdef class Engine(Component):
 
     cdef int recv_response(self, uint32_t port, const Packet* packet, Tick done) except -1 nogil:
         return answered(self, packet.tag, done)
-
-    cdef int recv_retry(self, uint32_t port) except -1 nogil:
-        return request_again(self, port, self.refused, self.backlogs + port - FIRST_CHANNEL)
 
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         cdef uint32_t kind = packet.command & 0xFF
@@ -293,28 +147,6 @@ cdef class Engine(Component):
             trace(self, TRACE_OPERATION, packet.tag, 0, 0, 0)
             issue_operation(self, packet.tag, thread)
         return 0
-
-    cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
-        """Looks up the word at a channel's address in the program's arrays."""
-        cdef uint64_t array
-        cdef uint64_t stripe = address // self.interleave
-        cdef const Word* word
-        address += (stripe * (self.channels - 1) + port - FIRST_CHANNEL) * self.interleave  # Undoes `route`.
-        for array in range(self.interpreter.layout_table.rows):
-            word = word_at(self.interpreter.layouts + array, address, self.place)
-            if word != NULL:
-                value[0] = word.i
-                return True
-        return False
-
-    cdef void recv_charge(self, uint32_t port, int64_t account, Charge what) noexcept nogil:
-        count_charge(self.process, account, what)
-
-    cdef void settle(self) noexcept nogil:
-        cdef uint32_t core
-        for core in range(self.core_count):
-            self.count.coreBusyTicks += settle_busy(&self.cores[core].issue, now(self))
-        self.count.slotTicks += settle_slots(self.slots, &self.ring, now(self))
 
 
 # Events.
@@ -470,14 +302,6 @@ cdef inline Tick book_core(Engine self, const Thread* thread, uint32_t instructi
     return issue_run(self.cores + thread.core, self.pipeline, instructions, tick)
 
 
-cdef inline void prefetch_set(Engine self, const Thread* thread) noexcept nogil:
-    """Has the host prefetch the cache's set for an operation that is about to be issued. It only saves host time."""
-    cdef const Layout* layout = self.interpreter.layouts + thread.array
-    cdef uint64_t set = (address_at_home(layout, thread.index) >> self.lookahead.shift) & self.lookahead.mask
-    prefetch(<char*>self.lookahead.tables[0] + set * self.lookahead.strides[0])
-    prefetch(<char*>self.lookahead.tables[1] + set * self.lookahead.strides[1])
-
-
 cdef int park(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
     """Takes its slot from a thread that waits for a lock, a barrier or its children."""
     thread.status = PARKED
@@ -492,13 +316,20 @@ cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
     if unlikely(tag & POSTED_TAG != 0):
         return answer_sender(self, tag & ~POSTED_TAG, done)
     cdef Thread* thread = thread_of(self.interpreter, tag)
+    cdef Tick tick = now(self)
     if thread.status == AHEAD:  # The answer is as much too early as the request was.
         thread.status = READY
+        tick = max(tick, after_reissue(self, thread.since))
         done = later(done, outlook_of(self.process, tag).issues - thread.since)
-    if unlikely(thread.op >= Op.LOCK or not can_run_ahead(self, thread, done)):
+    if unlikely(thread.op >= Op.LOCK or not can_run_ahead(self, tag, thread, done)):
         return schedule(self, done, self.resume_event, tag)
     will_resume(self.process, tag, done)
-    return run_ahead(self, tag, thread, now(self), done, has_cache=self.lookahead.mask != 0)
+    return run_ahead(self, tag, thread, tick, done, has_cache=self.lookahead.mask != 0)
+
+
+cdef inline Tick after_reissue(Engine self, Tick arrival) noexcept nogil:
+    """Returns the end of the cycle that a migrant booked as it arrived. Its next run must not wait for that cycle."""
+    return arrival + self.pipeline.short_runs[1].issuing.whole
 
 
 cdef inline uint32_t staying(Engine self) noexcept nogil:
@@ -506,24 +337,17 @@ cdef inline uint32_t staying(Engine self) noexcept nogil:
     return self.slots.taken - self.ring.used.count
 
 
-cdef inline bint can_run_ahead(Engine self, const Thread* thread, Tick resumes) noexcept nogil:
+cdef inline bint can_run_ahead(Engine self, uint32_t thread_id, const Thread* thread, Tick resumes) noexcept nogil:
     """Returns whether the order in which threads reach the cores hardly matters, so that they may book them early.
 
-    With few threads, the pipeline hides any wait for a core. With many, some resource is saturated, and sets the
-    pace. In between, threads fall into patterns that depend on that order, and move the time by up to 3%.
+    With many threads, some resource is saturated, and sets the pace. With few, the pipeline hides any wait for a core.
+    In between, threads fall into patterns that depend on that order, and move the time by up to 3%. Threads that never
+    migrate keep in step for longer, and do so as soon as they share a core.
     """
-    return staying(self) - self.few_threads >= self.between and not unlikely(must_yield(self, thread, resumes))
-
-
-cdef int answer_sender(Engine self, uint32_t tag, Tick done) except -1 nogil:
-    """Has a Dma's burst, or a posted operation, answered from the tick `done`."""
-    if tag & BURST_TAG:
-        return schedule(self, done, self.burst_served_event, tag)
-    if self.fabric is None:
-        return schedule(self, done, self.posted_served_event, tag)
-    cdef Packet packet = signal(ACK, tag, thread_of(self.interpreter, tag).place)
-    self.fabric.send_merged(self.place, &packet, done, earliest=0)
-    return 0
+    if unlikely(must_yield(self, thread, resumes)):
+        return False
+    cdef uint32_t threads = staying(self)
+    return threads >= self.many_threads or threads < self.few_threads[has_departed(self.process, thread_id)]
 
 
 cdef inline int run_ahead(
@@ -531,7 +355,8 @@ cdef inline int run_ahead(
 ) except -1 nogil:
     """Runs a thread as from the tick `resumes`, and schedules the one event at which its next operation takes effect.
 
-    That event is the operation's issue, unless the thread will migrate and nothing can hold it back.
+    That event is the operation's issue, unless the thread will migrate and nothing can hold it back. The core is
+    booked at `tick`, which is the current one, or `after_reissue`.
     """
     cdef Tick issues = later(resumes, book_core(self, thread, step(self.interpreter, thread, self.costs), tick))
     if unlikely(thread.op > Op.FLUSH_WORD):
@@ -557,7 +382,7 @@ cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t 
 
 cdef inline bint can_depart_ahead(Engine self, const Thread* thread) noexcept nogil:
     """Returns whether a thread's migration needs no event here: it awaits no ACK, and slots are not scarce."""
-    if unlikely(self.fabric is None or thread.posted != 0 or 2 * staying(self) > self.slot_count):
+    if unlikely(not merges_routes(self) or thread.posted != 0 or staying(self) > self.ample_slots):
         return False
     if unlikely(self.ring.used.count == self.ring.rows):
         free_departed(self.slots, self.cores, &self.ring, now(self))
@@ -574,10 +399,6 @@ cdef inline int arrive(Engine self, uint32_t thread_id, Thread* thread) except -
     trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
     cdef Tick tick = now(self)
     return access_word(self, thread_id, thread, tick, issues=later(tick, book_core(self, thread, 1, tick)))
-
-
-cdef inline PyObject* peer_of(Component component, uint32_t port) noexcept nogil:
-    return (<Peer*>component.peers.data)[port].component
 
 
 # Memory operations.
@@ -644,23 +465,13 @@ cdef inline int use_memory(
         return await_memory(self, thread_id, thread, command, kind, issues)
     tally_operation(self.process, account_of(thread.phase, layout, kind), transfers_of(command))
     cdef Tick resumes = later(serve_word(<Channel>channel, command, tick), issues - tick)
-    if unlikely(not can_run_ahead(self, thread, resumes)):
+    if unlikely(not can_run_ahead(self, thread_id, thread, resumes)):
         will_issue(self.process, thread_id, issues)
         return schedule(self, resumes, self.resume_event, thread_id)
     will_issue_and_resume(self.process, thread_id, issues, resumes)
+    if issues != tick:
+        tick = after_reissue(self, tick)
     return run_ahead(self, thread_id, thread, tick, resumes, has_cache=False)
-
-
-cdef inline PyObject* plain_channel(Engine self, const Layout* layout, uint32_t index) noexcept nogil:
-    """Returns the Channel that holds a word if it can serve the word without a packet, and otherwise NULL."""
-    cdef PyObject* channel = self.only_channel
-    cdef uint64_t address
-    if channel == NULL:
-        if not self.plain:
-            return NULL
-        address = address_at_home(layout, index)
-        channel = peer_of(self, FIRST_CHANNEL + route(self, &address))
-    return NULL if unlikely((<Channel>channel).traced != 0) else channel
 
 
 cdef inline int await_memory(
@@ -674,105 +485,13 @@ cdef inline int await_memory(
     return submit(self, word_request(command, address_at_home(layout, thread.index), thread_id, account))
 
 
-cdef inline uint32_t apply_write(Engine self, Word* word, uint32_t op, uint32_t how, Word value) noexcept nogil:
-    """Applies a STORE or an UPDATE to a word of this nodelet, and returns the Command that it takes."""
-    modify(word, how, value)
-    self.count.stores += op == Op.STORE
-    self.count.updates += op == Op.UPDATE
-    return Command.WRITE if op == Op.STORE else Command.ATOMIC
-
-
-cdef int request_word(
-    Engine self, uint32_t command, const Layout* layout, uint32_t index, uint32_t tag, uint32_t phase, uint32_t kind
-) except -1 nogil:
-    """Counts a posted or a synchronising operation on a word, and sends the memory its request."""
-    cdef int64_t account = count_operation(self.process, phase, layout, kind)
-    return submit(self, word_request(command, address_at_home(layout, index), tag, account))
-
-
-cdef inline RequestPacket word_request(
-    uint32_t command, uint64_t address, uint32_t tag, int64_t account
-) noexcept nogil:
-    return RequestPacket(address=address, account=account, pc=0, tag=tag, size=WORD_BYTES, command=command, thread=0)
-
-
-cdef int serve_burst(Engine self, const Packet* packet) except -1 nogil:
-    """Sends the memory the request for a Dma's burst."""
-    cdef MessagePacket burst = as_message(packet)
-    cdef bint writes = burst.command == WRITE_BURST
-    cdef uint32_t words_back = 0 if writes else burst.payload // WORD_BYTES
-    cdef uint32_t tag = POSTED_TAG | BURST_TAG | (words_back << JOB_BITS) | burst.tag
-    cdef uint32_t command = Command.WRITE if writes else Command.READ
-    return submit(self, RequestPacket(
-        address=burst.address, account=0, pc=0, tag=tag, size=burst.payload, command=command, thread=0
-    ))
-
-
-cdef inline int submit(Engine self, RequestPacket request) except -1 nogil:
-    """Offers a request to the channel that holds its address, and keeps it until the retry if it is refused."""
-    if self.needs_origin:
-        name_origin(self, &request)
-    cdef uint32_t channel = route(self, &request.address)
-    cdef Packet packet = pack_request(request)
-    return request_or_keep(self, FIRST_CHANNEL + channel, &packet, self.refused, self.backlogs + channel)
-
-
-cdef inline void name_origin(Engine self, RequestPacket* request) noexcept nogil:
-    """Fills in a request's pc and thread. A posted write has left its pc behind, and a Dma's burst has neither."""
-    cdef uint32_t thread_id = request.tag & ~POSTED_TAG
-    request.pc = 0 if request.tag & POSTED_TAG else thread_of(self.interpreter, thread_id).pc
-    request.thread = 0 if request.tag & BURST_TAG else family_of(self.process, thread_id).serial
-
-
-cdef inline uint32_t route(Engine self, uint64_t* address) noexcept nogil:
-    """Returns an address's channel, and changes the address to the channel's own, so that each sees no gaps."""
-    if self.channels == 1:
-        return 0
-    cdef uint64_t stripe = address[0] // self.interleave
-    address[0] -= (stripe - stripe // self.channels) * self.interleave
-    return stripe % self.channels
-
-
 cdef int post_remote(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
-    """Sends a STORE or an UPDATE to its word's home, and lets the thread go on, unless it has too many unacknowledged.
-
-    The message's `address` holds the array above the index. The bytes of its `command` are, from the lowest: POSTED,
-    the Op, the Modify and the phase.
-    """
-    if thread.posted >= self.max_posted:
+    """Posts a STORE or an UPDATE, and lets the thread go on, unless it must first have an acknowledgement."""
+    if not can_post(self, thread_id, thread):
         thread.status = AWAITING_ACK
         return 0
-    cdef uint64_t word = (<uint64_t>thread.array << 32) | thread.index
-    cdef uint32_t command = POSTED | (thread.op << 8) | (thread.how << 16) | (<uint32_t>thread.phase << 24)
-    cdef Packet packet = pack_message(MessagePacket(
-        address=word, payload=thread.value, min_send_ticks=0, tag=thread_id, size=POSTED_BYTES, command=command,
-        destination=home,
-    ))
-    thread.posted += 1
-    self.count.posted += 1
-    count_posted(self.process, thread.phase, POSTED_BYTES + ACK_BYTES)
-    cdef Family* family = family_of(self.process, thread_id)
-    if self.fabric is None:
-        post(self, NET_PORT, &packet)
-    else:  # Routes that are booked at once could let a write overtake the thread's earlier one.
-        family.posted_until = self.fabric.send_merged(self.place, &packet, now(self), earliest=family.posted_until)
+    send_posted(self, thread_id, thread, home)
     return proceed(self, thread_id, thread)
-
-
-cdef int serve_posted(Engine self, const Packet* packet) except -1 nogil:
-    """Carries out the operation that `post_remote` has put in a message."""
-    cdef MessagePacket message = as_message(packet)
-    cdef uint32_t array = message.address >> 32
-    cdef uint32_t index = <uint32_t>message.address
-    cdef uint32_t op = (message.command >> 8) & 0xFF
-    cdef uint32_t how = (message.command >> 16) & 0xFF
-    cdef uint32_t phase = message.command >> 24
-    cdef Word operand
-    operand.i = message.payload
-    cdef const Layout* layout = self.interpreter.layouts + array
-    cdef uint32_t command = apply_write(self, word_of(layout, index, self.place), op, how, operand)
-    cdef uint32_t kind = kind_of(op, how) + POSTED_KINDS
-    return request_word(self, command, layout, index, message.tag | POSTED_TAG, phase, kind)
 
 
 cdef inline int migrate(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
@@ -782,63 +501,11 @@ cdef inline int migrate(Engine self, uint32_t thread_id, Thread* thread, uint32_
         return 0
     cdef uint32_t core = thread.core
     cdef Tick seated = thread.since
-    shift(self.doings, AWAITING_MEMORY, MIGRATING, now(self))
+    shift(self.doings, AWAITING_MEMORY, RUNNING, now(self))
+    will_depart(self.process, thread_id, now(self))
     send_migrant(self, thread_id, thread, home, now(self))
     trace(self, TRACE_SLOT, thread_id, seated, now(self), 0)
     return pass_slot_on(self, core)
-
-
-cdef inline int send_migrant(Engine self, uint32_t thread_id, Thread* thread, uint32_t home, Tick start) except -1 nogil:
-    """Counts a migration, and sends the thread. It leaves at `start`, which may lie ahead if messages are merged."""
-    trace(self, TRACE_MIGRATION, thread_id, home, context_bytes(thread), 0)
-    thread.status = MIGRATED
-    self.count.migrations += 1
-    self.count.migrationBytes += context_bytes(thread)
-    self.migrations_to[home] += 1
-    count_migration(self.process, thread)
-    if self.fabric is None:
-        return send_context(self, MIGRANT, thread_id, thread, home)
-    cdef Tick port_ticks = pack_context(self, thread, home)
-    cdef Tick arrival = later(start, book_route(self.fabric, self.place, home, context_bytes(thread), port_ticks))
-    thread.since = start
-    cdef PyObject* destination = peer_of(self.fabric, home)
-    if self.lookahead.mask:
-        prefetch_set(<Engine>destination, thread)
-    return schedule(self, arrival, (<Engine>destination).arrival_event, thread_id)
-
-
-cdef inline uint32_t context_bytes(Thread* thread) noexcept nogil:
-    """Returns the size of the message that moves a thread: a header and its live registers."""
-    return CONTEXT_HEADER + WORD_BYTES * thread.live
-
-
-cdef inline Tick pack_context(Engine self, Thread* thread, uint32_t nodelet) noexcept nogil:
-    """Counts a thread's context as sent to a nodelet, and returns the least time for which it occupies the port."""
-    cdef uint64_t cycles = self.context_interval + <uint64_t>self.register_interval * thread.live
-    thread.place = nodelet
-    count_context(self.process, thread.phase, context_bytes(thread))
-    return duration(&self.pipeline.cycle, cycles, self.port_carry)
-
-
-cdef int send_context(Engine self, uint32_t kind, uint32_t thread_id, Thread* thread, uint32_t nodelet) except -1 nogil:
-    """Sends a thread to another nodelet, link by link, as a MIGRANT or a CHILD."""
-    cdef Packet packet = pack_message(MessagePacket(
-        address=0, payload=0, min_send_ticks=pack_context(self, thread, nodelet), tag=thread_id,
-        size=context_bytes(thread), command=kind, destination=nodelet,
-    ))
-    return post(self, NET_PORT, &packet)
-
-
-cdef inline Packet signal(uint32_t kind, uint32_t thread_id, uint32_t nodelet) noexcept nogil:
-    """Returns the message that takes an ACK or a CHILD_ENDED for a thread to another nodelet."""
-    return pack_message(MessagePacket(
-        address=0, payload=0, min_send_ticks=0, tag=thread_id, size=ACK_BYTES, command=kind, destination=nodelet
-    ))
-
-
-cdef int send_signal(Engine self, uint32_t kind, uint32_t thread_id, uint32_t nodelet) except -1 nogil:
-    cdef Packet packet = signal(kind, thread_id, nodelet)
-    return post(self, NET_PORT, &packet)
 
 
 # Threads' lives and their synchronisation.

@@ -22,7 +22,7 @@ cdef struct Family:
     uint32_t word      # While it is blocked: the word's position in its array's `words`.
     Fifo wakes         # The threads that its unlock or barrier has freed, for the machine to wake.
     uint32_t joining   # Whether it is parked until its children end.
-    Tick posted_until  # When the last of its posted operations that were sent merged reaches its home.
+    Tick posted_until  # When its last posted operation reaches its home if that was sent merged, and otherwise 0.
 
 
 # Counts of threads and operations that no reset of the statistics zeroes.
@@ -195,6 +195,11 @@ cdef inline void will_issue_and_resume(Process self, uint32_t id, Tick issues, T
 cdef inline void will_depart(Process self, uint32_t id, Tick tick) noexcept nogil:
     outlook_of(self, id).departs = tick
     shift(self.doings, RUNNING, MIGRATING, tick)
+
+
+# Returns whether a thread has ever been reported to `will_depart`.
+cdef inline bint has_departed(Process self, uint32_t id) noexcept nogil:
+    return outlook_of(self, id).departs != 0
 
 
 # A parent that only waits for its children is no worker, so that wait is no part of any thread's time. The machine

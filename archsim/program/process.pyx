@@ -102,6 +102,7 @@ cdef class Process(Component):
         cdef Thread* thread = thread_of(self.interpreter, id)
         cdef Family* family = family_of(self, id)
         cdef size_t frame_bytes = self.templates.itemsize
+        outlook_of(self, id).departs = 0
         memset(thread, 0, sizeof(Thread))
         memset(family, 0, sizeof(Family))
         memcpy(frame_of(thread), self.templates.data + function * frame_bytes, frame_bytes)

@@ -38,6 +38,7 @@ CHANGES = {
         "context_interval": 90,
         "register_interval": 30,
         "interleave": 8,
+        "merge_events": False,
     },
     (SimpleMemory, "nodelet.memory"): {"latency": "1us", "bandwidth": "100MB/s"}
     | dict.fromkeys(("read_interval", "write_interval", "write_latency"), "3us"),

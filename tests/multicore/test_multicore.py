@@ -121,6 +121,7 @@ def random_machine(seed, program):
         "threads_per_core": choose([1, 3]),
         "channels": choose([1, 3]),
         "prefetcher": choose(["none", "stream", "tagged", "stride"]),
+        "merge_events": seed % 8 < 6,
     }
     return build(program, choose([2, 5, 7]), settings, **flags)
 
@@ -345,6 +346,7 @@ CHANGES |= {
     "cores.l1.assoc": 1,
     "cores.l2.size": "4KiB",
 }
+CHANGES |= {"merge_events": False}
 CHANGES |= {"last_levels.size": "5KiB", "last_levels.replacement_policy": "random", "cores.l2.prefetcher": "tagged"}
 
 
@@ -367,6 +369,7 @@ def test_every_parameter_changes_something():
         "channels": 2,
         "cache_size": "40KiB",
         "prefetcher": "stream",
+        "merge_events": False,
     }
     assert [name for name, value in flags.items() if outcome(**{name: value}) == plain] == []
     assert {path.partition(".")[0] for path in CHANGES} == set(Multicore._parameters)

@@ -1,4 +1,4 @@
-"""Under load, ticks, counts and values equal those of the same model written on SimPy."""
+"""Under load, and with no events merged, ticks, counts and values equal those of the same model written on SimPy."""
 
 import random
 
@@ -89,10 +89,11 @@ def assert_same(instance):
     assert values["system.workload.phaseMemOps::total"] == values["system.memOps"]
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_a_random_program_on_a_random_machine(seed):
+def crowded_machine(seed, merge_events):
+    """Returns a random machine, on which threads do random operations of every kind."""
     choose = random.Random(seed).choice
     settings = {
+        "nodelet.merge_events": merge_events,
         "clock": choose(["150MHz", "1GHz", "733MHz"]),
         "nodelet.cores": choose([1, 3]),
         "nodelet.threads_per_core": choose([1, 3, 64]),
@@ -117,9 +118,14 @@ def test_a_random_program_on_a_random_machine(seed):
         copies = memory.replicated([0] * 5, range(memory.places // 2, memory.places))
         return memory.blocked([0] * 40, block=choose([1, 3])), copies, memory.striped([0] * 4), choose([3, 30])
 
-    assert_same(build(Program(crowd, arguments), choose([1, 2, 5, 12]), settings, channels=choose([1, 3]), seed=seed))
+    return build(Program(crowd, arguments), choose([1, 2, 5, 12]), settings, channels=choose([1, 3]), seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_program_on_a_random_machine(seed):
+    assert_same(crowded_machine(seed, merge_events=False))
 
 
 @pytest.mark.parametrize("machine", ["emu-chick", "emu-design", "pathfinder"])
 def test_hogwild_on_each_preset(machine):
-    assert_same(build(Svm(samples=120, epochs=2, threads=100), 10, machine=machine))
+    assert_same(build(Svm(samples=120, epochs=2, threads=100), 10, {"nodelet.merge_events": False}, machine))

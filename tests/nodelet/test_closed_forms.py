@@ -84,13 +84,14 @@ def test_a_clock_that_is_no_whole_number_of_ticks_does_not_drift():
     assert added_ns(LOAD, {"nodelet.memory.bandwidth": "3GB/s"}) == LOOP + 1 + Fraction(8, 3) + 50
 
 
-def test_a_local_access_costs_two_events():
+@pytest.mark.parametrize(("merge_events", "per_access"), [(True, 1), (False, 2)])
+def test_a_local_access_costs_one_event_or_two(merge_events, per_access):
     def events(count):
-        instance = build(program(LOAD, 1, count))
+        instance = build(program(LOAD, 1, count), 1, {"nodelet.merge_events": merge_events})
         instance.simulate()
         return instance.queue.executed
 
-    assert events(200) - events(100) == 2 * 100
+    assert events(200) - events(100) == per_access * 100
 
 
 CONTEXTS = 32 + 8 * 4, 32 + 8 * 3  # Bytes: the array, the counter and its end, and outbound the index too.

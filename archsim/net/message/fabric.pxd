@@ -5,13 +5,21 @@
 #
 # Every link is then booked at the current tick, although the message reaches it later, and the message takes as long
 # on each link as one that is there now would. Booking a link for the later tick would make it idle until then.
+#
+# That is right as long as a message queues at one link only. Messages that have queued together leave that link one by
+# one, but all reach the next link's bookings at once, and seem to queue again. So any wait but a message's longest is
+# *doubtful*, and the merging is suspended whenever the doubtful waits exceed their share of all messages' time.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from archsim.core.bits cimport unlikely
 from archsim.core.component cimport Component, Packet, now, trace
 from archsim.core.histogram cimport Histogram, sample
 from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
+
+cdef enum:
+    TICKS_PER_DOUBTFUL_TICK = 100  # Merging is suspended below this, and resumes at twice as many.
 
 
 # One direction of a link.
@@ -33,6 +41,13 @@ cdef struct FabricCounters:
     Histogram latency
 
 
+# How far merged routes have kept to their premise, since tick 0.
+cdef struct Premise:
+    double travelled    # The ticks for which all messages have been on their way.
+    double doubtful     # The ticks of the merged messages' doubtful waits.
+    uint32_t suspended  # Endpoints must send their messages through their ports.
+
+
 cdef class Fabric(Component):
     cdef Table link_table, next_link_table  # They own the memory behind the next two pointers.
     cdef Link* links
@@ -40,6 +55,8 @@ cdef class Fabric(Component):
     cdef uint32_t endpoints
     cdef uint32_t arrivals[2]  # The handler for the end of a link, by whether the link ends at the destination.
     cdef Server* servers  # One for each link.
+    cdef Premise* premise
+    cdef bint is_direct  # Every route is a single link, so that no wait is doubtful.
     cdef Pool messages
     cdef LinkCounters* link_count
     cdef FabricCounters* count
@@ -51,6 +68,11 @@ cdef class Fabric(Component):
 
 cdef inline uint32_t link_towards(Fabric self, uint32_t vertex, uint32_t destination) noexcept nogil:
     return self.next_link[vertex * self.endpoints + destination]
+
+
+# Returns how long a message would wait for a link at the current tick.
+cdef inline Tick backlog_of(Fabric self, uint32_t number) noexcept nogil:
+    return max(self.servers[number].free, now(self)) - now(self)
 
 
 # Books a link for a message, for at least `min_send_ticks`. Returns the tick at which it reaches the link's far end.
@@ -70,10 +92,17 @@ cdef inline Tick book_route(
     Fabric self, uint32_t source, uint32_t destination, uint32_t size, Tick min_send_ticks
 ) except? 0 nogil:
     cdef uint32_t number = link_towards(self, source, destination)
+    cdef Tick longest_wait = backlog_of(self, number)
     cdef Tick ticks = book_link(self, number, size, min_send_ticks) - now(self)
+    cdef Tick doubtful = 0
     while self.links[number].target != destination:
         number = link_towards(self, self.links[number].target, destination)
+        doubtful += min(longest_wait, backlog_of(self, number))
+        longest_wait = max(longest_wait, backlog_of(self, number))
         ticks = later(ticks, book_link(self, number, size, 0) - now(self))
+    self.premise.doubtful += <int64_t>doubtful
+    if unlikely(self.premise.travelled < TICKS_PER_DOUBTFUL_TICK * self.premise.doubtful):
+        self.premise.suspended = True
     count_departure(self, size)
     return ticks
 
@@ -85,5 +114,6 @@ cdef inline void count_departure(Fabric self, uint32_t size) noexcept nogil:
 
 # Counts a message as received, after it has been on its way for so many ticks.
 cdef inline void count_arrival(Fabric self, uint32_t size, Tick ticks) noexcept nogil:
+    self.premise.travelled += <int64_t>ticks
     self.count.bytesReceived += size
     sample(&self.count.latency, ticks)

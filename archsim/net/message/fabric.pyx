@@ -21,6 +21,7 @@ cdef struct Message:
 LINK = struct_dtype((<Link*>probe())[0], sizeof(Link))
 SERVER = struct_dtype((<Server*>probe())[0], sizeof(Server))
 MESSAGE = struct_dtype((<Message*>probe())[0], sizeof(Message))
+PREMISE = struct_dtype((<Premise*>probe())[0], sizeof(Premise))
 LINK_COUNTERS = struct_dtype((<LinkCounters*>probe())[0], sizeof(LinkCounters))
 COUNTERS = struct_dtype((<FabricCounters*>probe())[0], sizeof(FabricCounters))
 
@@ -39,6 +40,8 @@ cdef class Fabric(Component):
         self.next_link = <uint32_t*>self.next_link_table.data
         self.endpoints = next_link.shape[1]
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
+        self.premise = <Premise*>self.add_state("premise", PREMISE, 1)
+        self.is_direct = len(links) == self.endpoints * (self.endpoints - 1) and len(next_link) == self.endpoints
         self.messages = self.add_pool("messages", MESSAGE)
         self.arrivals[False] = self.add_handler("hop", on_hop, self.messages)
         self.arrivals[True] = self.add_handler("arrival", on_arrival, self.messages)
@@ -83,6 +86,8 @@ cdef inline int deliver(Fabric self, uint32_t row) except -1 nogil:
     cdef Message* message = <Message*>self.messages.data + row
     cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
     count_arrival(self, packet.size, now(self) - message.sent)
+    if self.premise.travelled >= 2 * TICKS_PER_DOUBTFUL_TICK * self.premise.doubtful:
+        self.premise.suspended = False
     give(self.messages, row)
     return post(self, as_message(&packet).destination, &packet)
 
