@@ -319,7 +319,7 @@ cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
     cdef Tick tick = now(self)
     if thread.status == AHEAD:  # The answer is as much too early as the request was.
         thread.status = READY
-        tick = max(tick, after_reissue(self, thread.since))
+        tick = max(tick, after_reissue(self, thread))
         done = later(done, outlook_of(self.process, tag).issues - thread.since)
     if unlikely(thread.op >= Op.LOCK or not can_run_ahead(self, tag, thread, done)):
         return schedule(self, done, self.resume_event, tag)
@@ -327,9 +327,10 @@ cdef inline int answered(Engine self, uint32_t tag, Tick done) except -1 nogil:
     return run_ahead(self, tag, thread, tick, done, has_cache=self.lookahead.mask != 0)
 
 
-cdef inline Tick after_reissue(Engine self, Tick arrival) noexcept nogil:
+cdef inline Tick after_reissue(Engine self, const Thread* thread) noexcept nogil:
     """Returns the end of the cycle that a migrant booked as it arrived. Its next run must not wait for that cycle."""
-    return arrival + self.pipeline.short_runs[1].issuing.whole
+    cdef Tick longest_cycle = self.pipeline.short_runs[1].issuing.whole + 1
+    return min(thread.since + longest_cycle, self.cores[thread.core].issue.free)
 
 
 cdef inline uint32_t staying(Engine self) noexcept nogil:
@@ -470,7 +471,7 @@ cdef inline int use_memory(
         return schedule(self, resumes, self.resume_event, thread_id)
     will_issue_and_resume(self.process, thread_id, issues, resumes)
     if issues != tick:
-        tick = after_reissue(self, tick)
+        tick = after_reissue(self, thread)
     return run_ahead(self, thread_id, thread, tick, resumes, has_cache=False)
 
 

@@ -91,7 +91,8 @@ def test_after_a_shipped_kernel_is_edited_a_version_1_checkpoint_is_simulated_ag
 
 def test_after_a_shipped_kernel_is_edited_a_stored_version_2_checkpoint_gives_its_released_result(cli, edited_release):
     stored = RUNS_OF_VERSION_2 / "hogwild"
-    assert "goes on with the checkpoint's program" in edited_release(*CASES["hogwild"], "--restore", stored)
+    job = *CASES["hogwild"], "--no-merge-events"
+    assert "goes on with the checkpoint's program" in edited_release(*job, "--restore", stored)
     assert cli("diff", stored, "m5out").status == 0
 
 

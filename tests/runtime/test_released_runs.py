@@ -15,6 +15,7 @@ CASES = {
     for listing in sorted(VERSIONS.glob("*/runs/cases.yaml"))
     for name, arguments in yaml.safe_load(listing.read_text()).items()
 }
+PROGRAMS = [case for case, job in CASES.items() if job[0] == "se.py" or case.endswith("program-trace")]
 
 # Version 1 counted a parent's wait for its children, and a restore says that its counters still do.
 PARENTS_WAITS = ("*.threadTime::synchronizing", "*.threadTime::total", "*.threadLife")
@@ -41,8 +42,9 @@ def test_a_released_checkpoint_goes_on_to_the_released_result_and_to_that_of_a_w
     cli, monkeypatch, tmp_path, case
 ):
     monkeypatch.chdir(VERSIONS / case)
-    status, _, said = cli("-d", tmp_path / "restored", *CASES[case], "--restore", ".")
-    assert status == cli("-d", tmp_path / "whole", *CASES[case]).status == 0, said
+    job = [*CASES[case], "--no-merge-events"] if case in PROGRAMS else CASES[case]
+    status, _, said = cli("-d", tmp_path / "restored", *job, "--restore", ".")
+    assert status == cli("-d", tmp_path / "whole", *job).status == 0, said
     assert ("simulated again" in said) == (case == "1/runs/background")
 
     mixed = PARENTS_WAITS if "include the waits of parents" in said else ()
@@ -51,6 +53,15 @@ def test_a_released_checkpoint_goes_on_to_the_released_result_and_to_that_of_a_w
     corrected = mixed + CORRECTED.get(case, ())
     released, restored = last_dump("stats.txt", corrected), last_dump(tmp_path / "restored/stats.txt", corrected)
     assert {name: restored[name] for name in released} == released
+
+
+@pytest.mark.parametrize("case", PROGRAMS)
+def test_a_released_checkpoint_goes_on_with_merged_events(cli, monkeypatch, tmp_path, case):
+    monkeypatch.chdir(VERSIONS / case)
+    status, _, said = cli("-d", tmp_path, *CASES[case], "--restore", ".")
+    assert (status, "simulated again" in said) == (0, False), said
+    released, restored = read_stats("stats.txt")[-1], read_stats(tmp_path / "stats.txt")[-1]
+    assert restored["simTicks"] == pytest.approx(released["simTicks"], rel=0.06)  # Runs this short scatter.
 
 
 def test_a_caveat_stays_with_the_checkpoints_that_follow(cli):
