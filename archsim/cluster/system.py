@@ -63,7 +63,7 @@ class Cluster(System, Carrier):
     skip_steps = Param.Bool(True, "Whether the steps of a collective are skipped once they repeat", timing=True)
     step_tolerance = Param.Float(
         0.005,
-        "How far steps may stray from a steady pace and still be skipped, as a share of the time skipped",
+        "How far steps may stray from a steady pace and still be skipped, as a share of the time skipped or borrowed",
         minimum=0,
         maximum=0.05,
         timing=True,

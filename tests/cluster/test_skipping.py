@@ -10,7 +10,7 @@ import pytest
 
 import archsim
 from archsim.cluster.graph.tasks import TaskRole
-from archsim.cluster.run import skipping
+from archsim.cluster.run import skip_plan, skipping
 from archsim.machines.catalog import MACHINES
 from archsim.objects import Cluster, Collective, GraphTopology, Host, Root
 from archsim.stats import read_stats
@@ -183,6 +183,101 @@ def test_watched_firings_are_not_skipped(early_looks):
     execution.watch(np.array([5]))
     instance.simulate()
     assert (len(execution.log()), short(instance.stats())["skippedFirings"]) == (126, 0)
+
+
+# Borrowing the time of computations.
+
+WAVERING = {"nodes": 100, "gpus_per_node": 1}
+
+
+def wavering_tree(graph, after):
+    """Adds an allreduce of about 30 ms on `ndv4`, whose pace is not steady enough for the tolerance on its own."""
+    return graph.collective("allreduce", np.arange(100), "300MB", algorithm="tree", after=after)
+
+
+def test_a_skip_borrows_the_time_of_computations():
+    assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1us")), "ndv4", **WAVERING) == 0
+    assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1s")), "ndv4", **WAVERING) > 0.5
+
+
+def test_a_skip_overruns_the_tasks_that_run_ahead(monkeypatch):
+    def fill(graph):
+        wavering_tree(graph, graph.compute(0, "1s"))
+
+    with_overrun = skipped_share(fill, "ndv4", **WAVERING)
+    monkeypatch.setattr(skip_plan, "OVERRUNNING", 0)
+    assert 0 < skipped_share(fill, "ndv4", **WAVERING) < with_overrun
+
+
+def test_no_time_is_borrowed_from_before_a_watched_task():
+    def fill(graph):
+        graph.watch(computed := graph.compute(0, "1s"))
+        wavering_tree(graph, computed)
+
+    assert skipped_share(fill, "ndv4", **WAVERING) == 0
+
+
+def test_time_is_borrowed_only_once():
+    def fill(graph, count):
+        last = graph.compute(0, "0.3s")
+        for _ in range(count):
+            last = wavering_tree(graph, last)
+
+    first = stats(lambda graph: fill(graph, 1), "ndv4", **WAVERING)["skippedFirings"]
+    assert 0 < stats(lambda graph: fill(graph, 8), "ndv4", **WAVERING)["skippedFirings"] < 6 * first
+
+
+def test_a_restored_run_borrows_what_the_whole_run_does(tmp_path):
+    def root():
+        machine = MACHINES.load("ndv4")
+        machine.host.nodes = 100
+        system = machine.build()
+        system.workload = Graph(fill)
+        return Root(system=system)
+
+    def fill(graph):
+        last = graph.compute(0, "0.2s")
+        for _ in range(3):
+            last = graph.collective("allreduce", 8 * np.arange(100), "300MB", algorithm="tree", after=last)
+
+    whole = finish(root())
+    assert whole["skippedFirings"] > 0
+    instance = archsim.instantiate(root=root())
+    for share in (0.5, 0.75, 0.8, 0.9):
+        instance.simulate(int(share * whole["simTicks"]) - instance.now)
+        instance.checkpoint(tmp_path)
+        instance = archsim.instantiate(tmp_path, root=root())
+    instance.simulate()
+    assert simulated(short(instance.stats())) == simulated(whole)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_a_random_collective_after_a_computation_takes_the_full_runs_time(early_looks, seed):
+    machine, flags = random_collective(seed)
+    seconds = stats("collective", machine, **flags)["iterationTime"]
+    op, algorithm, size = (flags.pop(name) for name in ("op", "algorithm", "size"))
+
+    def fill(graph):
+        ranks = np.arange(flags["nodes"] * flags.get("gpus_per_node", 1))
+        graph.collective(op, ranks, size, algorithm=algorithm, after=graph.compute(0, 4 * seconds))
+
+    skipped_share(fill, machine, **flags)
+
+
+@pytest.mark.parametrize("slow_host", [7, 39, 70])
+@pytest.mark.parametrize("bandwidth", ["97Gb/s", "50Gb/s"])
+def test_overrunning_the_head_of_a_chain_does_not_starve_its_slow_link(early_looks, slow_host, bandwidth):
+    def fill(graph):
+        graph.collective("broadcast", np.arange(80), "80MB", algorithm="ring", after=graph.compute(0, "20ms"))
+
+    def ticks(skip_steps):
+        graph = nx.Graph((host, "switch") for host in range(80))
+        graph.edges[slow_host, "switch"].update(bandwidth=bandwidth)
+        system = Cluster(hosts=[Host(nodes=80)], workload=Graph(fill), skip_steps=skip_steps)
+        system.network.topology = GraphTopology(graph=graph, bandwidth="100Gb/s", latency="1us")
+        return finish(Root(system=system))["simTicks"]
+
+    assert ticks(True) == pytest.approx(ticks(False), rel=TOLERANCE)
 
 
 # Windows and checkpoints.

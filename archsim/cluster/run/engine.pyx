@@ -117,6 +117,7 @@ cdef struct Progress:
     uint64_t ended
     Tick since        # When its last firing started.
     uint32_t phase
+    uint32_t stalls   # How often the end of a wait has woken it. This wraps round.
 
 
 cdef struct Resource:
@@ -483,6 +484,7 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
         other = self.progress + self.followers[follower].task
         if other.cursor == self.followers[follower].wait and other.phase == WAITING and own.ended >= other.need:
             other.cursor += 1
+            other.stalls += 1
             wake(self, self.followers[follower].task)
     return 0
 

@@ -1,4 +1,4 @@
-"""Tells from a few looks at the tasks of some collectives whether those keep a steady pace, and what pace.
+"""Tells from a few looks at the tasks of some collectives what pace those keep, and how steadily.
 
 A task's *period* is the time from one of its firings to the next, and a collective's *step* is the period of its median
 task. In a ring all periods soon become equal. In a tree they waver, since flows meet on the links in ever new orders,
@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.core.arrays import Floats, Ints, Rows
+from archsim.core.arrays import Bools, Floats, Ints, Rows
 
 LOOKS = 4  # They bound three windows of time.
-LOOK = np.dtype([("started", np.uint64), ("ended", np.uint64), ("since", np.uint64)])  # As in the engine's progress.
+# These are columns of the engine's progress.
+LOOK = np.dtype([("started", np.uint64), ("ended", np.uint64), ("since", np.uint64), ("stalls", np.uint32)])
 
 
 class Collectives:
@@ -42,16 +43,21 @@ class Pace(NamedTuple):
     moving: Ints  # The positions of the tasks that have fired. The others have stood still.
     collectives: Collectives  # Of the moving tasks.
     periods: Floats  # For each moving task.
-    step: float  # Of the slowest collective.
+    runs_ahead: Bools  # For each moving task, whether it has been faster than its collective in every window.
+    steps: Floats  # For each collective.
+    wavering: float  # The share by which the steps differ between windows, or the tasks stray from their periods.
     stray: float  # The most by which a task has fallen behind its period, unless it runs ahead of its collective.
 
+    @property
+    def step(self) -> float:
+        """The period of the slowest task. A skip lasts a whole number of these, so that task is not rounded down."""
+        return float(self.periods.max())
 
-def steady_pace(looks: Rows, collective_of_task: Ints, now: int, tolerance: float) -> Pace | None:
-    """Returns the pace of some tasks, or None if it is not steady.
 
-    `looks` has a row for each look, of which the last is now, and a column for each task. The pace is steady if every
-    task that fires does so in each window, if each collective's step is the same in each window, and if its tasks on
-    average keep to their periods. The last two need only hold within the `tolerance`.
+def measure_pace(looks: Rows, collective_of_task: Ints, now: int) -> Pace | None:
+    """Returns the pace of some tasks, or None unless every task that fires does so in each window.
+
+    `looks` has a row for each look, of which the last is now, and a column for each task.
     """
     moving = np.flatnonzero(looks["started"][-1] > looks["started"][0])
     started = looks["started"][:, moving]
@@ -71,14 +77,18 @@ def steady_pace(looks: Rows, collective_of_task: Ints, now: int, tolerance: floa
     in_step = ~runs_ahead & (periods_by_window.min(axis=0) <= median)
     weights = in_step * firings[-1]
     steps = collectives.mean(periods, weights)
-    periods = np.where(in_step, steps[collectives.of_task], periods)
+    # A task that has had to wait is slow only because others are, and its waits will hold it back as far as needed. So
+    # only the last window counts against a slower task, and only if the task never waited in it.
+    has_waited = looks["stalls"][-1, moving] != looks["stalls"][-2, moving]
+    own_step = steps[collectives.of_task]
+    if_slower = np.where(has_waited, own_step, np.minimum(periods, periods_by_window[-1]))
+    periods = np.select([runs_ahead, in_step], [periods, own_step], if_slower)
 
     steps_by_window = [collectives.mean(in_window, weights) for in_window in periods_by_window]
     lags = ticks - firings * periods  # At each look.
-    if (np.ptp(steps_by_window, axis=0) > tolerance * steps).any():
-        return None
-    if (collectives.mean(np.ptp(lags, axis=0) / ticks[-1]) > tolerance).any():
-        return None
+    between_windows = np.ptp(steps_by_window, axis=0) / steps
+    about_periods = collectives.mean(np.ptp(lags, axis=0) / ticks[-1])
+    wavering = max(between_windows.max(), about_periods.max())
 
     # A task has also fallen behind if its next firing is overdue, or if ever more of its firings are in flight.
     fallen_behind = (lags - np.minimum.accumulate(lags))[:, ~runs_ahead]
@@ -86,4 +96,4 @@ def steady_pace(looks: Rows, collective_of_task: Ints, now: int, tolerance: floa
     in_flight = (started - looks["ended"][:, moving]).astype(float)
     piled_up = (np.ptp(in_flight, axis=0) - 1) * periods
     stray = max(fallen_behind.max(), overdue.max(), piled_up.max())
-    return Pace(moving, collectives, periods, float(steps.max()), float(stray))
+    return Pace(moving, collectives, periods, runs_ahead, steps, float(wavering), float(stray))

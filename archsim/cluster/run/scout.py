@@ -26,7 +26,8 @@ def last_undisturbed_tick(engine: Engine, tables: EngineTables, is_moving: Bools
     tasks, ticks = engine.timers()
     of_others = ~is_moving[tasks]
     progress = engine.state["progress"].array[FIRST:]
-    if (progress["started"] - progress["ended"])[~is_moving].sum() > of_others.sum():
+    of_moving = (progress["started"][is_moving] - progress["ended"][is_moving]).sum()
+    if engine.state["run"].array["in_flight"][0] - of_moving > of_others.sum():
         return now
     uses_network = tables.rows["flags"][tasks] & np.uint32(Flag.USES_NETWORK) != 0
     limit = int(ticks[of_others & uses_network].min(initial=limit + 1)) - 1

@@ -1,21 +1,24 @@
 """Skips the steps of collectives once they are seen to repeat.
 
 A stretch of time is *calm* while only stepwise tasks use the network. The engine then calls `Skipper.look` now and
-then. pace.py tells from the last few looks whether the tasks' pace is steady, and skip_plan.py how far they can go on
-at that pace. During the *skip*, the flows and the timers of those moving tasks stand still, and the counters grow in
-proportion to time. At its end each moving task is so many firings further, and goes on from where it stood.
+then. pace.py measures the tasks' pace from the last few looks, allowance.py says how wrong a skip may be, and
+skip_plan.py how far the tasks can then go on at that pace. During the *skip*, the flows and the timers of those moving
+tasks stand still, and the counters grow in proportion to time. At its end each moving task is so many firings further,
+and goes on from where it stood.
 """
 
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
+from archsim.cluster.run.allowance import Lender
 from archsim.cluster.run.engine import Engine, Flag
-from archsim.cluster.run.pace import LOOK, LOOKS, steady_pace
+from archsim.cluster.run.pace import LOOK, LOOKS, measure_pace
 from archsim.cluster.run.shortcuts import Shortcuts
-from archsim.cluster.run.skip_plan import SkipPlanner
+from archsim.cluster.run.skip_plan import SkipPlanner, StepwiseWaits
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import AnyArray, Ints, Rows, Ticks
 from archsim.core.simulation import Simulation
@@ -29,7 +32,7 @@ WINDOWS_PER_AGE = 4  # The windows grow, so that the looks cover about the last 
 _STATUS = np.dtype(
     [
         ("looks", np.int64),  # In this calm stretch.
-        ("age", np.int64),  # The firings from the start of that stretch to its next look.
+        ("age", np.int64),  # The firings from the start of that stretch, or of its last task, to its next look.
         ("start", np.uint64),  # The ticks of the last skip.
         ("end", np.uint64),
         ("credited", np.uint64),  # The counters have its share up to this tick.
@@ -46,12 +49,12 @@ class Skipper:
         self._engine = engine
         self._tables = tables
         self._simulation = simulation
-        self._tolerance = shortcuts.step_tolerance
+        self._lender = Lender(engine, tables, simulation, shortcuts.step_tolerance)
         self._run = engine.state["run"].array[0]
         self._progress = engine.state["progress"].array[FIRST:]
         self._tasks = np.flatnonzero(tables.rows["flags"] & np.uint32(Flag.STEPWISE))
 
-        self._cost_of_a_look = len(self._tasks) // 2 + len(tables.rows) // 16  # In firings, and on the high side.
+        self._cost_of_a_look = len(self._tasks) // 2 + len(tables.rows) // 64  # In firings, and on the high side.
 
         self._statuses = np.zeros(1, _STATUS)
         self._status = self._statuses[0]
@@ -69,7 +72,12 @@ class Skipper:
     def state(self) -> dict[str, AnyArray]:
         """The arrays that a checkpoint saves."""
         totals = {f"skip {name}": total for name, total in self._totals.items()}
-        return {"skip status": self._statuses, "skip looks": self._looks, "skip firings": self._firings, **totals}
+        own = {"skip status": self._statuses, "skip looks": self._looks, "skip firings": self._firings}
+        return own | totals | {"skip debt": self._lender.debt}
+
+    @cached_property
+    def _waits(self) -> StepwiseWaits:
+        return StepwiseWaits(self._tables)
 
     # What the engine calls.
 
@@ -131,7 +139,10 @@ class Skipper:
     def _schedule_look(self) -> None:
         """Has the next look come after a power of two of steps, so that a pattern of 2, 4 or 8 steps looks steady."""
         parts = self._tables.rows["parts"][self._tasks]
-        firings_per_step = max(1, int(np.count_nonzero(self._looks["started"][-1] % parts)))
+        was_under_way, is_under_way = self._looks["started"][-2:] % parts != 0
+        if (is_under_way & ~was_under_way).any():  # The pace can only begin to settle once all tasks have begun.
+            self._status["age"] = self._engine.first_look
+        firings_per_step = max(1, int(np.count_nonzero(is_under_way)))
         least = max(SHORTEST_WINDOW, self._cost_of_a_look, int(self._status["age"]) // WINDOWS_PER_AGE)
         steps = 2 ** max(1, round(math.log2(least / firings_per_step)))
         self._status["age"] += steps * firings_per_step
@@ -143,11 +154,12 @@ class Skipper:
     def _try_to_skip(self) -> bool:
         """Begins a skip if all its premises hold, and returns whether they do."""
         now = self._simulation.now
-        pace = steady_pace(self._looks, self._tables.graph.lowered.collective_of[self._tasks], now, self._tolerance)
+        pace = measure_pace(self._looks, self._tables.graph.lowered.collective_of[self._tasks], now)
         if not pace:
             return False
         moving = self._tasks[pace.moving]
-        plan = SkipPlanner(self._engine, self._tables, moving, pace, self._tolerance).plan(now)
+        allowance = self._lender.allowance()
+        plan = SkipPlanner(self._engine, self._tables, self._waits, moving, pace, allowance).plan(now)
         if not plan:
             return False
 
@@ -158,6 +170,7 @@ class Skipper:
         if ticks > plan.latest:
             return False
 
+        self._lender.lend(allowance.borrowed(plan.ticks, plan.error))
         for name, total in totals.items():
             self._totals[name][:] = total
         self._firings[pace.moving] = plan.firings

@@ -51,6 +51,13 @@ class NetworkLanes(NamedTuple):
     links: AnyArray
     weights: Floats
 
+    def hops_of(self, lanes: Ints) -> tuple[Ints, Ints]:
+        """Returns for each hop of these lanes its lane's position in `lanes`, and its link."""
+        lengths = self.offsets[lanes + 1] - self.offsets[lanes]
+        positions = np.repeat(np.arange(len(lanes)), lengths)
+        first_hops = self.offsets[lanes] - (np.cumsum(lengths) - lengths)
+        return positions, self.links[first_hops[positions] + np.arange(len(positions))].astype(np.int64)
+
 
 class EngineTables:
     """The constant tables that the engine runs: `tasks`, `waits` and `followers`. engine.pyx explains their columns.
