@@ -62,7 +62,7 @@ def subclasses(cls):
     [
         (REPLAY, f"{NO_REPLAY_NEEDS} .formats.memtrace.reader"),
         (["replay.py", "app.trc", "--caches", "--mem-type", "DDR5_4400_4x8"], NO_REPLAY_NEEDS),
-        (COLLECTIVE, f"{NO_CLUSTER_NEEDS} .workloads.training"),
+        (COLLECTIVE, f"{NO_CLUSTER_NEEDS} .workloads.training .cluster.graph.file .cluster.run.folding numpy.ma"),
         (["cluster.py", "--workload", "data-parallel", "--model", "mlp"], f"{NO_CLUSTER_NEEDS} yaml"),
         (SVM, ".cluster .net.flow .workloads.micro .workloads.training .mem.traffic .formats.memtrace"),
     ],
