@@ -88,6 +88,7 @@ class Lines(Sequence[Line]):
         return [
             series.line(position)
             for series in self.series
+            if not least <= min(series.values, default=least) <= max(series.values, default=least) <= greatest
             for position, value in enumerate(series.values)
             if value > greatest or value < least
         ]

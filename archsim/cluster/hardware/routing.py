@@ -61,10 +61,13 @@ def route(layout: Layout, sources: ArrayLike, targets: ArrayLike, stripes: Ints 
     entries = _network_vertices(layout, source, sending_nics, on_front_end)
     exits = _network_vertices(layout, target, receiving_nics, on_front_end)
     through_networks = []
+    latency = np.zeros(len(remote))  # The links within hosts have none.
     for network, crosses in ((layout.back, remote & ~on_front_end), (layout.front, remote & on_front_end)):
         if network and crosses.any():
-            through_networks.append(_padded(network.paths(entries[crosses], exits[crosses], seed), crosses))
-    return _join_legs(layout, [within_host, outward, *through_networks, inward], remote)
+            links = network.paths(entries[crosses], exits[crosses], seed)
+            through_networks.append(_padded(links, crosses))
+            latency[crosses] = _latency_of(links, layout)
+    return Paths(*_join_legs([within_host, outward, *through_networks, inward]), latency, remote)
 
 
 def speeds(layout: Layout, sources: ArrayLike, targets: ArrayLike) -> tuple[Floats, Floats]:
@@ -136,24 +139,29 @@ def _legs_in_hosts(
     links_by_case = np.full((len(routes), width), NO_LINK, np.int32)
     for case, links in enumerate(routes):
         links_by_case[case, : len(links)] = links
-    in_host = links_by_case[case_of_transfer]  # These links are numbered within their hosts.
-    in_cluster = np.where(in_host < 0, in_host, in_host + layout.first_link[hosts, None])
-    return _padded(in_cluster, wanted)
+    rows = links_by_case.take(case_of_transfer, axis=0)  # These links are as yet numbered within their hosts.
+    rows += (rows >= 0) * layout.first_link.astype(np.int32)[hosts, None]
+    return _padded(rows, wanted)
 
 
-def _padded(rows: Ints, wanted: Bools) -> LinkNumbers:
+def _padded(rows: Ints | LinkNumbers, wanted: Bools) -> LinkNumbers:
     """Returns a row for every transfer: the next of `rows` for each that is `wanted`, and NO_LINK for the others."""
     all_rows = np.full((len(wanted), rows.shape[1]), NO_LINK, np.int32)
     all_rows[wanted] = rows
     return all_rows
 
 
-def _join_legs(layout: Layout, legs: list[LinkNumbers], remote: Bools) -> Paths:
-    """Puts each transfer's legs end to end, drops the padding, and sums the links' latencies."""
+def _latency_of(rows: Ints, layout: Layout) -> Floats:
+    """Returns the seconds of each padded row of links, summed from its first link to its last."""
+    of_link = np.append(layout.links.latency, 0)  # NO_LINK selects the last entry.
+    latency = np.zeros(len(rows))
+    for links in rows.T:
+        latency += of_link[links]
+    return latency
+
+
+def _join_legs(legs: list[LinkNumbers]) -> tuple[Ints, LinkNumbers]:
+    """Puts each transfer's legs end to end, drops the padding, and returns the `offsets` and the `hops` of Paths."""
     padded = np.hstack(legs)
     is_link = padded >= 0
-    hops = padded[is_link]
-    lengths = is_link.sum(axis=1)
-    path_of_hop = np.repeat(np.arange(len(lengths)), lengths)
-    latency = np.bincount(path_of_hop, weights=layout.links.latency[hops], minlength=len(lengths))
-    return Paths(offsets=np.append(0, np.cumsum(lengths)), hops=hops, latency=latency.astype(float), remote=remote)
+    return np.append(0, np.cumsum(is_link.sum(axis=1))), padded[is_link]

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from archsim.cluster.graph.builder import TaskGraph
 from archsim.cluster.graph.hashing import first_equal_rows
@@ -27,6 +28,7 @@ from archsim.cluster.run.routes import Routes
 from archsim.core.arrays import Bools, Ints, Rows, Ticks
 
 Group = tuple[int, ...]  # The devices of a collective.
+GroupNumbers = NDArray[np.int32]  # Positions in a list of groups. There is one for each of millions of hops.
 NO_GROUP = -1
 LogAlone = Callable[[TaskTables], Rows]  # Simulates a graph on an idle cluster, and returns the engine's log.
 
@@ -52,8 +54,8 @@ class _Hops(NamedTuple):
 
     task: Ints
     link: Ints
-    source_group: Ints  # The group that the transfer's source belongs to, or NO_GROUP.
-    target_group: Ints
+    source_group: GroupNumbers  # The group that the transfer's source belongs to, or NO_GROUP.
+    target_group: GroupNumbers
 
 
 def find_reusable(
@@ -73,14 +75,16 @@ def find_reusable(
 
     claims = np.full((len(graph.tasks), 2), NO_GROUP)
     claims[launches, 0] = group_of_task[collectives]
-    on_held_link = np.isin(link_holder, group_of_task[collectives]) & ~skipped[hops.task]
+    skipped_hops = skipped[hops.task]
+    on_held_link = ~skipped_hops
+    on_held_link[on_held_link] = np.isin(link_holder[on_held_link], group_of_task[collectives])
     for column, group in enumerate((hops.source_group, hops.target_group)):
         claiming = on_held_link & (link_holder == group)
         claims[hops.task[claiming], column] = group[claiming]
     claims[claims[:, 0] == claims[:, 1], 1] = NO_GROUP  # A transfer within a group claims its links only once.
 
     timed, timed_as = np.unique(_first_of_their_like(graph, routes, layout, group_of_task), return_inverse=True)
-    skipped_hops = skipped[hops.task]
+    hop_tasks = hops.task[skipped_hops]
     return ReusableCollectives(
         groups=groups,
         collectives=collectives,
@@ -89,8 +93,8 @@ def find_reusable(
         ticks=_time_one_run(graph.original, timed, log_alone)[timed_as],
         skipped=skipped,
         claims=claims,
-        skipped_flows=np.flatnonzero(np.bincount(hops.task[skipped_hops])),
-        hop_tasks=hops.task[skipped_hops],
+        skipped_flows=np.flatnonzero(np.bincount(hop_tasks)),
+        hop_tasks=hop_tasks,
         hop_links=hops.link[skipped_hops],
     )
 
@@ -124,26 +128,26 @@ def _list_hops(graph: LoweredGraph, routes: Routes, group_of_device: dict[int, i
     """Returns every hop of every transfer, with the groups of the transfer's two ends."""
     tasks, links = routes.hops_of(np.ones(len(graph.tasks), bool))
 
-    def groups_at(end: str) -> Ints:
+    def groups_at(end: str) -> GroupNumbers:
         devices = graph.tasks[end]
         first_there = first_equal_rows(devices)  # For each task, the first whose end is at the same device.
         firsts = np.flatnonzero(first_there == np.arange(len(devices)))
-        groups = np.empty(len(devices), np.int64)
+        groups = np.empty(len(devices), np.int32)
         groups[firsts] = [group_of_device.get(device, NO_GROUP) for device in devices[firsts].tolist()]
         return groups[first_there][tasks]
 
     return _Hops(tasks, links, groups_at("source"), groups_at("target"))
 
 
-def _find_link_holders(graph: LoweredGraph, hops: _Hops, group_of_task: Ints) -> tuple[Ints, set[int]]:
+def _find_link_holders(graph: LoweredGraph, hops: _Hops, group_of_task: Ints) -> tuple[GroupNumbers, set[int]]:
     """Returns, for each hop, the group whose collectives use its link; and the groups that share a link.
 
     A group does not count as sharing with a transfer to or from one of its own members, which claims its links.
     """
-    collective = graph.collective_of[hops.task]
-    own_group = np.where(collective == NO_COLLECTIVE, NO_GROUP, group_of_task[collective])
+    collective = graph.collective_of
+    own_group = np.where(collective == NO_COLLECTIVE, NO_GROUP, group_of_task[collective]).astype(np.int32)[hops.task]
     promised = own_group != NO_GROUP
-    holder_of_link = np.full(hops.link.max(initial=0) + 1, NO_GROUP)
+    holder_of_link = np.full(hops.link.max(initial=0) + 1, NO_GROUP, np.int32)
     holder_of_link[hops.link[promised]] = own_group[promised]
     holder = holder_of_link[hops.link]
 

@@ -15,8 +15,8 @@ class Reuse:
     def __init__(self, graph: LoweredGraph, reused: ReusableCollectives) -> None:
         self._graph = graph
         self._reused = reused
-        # For each task inside a reused collective, that collective's position among the reused ones.
-        self._position_of_task = np.searchsorted(reused.collectives, graph.collective_of)
+        # For each skipped flow, the position of its collective among the reused ones.
+        self._position_of_flow = np.searchsorted(reused.collectives, graph.collective_of[reused.skipped_flows])
         self._credited_runs = np.zeros(len(graph.tasks), np.int64)  # By task.
         # These three have an entry for each reused collective. The first two are shares of the run that is under way.
         self._credited_bytes = np.zeros(len(reused.collectives))
@@ -48,21 +48,24 @@ class Reuse:
             """Returns the share of each current run that is credited afterwards. Within a run it never falls."""
             return np.where(new_runs == 0, np.maximum(share_now, share_before), share_now)
 
-        def newly_due(skipped_tasks: Ints, per_run: Ints, share_before: Floats) -> Ticks:
-            """Returns what each of these tasks adds to a counter, if one whole run of it adds `per_run`."""
-            positions = self._position_of_task[skipped_tasks]
+        def newly_due(per_run: Ints, share_before: Floats) -> Ticks:
+            """Returns what each skipped flow adds to a counter, if one whole run of it adds `per_run`."""
+            positions = self._position_of_flow
             before = np.floor(per_run * share_before[positions]).astype(np.int64)
             after = np.floor(per_run * share_after(share_before)[positions]).astype(np.int64)
             due: Ticks = (new_runs[positions] * per_run + after - before).astype(np.uint64)
             return due
 
-        sizes = tasks["size"][reused.hop_tasks]
-        work = np.rint(sizes / tasks["efficiency"][reused.hop_tasks]).astype(np.int64)
-        np.add.at(links["linkBytes"], reused.hop_links, newly_due(reused.hop_tasks, sizes, self._credited_bytes))
-        np.add.at(links["linkWork"], reused.hop_links, newly_due(reused.hop_tasks, work, self._credited_work))
-        for counter, column in (("flows", "parts"), ("bytesSent", "size"), ("bytesReceived", "size")):
-            per_run = tasks[column][reused.skipped_flows]
-            totals[counter] += newly_due(reused.skipped_flows, per_run, self._credited_bytes).sum()
+        sizes = tasks["size"][reused.skipped_flows]
+        work = np.rint(sizes / tasks["efficiency"][reused.skipped_flows]).astype(np.int64)
+        due_bytes = newly_due(sizes, self._credited_bytes)
+        due_by_task = np.zeros(len(tasks), np.uint64)
+        for counter, due in (("linkBytes", due_bytes), ("linkWork", newly_due(work, self._credited_work))):
+            due_by_task[reused.skipped_flows] = due
+            np.add.at(links[counter], reused.hop_links, due_by_task[reused.hop_tasks])
+        totals["flows"] += newly_due(tasks["parts"][reused.skipped_flows], self._credited_bytes).sum()
+        totals["bytesSent"] += due_bytes.sum()
+        totals["bytesReceived"] += due_bytes.sum()
 
         self._credited_runs[:] = progress["ended"]
         self._credited_bytes[:] = share_after(self._credited_bytes)

@@ -10,7 +10,7 @@ from archsim.cluster.graph.tasks import NO_LANE, TaskKind, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.routing import Paths, route
 from archsim.cluster.run.lowered import LoweredGraph
-from archsim.core.arrays import Bools, Floats, Ints, Rows
+from archsim.core.arrays import Bools, Floats, Ints
 from archsim.core.random import words as random_words
 
 MAX_STRIPES = 256  # More than a host can have NICs.
@@ -36,9 +36,10 @@ class Routes:
         chosen = wanted[self.transfers]
         paths = self.path_of[chosen]
         offsets = self.paths.offsets
-        lengths = np.diff(offsets)[paths]
+        lengths = offsets[paths + 1] - offsets[paths]
         first_entry = np.cumsum(lengths) - lengths  # Where each transfer's hops begin in the result.
-        positions = np.arange(lengths.sum()) + np.repeat(offsets[paths] - first_entry, lengths)
+        positions = np.repeat(offsets[paths] - first_entry, lengths)
+        positions += np.arange(len(positions))
         return np.repeat(self.transfers[chosen], lengths), self.paths.hops[positions].astype(np.int64)
 
 
@@ -60,18 +61,17 @@ def route_transfers(graph: LoweredGraph, layout: Layout, seed: int) -> Routes:
     """Returns the routes of all transfers. `seed` decides among paths of equal length."""
     transfers = np.flatnonzero(graph.tasks["kind"] == TaskKind.TRANSFER)
     path_of, first_users = _share_paths(graph, transfers)
-    tasks = graph.tasks.take(first_users)
-    if len(tasks) > FEW_PATHS:
-        _require_room_for_paths(graph, tasks, layout)
-    paths = route(layout, tasks["source"], tasks["target"], graph.stripe[first_users], seed)
-    return Routes(transfers, path_of, paths, tasks["weight"].copy())
+    if len(first_users) > FEW_PATHS:
+        _require_room_for_paths(graph, first_users, layout)
+    sources, targets, weights = (graph.tasks[column][first_users] for column in ("source", "target", "weight"))
+    return Routes(transfers, path_of, route(layout, sources, targets, graph.stripe[first_users], seed), weights)
 
 
 def _share_paths(graph: LoweredGraph, transfers: Ints) -> tuple[Ints, Ints]:
     """Returns the number of each transfer's path, and for each path the first task that uses it."""
-    lanes = number_lanes(graph)
-    if not lanes.any():
+    if not graph.tasks["lane"].any():
         return np.arange(len(transfers)), transfers
+    lanes = number_lanes(graph)
     # A transfer without a lane takes turns with no other, so it gets a negative lane that is all its own.
     lanes = np.where(lanes[transfers] == NO_LANE, -transfers - 1, lanes[transfers])
     keys = [lanes, *(graph.tasks[column][transfers] for column in ("source", "target", "weight"))]
@@ -84,9 +84,9 @@ def _share_paths(graph: LoweredGraph, transfers: Ints) -> tuple[Ints, Ints]:
     return path_of, transfers[order[starts_path]]
 
 
-def _require_room_for_paths(graph: LoweredGraph, transfers: Rows, layout: Layout) -> None:
+def _require_room_for_paths(graph: LoweredGraph, transfers: Ints, layout: Layout) -> None:
     """Refuses paths that would not fit in memory. A sample gives their mean length, which is large on a torus."""
-    sample = transfers[random_words(SAMPLE_STREAM, SAMPLED_PATHS) % np.uint64(len(transfers))]
+    sample = graph.tasks[transfers[random_words(SAMPLE_STREAM, SAMPLED_PATHS) % np.uint64(len(transfers))]]
     sampled_hops = len(route(layout, sample["source"], sample["target"]).hops)
     hops = sampled_hops * len(transfers) // SAMPLED_PATHS
     require_room(len(graph.tasks), "the graph", len(graph.waits), hops, len(layout.links.names))
