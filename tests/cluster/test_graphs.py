@@ -12,6 +12,7 @@ import pytest
 
 import archsim
 from archsim.cluster.graph.file import FIRST_LINE
+from archsim.cluster.graph.tasks import TaskRole
 from archsim.core.errors import ConfigError, Deadlock
 from archsim.stats import read_stats
 from tests.cluster.rig import US, B, Graph, L, ends, seconds, stats
@@ -219,3 +220,12 @@ def test_a_timeline_has_each_worker_and_link(cli):
         if name.startswith("gpu"):
             busy = values[f"system.workload.gpuUtilization::{name}"] * values["simSeconds"]
             assert sum(time for _, time in spans) / 1e6 == pytest.approx(busy, rel=1e-5)
+
+
+def test_an_optional_transfer_counts_as_in_flight_only_until_the_iteration_ends():
+    def fill(graph):
+        graph.compute(0, "3ms")
+        graph.transfer(1, 2, "1GB", after=graph.delay("1ms"), role=TaskRole.OPTIONAL)
+
+    values = stats(fill, nodes=3)
+    assert (values["iterationTime"], values["commTime"]) == pytest.approx((3e-3, 2e-3))

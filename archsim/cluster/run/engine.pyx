@@ -150,6 +150,8 @@ cdef struct Run:
     Tick integrated      # The next two fields count the time up to this tick.
     Tick communicating   # Time in which any transfer was in flight.
     double computing     # Ticks, summed over the GPUs.
+    Tick communicating_late  # The parts of those two that came after `ended`, while optional tasks were finishing.
+    double computing_late
     uint32_t contested   # A list of the resources to hand out at the end of this tick.
     uint32_t stopping    # No firing starts any more.
     uint32_t closing     # The event that ends the run is scheduled.
@@ -465,10 +467,10 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
         report_end(self, task)
     own.ended += 1
     self.count.tasksRun += spec.copies
+    tally(self, spec, -1)
     if spec.flags & REQUIRED and own.ended == spec.count:
         self.run.required -= 1
         self.run.ended = now(self)
-    tally(self, spec, -1)
     if spec.flags & STEPWISE:
         self.run.until_look -= 1
         if unlikely(self.run.until_look == 0):
@@ -491,10 +493,16 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
 
 cdef inline void integrate(Run* run, Tick tick) noexcept nogil:
     """Brings the time spent communicating and computing up to this tick."""
-    if tick != run.integrated:
-        run.communicating += tick - run.integrated if run.transfers else 0
-        run.computing += <double>(tick - run.integrated) * run.gpus
-        run.integrated = tick
+    if tick == run.integrated:
+        return
+    cdef Tick communicating = tick - run.integrated if run.transfers else 0
+    cdef double computing = <double>(tick - run.integrated) * run.gpus
+    run.communicating += communicating
+    run.computing += computing
+    run.integrated = tick
+    if unlikely(run.required == 0):
+        run.communicating_late += communicating
+        run.computing_late += computing
 
 
 cdef inline void tally(Engine self, const Task* spec, int64_t change) noexcept nogil:

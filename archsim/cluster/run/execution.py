@@ -130,8 +130,8 @@ class Execution:
         ticks = int(run["ended"])
         return SteadyState(
             iteration=ticks,
-            communicating=int(run["communicating"]) / max(ticks, 1),
-            computing=float(run["computing"]) / max(ticks, 1),
+            communicating=int(run["communicating"] - run["communicating_late"]) / max(ticks, 1),
+            computing=float(run["computing"] - run["computing_late"]) / max(ticks, 1),
             measured=1,
         )
 
