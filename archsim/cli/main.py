@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -129,6 +130,8 @@ def _parse_around_script(parser: Parser, arguments: list[str]) -> argparse.Names
 
 def _import_for_good() -> None:
     """Imports what every script needs, and hides it from the garbage collector, which would search it in vain."""
+    # numpy's idle BLAS threads would spin for 0.1 s after the import. With this they sleep after 2**20 cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     gc.disable()
     try:
         import_module("archsim.session.run")
