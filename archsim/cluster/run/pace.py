@@ -59,13 +59,14 @@ def measure_pace(looks: Rows, collective_of_task: Ints, now: int) -> Pace | None
 
     `looks` has a row for each look, of which the last is now, and a column for each task.
     """
-    moving = np.flatnonzero(looks["started"][-1] > looks["started"][0])
+    fires = looks["started"][1:] > looks["started"][:-1]  # In each window.
+    moving = np.flatnonzero(fires.any(axis=0))
+    if not len(moving) or np.count_nonzero(fires) < len(fires) * len(moving):
+        return None
     started = looks["started"][:, moving]
     since = looks["since"][:, moving]
     firings = (started - started[0]).astype(float)  # These two count from the first look.
     ticks = (since - since[0]).astype(float)
-    if not len(moving) or not np.diff(firings, axis=0).all():
-        return None
     collectives = Collectives(collective_of_task[moving])
     periods = ticks[-1] / firings[-1]
     periods_by_window = np.diff(ticks, axis=0) / np.diff(firings, axis=0)

@@ -136,9 +136,9 @@ class SkipPlanner:
             return self._first_stop
         stops = self._room * pace.periods
         last_stop = stops[~self._may_be_overrun()].min(initial=math.inf)
-        for collective in np.unique(pace.collectives.of_task[pace.runs_ahead]).tolist():
+        for collective in set(pace.collectives.of_task[pace.runs_ahead].tolist()):
             others = stops[(pace.collectives.of_task == collective) & ~pace.runs_ahead]
-            last_stop = min(last_stop, np.quantile(others, MOST_OVERRUN, method="lower"))
+            last_stop = min(last_stop, np.sort(others)[int(MOST_OVERRUN * (len(others) - 1))])
         return float(last_stop)
 
     def _may_be_overrun(self) -> Bools:

@@ -79,6 +79,15 @@ class Skipper:
     def _waits(self) -> StepwiseWaits:
         return StepwiseWaits(self._tables)
 
+    @cached_property
+    def _stand_ins(self) -> Ints:
+        return self._tables.lane_stand_ins()
+
+    @cached_property
+    def _parts(self) -> AnyArray:
+        parts: AnyArray = self._tables.rows["parts"][self._tasks]
+        return parts
+
     # What the engine calls.
 
     def look(self) -> None:
@@ -90,9 +99,10 @@ class Skipper:
             self._status["looks"] = 0
             self._status["age"] = self._engine.first_look
         self._status["looks"] += 1
-        self._looks[:-1] = self._looks[1:]
-        for column in LOOK.names or ():
-            self._looks[column][-1] = self._progress[column][self._tasks]
+        for column in LOOK.names or ():  # Moving whole rows measured five times slower.
+            values = self._looks[column]
+            values[:-1] = values[1:]
+            values[-1] = self._progress[column][self._tasks]
         if self._status["looks"] < LOOKS or not self._try_to_skip():
             self._schedule_look()
 
@@ -138,8 +148,7 @@ class Skipper:
 
     def _schedule_look(self) -> None:
         """Has the next look come after a power of two of steps, so that a pattern of 2, 4 or 8 steps looks steady."""
-        parts = self._tables.rows["parts"][self._tasks]
-        was_under_way, is_under_way = self._looks["started"][-2:] % parts != 0
+        was_under_way, is_under_way = self._looks["started"][-2:] % self._parts != 0
         if (is_under_way & ~was_under_way).any():  # The pace can only begin to settle once all tasks have begun.
             self._status["age"] = self._engine.first_look
         firings_per_step = max(1, int(np.count_nonzero(is_under_way)))
@@ -226,8 +235,7 @@ class Skipper:
         bytes_sent = (sizes * rows["copies"])[has_flow].sum(keepdims=True)
         all_firings = (counts * rows["copies"]).sum(keepdims=True)
         return {
-            "linkBytes": self._by_link(lanes, sizes[has_flow]),
-            "linkWork": self._by_link(lanes, work[has_flow]),
+            **self._by_link(lanes, linkBytes=sizes[has_flow], linkWork=work[has_flow]),
             "flows": (counts * rows["copies"])[has_flow].sum(keepdims=True),
             "bytesSent": bytes_sent,
             "bytesReceived": bytes_sent,
@@ -235,14 +243,19 @@ class Skipper:
             "skippedFirings": all_firings,
         }
 
-    def _by_link(self, lanes: Ints, amounts: Ticks) -> Ticks:
-        """Returns for each link the sum of the amounts of the lanes that cross it, or of their stand-ins."""
-        offsets, hops, _ = self._tables.network_lanes
-        by_lane = np.zeros(len(offsets) - 1, np.uint64)
-        np.add.at(by_lane, lanes, amounts)
-        by_link = np.zeros(len(self._tables.layout.links.names), np.uint64)
-        np.add.at(by_link, hops.astype(np.intp), np.repeat(by_lane[self._tables.lane_stand_ins()], np.diff(offsets)))
-        return by_link
+    def _by_link(self, lanes: Ints, **amounts: Ticks) -> dict[str, Ticks]:
+        """Returns for each link the sum of each amount over the lanes that cross it, or over their stand-ins."""
+        stand_ins = self._stand_ins
+        crossing = np.flatnonzero(np.isin(stand_ins, lanes))
+        lane_of_hop, links = self._tables.network_lanes.hops_of(crossing)
+        stand_in_of_hop = stand_ins[crossing][lane_of_hop]
+        sums = {}
+        for name, amount in amounts.items():
+            by_lane = np.zeros(len(stand_ins), np.uint64)
+            np.add.at(by_lane, lanes, amount)
+            sums[name] = np.zeros(len(self._tables.layout.links.names), np.uint64)
+            np.add.at(sums[name], links, by_lane[stand_in_of_hop])
+        return sums
 
     def _counters(self) -> dict[str, Ticks]:
         """Returns a view of each counter that a skip adds to, by name."""

@@ -548,11 +548,15 @@ cdef int restart_busy_spans(Flows self) except -1:
 cdef int shift_flows(Flows self, int64_t shift) except -1:
     """Moves every tick that the network keeps, and every event of the network's, by `shift`."""
     cdef Timers* timers = self.timers
-    cdef uint32_t lane
+    cdef uint32_t lane, link
     cdef Tick tick
     self.shift_ticks(shift)
     for lane in range(lane_count(self)):
-        flow_of(self, lane).since += shift
+        if flow_of(self, lane).mode == DRAINING:
+            flow_of(self, lane).since += shift
+    for link in range(len(self.users)):
+        if self.users[link]:
+            self.links[link].busy_since += shift
     timers.quiet_since += shift
     if timers.armed != NOT_ARMED:
         timers.armed += shift

@@ -205,8 +205,8 @@ cdef class Sharing(Component):
     cdef void shift_ticks(self, int64_t shift) noexcept nogil:
         cdef uint32_t link, rank
         for link in range(self.touched_table.rows):
-            self.links[link].updated += shift
-            self.links[link].busy_since += shift
+            if self.links[link].size:
+                self.links[link].updated += shift
         for rank in range(EARLIEST, EARLIEST + self.ledger.dues):
             self.dues[rank].tick += shift
 
