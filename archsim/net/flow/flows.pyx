@@ -105,6 +105,7 @@ cdef class Flows(Sharing):
         No link is left out before this, so a checkpoint that does not list such links goes on with them all.
         """
         self.leave_out(self.slack_links())
+        self.make_room(self.is_used)
 
     def resume(self, capacities):
         """Goes on from a checkpoint, with these capacities in bytes per tick. Flows go on at the new rates."""
@@ -429,6 +430,7 @@ cdef int take_in_links(Flows self, is_needed) except -1:
     work = {lane: self.remaining(lane) for lane in lanes if flow_of(self, lane).mode == DRAINING}
     self.clear_links()
     self.leave_out(left_out & ~is_needed)
+    self.make_room(self.is_used)
     for lane in lanes:
         self.join(lane, self.seats[lane].copies)
         if lane in work:

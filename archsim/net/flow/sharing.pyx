@@ -35,7 +35,8 @@ cdef class Sharing(Component):
     def lay_out(self, capacities, offsets, hops, weights):
         """Allocates the tables, for links with these capacities in bytes per tick, and lanes with these weights.
 
-        Lane n has the links hops[offsets[n]:offsets[n + 1]], which must be at least one. `leave_out` must follow.
+        Lane n has the links hops[offsets[n]:offsets[n + 1]], which must be at least one.
+        `leave_out` and `make_room` must follow.
         """
         link_count = len(capacities)
         lane_count = len(weights)
@@ -71,7 +72,16 @@ cdef class Sharing(Component):
         links = self.state["links"].array
         links["capacity"] = capacities
         links["ceiling"] = np.inf
-        lanes_on_link = np.bincount(hops, minlength=link_count)  # Each link has room for all of them at once.
+
+    def make_room(self, is_used):
+        """Gives each link room for all the used lanes that cross it. No lane may be on its links.
+
+        Room for the other lanes would spread the groups so far apart that they would not stay in the host's cache.
+        """
+        lanes = self.lane_table.array
+        is_used_hop = np.repeat(is_used, lanes["end"] - lanes["first"])
+        links = self.state["links"].array
+        lanes_on_link = np.bincount(self.hop_table.array[: len(is_used_hop)][is_used_hop], minlength=len(links))
         links["first"] = np.cumsum(lanes_on_link) - lanes_on_link
 
     def leave_out(self, is_left_out):
