@@ -21,6 +21,7 @@ ABI_DIGESTS = {
     3: "e9171c588c7f8c88",
     4: "70f8a904ecff7525",
     5: "70e3792f92504791",
+    6: "616ea635450d202b",
 }
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """

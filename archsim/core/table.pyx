@@ -50,7 +50,7 @@ cdef object struct_dtype(dict fields, size_t size):
 FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
 
 
-cdef class Abi5:
+cdef class Abi6:
     pass
 
 
@@ -63,7 +63,10 @@ def __getattr__(name):
 
 cdef huge_pages(size_t size):
     """Returns zeroed bytes that the system may put on huge pages. numpy's could be small pages that it has recycled."""
-    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    try:
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError from error
     with suppress(AttributeError, OSError):  # The system has no transparent huge pages.
         pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, np.uint8)

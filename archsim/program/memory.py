@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -139,7 +139,7 @@ class Memory:
         require_memory(self._host_bytes, f"{self._owner}: the simulated memory")
         shape = (copies, length) if replicated else (length,)
         word = np.float64 if source.dtype.kind == "f" else np.int64
-        stored = cast(Words, Table(word, length * copies).array).reshape(shape)
+        stored = Table(word, length * copies).array.reshape(shape)
         stored[...] = source
         self.arrays.append(SimArray(stored, group, block, base))
         return self.arrays[-1]

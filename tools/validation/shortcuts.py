@@ -163,7 +163,7 @@ def _write_objectives(manual: Manual) -> None:
 def _write_scatter(manual: Manual) -> None:
     """Compares ranges of time over slightly different starts, for the cases whose times scatter by themselves."""
     cached_nodelet = {"nodelets": 1, "threads": 40, "caches": True}
-    cases = {
+    cases: dict[str, tuple[Flags, str]] = {
         "STREAM on `xeon`, with 10 cores": ({"machine": "xeon", "cores": 10}, "system.cpu.costs.spawn"),
         "STREAM on a nodelet with a cache, with 40 threads": (cached_nodelet, "system.nodelet.costs.spawn"),
     }
