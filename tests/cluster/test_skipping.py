@@ -11,10 +11,12 @@ import pytest
 import archsim
 from archsim.cluster.graph.tasks import TaskRole
 from archsim.cluster.run import skip_plan, skipping
+from archsim.cluster.run.isolation import is_isolated
 from archsim.machines.catalog import MACHINES
 from archsim.objects import Cluster, Collective, GraphTopology, Host, Root
+from archsim.runtime.tracing import Timeline
 from archsim.stats import read_stats
-from tests.cluster.rig import B, Graph, L, short, stats, used
+from tests.cluster.rig import US, B, Graph, L, short, simulation, stats, used
 from tests.helpers import simulated
 
 TOLERANCE = Cluster.step_tolerance.default
@@ -122,13 +124,13 @@ def test_a_skip_goes_on_beside_computations_until_they_start_a_flow(early_looks,
 @pytest.mark.parametrize(
     "disturb",
     [
-        lambda graph: graph.transfer(64, 65, "1GB"),
-        lambda graph: graph.transfer(64, 65, 1, latency="1s"),
+        lambda graph: graph.transfer(0, 65, "1GB"),
+        lambda graph: graph.transfer(0, 65, 1, latency="1s"),
         lambda graph: graph.wait(graph.transfer(64, 65, 1, repeat=100), graph.compute(64, "0.2ms", repeat=100)),
     ],
-    ids=["a flow that drains", "a flow that has yet to arrive", "frequent flows"],
+    ids=["a flow that drains on its links", "a flow that has yet to arrive over its links", "frequent flows elsewhere"],
 )
-def test_nothing_is_skipped_beside_other_flows(early_looks, disturb):
+def test_nothing_is_skipped_beside_these_flows(early_looks, disturb):
     assert skipped_share(ring, nodes=66) > 0.8
     assert skipped_share(lambda graph: (ring(graph), disturb(graph)), nodes=66) == 0
 
@@ -198,6 +200,14 @@ def wavering_tree(graph, after):
 def test_a_skip_borrows_the_time_of_computations():
     assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1us")), "ndv4", **WAVERING) == 0
     assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1s")), "ndv4", **WAVERING) > 0.5
+
+
+def test_a_skip_borrows_the_time_of_reused_collectives():
+    def fill(graph):
+        wavering_tree(graph, graph.collective("allgather", [100, 101], "50GB", alone=True))
+
+    flags = {**WAVERING, "nodes": 102}
+    assert skipped_share(fill, "ndv4", **flags) > 0.5
 
 
 def test_a_skip_overruns_the_tasks_that_run_ahead(monkeypatch):
@@ -278,6 +288,145 @@ def test_overrunning_the_head_of_a_chain_does_not_starve_its_slow_link(early_loo
         return finish(Root(system=system))["simTicks"]
 
     assert ticks(True) == pytest.approx(ticks(False), rel=TOLERANCE)
+
+
+# Isolated collectives.
+
+
+@pytest.mark.parametrize(
+    "options", [{"size": "1GB"}, {"size": 1, "latency": "1s"}], ids=["drains", "has yet to arrive"]
+)
+def test_a_flow_on_other_links_goes_on_during_a_skip(early_looks, options):
+    assert skipped_share(lambda graph: (ring(graph), graph.transfer(64, 65, **options)), nodes=66) > 0.8
+
+
+def staggered_rings(graph):
+    """Adds two rings of 10 ms, of which the second begins while the first is half-way, and a flow beside them."""
+    first = ring(graph, size="64MB")
+    second = ring(graph, RANKS + 64, size="64MB", after=graph.delay("5ms"))
+    graph.transfer(128, 129, "150MB")
+    graph.transfer(0, 64, "1MB", after=[first, second])
+
+
+def test_isolated_collectives_are_skipped_each_on_its_own_and_exactly(early_looks):
+    assert skipped_share(staggered_rings, nodes=130) > 0.85
+    quick, full = (stats(staggered_rings, nodes=130, skip_steps=each)["simTicks"] for each in (True, False))
+    assert quick == full
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    [lambda graph: ring(graph, RANKS + 64, size="30MB"), lambda graph: graph.transfer(64, 65, "50MB")],
+    ids=["a collective", "a flow"],
+)
+def test_a_collective_is_not_isolated_from_a_flow_that_others_will_start(early_looks, elsewhere):
+    def fill(graph):
+        ring(graph)
+        graph.transfer(0, 1, "30MB", after=elsewhere(graph))
+
+    skipped_share(fill, nodes=128)
+
+
+def test_a_collective_is_not_isolated_from_a_flow_that_has_just_ended_on_its_links():
+    def fill(graph):
+        graph.transfer(0, 1, "1MB")
+        ring(graph)
+
+    instance = simulation(fill, nodes=64)
+    instance.simulate(2000 * US)
+    execution = instance.workloads[0].cluster.execution
+    moving = np.flatnonzero(execution.tables.rows["parts"] > 1)
+    is_restless = np.zeros(len(execution.tables.rows), bool)
+    arguments = (execution.engine, execution.tables, moving, np.full(len(moving), 50), is_restless)
+    assert is_isolated(*arguments)
+    is_restless[0] = True
+    assert not is_isolated(*arguments)
+
+
+def random_collectives(graph, seed):
+    """Adds collectives that begin at random times, on hosts that they may share, and flows that follow some of them."""
+    draw = random.Random(seed)
+    for _ in range(4):
+        first = draw.choice([0, 16, 32, 48, 56])
+        op, algorithm = draw.choice([("allreduce", "ring"), ("allreduce", "tree"), ("broadcast", "ring")])
+        start = graph.compute(first, draw.uniform(0, 0.01))
+        size = draw.randint(3 * 10**7, 10**8)
+        last = graph.collective(op, first + np.arange(16), size, algorithm=algorithm, after=start)
+        if draw.random() < 0.3:
+            last = graph.transfer(*draw.sample(range(72), 2), "10MB", after=last)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_collectives_at_once_take_the_full_runs_time(early_looks, seed):
+    machine, flags = [("star", {}), ("fat-tree", {"leaf_size": 6, "taper": 1 + seed % 3})][seed % 2]
+    skipped_share(lambda graph: random_collectives(graph, seed), machine, nodes=72, **flags)
+
+
+def test_skips_that_overlap_borrow_the_same_time():
+    def fill(graph, count):
+        computed = graph.compute(0, "0.3s")
+        for number in range(count):
+            start = graph.delay(0.008 * number, after=computed)
+            graph.collective("allreduce", 100 * number + np.arange(100), "300MB", algorithm="tree", after=start)
+
+    flags = {"nodes": 300, "gpus_per_node": 1}
+    alone = skipped_share(lambda graph: fill(graph, 1), "ndv4", **flags)
+    assert skipped_share(lambda graph: fill(graph, 3), "ndv4", **flags) > 0.9 * alone > 0
+
+
+def staggered_root(bandwidth="100Gb/s"):
+    system = Cluster(hosts=[Host(nodes=130)], workload=Graph(staggered_rings))
+    system.network.topology.bandwidth = bandwidth
+    return Root(system=system)
+
+
+def test_skips_that_overlap_keep_windows_and_restores_exact(early_looks, tmp_path):
+    whole = finish(staggered_root())
+    instance = archsim.instantiate(root=staggered_root())
+    for _ in range(12):
+        instance.simulate(whole["simTicks"] // 13)
+        instance.stats()  # This checks that no link is above its capacity.
+        instance.checkpoint(tmp_path)
+        instance = archsim.instantiate(tmp_path, root=staggered_root())
+    instance.simulate()
+    assert simulated(short(instance.stats())) == simulated(whole)
+
+
+def test_a_restore_under_other_timing_ends_all_skips(early_looks, monkeypatch, tmp_path):
+    def finish_slowly():
+        instance = archsim.instantiate(root=staggered_root())
+        instance.simulate(8000 * US)
+        instance.checkpoint(tmp_path)
+        return finish(staggered_root("20Gb/s"), tmp_path)
+
+    quick = finish_slowly()
+    monkeypatch.setattr(skipping, "FIRST_LOOK", 2**30)
+    full = finish_slowly()
+    assert quick["skippedFirings"] > full["skippedFirings"] == 0
+    assert quick["simTicks"] == pytest.approx(full["simTicks"], rel=0.02)  # The steps under way end at once.
+    assert [quick[name] for name in TOTALS] == [full[name] for name in TOTALS]
+    assert used(quick) == used(full)
+
+
+def test_spans_do_not_overlap_on_a_slack_link_that_two_skips_and_a_flow_cross(early_looks):
+    def fill(graph):
+        ring(graph, RANKS[::2], size="64MB")
+        ring(graph, RANKS[1::2], size="64MB", after=graph.delay("3ms"))
+        graph.transfer(64, 65, "150MB")
+
+    graph = nx.Graph((host, "left" if host < 32 or host == 64 else "right") for host in range(66))
+    graph.add_edge("left", "right", bandwidth="10Tb/s")
+    system = Cluster(hosts=[Host(nodes=66)], workload=Graph(fill))
+    system.network.topology = GraphTopology(graph=graph, bandwidth="100Gb/s", latency="1us")
+    instance = archsim.instantiate(root=Root(system=system))
+    instance.tracer.record(timeline := Timeline(10**6))
+    instance.simulate()
+
+    events = json.loads(timeline.text())["traceEvents"]
+    (track,) = (event["tid"] for event in events if event.get("args") == {"name": "left-right"})
+    spans = [event for event in events if event.get("tid") == track and event["ph"] == "X"]
+    assert [span["name"] for span in spans].count("skipped steps") == 1
+    assert all(one["ts"] + one["dur"] <= other["ts"] + 1e-6 for one, other in itertools.pairwise(spans))
 
 
 # Windows and checkpoints.

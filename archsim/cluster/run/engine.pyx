@@ -41,6 +41,7 @@ cpdef enum Flag:
     REUSED = 512      # It stands for a whole run of such a collective.
     STEPWISE = 1024   # Its firings are the steps of a collective, and may be skipped.
     USES_NETWORK = 2048  # It has a flow, or it is part of a collective that is not reused.
+    MAY_DRIFT = 4096  # It communicates, and a shortcut may make its time inexact.
 
 
 # The phases of a task.
@@ -52,6 +53,7 @@ cpdef enum Phase:
 cdef enum:
     STEPS_BETWEEN_POLLS = 1 << 18
     CHUNK = 1 << 30  # This bit of a flow's tag says that the executor sent the flow.
+    SKIP_END_PRIORITY = -1  # Before the flows and the timers that the skip has held still.
     HAND_OUT_PRIORITY = 1  # After the events that make tasks ready, and before the network works out its shares.
     LOOK_PRIORITY = SOLVE_PRIORITY + 1  # After all else that the engine and the network do in a tick.
 
@@ -134,8 +136,9 @@ cdef struct Entry:
     uint32_t task
     Tick start
     Tick end
-    Tick communicating  # These two are the Run's integrals at the firing's end.
+    Tick communicating  # These three are the Run's integrals at the firing's end.
     double computing
+    Tick exact
 
 
 cdef struct Run:
@@ -147,10 +150,11 @@ cdef struct Run:
     uint64_t gpus        # Those of them that occupy a GPU, each with its copies.
     uint64_t steps       # Tasks examined.
     Tick ended           # When the last required task did.
-    Tick integrated      # The next two fields count the time up to this tick.
+    Tick integrated      # The next three fields count the time up to this tick.
+    Tick exact           # Time in which no firing that may drift was in flight.
     Tick communicating   # Time in which any transfer was in flight.
     double computing     # Ticks, summed over the GPUs.
-    Tick communicating_late  # The parts of those two that came after `ended`, while optional tasks were finishing.
+    Tick communicating_late  # The parts of the last two that came after `ended`, while optional tasks were finishing.
     double computing_late
     uint32_t contested   # A list of the resources to hand out at the end of this tick.
     uint32_t stopping    # No firing starts any more.
@@ -190,6 +194,7 @@ cdef class Engine(Sender):
     cdef public object skipper  # See skipping.py. It too numbers tasks from 0.
     cdef public int64_t first_look  # What `until_look` starts from when the calm ends. With 0 no look comes.
     cdef public bint is_scout  # Whether it stops the queue when a task would use the network; see scout.py.
+    cdef uint64_t drifting    # Firings in flight that may drift. It follows from the tasks' progress.
     cdef list news            # The executor's flows that have drained or arrived, until `proceed` tells it.
     cdef bint has_news
     cdef object on_end
@@ -249,12 +254,17 @@ cdef class Engine(Sender):
             wake(self, task)
         self.resume_soon()
 
-    def restore_claims(self):
-        """Has the firings that are under way claim their links again."""
+    def restored(self):
+        """Has the firings that are under way claim their links again, and counts those that may drift."""
         cdef uint32_t task
+        cdef uint64_t in_flight
+        self.drifting = 0
         for task in range(1, self.progress_table.rows):
-            if self.tasks[task].flags & CLAIMS and self.progress[task].started > self.progress[task].ended:
-                claim(self, task, self.progress[task].started - self.progress[task].ended)
+            in_flight = self.progress[task].started - self.progress[task].ended
+            if self.tasks[task].flags & CLAIMS and in_flight:
+                claim(self, task, in_flight)
+            if self.tasks[task].flags & MAY_DRIFT:
+                self.drifting += in_flight
 
     def resume_soon(self):
         """Schedules a look at the ready tasks, later in this tick."""
@@ -299,9 +309,32 @@ cdef class Engine(Sender):
             defer(self, &self.run.timers, self.progress_table, tick, self.on_timer, task + 1)
 
     def schedule_skip_end(self, Tick tick):
-        """Has the skipper's `end` called at this tick, in place of any call that is scheduled."""
-        self.queue.redirect(self.on_skip_end, self.on_cancelled)
-        enqueue(self.queue, tick, 0, self.on_skip_end, 0)
+        """Has the skipper's `end` called at this tick."""
+        enqueue(self.queue, tick, SKIP_END_PRIORITY, self.on_skip_end, 0)
+
+    def held_up(self, tasks, most_ended):
+        """Returns which other tasks cannot fire again, as long as at most so many firings of these have ended."""
+        cdef size_t count = self.progress_table.rows
+        cdef int64_t[::1] limits = np.full(count, -1, np.int64)  # On the ended firings of the tasks found so far.
+        cdef int64_t[::1] found = np.zeros(count, np.int64)  # Those tasks. The last is visited next.
+        cdef size_t unvisited = len(tasks)
+        cdef uint32_t task, position, waiter
+        cdef Wait* wait
+        np.asarray(limits)[tasks + 1] = most_ended
+        np.asarray(found)[:unvisited] = tasks + 1
+        while unvisited:
+            unvisited -= 1
+            task = found[unvisited]
+            for position in range(self.tasks[task].first_follower, self.tasks[task + 1].first_follower):
+                waiter = self.followers[position].task
+                wait = self.waits + self.followers[position].wait
+                if limits[waiter] < 0 and <int64_t>need_of(self, wait, self.progress[waiter].started) > limits[task]:
+                    limits[waiter] = self.progress[waiter].started
+                    found[unvisited] = waiter
+                    unvisited += 1
+        is_held_up = np.asarray(limits)[1:] >= 0
+        is_held_up[tasks] = False
+        return is_held_up
 
     def claim_for_skip(self, tasks):
         """Has these tasks claim their links until `advance`, since their skipped firings would use those links."""
@@ -379,21 +412,25 @@ cdef inline void wake(Engine self, uint32_t task) noexcept nogil:
     append(self, &self.run.ready, task)
 
 
+cdef inline uint64_t need_of(Engine self, const Wait* wait, uint64_t firing) noexcept nogil:
+    """Returns how many firings of the awaited task must have ended before this firing of the waiting task."""
+    cdef int64_t need = max(<int64_t>0, wait.scale * <int64_t>firing + wait.offset)
+    if wait.divisor != 1:
+        need //= wait.divisor
+    return min(<uint64_t>need * wait.each, self.tasks[wait.on].count)
+
+
 cdef inline int examine(Engine self, uint32_t task) except -1 nogil:
     """Starts a task's next firing, or finds the first wait that the firing still has."""
     cdef Progress* own = self.progress + task
     cdef Task* spec = self.tasks + task
     cdef Wait* wait
-    cdef int64_t need
     if own.started == spec.count or self.run.required == 0:
         own.phase = SPENT
         return 0
     while own.cursor < spec[1].first_wait:
         wait = self.waits + own.cursor
-        need = max(<int64_t>0, wait.scale * <int64_t>own.started + wait.offset)
-        if wait.divisor != 1:
-            need //= wait.divisor
-        own.need = min(<uint64_t>need * wait.each, self.tasks[wait.on].count)
+        own.need = need_of(self, wait, own.started)
         if self.progress[wait.on].ended < own.need:
             own.phase = WAITING
             return 0
@@ -479,9 +516,11 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
         claim(self, task, -1)
     trace(self, TRACE_COMPUTE if spec.flags & COMPUTES else TRACE_TASK, task, own.ended - 1, own.since, now(self))
     if spec.flags & WATCHED:
-        integrate(self.run, now(self))
+        integrate(self)
         row = take(self.log)
-        (<Entry*>self.log.data)[row] = Entry(0, task, own.since, now(self), self.run.communicating, self.run.computing)
+        (<Entry*>self.log.data)[row] = Entry(
+            0, task, own.since, now(self), self.run.communicating, self.run.computing, self.run.exact
+        )
     for follower in range(spec.first_follower, spec[1].first_follower):
         other = self.progress + self.followers[follower].task
         if other.cursor == self.followers[follower].wait and other.phase == WAITING and own.ended >= other.need:
@@ -491,14 +530,17 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
     return 0
 
 
-cdef inline void integrate(Run* run, Tick tick) noexcept nogil:
-    """Brings the time spent communicating and computing up to this tick."""
+cdef inline void integrate(Engine self) noexcept nogil:
+    """Brings the time spent communicating and computing, and the time that is exact, up to now."""
+    cdef Run* run = self.run
+    cdef Tick tick = now(self)
     if tick == run.integrated:
         return
     cdef Tick communicating = tick - run.integrated if run.transfers else 0
     cdef double computing = <double>(tick - run.integrated) * run.gpus
     run.communicating += communicating
     run.computing += computing
+    run.exact += 0 if self.drifting else tick - run.integrated
     run.integrated = tick
     if unlikely(run.required == 0):
         run.communicating_late += communicating
@@ -509,10 +551,11 @@ cdef inline void tally(Engine self, const Task* spec, int64_t change) noexcept n
     """Counts a firing's start, if `change` is 1, or its end, if it is -1."""
     cdef Run* run = self.run
     cdef uint32_t flags = spec.flags
-    integrate(run, now(self))
+    integrate(self)
     run.in_flight += change
     run.foreground += change if flags & FOREGROUND else 0
     run.transfers += change if flags & COMMUNICATES else 0
+    self.drifting += change if flags & MAY_DRIFT else 0
     run.gpus += change * spec.copies if flags & ON_GPU else 0
     if flags & USES_NETWORK and not flags & STEPWISE:
         run.calm = False

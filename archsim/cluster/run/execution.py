@@ -84,7 +84,7 @@ class Execution:
         """Rebuilds what a checkpoint does not hold."""
         if self.is_retimed:
             self._simulation.retimed_at = self._simulation.now
-        self.engine.restore_claims()
+        self.engine.restored()
         self._skipper.restored(self.is_retimed)
         if self._reuse:
             self.credit(self.engine.network)

@@ -40,12 +40,13 @@ class Collectives:
 class Pace(NamedTuple):
     """How some tasks have been firing. All times are ticks."""
 
-    moving: Ints  # The positions of the tasks that have fired. The others have stood still.
+    moving: Ints  # The positions of the tasks that it is about.
     collectives: Collectives  # Of the moving tasks.
     periods: Floats  # For each moving task.
     runs_ahead: Bools  # For each moving task, whether it has been faster than its collective in every window.
     steps: Floats  # For each collective.
-    wavering: float  # The share by which the steps differ between windows, or the tasks stray from their periods.
+    # For each collective, the share by which its steps differ between windows, or its tasks stray from their periods.
+    waverings: Floats
     stray: float  # The most by which a task has fallen behind its period, unless it runs ahead of its collective.
 
     @property
@@ -54,15 +55,29 @@ class Pace(NamedTuple):
         return float(self.periods.max())
 
 
-def measure_pace(looks: Rows, collective_of_task: Ints, now: int) -> Pace | None:
-    """Returns the pace of some tasks, or None unless every task that fires does so in each window.
+def measure_steady_pace(
+    looks: Rows, collective_of_task: Ints, is_barred: Bools, now: int, loosest: float
+) -> Pace | None:
+    """Returns the pace of the firing tasks of all steady collectives, or None if no collective is steady.
 
-    `looks` has a row for each look, of which the last is now, and a column for each task.
+    `looks` has a row for each look, of which the last is now, and a column for each task. A collective is steady if
+    none of its tasks is barred, those that fire do so in every window, and it wavers by at most `loosest`.
     """
     fires = looks["started"][1:] > looks["started"][:-1]  # In each window.
-    moving = np.flatnonzero(fires.any(axis=0))
-    if not len(moving) or np.count_nonzero(fires) < len(fires) * len(moving):
-        return None
+    has_fired = fires.any(axis=0)
+    is_unsteady = np.zeros(collective_of_task.max() + 1, bool)
+    is_unsteady[collective_of_task[is_barred | (has_fired & ~fires.all(axis=0))]] = True
+    while len(moving := np.flatnonzero(has_fired & ~is_unsteady[collective_of_task])):
+        pace = _measure_pace(looks, collective_of_task, moving, now)
+        wavers = pace.waverings[pace.collectives.of_task] > loosest
+        if not wavers.any():
+            return pace
+        is_unsteady[collective_of_task[moving[wavers]]] = True
+    return None
+
+
+def _measure_pace(looks: Rows, collective_of_task: Ints, moving: Ints, now: int) -> Pace:
+    """Returns the pace of the tasks at the positions `moving`, which have fired in every window."""
     started = looks["started"][:, moving]
     since = looks["since"][:, moving]
     firings = (started - started[0]).astype(float)  # These two count from the first look.
@@ -89,7 +104,7 @@ def measure_pace(looks: Rows, collective_of_task: Ints, now: int) -> Pace | None
     lags = ticks - firings * periods  # At each look.
     between_windows = np.ptp(steps_by_window, axis=0) / steps
     about_periods = collectives.mean(np.ptp(lags, axis=0) / ticks[-1])
-    wavering = max(between_windows.max(), about_periods.max())
+    waverings = np.maximum(between_windows, about_periods)
 
     # A task has also fallen behind if its next firing is overdue, or if ever more of its firings are in flight.
     fallen_behind = (lags - np.minimum.accumulate(lags))[:, ~runs_ahead]
@@ -97,4 +112,4 @@ def measure_pace(looks: Rows, collective_of_task: Ints, now: int) -> Pace | None
     in_flight = (started - looks["ended"][:, moving]).astype(float)
     piled_up = (np.ptp(in_flight, axis=0) - 1) * periods
     stray = max(fallen_behind.max(), overdue.max(), piled_up.max())
-    return Pace(moving, collectives, periods, runs_ahead, steps, float(wavering), float(stray))
+    return Pace(moving, collectives, periods, runs_ahead, steps, waverings, float(stray))

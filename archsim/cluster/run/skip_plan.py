@@ -15,6 +15,7 @@ import numpy as np
 
 from archsim.cluster.run.allowance import Allowance
 from archsim.cluster.run.engine import Engine, Flag, Phase
+from archsim.cluster.run.isolation import is_isolated
 from archsim.cluster.run.pace import Pace
 from archsim.cluster.run.scout import last_undisturbed_tick
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
@@ -69,17 +70,22 @@ class SkipPlanner:
         self._is_moving = np.zeros(len(tables.rows), bool)
         self._is_moving[moving] = True
 
-    def plan(self, now: int) -> SkipPlan | None:
-        """Returns the longest skip that keeps within the allowance, or None if there is none."""
+    def plan(self, now: int, is_restless: Bools) -> SkipPlan | None:
+        """Returns the longest skip that keeps within the allowance, or None if there is none.
+
+        `is_restless` says which other stepwise tasks have fired while the pace was measured, or are being skipped.
+        """
         step = self._pace.step
-        if self._pace.wavering > self._allowance.loosest:
-            return None
         steps = int(self._most_ticks() / step)
         if not self._is_promising(steps):
             return None
         leeway = 1 + self._allowance.tolerance
         limit = min(now + math.ceil(steps * step * leeway), LAST_TICK - 1)
-        undisturbed = last_undisturbed_tick(self._engine, self._tables, self._is_moving, limit) - now
+        if not is_isolated(self._engine, self._tables, self._moving, self._room, is_restless):
+            if is_restless.any():
+                return None
+            limit = last_undisturbed_tick(self._engine, self._tables, self._is_moving, limit)
+        undisturbed = limit - now
         steps = min(steps, int(undisturbed / leeway / step))
         while self._is_promising(steps):
             ticks = steps * step
@@ -98,7 +104,7 @@ class SkipPlanner:
 
     def _error_of_pace(self, ticks: float) -> float:
         """Returns the ticks by which a skip may be wrong because the pace is not quite steady."""
-        return max(self._pace.wavering * ticks, self._pace.stray)
+        return max(float(self._pace.waverings.max()) * ticks, self._pace.stray)
 
     # How far the tasks may go.
 
@@ -148,12 +154,14 @@ class SkipPlanner:
         moving tasks and its collective's end.
         """
         collectives = self._pace.collectives.of_task
-        is_uneven = np.isin(collectives, collectives[self._pace.runs_ahead])
+        is_uneven = np.bincount(collectives, self._pace.runs_ahead)[collectives] > 0
         rows = self._tables.rows[self._moving]
         may_shrink = (rows["longer"] > 0) & (rows["size"] * self._allowance.tolerance < 1)
         waits = self._waits
         is_own_end = waits.waiters == self._tables.graph.lowered.collective_of[waits.awaited]
-        holds_up_others = np.isin(self._moving, waits.awaited[~self._is_moving[waits.waiters] & ~is_own_end])
+        holds_up_others = np.isin(
+            self._moving, waits.awaited[~self._is_moving[waits.waiters] & ~is_own_end], kind="table"
+        )
         may_be_overrun: Bools = is_uneven & ~may_shrink & ~holds_up_others
         return may_be_overrun
 
@@ -221,8 +229,10 @@ class _OpenWaits:
         self._ended = progress["ended"][awaited].astype(np.int64)
         self._count = tasks["count"][awaited].astype(np.int64)
         # These two are positions among the moving tasks. An awaited task that stands still has the one after the last.
-        self._waiters = np.searchsorted(moving, waiters)
-        self._awaited = np.where(np.isin(awaited, moving), np.searchsorted(moving, awaited), len(moving))
+        positions = np.full(len(tasks), len(moving))
+        positions[moving] = np.arange(len(moving))
+        self._waiters = positions[waiters]
+        self._awaited = positions[awaited]
 
     def hold_back(self, firings: Ints) -> bool:
         """Lowers the firings of the tasks that would overtake one that they wait for. Returns whether there were any.

@@ -5,6 +5,9 @@ then. pace.py measures the tasks' pace from the last few looks, allowance.py say
 skip_plan.py how far the tasks can then go on at that pace. During the *skip*, the flows and the timers of those moving
 tasks stand still, and the counters grow in proportion to time. At its end each moving task is so many firings further,
 and goes on from where it stood.
+
+Collectives that are isolated, as isolation.py defines it, are skipped while the others go on. So several skips may be
+under way at once, each with its own tasks.
 """
 
 from __future__ import annotations
@@ -16,30 +19,26 @@ import numpy as np
 
 from archsim.cluster.run.allowance import Lender
 from archsim.cluster.run.engine import Engine, Flag
-from archsim.cluster.run.pace import LOOK, LOOKS, measure_pace
+from archsim.cluster.run.pace import LOOK, LOOKS, measure_steady_pace
 from archsim.cluster.run.shortcuts import Shortcuts
+from archsim.cluster.run.skip_counts import AMOUNT, amounts_of, busiest_links_ticks, count_rise, part_of
 from archsim.cluster.run.skip_plan import SkipPlanner, StepwiseWaits
-from archsim.cluster.run.tables import FIRST, NONE, EngineTables
-from archsim.core.arrays import AnyArray, Ints, Rows, Ticks
+from archsim.cluster.run.tables import FIRST, FIRST_LOOK, EngineTables
+from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Rows
 from archsim.core.simulation import Simulation
 
-# These count firings. They keep the looks' cost small beside the firings' own, and leave small collectives exact.
-FIRST_LOOK = 2**15
-SHORTEST_WINDOW = 2**13
-
+SHORTEST_WINDOW = 2**13  # Firings. This keeps the looks' cost small beside the firings' own.
 WINDOWS_PER_AGE = 4  # The windows grow, so that the looks cover about the last half of a calm stretch.
 
 _STATUS = np.dtype(
     [
         ("looks", np.int64),  # In this calm stretch.
         ("age", np.int64),  # The firings from the start of that stretch, or of its last task, to its next look.
-        ("start", np.uint64),  # The ticks of the last skip.
-        ("end", np.uint64),
-        ("credited", np.uint64),  # The counters have its share up to this tick.
+        ("credited", np.uint64),  # The counters have the skips' shares up to this tick.
     ]
 )
-_LINK_COUNTERS = ("linkBytes", "linkWork")
-_TOTAL_COUNTERS = ("flows", "bytesSent", "bytesReceived", "tasksRun", "skippedFirings")
+# A task's part in a skip. `debt` is what the lender has returned for that skip.
+_SKIP = np.dtype([("start", np.uint64), ("end", np.uint64), ("debt", np.float64), ("amount", AMOUNT)])
 
 
 class Skipper:
@@ -59,10 +58,7 @@ class Skipper:
         self._statuses = np.zeros(1, _STATUS)
         self._status = self._statuses[0]
         self._looks = np.zeros((LOOKS, len(self._tasks)), LOOK)  # The newest is last.
-        self._firings = np.zeros(len(self._tasks), np.int64)  # What each task does in the skip under way, if any.
-        # What that skip adds to each counter.
-        self._totals = {name: np.zeros(len(tables.layout.links.names), np.uint64) for name in _LINK_COUNTERS}
-        self._totals |= {name: np.zeros(1, np.uint64) for name in _TOTAL_COUNTERS}
+        self._skips = np.zeros(len(self._tasks), _SKIP)  # All zeros for a task that is not being skipped.
 
         engine.skipper = self
         engine.first_look = max(FIRST_LOOK, len(self._tasks)) if shortcuts.skip_steps else 0
@@ -71,22 +67,23 @@ class Skipper:
     @property
     def state(self) -> dict[str, AnyArray]:
         """The arrays that a checkpoint saves."""
-        totals = {f"skip {name}": total for name, total in self._totals.items()}
-        own = {"skip status": self._statuses, "skip looks": self._looks, "skip firings": self._firings}
-        return own | totals | {"skip debt": self._lender.debt}
+        own = {"skip status": self._statuses, "skip looks": self._looks, "skips": self._skips}
+        return own | {"skip debt": self._lender.debt}
 
     @cached_property
     def _waits(self) -> StepwiseWaits:
         return StepwiseWaits(self._tables)
 
     @cached_property
-    def _stand_ins(self) -> Ints:
-        return self._tables.lane_stand_ins()
-
-    @cached_property
     def _parts(self) -> AnyArray:
         parts: AnyArray = self._tables.rows["parts"][self._tasks]
         return parts
+
+    @property
+    def _is_skipped(self) -> Bools:
+        """Whether each stepwise task is in a skip that is under way."""
+        is_skipped: Bools = self._skips["amount"]["firings"] > 0
+        return is_skipped
 
     # What the engine calls.
 
@@ -103,40 +100,43 @@ class Skipper:
             values = self._looks[column]
             values[:-1] = values[1:]
             values[-1] = self._progress[column][self._tasks]
-        if self._status["looks"] < LOOKS or not self._try_to_skip():
-            self._schedule_look()
+        if self._status["looks"] >= LOOKS:
+            self._try_to_skip()
+        self._schedule_look()
 
     def end(self) -> None:
-        """Ends the skip that is under way."""
+        """Ends the skips that last until now."""
         self.credit()
-        start = int(self._status["start"])
-        moving = np.flatnonzero(self._firings)
-        self._engine.advance(self._tasks[moving], self._firings[moving], start)
-        self._engine.network.trace_pause(np.flatnonzero(self._totals["linkBytes"]), start)
-        self._firings[:] = 0
-        self._start_afresh()
+        ends_now = self._is_skipped & (self._skips["end"] == self._simulation.now)
+        for start, members in self._by_skip(ends_now):
+            tasks = self._tasks[members]
+            self._engine.advance(tasks, self._skips["amount"]["firings"][members].astype(np.int64), start)
+            self._engine.network.unpause(self._tables.lanes_of(tasks))
+            self._lender.book(start, float(self._skips["debt"][members[0]]))
+            self._skips[members] = 0
+            self._start_afresh()
 
     # What the execution calls.
 
     def credit(self) -> None:
-        """Brings the counters up to date with the skip that is under way, in proportion to its time so far."""
-        status = self._status
-        until = min(self._simulation.now, int(status["end"]))
-        if until <= status["credited"]:
-            return
-        for name, counter in self._counters().items():
-            total = self._totals[name]
-            counter += self._share_by(until, total) - self._share_by(int(status["credited"]), total)
-        status["credited"] = until
+        """Brings the counters up to date with the skips that are under way, in proportion to their time so far."""
+        now = self._simulation.now
+        credited = int(self._status["credited"])
+        members = np.flatnonzero(self._skips["end"] > credited)
+        if len(members) and now > credited:
+            before, after = self._done_by(credited, members), self._done_by(now, members)
+            count_rise(self._engine, self._tables, self._tasks[members], before, after)
+            self._status["credited"] = now
 
     def restored(self, is_retimed: bool) -> None:
-        """Forgets the pace and ends a skip at once, if a restore has changed the timing or turned skipping off."""
-        self._engine.claim_for_skip(self._tasks[self._firings > 0])
+        """Forgets the pace and ends all skips at once, if a restore has changed the timing or turned skipping off."""
+        self._engine.claim_for_skip(self._tasks[self._is_skipped])
         saved_capacities = self._engine.network.state["links"].array["capacity"]
         has_new_links = (saved_capacities != self._tables.link_capacities()).any()
         if is_retimed or has_new_links or not self._engine.first_look:
-            if self._simulation.now < self._status["end"]:
-                self._cut_short()
+            self.credit()
+            for _, members in self._by_skip(self._skips["end"] > self._simulation.now):
+                self._cut_short(members)
             self._start_afresh()
 
     # Looking.
@@ -148,7 +148,7 @@ class Skipper:
 
     def _schedule_look(self) -> None:
         """Has the next look come after a power of two of steps, so that a pattern of 2, 4 or 8 steps looks steady."""
-        was_under_way, is_under_way = self._looks["started"][-2:] % self._parts != 0
+        was_under_way, is_under_way = (self._looks["started"][-2:] % self._parts != 0) & ~self._is_skipped
         if (is_under_way & ~was_under_way).any():  # The pace can only begin to settle once all tasks have begun.
             self._status["age"] = self._engine.first_look
         firings_per_step = max(1, int(np.count_nonzero(is_under_way)))
@@ -160,117 +160,80 @@ class Skipper:
 
     # Skipping.
 
-    def _try_to_skip(self) -> bool:
-        """Begins a skip if all its premises hold, and returns whether they do."""
+    def _try_to_skip(self) -> None:
+        """Begins a skip of the steady collectives, if all its premises hold."""
         now = self._simulation.now
-        pace = measure_pace(self._looks, self._tables.graph.lowered.collective_of[self._tasks], now)
-        if not pace:
-            return False
-        moving = self._tasks[pace.moving]
         allowance = self._lender.allowance()
-        plan = SkipPlanner(self._engine, self._tables, self._waits, moving, pace, allowance).plan(now)
+        has_fired = self._looks["started"][-1] > self._looks["started"][0]
+        is_ending = has_fired & ((self._looks["started"][-1] + 1) % self._parts <= 1)  # It has no firing to skip.
+        collective_of = self._tables.graph.lowered.collective_of[self._tasks]
+        pace = measure_steady_pace(self._looks, collective_of, self._is_skipped | is_ending, now, allowance.loosest)
+        if not pace:
+            return
+        moving = self._tasks[pace.moving]
+        is_restless = np.zeros(len(self._tables.rows), bool)
+        is_restless[self._tasks] = has_fired | self._is_skipped
+        is_restless[moving] = False
+        plan = SkipPlanner(self._engine, self._tables, self._waits, moving, pace, allowance).plan(now, is_restless)
         if not plan:
-            return False
+            return
 
         # Rounding may have given a full link a little more than it can carry in that time, and then it takes longer.
-        totals = self._count(moving, plan.firings)
-        busiest = (totals["linkWork"] / self._tables.link_capacities()).max(initial=0)
-        ticks = max(plan.ticks, math.ceil(busiest))
+        amounts = amounts_of(self._engine, self._tables, moving, plan.firings)
+        ticks = max(plan.ticks, math.ceil(busiest_links_ticks(self._tables, moving, amounts)))
         if ticks > plan.latest:
-            return False
+            return
 
-        self._lender.lend(allowance.borrowed(plan.ticks, plan.error))
-        for name, total in totals.items():
-            self._totals[name][:] = total
-        self._firings[pace.moving] = plan.firings
-        self._status["start"] = self._status["credited"] = self._status["end"] = now
+        self._skips["debt"][pace.moving] = self._lender.debt_after(allowance.borrowed(plan.ticks, plan.error))
+        self._skips["amount"][pace.moving] = amounts
+        self._skips["start"][pace.moving] = self._skips["end"][pace.moving] = now
         self._engine.claim_for_skip(moving)
-        self._move_end(now + ticks)
-        self._start_afresh()
-        return True
+        self._engine.network.pause(self._tables.lanes_of(moving))
+        self._move_end(pace.moving, now + ticks)
 
-    def _move_end(self, tick: int) -> None:
-        """Has the skip end at this tick, and the moving tasks' flows and timers go on from then."""
+    # In these methods, `members` are positions among the stepwise tasks.
+
+    def _by_skip(self, is_wanted: Bools) -> list[tuple[int, Ints]]:
+        """Returns the start and the members of each skip that has these tasks. No two skips start in one tick."""
+        starts = self._skips["start"]
+        return [
+            (start, np.flatnonzero(is_wanted & (starts == start))) for start in sorted(set(starts[is_wanted].tolist()))
+        ]
+
+    def _move_end(self, members: Ints, tick: int) -> None:
+        """Has a skip end at this tick, and its tasks' flows and timers go on from then."""
+        moving = self._tasks[members]
+        old_end = self._skips["end"][members[0]]
         tasks, ticks = self._engine.timers()
-        is_moving = np.isin(tasks, self._tasks[self._firings > 0])
-        ticks[is_moving] = ticks[is_moving] - self._status["end"] + np.uint64(tick)
+        is_moving = np.isin(tasks, moving, kind="table")
+        ticks[is_moving] = ticks[is_moving] - old_end + np.uint64(tick)
         self._engine.set_timers(tasks, ticks)
-        self._engine.network.pause_until(tick)
+        self._engine.network.postpone(self._tables.lanes_of(moving), moving + FIRST, tick - int(old_end))
         self._engine.schedule_skip_end(tick)
-        self._status["end"] = tick
+        self._skips["end"][members] = tick
 
-    def _cut_short(self) -> None:
-        """Has the skip end now, with the firings that it has begun so far.
+    def _cut_short(self, members: Ints) -> None:
+        """Has a skip that is credited up to now end now, with the firings that it has begun so far.
 
         The counters get the rest of those firings at once. That says nothing of how busy the links were, so it is left
         out of their utilisation.
         """
         now = self._simulation.now
-        self.credit()
-        moving = np.flatnonzero(self._firings)
-        share = (now - int(self._status["start"])) / int(self._status["end"] - self._status["start"])
-        firings = np.maximum(1, np.ceil(share * self._firings[moving])).astype(np.int64)
-        totals = self._count(self._tasks[moving], firings)
-        for name, counter in self._counters().items():
-            if name != "linkWork":
-                counter += totals[name] - self._share_by(now, self._totals[name])
-        self._firings[moving] = firings
-        self._move_end(now)
+        tasks = self._tasks[members]
+        begun = np.ceil(self._share_by(now, members) * self._skips["amount"]["firings"][members])
+        amounts = amounts_of(self._engine, self._tables, tasks, np.maximum(1, begun).astype(np.int64))
+        credited = self._done_by(now, members)
+        amounts["work"] = credited["work"]
+        count_rise(self._engine, self._tables, tasks, credited, amounts)
+        self._skips["amount"][members] = amounts
+        self._move_end(members, now)
 
-    # Counting.
+    def _share_by(self, tick: int, members: Ints) -> Floats:
+        """Returns for each member the share of its skip that falls before this tick."""
+        start, end = self._skips["start"][members], self._skips["end"][members]
+        shares: Floats = (np.clip(np.uint64(tick), start, end) - start) / (end - start)
+        return shares
 
-    def _count(self, tasks: Ints, firings: Ints) -> dict[str, Ticks]:
-        """Returns what so many further firings of these tasks would add to each counter."""
-        rows = self._tables.rows[tasks]
-        counts = firings.astype(np.uint64)
-        # A firing whose timer runs has yet to take its size, and takes that of the last firing that is skipped.
-        is_timed = np.isin(tasks, self._engine.timers()[0])
-        first_part = (self._progress["started"][tasks] - is_timed) % rows["parts"]
-        longer = np.minimum(rows["longer"] - np.minimum(first_part, rows["longer"]), counts)
-        sizes = counts * rows["size"] + longer
-        work = (counts - longer) * _work(rows, extra_bytes=0) + longer * _work(rows, extra_bytes=1)
-
-        has_flow = rows["lane"] != NONE
-        lanes = rows["lane"][has_flow].astype(np.int64) - FIRST
-        bytes_sent = (sizes * rows["copies"])[has_flow].sum(keepdims=True)
-        all_firings = (counts * rows["copies"]).sum(keepdims=True)
-        return {
-            **self._by_link(lanes, linkBytes=sizes[has_flow], linkWork=work[has_flow]),
-            "flows": (counts * rows["copies"])[has_flow].sum(keepdims=True),
-            "bytesSent": bytes_sent,
-            "bytesReceived": bytes_sent,
-            "tasksRun": all_firings,
-            "skippedFirings": all_firings,
-        }
-
-    def _by_link(self, lanes: Ints, **amounts: Ticks) -> dict[str, Ticks]:
-        """Returns for each link the sum of each amount over the lanes that cross it, or over their stand-ins."""
-        stand_ins = self._stand_ins
-        crossing = np.flatnonzero(np.isin(stand_ins, lanes))
-        lane_of_hop, links = self._tables.network_lanes.hops_of(crossing)
-        stand_in_of_hop = stand_ins[crossing][lane_of_hop]
-        sums = {}
-        for name, amount in amounts.items():
-            by_lane = np.zeros(len(stand_ins), np.uint64)
-            np.add.at(by_lane, lanes, amount)
-            sums[name] = np.zeros(len(self._tables.layout.links.names), np.uint64)
-            np.add.at(sums[name], links, by_lane[stand_in_of_hop])
-        return sums
-
-    def _counters(self) -> dict[str, Ticks]:
-        """Returns a view of each counter that a skip adds to, by name."""
-        tables = [table.array for table in (*self._engine.counters, *self._engine.network.counters)]
-        return {name: table[name] for table in tables for name in table.dtype.names or () if name in self._totals}
-
-    def _share_by(self, tick: int, total: Ticks) -> Ticks:
-        """Returns the part of one of the skip's totals that falls before this tick."""
-        start, end = int(self._status["start"]), int(self._status["end"])
-        if tick == end:
-            return total
-        return np.minimum((total * ((tick - start) / (end - start))).astype(np.uint64), total)
-
-
-def _work(rows: Rows, extra_bytes: int) -> Ticks:
-    """Returns the bytes for which one firing of each task occupies its links, rounded as the engine does."""
-    work: Ticks = ((rows["size"] + np.uint64(extra_bytes)) * rows["stretch"] + 0.5).astype(np.uint64)
-    return work
+    def _done_by(self, tick: int, members: Ints) -> Rows:
+        """Returns the part of each member's amount that falls before this tick."""
+        return part_of(self._skips["amount"][members], self._share_by(tick, members))

@@ -32,6 +32,7 @@ NONE = 0
 FIRST = 1
 
 FEWEST_STEPS = 16  # A task with fewer parts ends before a skip of its steps could pay.
+FIRST_LOOK = 2**15  # No step is skipped before so many firings, which leaves small collectives exact.
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class EngineTables:
         if graph.reused:
             self._skip_reused(graph.reused)
         self._mark_users_of_the_network()
+        self._mark_drifting()
         if not executor:  # A detailed host must see every transfer.
             self._mark_steps()
         self._list_waits()
@@ -136,6 +138,12 @@ class EngineTables:
     def link_capacities(self) -> Floats:
         """Returns each link's bandwidth in bytes per tick."""
         return self.layout.links.bandwidth * float(self._tick)
+
+    def lanes_of(self, tasks: Ints) -> Ints:
+        """Returns the network's lane of each of these tasks that has a flow."""
+        lanes = self.rows["lane"][tasks].astype(np.int64)
+        used: Ints = lanes[lanes != NONE] - FIRST
+        return used
 
     def lane_stand_ins(self) -> Ints:
         """Returns, for each lane of the network, the lane whose flows stand for its own. That is usually itself."""
@@ -293,6 +301,15 @@ class EngineTables:
         self.set_flag((self.rows["lane"] != NONE) | is_in_collective | is_collective, Flag.USES_NETWORK)
         if reused := self.graph.reused:
             self.clear_flag(np.append(reused.launches, reused.ends), Flag.USES_NETWORK)
+
+    def _mark_drifting(self) -> None:
+        """Marks the tasks that communicate, except the reused collectives whose dry runs were too short for a skip."""
+        self.set_flag(self.rows["flags"] & np.uint32(Flag.COMMUNICATES) != 0, Flag.MAY_DRIFT)
+        if reused := self.graph.reused:
+            inside = self.graph.lowered.collective_of != NO_COLLECTIVE
+            collectives = self.graph.lowered.collective_of[inside]
+            firings = np.bincount(collectives, self._lowered["parts"][inside], len(self.rows))
+            self.clear_flag(reused.launches[firings[reused.collectives] < FIRST_LOOK], Flag.MAY_DRIFT)
 
     def _mark_steps(self) -> None:
         """Marks the tasks whose firings may be skipped: those inside a collective that have many parts.

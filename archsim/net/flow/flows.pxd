@@ -10,6 +10,9 @@
 #
 # A lane may *stand in* for others, which then carry no flows. Their links count its bytes, and are traced with its own.
 #
+# Some lanes may be *paused*, while the others go on. Their flows then stand still, and no other flow may cross one of
+# their links that the sharing includes.
+#
 # Two shortcuts make the sharing cheaper. docs/collectives.md gives their premises.
 #
 # *Folding*: flows of equal work and weight that start in the same tick on the same path have the same rate throughout.
@@ -57,6 +60,7 @@ cdef struct Flow:
     uint32_t next_rider    # The next row in the list that begins at its carrier.
     uint32_t riders        # Of a carrier, their number.
     uint32_t next_carrier  # The next row in the list of the carriers that have started in this tick.
+    uint32_t paused
 
 
 # A flow that has drained, and waits out its latency.
@@ -76,7 +80,6 @@ cdef struct Timers:
     Tick quiet_since     # The tick of the last solve that followed a start.
     uint64_t effort_then  # The ledger's effort after that solve.
     Tick solve_by        # The tick until which a solve has been put off, or 0.
-    Tick paused_until    # Before this tick, no flow moves.
     Agenda arrivals
     Agenda private_ends
 
@@ -98,7 +101,9 @@ cdef class Flows(Sharing):
     cdef Table flow_table           # Holds `flows`.
     cdef double[::1] private_rates  # For a private lane, its slowest link's bytes per tick; for any other, 0.
     cdef object is_used             # For each lane, whether it ever carries a flow.
-    cdef uint32_t[::1] users        # For each link, the shared lanes that are on it. It follows from the flows' modes.
+    # These two follow from the flows. A paused lane counts as one more user, so its links never become idle.
+    cdef uint32_t[::1] users        # For each link, the shared lanes that are on it.
+    cdef uint32_t[::1] pauses       # For each link, the paused lanes that cross it.
     cdef uint32_t[::1] twins        # For each lane, its number from twins.py; or NO_TWINS if folding is off.
     cdef uint32_t* last_carriers    # By that number, the row of the last carrier to start, or 0.
     cdef double tolerance           # A solve may be put off for this share of the time since a flow last started.

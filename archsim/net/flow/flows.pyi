@@ -1,4 +1,4 @@
-from archsim.core.arrays import AnyArray, Bools, Floats, Ints
+from archsim.core.arrays import AnyArray, Bools, Floats, Ints, Ticks
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
@@ -27,8 +27,14 @@ class Flows(Component):
     def resume(self, capacities: Floats) -> None:
         """Goes on from a checkpoint, with these capacities in bytes per tick. Flows go on at the new rates."""
 
-    def pause_until(self, tick: int) -> None:
-        """Holds all flows still from now until `tick`. During a pause, this moves its end."""
+    def pause(self, lanes: Ints) -> None:
+        """Begins a pause of these lanes, when no event of the network's is left in this tick. `postpone` follows."""
 
-    def trace_pause(self, links: Ints, since: int) -> None:
-        """Traces these links as having carried flows that were not simulated, during a pause that ends now."""
+    def postpone(self, lanes: Ints, tags: Ints, ticks: int) -> None:
+        """Delays the flows that drain on these paused lanes, and the flows with these tags that have yet to arrive."""
+
+    def unpause(self, lanes: Ints) -> None:
+        """Ends the pause of these lanes, and traces their links as having carried flows that were not simulated."""
+
+    def count_on_links(self, lanes: Ints, sizes: Ticks, work: Ticks) -> None:
+        """Adds to the links' counters so many bytes and so much work for each of these lanes."""

@@ -6,13 +6,13 @@ from archsim.net.flow.slack import find_slack_links
 from archsim.net.flow.twins import number_twins
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memset
 
 from archsim.core.agenda cimport Agenda, defer
 from archsim.core.component cimport now, schedule, trace
 from archsim.core.events cimport EventQueue, enqueue
-from archsim.core.table cimport give, probe, struct_dtype, take
+from archsim.core.table cimport Table, give, probe, struct_dtype, take
 from archsim.core.timing cimport later
 from archsim.net.flow.sharing cimport EARLIEST, Lane, after
 
@@ -80,6 +80,7 @@ cdef class Flows(Sharing):
         self.private_rates = self.rates_of_private_lanes(capacities)
         self.is_used = np.ones(len(weights), bool)
         self.users = np.zeros(len(capacities), np.uint32)
+        self.pauses = np.zeros(len(capacities), np.uint32)
         self.twins = np.zeros(len(weights), np.uint32)
         self.last_carriers = <uint32_t*>self.add_state("last_carriers", np.uint32, len(weights) + 1)
         self.stand_in(np.arange(len(weights)))
@@ -109,13 +110,15 @@ cdef class Flows(Sharing):
 
     def resume(self, capacities):
         """Goes on from a checkpoint, with these capacities in bytes per tick. Flows go on at the new rates."""
-        cdef uint32_t lane, hop
+        cdef uint32_t lane, hop, is_paused
         self.leave_out(self.state["left_out"].array)
         self.users[:] = 0
+        self.pauses[:] = 0
         for lane in range(lane_count(self)):
-            if is_on_links(self, lane):
-                for hop in range(self.paths[lane].first, self.paths[lane].end):
-                    self.users[self.path_links[hop]] += 1
+            is_paused = flow_of(self, lane).paused
+            for hop in range(self.paths[lane].first, self.paths[lane].end):
+                self.users[self.path_links[hop]] += is_on_links(self, lane) + is_paused
+                self.pauses[self.path_links[hop]] += is_paused
         self.retime(capacities)
 
     def path_offsets(self):
@@ -156,23 +159,42 @@ cdef class Flows(Sharing):
         self.timers.quiet = False
         request_solve(self)
 
-    def pause_until(self, Tick tick):
-        """Holds all flows still from now until `tick`. During a pause, this moves its end.
+    def pause(self, const int64_t[::1] lanes):
+        """Begins a pause of these lanes, when no event of the network's is left in this tick. `postpone` follows."""
+        cdef int64_t lane
+        if self.ledger.changed:  # A solve that has been put off must not reach these lanes during the pause.
+            self.timers.solve_by = NOT_PUT_OFF
+            self.solve()
+        for lane in lanes:
+            pause_lane(self, lane)
 
-        No event of the network's may be left in this tick, and no flow may start during the pause.
-        """
-        cdef Tick origin = max(now(self), self.timers.paused_until)
-        if origin == now(self):
-            self.settle()
-            restart_busy_spans(self)
-        self.timers.paused_until = tick
-        shift_flows(self, tick - origin)
+    def postpone(self, const int64_t[::1] lanes, tags, int64_t ticks):
+        """Delays the flows that drain on these paused lanes, and the flows with these tags that have yet to arrive."""
+        cdef unsigned char[::1] is_shifted = np.zeros(len(self.users), np.uint8)
+        cdef int64_t lane
+        for lane in lanes:
+            if is_on_links(self, lane) and not is_shifted[self.seats[lane].link]:
+                is_shifted[self.seats[lane].link] = True
+                self.shift_group(self.seats[lane].link, ticks)
+            flow_of(self, lane).since += ticks
+        events = self.queue.pending()
+        postpone_rows(self, events, self.on_private_end, &self.timers.private_ends, self.flow_table, tags, ticks)
+        postpone_rows(self, events, self.on_arrival, &self.timers.arrivals, self.arrivals, tags, ticks)
+        request_solve(self)  # That schedules the next flow to drain.
 
-    def trace_pause(self, links, Tick since):
-        """Traces these links as having carried flows that were not simulated, during a pause that ends now."""
-        if self.traced:
-            for link in links.tolist():
-                trace(self, LINK_WAS_SKIPPED, link, since, now(self), 0)
+    def unpause(self, const int64_t[::1] lanes):
+        """Ends the pause of these lanes, and traces their links as having carried flows that were not simulated."""
+        cdef int64_t lane
+        for lane in lanes:
+            unpause_lane(self, lane)
+        self.timers.quiet = False  # Their flows are younger than the pause makes them look.
+        request_solve(self)
+
+    def count_on_links(self, const int64_t[::1] lanes, const uint64_t[::1] sizes, const uint64_t[::1] work):
+        """Adds to the links' counters so many bytes and so much work for each of these lanes."""
+        cdef Py_ssize_t number
+        for number in range(len(lanes)):
+            count_on_path(self, lanes[number], sizes[number], work[number])
 
     cdef int start(self, uint32_t lane, uint64_t size, uint64_t work, Tick latency, uint32_t tag) except -1 nogil:
         cdef Flow* flow = flow_of(self, lane)
@@ -196,28 +218,10 @@ cdef class Flows(Sharing):
 
     cdef void settle(self) noexcept nogil:
         """Brings the links' counters up to date, with the part of each flow that has drained so far."""
-        cdef uint32_t lane, hop
-        cdef int64_t position
-        cdef Lane path
-        cdef Flow* flow
-        cdef double share_left
-        cdef uint64_t size, work
-        if now(self) < self.timers.paused_until:  # The pause began by settling.
-            return
+        cdef uint32_t lane
         for lane in range(lane_count(self)):
-            flow = flow_of(self, lane)
-            if not flow.owed_size and not flow.owed_work:
-                continue
-            share_left = max(0.0, work_left(self, lane)) / flow.work if flow.work else 0
-            size = flow.owed_size - min(flow.owed_size, <uint64_t>(share_left * flow.size))
-            work = flow.owed_work - min(flow.owed_work, <uint64_t>(share_left * flow.work))
-            flow.owed_size -= size
-            flow.owed_work -= work
-            for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
-                path = self.paths[self.stood_for[position]]
-                for hop in range(path.first, path.end):
-                    self.link_count[self.path_links[hop]].linkBytes += size
-                    self.link_count[self.path_links[hop]].linkWork += work
+            if not flow_of(self, lane).paused:  # A pause begins by settling.
+                settle_lane(self, lane)
 
 
 cdef inline Flow* flow_of(Flows self, uint32_t lane) noexcept nogil:
@@ -245,14 +249,41 @@ cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
     return self.remaining(lane)
 
 
-cdef int trace_idle(Flows self, uint32_t lane, uint32_t hop, Tick since) except -1 nogil:
-    """Traces one of a lane's links as idle, and likewise its counterparts in the lanes for which this one stands in."""
+cdef inline void settle_lane(Flows self, uint32_t lane) noexcept nogil:
+    """Gives the links' counters all that a lane owes them, but for the part of its flow that has yet to drain."""
+    cdef Flow* flow = flow_of(self, lane)
+    if not flow.owed_size and not flow.owed_work:
+        return
+    cdef double share_left = max(0.0, work_left(self, lane)) / flow.work if flow.work else 0
+    cdef uint64_t size = flow.owed_size - min(flow.owed_size, <uint64_t>(share_left * flow.size))
+    cdef uint64_t work = flow.owed_work - min(flow.owed_work, <uint64_t>(share_left * flow.work))
+    flow.owed_size -= size
+    flow.owed_work -= work
+    count_on_path(self, lane, size, work)
+
+
+cdef inline void count_on_path(Flows self, uint32_t lane, uint64_t size, uint64_t work) noexcept nogil:
+    """Counts bytes and work on the links of all the lanes for which a lane stands in."""
+    cdef int64_t position
+    cdef uint32_t hop
+    cdef Lane path
+    for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
+        path = self.paths[self.stood_for[position]]
+        for hop in range(path.first, path.end):
+            self.link_count[self.path_links[hop]].linkBytes += size
+            self.link_count[self.path_links[hop]].linkWork += work
+
+
+cdef int trace_span(Flows self, uint32_t point, uint32_t lane, uint32_t hop, Tick since) except -1 nogil:
+    """Traces a span that ends now on one of a lane's links, and on its counterparts in the lanes that it stands for."""
     cdef int64_t position
     cdef uint32_t link
+    if not self.traced:
+        return 0
     for position in range(self.first_stood_for[lane], self.first_stood_for[lane + 1]):
         link = self.path_links[self.paths[self.stood_for[position]].first + hop - self.paths[lane].first]
         if self.stood_for[position] == lane or link != self.path_links[hop]:
-            trace(self, LINK_IS_IDLE, link, since, now(self), 0)
+            trace(self, point, link, since, now(self), 0)
     return 0
 
 
@@ -299,7 +330,7 @@ cdef inline int drain_private(Flows self, uint32_t row) except -1 nogil:
         if self.traced:
             lane = row - 1
             for hop in range(self.paths[lane].first, self.paths[lane].end):
-                trace_idle(self, lane, hop, flow.since)
+                trace_span(self, LINK_IS_IDLE, lane, hop, flow.since)
         row = flow.next
         send_off(self, flow)
     return self.sender.proceed()
@@ -416,7 +447,7 @@ cdef inline int remove_user(Flows self, uint32_t lane) except -1 nogil:
         link = self.path_links[hop]
         self.users[link] -= 1
         if self.traced and self.users[link] == 0:
-            trace_idle(self, lane, hop, self.links[link].busy_since)
+            trace_span(self, LINK_IS_IDLE, lane, hop, self.links[link].busy_since)
     return 0
 
 
@@ -525,55 +556,56 @@ cdef int handle_put_off(PyObject* self, uint32_t _) except -1 nogil:
 
 # Pauses.
 
-cdef int restart_busy_spans(Flows self) except -1:
-    """Traces how long each busy link has been in use, and has its time in use count from now on."""
-    cdef uint32_t lane, hop, link
-    cdef Flow* flow
-    cdef unsigned char[::1] is_restarted = np.zeros(len(self.users), np.uint8)
-    for lane in range(lane_count(self)):
-        flow = flow_of(self, lane)
-        if is_on_links(self, lane):
-            for hop in range(self.paths[lane].first, self.paths[lane].end):
-                link = self.path_links[hop]
-                if not is_restarted[link]:
-                    is_restarted[link] = True
-                    trace_idle(self, lane, hop, self.links[link].busy_since)
-                    self.links[link].busy_since = now(self)
-        elif flow.mode == DRAINING:
-            for hop in range(self.paths[lane].first, self.paths[lane].end):
-                trace_idle(self, lane, hop, flow.since)
-            flow.done_before += self.private_rates[lane] * (now(self) - flow.since)
-            flow.since = now(self)
+cdef int pause_lane(Flows self, uint32_t lane) except -1:
+    """Pauses a lane. On each link that no other paused lane crosses, a span in use ends and a skipped one begins."""
+    cdef Flow* flow = flow_of(self, lane)
+    cdef bint drains_privately = flow.mode == DRAINING and self.private_rates[lane] != 0
+    cdef uint32_t hop, link
+    settle_lane(self, lane)
+    for hop in range(self.paths[lane].first, self.paths[lane].end):
+        link = self.path_links[hop]
+        if self.pauses[link] == 0:
+            if drains_privately:
+                trace_span(self, LINK_IS_IDLE, lane, hop, flow.since)
+            elif self.users[link]:
+                trace_span(self, LINK_IS_IDLE, lane, hop, self.links[link].busy_since)
+            self.links[link].busy_since = now(self)
+        self.pauses[link] += 1
+        self.users[link] += 1
+    if drains_privately:
+        flow.done_before += self.private_rates[lane] * (now(self) - flow.since)
+    flow.since = now(self)
+    flow.paused = True
     return 0
 
 
-cdef int shift_flows(Flows self, int64_t shift) except -1:
-    """Moves every tick that the network keeps, and every event of the network's, by `shift`."""
-    cdef Timers* timers = self.timers
-    cdef uint32_t lane, link
-    cdef Tick tick
-    self.shift_ticks(shift)
-    for lane in range(lane_count(self)):
-        if flow_of(self, lane).mode == DRAINING:
-            flow_of(self, lane).since += shift
-    for link in range(len(self.users)):
-        if self.users[link]:
-            self.links[link].busy_since += shift
-    timers.quiet_since += shift
-    if timers.armed != NOT_ARMED:
-        timers.armed += shift
-    if timers.solve_by != NOT_PUT_OFF:
-        timers.solve_by += shift
-    memset(&timers.arrivals, 0, sizeof(Agenda))
-    memset(&timers.private_ends, 0, sizeof(Agenda))
+cdef int unpause_lane(Flows self, uint32_t lane) except -1:
+    """Ends a lane's pause, and the skipped span of each link that no other paused lane crosses."""
+    cdef uint32_t hop, link
+    flow_of(self, lane).paused = False
+    for hop in range(self.paths[lane].first, self.paths[lane].end):
+        link = self.path_links[hop]
+        self.pauses[link] -= 1
+        self.users[link] -= 1
+        if self.pauses[link] == 0:
+            trace_span(self, LINK_WAS_SKIPPED, lane, hop, self.links[link].busy_since)
+            self.links[link].busy_since = now(self)
+    return 0
 
-    handlers = [self.on_due, self.on_put_off, self.on_private_end, self.on_arrival]
-    events = self.queue.pending()
-    events = events[np.isin(events["handler"], handlers)]
-    for handler in handlers:
-        self.queue.redirect(handler, self.on_cancelled)
-    for tick, handler, argument in events[["tick", "handler", "argument"]].tolist():
-        schedule(self, tick + shift, handler, argument)
+
+cdef int postpone_rows(Flows self, events, uint32_t handler, Agenda* agenda, Table rows, tags, int64_t ticks) except -1:
+    """Schedules anew the rows in the lists of a handler's events, and those that have one of `tags` so much later."""
+    cdef const uint32_t[:] next_of = rows.array["next"]
+    cdef const unsigned char[::1] is_late = np.isin(rows.array["tag"], tags, kind="table").view(np.uint8)
+    cdef uint32_t row, following
+    cdef Tick tick
+    self.queue.redirect(handler, self.on_cancelled)
+    memset(agenda, 0, sizeof(Agenda))
+    for tick, row in events[events["handler"] == handler][["tick", "argument"]].tolist():
+        while row:
+            following = next_of[row]
+            defer(self, agenda, rows, tick + ticks * is_late[row], handler, row)
+            row = following
     return 0
 
 

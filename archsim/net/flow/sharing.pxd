@@ -130,8 +130,8 @@ cdef class Sharing(Component):
     # Works out the levels anew, when every lane that has joined has a flow. After a join it must run before time
     # moves on. After a leave it may wait, since the other flows keep rates that fit.
     cdef void solve(self) noexcept nogil
-    # Moves all ticks by `shift`, so that the flows are as far at now + shift as they are now.
-    cdef void shift_ticks(self, int64_t shift) noexcept nogil
+    # Moves the ticks of a link that has a group by `shift`, so that its flows are as far at now + shift as now.
+    cdef void shift_group(self, uint32_t link, int64_t shift) noexcept nogil
 
 
 # Returns the nearest tick to `ticks` after `tick`. It saturates where that does not fit in 64 bits (1.8e19).

@@ -212,13 +212,10 @@ cdef class Sharing(Component):
         fill_open_links(self)
         close_changed_links(self)
 
-    cdef void shift_ticks(self, int64_t shift) noexcept nogil:
-        cdef uint32_t link, rank
-        for link in range(self.touched_table.rows):
-            if self.links[link].size:
-                self.links[link].updated += shift
-        for rank in range(EARLIEST, EARLIEST + self.ledger.dues):
-            self.dues[rank].tick += shift
+    cdef void shift_group(self, uint32_t link, int64_t shift) noexcept nogil:
+        cdef uint32_t rank = self.links[link].rank
+        self.links[link].updated += shift
+        sift_into_dues(self, rank, Due(self.dues[rank].tick + shift, link))
 
 
 cdef inline double rate_of(Sharing self, uint32_t lane) noexcept nogil:
