@@ -13,6 +13,7 @@ from archsim.cluster.hardware.transport import Transport
 from archsim.cluster.run.carrying import pack_graph, unpack_graph
 from archsim.cluster.run.execution import Execution
 from archsim.cluster.run.executor import DetailedHost
+from archsim.cluster.run.folded import FOLDING_DIGEST
 from archsim.cluster.run.job import Job, task_ranges
 from archsim.cluster.run.loaded_job import LoadedJob, watched_tasks
 from archsim.cluster.run.runner import Runner
@@ -54,6 +55,8 @@ def _timeline_spans(cluster: Cluster, row: int, firing: int, start: int, end: in
 
 class Cluster(System, Carrier):
     """Hosts on a flow network, which run task graphs. The hosts' NICs are the network's endpoints, in order."""
+
+    shortcut_digest = FOLDING_DIGEST
 
     hosts = VectorParam.Object(AnyHost)([Host()], "The kinds of host, each with its number of nodes")
     network = Param.Object(FlowNetwork)(FlowNetwork(), "The network between the hosts")

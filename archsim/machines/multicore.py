@@ -15,7 +15,7 @@ from archsim.multicore.multicore import MAX_CORES_PER_SOCKET, Multicore
 from archsim.multicore.parts import CoherentCache, Core
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.base import DirectLinks
-from archsim.program.workload import MERGE_EVENTS
+from archsim.program.workload import MERGE_EVENTS_FLAG
 
 MAX_SOCKETS = 32
 # The indirect prefetcher needs values, and a coherent cache sees only addresses.
@@ -37,7 +37,7 @@ class MulticoreMachine(Machine):
         None, f"The L2 caches' prefetcher, in place of the machine's own: {', '.join(PREFETCHERS)} or none"
     )
     mem_type = Param.String(None, "Type of memory, in place of the machine's own: a DRAM preset or SimpleMemory")
-    merge_events = Param.Bool(True, MERGE_EVENTS)
+    merge_events = Param.Bool(None, MERGE_EVENTS_FLAG)
     cpu = Param.Object(Multicore)(Multicore(), "The model that times all the cores and their caches")
     core = Param.Object(Core)(Core(), "The core that is copied, with its private caches")
     last_level = Param.Object(CoherentCache)(
@@ -54,7 +54,8 @@ class MulticoreMachine(Machine):
             )
         cpu = self.cpu.clone()
         cpu.threads_per_core = self.threads_per_core or cpu.threads_per_core
-        cpu.merge_events = self.merge_events and cpu.merge_events
+        if self.merge_events is not None:
+            cpu.merge_events = self.merge_events
         cpu.cores = self._make_cores()
         cpu.last_levels = self._make_last_levels(sockets)
         memory = memory_of(self.memory, self.mem_type)

@@ -11,7 +11,7 @@ from archsim.machines.machine import Machine
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.routes import MAX_ENDPOINTS
 from archsim.nodelet.nodelet import Nodelet
-from archsim.program.workload import MERGE_EVENTS
+from archsim.program.workload import MERGE_EVENTS_FLAG
 
 
 class NodeletMachine(MachineOfChannels):
@@ -22,7 +22,7 @@ class NodeletMachine(MachineOfChannels):
     cores = Param.Int(None, "Cores per nodelet, in place of the machine's own number", minimum=1, maximum=256)
     channels = Param.Int(1, "Memory channels per nodelet", minimum=1, maximum=64)
     clock = Param.Frequency("150MHz", "Clock of the cores")
-    merge_events = Param.Bool(True, MERGE_EVENTS)
+    merge_events = Param.Bool(None, MERGE_EVENTS_FLAG)
     nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
     network = Param.Object(MessageNetwork)(MessageNetwork(), "The network between the nodelets")
 
@@ -52,6 +52,7 @@ class NodeletMachine(MachineOfChannels):
         nodelets = [self.nodelet.clone() for _ in range(self.nodelets)]
         for nodelet in nodelets:
             nodelet.cores = self.cores or nodelet.cores
-            nodelet.merge_events = self.merge_events and nodelet.merge_events
+            if self.merge_events is not None:
+                nodelet.merge_events = self.merge_events
             nodelet.mem_side = self.add_channels(nodelet, self.channels, "memory")
         return nodelets

@@ -380,11 +380,11 @@ cdef inline int emptiest_core(Engine self, uint32_t source) noexcept nogil:
 
     Among equals it takes the next core after `source` in the same socket, or else the next elsewhere.
     """
-    cdef uint32_t step, core, cost
+    cdef uint32_t distance, core, cost
     cdef uint32_t least_cost = 2 * self.threads_per_core  # That of a full core.
     cdef int best = NO_CORE
-    for step in range(self.core_count):
-        core = (source + step) % self.core_count
+    for distance in range(self.core_count):
+        core = (source + distance) % self.core_count
         cost = 2 * self.units[core].running + (self.cores[core].socket != self.cores[source].socket)
         if cost < least_cost:
             best = core

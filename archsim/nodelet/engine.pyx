@@ -7,7 +7,8 @@ makes the thread migrate, to be issued again at the word's home.
 A nodelet that *merges* events needs only the one at which an operation takes effect. As soon as the memory says when
 it will answer, the thread *runs ahead*: it is resumed, and sent on its way if its next operation is remote. Every
 resource is booked at the current tick, while the thread keeps a clock of its own, which lies ahead. Whatever depends on
-other threads keeps its events: a control operation, the end of a time slice, and a wait for a slot.
+other threads keeps its events: a control operation and what soon follows it, the end of a time slice, and a wait for a
+slot.
 """
 
 from cpython.ref cimport PyObject
@@ -39,7 +40,7 @@ from archsim.nodelet.messages cimport (
     answer_sender,
     can_post,
     context_bytes,
-    merges_routes,
+    merges_route,
     send_context,
     send_migrant,
     send_posted,
@@ -69,7 +70,7 @@ from archsim.nodelet.words cimport (
     submit,
     word_request,
 )
-from archsim.program.bytecode cimport Op, Word
+from archsim.program.bytecode cimport Modify, Op, Word
 from archsim.program.interpreter cimport Thread, frame_of, thread_of
 from archsim.program.layout cimport WORD_BYTES, Layout, address_at_home, home_of, word_of
 from archsim.program.process cimport (
@@ -82,6 +83,7 @@ from archsim.program.process cimport (
     RUNNING,
     SYNCHRONIZING,
     Family,
+    Outlook,
     Process,
     account_of,
     begin_join,
@@ -89,7 +91,6 @@ from archsim.program.process cimport (
     end_join,
     exchange,
     family_of,
-    has_departed,
     kind_of,
     outlook_of,
     shift,
@@ -100,6 +101,9 @@ from archsim.program.process cimport (
     will_resume,
 )
 from archsim.program.steps cimport step
+
+cdef enum:
+    OPERATIONS_IN_STEP = 128  # After so many, threads that set out together have spread.
 
 
 cdef class Engine(Parts):
@@ -279,6 +283,9 @@ cdef inline bint must_yield(Engine self, const Thread* thread, Tick tick) noexce
 
 cdef inline int proceed(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
     """Runs a thread whose operation is complete, unless it must yield its slot."""
+    cdef Outlook* outlook = outlook_of(self.process, thread_id)
+    if outlook.in_step:
+        outlook.in_step -= 1
     if unlikely(must_yield(self, thread, now(self))):
         vacate(self, thread_id, thread)
         return admit(self, thread_id, thread, AWAITING_MEMORY)
@@ -333,6 +340,14 @@ cdef inline Tick after_reissue(Engine self, const Thread* thread) noexcept nogil
     return min(thread.since + longest_cycle, self.cores[thread.core].issue.free)
 
 
+cdef inline void fall_into_step(Engine self, uint32_t thread_id) noexcept nogil:
+    """Notes that a thread synchronises with others, so that its next operations keep their own events.
+
+    Threads leave a lock or a barrier in single file, and their waits for each other then do not average out.
+    """
+    outlook_of(self.process, thread_id).in_step = OPERATIONS_IN_STEP
+
+
 cdef inline uint32_t staying(Engine self) noexcept nogil:
     """Returns the number of threads that have a slot, and no merged migration."""
     return self.slots.taken - self.ring.used.count
@@ -345,10 +360,11 @@ cdef inline bint can_run_ahead(Engine self, uint32_t thread_id, const Thread* th
     In between, threads fall into patterns that depend on that order, and move the time by up to 3%. Threads that never
     migrate keep in step for longer, and do so as soon as they share a core.
     """
-    if unlikely(must_yield(self, thread, resumes)):
+    cdef const Outlook* outlook = outlook_of(self.process, thread_id)
+    if unlikely(outlook.in_step != 0 or must_yield(self, thread, resumes)):
         return False
     cdef uint32_t threads = staying(self)
-    return threads >= self.many_threads or threads < self.few_threads[has_departed(self.process, thread_id)]
+    return threads >= self.many_threads or threads < self.few_threads[outlook.departs != 0]
 
 
 cdef inline int run_ahead(
@@ -372,7 +388,7 @@ cdef inline int run_ahead(
 
 cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t home, Tick issues) except -1 nogil:
     """Sends a thread to a remote word as from the tick `issues`, or else schedules its operation's issue for then."""
-    if is_posted(thread) or not can_depart_ahead(self, thread):
+    if is_posted(thread) or unlikely(is_swap(thread)) or not can_depart_ahead(self, thread_id, thread):
         return schedule(self, issues, self.issue_event, thread_id)
     trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
     trace(self, TRACE_SLOT, thread_id, thread.since, issues, 0)
@@ -381,9 +397,9 @@ cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t 
     return send_migrant(self, thread_id, thread, home, issues)
 
 
-cdef inline bint can_depart_ahead(Engine self, const Thread* thread) noexcept nogil:
+cdef inline bint can_depart_ahead(Engine self, uint32_t thread_id, const Thread* thread) noexcept nogil:
     """Returns whether a thread's migration needs no event here: it awaits no ACK, and slots are not scarce."""
-    if unlikely(not merges_routes(self) or thread.posted != 0 or staying(self) > self.ample_slots):
+    if unlikely(not merges_route(self, thread_id) or thread.posted != 0 or staying(self) > self.ample_slots):
         return False
     if unlikely(self.ring.used.count == self.ring.rows):
         free_departed(self.slots, self.cores, &self.ring, now(self))
@@ -414,12 +430,19 @@ cdef inline int issue_operation(Engine self, uint32_t thread_id, Thread* thread)
         return access_here(self, thread_id, thread)
     if is_posted(thread):
         return post_remote(self, thread_id, thread, home)
+    if is_swap(thread):
+        fall_into_step(self, thread_id)
     return migrate(self, thread_id, thread, home)
 
 
 cdef inline bint is_posted(const Thread* thread) noexcept nogil:
     """Returns whether a thread's operation, if its word is remote, goes there without the thread."""
     return thread.op == Op.STORE or thread.op == Op.UPDATE
+
+
+cdef inline bint is_swap(const Thread* thread) noexcept nogil:
+    """Returns whether a thread's operation is a swap or a compare-and-swap, with which a kernel makes its own locks."""
+    return (thread.op == Op.ATOMIC) & (thread.how <= Modify.COMPARE_AND_SET)
 
 
 cdef int access_here(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
@@ -450,6 +473,8 @@ cdef int change_word(Engine self, uint32_t thread_id, Thread* thread, Tick tick,
         return await_memory(self, thread_id, thread, Command.FLUSH, READS, issues)
     if thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, word)
+        if is_swap(thread):
+            fall_into_step(self, thread_id)
         self.count.atomics += 1
     else:
         command = apply_write(self, word, thread.op, thread.how, (<Word*>&thread.value)[0])
@@ -538,6 +563,7 @@ cdef int synchronize(Engine self, uint32_t thread_id, Thread* thread) except -1 
     """Carries out a lock, an unlock or a barrier as an atomic at its word's home, to which the thread migrates."""
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef uint32_t home = home_of(layout, thread.index, self.place)
+    fall_into_step(self, thread_id)
     if home != self.place:
         return migrate(self, thread_id, thread, home)
     self.process.synchronize(thread_id, word_of(layout, thread.index, self.place))

@@ -87,6 +87,7 @@ cdef struct Outlook:
     Tick issues    # From RUNNING to AWAITING_MEMORY.
     Tick resumes   # From AWAITING_MEMORY to RUNNING.
     Tick departs   # From RUNNING to MIGRATING.
+    uint64_t in_step  # How many more of its operations are not merged, because it has just met other threads.
 
 
 cdef class Process(Component):
@@ -195,11 +196,6 @@ cdef inline void will_issue_and_resume(Process self, uint32_t id, Tick issues, T
 cdef inline void will_depart(Process self, uint32_t id, Tick tick) noexcept nogil:
     outlook_of(self, id).departs = tick
     shift(self.doings, RUNNING, MIGRATING, tick)
-
-
-# Returns whether a thread has ever been reported to `will_depart`.
-cdef inline bint has_departed(Process self, uint32_t id) noexcept nogil:
-    return outlook_of(self, id).departs != 0
 
 
 # A parent that only waits for its children is no worker, so that wait is no part of any thread's time. The machine

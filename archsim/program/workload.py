@@ -40,6 +40,7 @@ MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach a word", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
 MERGE_EVENTS = "Whether to simulate an operation in as few events as possible, which is faster and slightly less exact"
+MERGE_EVENTS_FLAG = f"{MERGE_EVENTS}; it is on unless the machine's file turns it off"
 PROGRAM_DIGEST = "program"  # Checkpoints hold the program's digest under this name.
 
 

@@ -190,7 +190,7 @@ def test_a_timeline_shows_every_gpu_and_link(cli, job):
     assert folded == spans(FULL)
 
 
-def test_a_restored_run_equals_the_whole_one_and_may_not_fold_other_replicas(cli):
+def test_a_restored_run_equals_the_whole_one(cli):
     job = command(TENSOR_GROUPS | {"stragglers": 5})
     assert cli("-d", "whole", *job).status == 0
     (whole,) = read_stats("whole/stats.json")
@@ -200,7 +200,28 @@ def test_a_restored_run_equals_the_whole_one_and_may_not_fold_other_replicas(cli
         assert cli("-d", "restored", *job, "--restore", "warm" + tick).status == 0
         assert cli("diff", "whole", "restored").status == 0
     assert cli(*job, "--restore", "warm13ms", "--slowdown", 3).status == 0
-    refusal = cli(*command(TENSOR_GROUPS | {"stragglers": 1}), "--restore", "warm13ms")
+
+
+@pytest.mark.parametrize("change", [("--stragglers", 1), ("--nic-bandwidth", "10Gb/s"), (FULL,)], ids=str)
+@pytest.mark.parametrize("windows", [(), ("--stats-period", "10ms")], ids=["whole", "windows"])
+def test_a_restore_that_folds_otherwise_equals_one_from_a_checkpoint_of_the_full_run(cli, change, windows):
+    model = {"layers": 8, "hidden": 4096, "heads": 16, "tensor_parallel": 8, "pipeline_parallel": 2, "batch": 32}
+    job = (*command({"machine": "ndv4", "nodes": 8, **model}), *windows)
+    assert cli(*job, "--max-tick", "13ms", "--checkpoint-dir", "folded").status == 0
+    assert cli(*job, "--max-tick", "13ms", "--checkpoint-dir", "full", FULL).status == 0
+    status, _, said = cli("-d", "from-folded", *job, *change, "--restore", "folded")
+    assert (status, "simulated again in full up to tick 13000000000" in said) == (0, True), said
+    assert cli("-d", "from-full", *job, *change, "--restore", "full").status == 0
+    assert cli("diff", "from-full", "from-folded").status == 0
+    assert cli("-d", "again", "from-folded/config.json").status == cli("diff", "from-folded", "again").status == 0
+
+
+def test_a_restore_that_folds_otherwise_is_refused_if_the_checkpoint_mixes_two_timings(cli):
+    job = command(TENSOR_GROUPS | {"stragglers": 5})
+    assert cli(*job, "--max-tick", "5ms", "--checkpoint-dir", "first").status == 0
+    slower = "--slowdown", 3
+    assert cli(*job, *slower, "--restore", "first", "--max-tick", "13ms", "--checkpoint-dir", "second").status == 0
+    refusal = cli(*command(TENSOR_GROUPS | {"stragglers": 1}), *slower, "--restore", "second")
     assert (refusal.status, FULL in refusal.err) == (2, True)
 
 

@@ -1,12 +1,24 @@
 """Merged events against the separate ones, which are tested against SimPy. tools/validate has the larger cases."""
 
 import random
+from pathlib import Path
 
 import pytest
 
 import archsim
 from archsim.objects import Stream, Svm
-from archsim.program import Array, fence, fetch_add, kernel, randrange, remote_add, spawn_at, sync
+from archsim.program import (
+    Array,
+    barrier,
+    compare_and_swap,
+    fence,
+    fetch_add,
+    kernel,
+    randrange,
+    remote_add,
+    spawn_at,
+    sync,
+)
 from tests.helpers import Program, build, run, simulated
 from tests.nodelet.test_against_simpy import crowded_machine
 
@@ -136,6 +148,48 @@ def test_windows_of_a_random_program_sum_to_its_whole_run(seed):
         archsim.stats.reset()
     assert instance.now == whole.now
     assert sums == pytest.approx({name: expected[name] for name in names})
+
+
+@kernel
+def meet(words: Array[int], gate: Array[int], threads: int) -> None:
+    total = 0
+    for _ in range(200):
+        for _ in range(4):
+            total += words[randrange(len(words))]
+        barrier(gate, 0, threads)
+
+
+@kernel
+def spin(words: Array[int], gate: Array[int], threads: int) -> None:
+    for _ in range(1000 // threads):
+        while compare_and_swap(gate, 0, 0, 1) != 0:
+            pass
+        words[1] += 1
+        fence()
+        gate[0] = 0
+
+
+@pytest.mark.parametrize(("machine", "threads"), [("emu-chick", 2), ("emu-chick", 5), ("emu-design", 32)])
+@pytest.mark.parametrize("work", [meet, spin], ids=["barrier", "spin lock"])
+def test_threads_that_keep_each_other_in_step_take_the_same_time_to_one_percent(work, machine, threads):
+    @kernel
+    def main(words: Array[int], gate: Array[int]) -> None:
+        for thread in range(threads):
+            spawn_at(words, thread, work, words, gate, threads)
+        sync()
+
+    def ticks(settings):
+        program = Program(main, lambda memory: (memory.striped([0] * 512), memory.local([0])))
+        return run(program, 8, settings, machine)["simTicks"]
+
+    assert ticks({}) == pytest.approx(ticks(UNMERGED), rel=0.01)
+
+
+def test_the_flag_overrides_a_machines_file(cli):
+    Path("mine.yaml").write_text("base: emu-chick\nnodelet: {merge_events: false}\n")
+    for flags, merges in (((), "false"), (("--merge-events",), "true")):
+        assert cli("-q", "se.py", "--machine", "mine.yaml", "--max-tick", "1us", *flags).status == 0
+        assert f"merge_events={merges}" in Path("m5out/config.ini").read_text()
 
 
 JOB = ("se.py", "--nodelets", 10, "--dataset", "rcv1", "--samples", 200, "--epochs", 1, "--threads", 64)

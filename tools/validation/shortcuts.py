@@ -58,7 +58,7 @@ def nodelet_groups() -> list[Group]:
     programs = [*migrating, *({"workload": "stream", "nodelets": 1, "threads": threads} for threads in (24, 64))]
     algorithms = [
         svm(algorithm=algorithm, threads=threads)
-        for algorithm in ("buckwild", "minibatch", "hogwild++")
+        for algorithm in ("buckwild", "minibatch", "hogwild++", "locked")
         for threads in (32, 256)
     ]
     return [

@@ -10,7 +10,7 @@ from __future__ import annotations
 import platform
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from archsim.io.own_files import code_digest
 from archsim.io.reading import digest
@@ -39,6 +39,9 @@ class Offer:
 
 class Carrier:
     """A base of the SimObjects whose program or task graph goes into their checkpoints."""
+
+    # The name that its `derived_structure` has only if a shortcut leaves state out. See `restores_without`.
+    shortcut_digest: ClassVar[str | None] = None
 
     _offer: Offer | None = None  # A restore sets this for the length of `create`.
     _saved_digests: Mapping[str, str] | None = None  # Likewise: what its `derived_structure` returned then.

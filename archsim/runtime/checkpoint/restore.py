@@ -3,11 +3,16 @@
 The saved state fits only the programs, graphs and tables that it was saved with. If the same software now builds
 others, the user has changed them, and the restore is refused. If other software does, and the user's code is the same,
 the objects are offered what the checkpoint carries. Failing that, the run is simulated again up to the checkpoint.
+
+A shortcut can leave state out of a checkpoint that other timing needs. The run is then simulated again too, with the
+checkpoint's timing and without that shortcut.
 """
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -23,6 +28,7 @@ from archsim.runtime.checkpoint import archive, state
 from archsim.runtime.checkpoint.carried import Carrier, Offer, software_digest
 from archsim.runtime.checkpoint.codec import Decoder
 from archsim.runtime.checkpoint.manifest import DERIVED, EVENTS, SavedObject
+from archsim.runtime.checkpoint.save import save_checkpoint
 from archsim.runtime.checkpoint.structure import compare, describe_timing
 from archsim.stats.recorder import saved_windows
 
@@ -45,6 +51,8 @@ class Restoration:
         same_users_code = self._manifest["users_code"] == assembly.record.users_code_digest()
         carried = self._build(assembly, offer_carried=same_users_code and not same_software)
         changes, cold = compare(self._manifest["structure"], assembly, built=True)
+        if changes and same_software and self._may_lack_state(assembly):
+            return self._restore_without_shortcuts(assembly)
         if changes and same_software:
             raise self._refusal(changes)
 
@@ -80,9 +88,50 @@ class Restoration:
             lines.append(f"and {len(changes) - MAX_LISTED} more")
         return InputError(self.path, None, "\n  ".join(lines))
 
+    def _may_lack_state(self, assembly: Assembly) -> bool:
+        """Returns whether the saved run took a shortcut that depends on its timing, and can be repeated without it."""
+        took_shortcut = any(
+            carrier.shortcut_digest in self._digests_of(path) for path, carrier in _carriers(assembly).items()
+        )
+        had_one_timing = self._manifest["retimed_at"] is None
+        return took_shortcut and had_one_timing and bool(self._retimed_parameters(assembly))
+
+    def _restore_without_shortcuts(self, assembly: Assembly) -> list[str]:
+        """Makes the checkpoint again, as it would have been without shortcuts that leave state out, and restores it."""
+        for path, carrier in _carriers(assembly).items():
+            self._manifest["structure"][path].pop(f"{DERIVED}{carrier.shortcut_digest}", None)
+        with tempfile.TemporaryDirectory() as folder:
+            with self._saved_timing(assembly):
+                self._build(assembly, offer_carried=False)
+                self._simulate_again(assembly)
+                save_checkpoint(assembly, folder)
+            whole = Restoration(folder)
+        whole.path = self.path
+        notes = whole.restore(assembly)
+        reason = "the checkpoint is of a folded run, which the new timing does not fold alike"
+        return [
+            f"{reason}; so the run was simulated again in full up to tick {assembly.now}, with the old timing",
+            *notes,
+        ]
+
+    @contextmanager
+    def _saved_timing(self, assembly: Assembly) -> Iterator[None]:
+        """Gives the timing parameters the checkpoint's values for a while."""
+        members = {member.path(): member for member in assembly.objects}
+        present = []
+        try:
+            for path in self._retimed_parameters(assembly):
+                owner, _, name = path.rpartition(".")
+                present.append((members[owner], name, members[owner]._values[name]))
+                setattr(members[owner], name, self._manifest["timing"][path])
+            yield
+        finally:
+            for member, name, value in present:
+                member._values[name] = value
+
     def _build(self, assembly: Assembly, offer_carried: bool) -> dict[str, str]:
         """Builds the objects. Returns the path of each that has taken what the checkpoint carries, and what that is."""
-        carriers = {member.path(): member for member in assembly.objects if isinstance(member, Carrier)}
+        carriers = _carriers(assembly)
         offers = self._offers(same_timing=not self._retimed_parameters(assembly)) if offer_carried else {}
         try:
             for path, carrier in carriers.items():
@@ -223,6 +272,10 @@ class Restoration:
             if end is not None:
                 yield end, recorder.dump
         yield self._manifest["tick"], lambda: None
+
+
+def _carriers(assembly: Assembly) -> dict[str, Carrier]:
+    return {member.path(): member for member in assembly.objects if isinstance(member, Carrier)}
 
 
 def _some_of(things: Sequence[object]) -> str:
