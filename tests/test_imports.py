@@ -88,6 +88,8 @@ def test_the_table_finds_every_built_in_class():
         if module.name.count(".") > 1 and not module.name.startswith(("archsim.report", "archsim.sweep")):
             importlib.import_module(module.name)
     classes = [cls for cls in subclasses(SimObject) if is_built_in(cls) and not cls.__name__.startswith("_")]
+    # Loading a user's file of kernels makes a class that no module holds, and that lingers until it is collected.
+    classes = [cls for cls in classes if hasattr(sys.modules[cls.__module__], cls.__name__)]
     assert [cls for cls in classes if built_in.load(cls.__name__) is not cls] == [], "add it to config/built_in.py"
 
 
