@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from archsim.cluster import host_of
-from archsim.cluster.run import folding
+from archsim.cluster.graph.tasks import TaskKind
+from archsim.cluster.run import folding, runner
+from archsim.cluster.run.look_alikes import NO_LOOK_ALIKES
 from archsim.formats.chakra.messages import Node, NodeType
 from archsim.stats import read_stats
 from archsim.workloads.training.megatron import Megatron
@@ -163,6 +165,46 @@ def test_a_subclass_that_works_beside_the_iteration_unfolds_the_replicas_that_it
             return graph
 
     assert folded_replicas(lambda **flags: stats(Extended(), **flags), **PIPELINES) == folded
+
+
+@pytest.mark.parametrize(
+    ("flags", "look_alikes"),
+    [
+        (WHOLE_HOSTS, 3 * 8),  # A replica has an allgather and an allreduce in each pass of each stage.
+        (TENSOR_GROUPS, 2 * 8),  # The second replica is the first in the upper half of a host.
+        (WHOLE_HOSTS | {"stragglers": [8]}, 2 * 8),  # The second replica is a leader.
+        (WHOLE_HOSTS | {"tensor_parallel": 16}, 0),  # The groups span two hosts.
+        # These groups share their hosts' PCIe links, so their collectives are not reused.
+        (TENSOR_GROUPS | {"machine": "fat-tree", "gpus_per_node": 4, "tensor_parallel": 2, "batch": 32}, 0),
+    ],
+)
+def test_collectives_that_are_not_unfolded_count_exactly_as_if_they_were(monkeypatch, flags, look_alikes):
+    left_out = []
+
+    class Inspected(Megatron):
+        def startup(self):
+            graph = self.cluster.execution.graph
+            left_out.append(int((graph.tasks["kind"][graph.launches] == TaskKind.COLLECTIVE).sum()))
+            super().startup()
+
+    values = stats(Inspected(), **flags)
+    monkeypatch.setattr(runner, "find_look_alikes", lambda written, layout: NO_LOOK_ALIKES)
+    unfolded = stats(Inspected(), **flags)
+    assert left_out == [look_alikes, 0]
+    names = [name for name in unfolded if not name.startswith("host")]
+    assert [values[name] for name in names] == pytest.approx([unfolded[name] for name in names], 0, 0, nan_ok=True)
+
+
+@pytest.mark.parametrize(("sender", "receiver", "folded"), [(16, 17, 2), (16, 8, 1)])
+def test_a_transfer_on_the_links_of_a_collective_that_is_not_unfolded_sets_its_replica_apart(sender, receiver, folded):
+    class Extended(Megatron):
+        def build(self, layout):
+            graph, _ = self.add_iteration(layout)
+            graph.transfer(sender, receiver, 1)
+            return graph
+
+    job = WHOLE_HOSTS | {"nodes": 4, "pipeline_parallel": 1, "batch": 8}
+    assert folded_replicas(lambda **flags: stats(Extended(), **flags), **job) == folded
 
 
 def test_every_window_and_the_chart_are_those_of_the_full_run(cli):

@@ -18,7 +18,7 @@ from archsim.cluster.run.folded import FoldedReplicas
 from archsim.cluster.run.job import Job
 from archsim.cluster.run.loaded_job import WatchedTasks
 from archsim.cluster.run.lowered import LoweredGraph
-from archsim.cluster.run.reusable import ReusableCollectives
+from archsim.cluster.run.reusable import ReusableCollectives, SkippedFlows
 from archsim.cluster.run.routes import Routes
 from archsim.cluster.run.tables import PreparedGraph
 from archsim.core.arrays import Ints
@@ -54,7 +54,7 @@ def pack_graph(graph: PreparedGraph, jobs: Sequence[Job], watched: Sequence[Watc
         "lowered": {name: value for name, value in vars(graph.lowered).items() if name not in _NOT_CARRIED},
         "routes": {name: value for name, value in vars(graph.routes).items() if name != "paths"},
         "paths": graph.routes.paths._asdict(),
-        "reused": vars(graph.reused) if graph.reused else None,
+        "reused": {**vars(graph.reused), "flows": graph.reused.flows._asdict()} if graph.reused else None,
         "folded": vars(graph.folded) if graph.folded else None,
     }
 
@@ -82,14 +82,27 @@ def unpack_graph(cargo: Cargo, jobs: Sequence[Job], layout: Layout) -> CarriedGr
             return None
         watched.append(WatchedTasks(in_job, in_run))
     reused = cargo["reused"]
-    folded = cargo.get("folded")  # A release that folded no replicas saved neither this nor the collectives' `ends`.
+    folded = cargo.get("folded")  # A release that folded no replicas did not save this.
     graph = PreparedGraph(
         LoweredGraph(original=original, template_task=np.zeros(0, np.int64), **cargo["lowered"]),
         Routes(paths=Paths(**cargo["paths"]), **cargo["routes"]),
-        ReusableCollectives(**{"ends": reused["collectives"], **reused}) if reused else None,
+        _unpack_reused(reused, cargo["lowered"]["collective_of"]) if reused else None,
         FoldedReplicas(**folded) if folded else None,
     )
     return CarriedGraph(graph, watched)
+
+
+def _unpack_reused(saved: Cargo, collective_of: Ints) -> ReusableCollectives:
+    """Returns the reused collectives. Earlier releases saved no `ends`, and listed the flows by their tasks."""
+    fields = {"ends": saved["collectives"], **saved}
+    if "flows" in fields:
+        fields["flows"] = SkippedFlows(**fields["flows"])
+    else:
+        tasks = fields.pop("skipped_flows")
+        collectives = np.searchsorted(saved["collectives"], collective_of[tasks])
+        hop_flows = np.searchsorted(tasks, fields.pop("hop_tasks"))
+        fields["flows"] = SkippedFlows(tasks, collectives, hop_flows, fields.pop("hop_links"))
+    return ReusableCollectives(**fields)
 
 
 def _premises(jobs: Sequence[Job], layout: Layout) -> dict[str, object]:

@@ -126,7 +126,11 @@ class Folding:
         if not len(their_links):
             return np.zeros(len(self._all), bool)
         tasks, links = prepared.routes.hops_of(replica_of_task != SHARED)
-        return np.isin(self._all, replica_of_task[tasks[np.isin(links, their_links)]])
+        sharing = tasks[np.isin(links, their_links)]
+        if reused := prepared.reused:  # The routes lack the look-alikes' links.
+            flows = reused.flows.hop_flows[np.isin(reused.flows.hop_links, their_links)]
+            sharing = np.append(sharing, reused.collectives[reused.flows.collectives[flows]])
+        return np.isin(self._all, replica_of_task[sharing])
 
     def _drift_is_small(self, prepared: PreparedGraph, own: Bools, closes: Bools) -> bool:
         """Returns whether the tasks that close the graph cannot delay the replicas' `own` transfers by much.

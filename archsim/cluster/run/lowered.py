@@ -28,7 +28,7 @@ class LoweredGraph:
     origin: Ints  # For each task, the original task that it is, or is part of.
     collective_of: Ints  # For each task, the original collective that it is part of, or NO_COLLECTIVE.
     template_task: Ints  # For each task, the task of a collective's template that it is a copy of, or NO_TEMPLATE.
-    launch_of: Ints  # For each original task, its launch if it is a collective, and otherwise its own number.
+    launch_of: Ints  # For each original task, its launch if it is an unfolded collective, and otherwise its own number.
     stripe: Ints  # For each task, which stripe of its transfer it is, from 0.
     stripe_count: Ints  # For each task, how many stripes its transfer has.
     choices: dict[str, int]  # How many collectives took each algorithm and protocol.

@@ -20,6 +20,7 @@ from archsim.cluster.graph.rows import fill_rows
 from archsim.cluster.graph.tasks import MAX_FIRINGS, TaskKind, TaskRole, TaskTables, require_room
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.job import first_free_buffer
+from archsim.cluster.run.look_alikes import NO_LOOK_ALIKES, LookAlikes
 from archsim.cluster.run.lowered import NO_COLLECTIVE, NO_TEMPLATE, LoweredGraph
 from archsim.cluster.run.striping import stripe_transfers
 from archsim.core.arithmetic import ceil_div
@@ -31,12 +32,17 @@ _LAUNCH = -2
 _END = -1
 
 
-def lower(graph: TaskTables, layout: Layout, library: CollectiveLibrary) -> LoweredGraph:
-    """Returns the graph as the engine runs it on this cluster. Raises ConfigError if it names a missing device."""
+def lower(
+    graph: TaskTables, layout: Layout, library: CollectiveLibrary, look_alikes: LookAlikes = NO_LOOK_ALIKES
+) -> LoweredGraph:
+    """Returns the graph as the engine runs it on this cluster. Raises ConfigError if it names a missing device.
+
+    The `look_alikes` get neither a launch nor transfers, so they must never run.
+    """
     users, devices = graph.devices()
     if missing := layout.lacks(devices):
         raise ConfigError(f"{graph.name(users[missing.position])} cannot run: {missing.cause}")
-    return stripe_transfers(_Unfolding(graph, layout, library).unfold(), layout)
+    return stripe_transfers(_Unfolding(graph, layout, library, look_alikes).unfold(), layout)
 
 
 class _Shape(NamedTuple):
@@ -61,11 +67,14 @@ class _Copies(NamedTuple):
 class _Unfolding:
     """Replaces each collective of a graph with the transfers of its algorithm."""
 
-    def __init__(self, graph: TaskTables, layout: Layout, library: CollectiveLibrary) -> None:
+    def __init__(self, graph: TaskTables, layout: Layout, library: CollectiveLibrary, look_alikes: LookAlikes) -> None:
         self._graph = graph
         self._layout = layout
         self._library = library
         self._needs_words = bool(layout.in_detail.any())  # Only a host that is simulated in detail has a memory.
+        # For each task, how many collectives take the algorithm that it chooses. A look-alike leaves that to its model.
+        self._chooses_for = np.bincount(look_alikes.models, minlength=len(graph.tasks)) + 1
+        self._chooses_for[look_alikes.collectives] = 0
 
         uses = graph.uses if self._needs_words else graph.uses[:0]
         holds = uses["how"] == Use.HOLDS
@@ -107,7 +116,7 @@ class _Unfolding:
 
     def _collectives_by_shape(self) -> dict[_Shape, list[int]]:
         """Returns the numbers of the collectives' tasks, grouped by their shape."""
-        numbers = np.flatnonzero(self._graph.tasks["kind"] == TaskKind.COLLECTIVE)
+        numbers = np.flatnonzero((self._graph.tasks["kind"] == TaskKind.COLLECTIVE) & (self._chooses_for > 0))
         tasks = self._graph.tasks.take(numbers)
         collectives = [self._graph.collectives[position] for position in tasks["source"].tolist()]
         communicators = communicators_of(self._layout, [collective.group for collective in collectives])
@@ -151,7 +160,7 @@ class _Unfolding:
         if not plan.tracks_blocks and not self._held.keys().isdisjoint(collectives):
             self._follows_values = False
         choice = f"{algorithm}, {plan.protocol.name} protocol"
-        self._choices[choice] = self._choices.get(choice, 0) + len(collectives)
+        self._choices[choice] = self._choices.get(choice, 0) + int(self._chooses_for[numbers].sum())
 
     def _write_tasks(self) -> Rows:
         """Returns the original tasks, and then all copies. The table is large, so each row is written in its place."""

@@ -22,15 +22,25 @@ from archsim.cluster.graph.hashing import first_equal_rows
 from archsim.cluster.graph.tasks import TaskKind, TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.likeness import NO_USER, find_alike
+from archsim.cluster.run.look_alikes import NO_LOOK_ALIKES, LookAlikes
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.lowering import bytes_per_part
-from archsim.cluster.run.routes import Routes
+from archsim.cluster.run.routes import Routes, spans
 from archsim.core.arrays import Bools, Ints, Rows, Ticks
 
 Group = tuple[int, ...]  # The devices of a collective.
 GroupNumbers = NDArray[np.int32]  # Positions in a list of groups. There is one for each of millions of hops.
 NO_GROUP = -1
 LogAlone = Callable[[TaskTables], Rows]  # Simulates a graph on an idle cluster, and returns the engine's log.
+
+
+class SkippedFlows(NamedTuple):
+    """The transfers inside the reused collectives that would have crossed a link."""
+
+    tasks: Ints  # For each, its task. A look-alike has no transfers, so its flows have the tasks of its model's.
+    collectives: Ints  # For each, the position of its collective among the reused ones.
+    hop_flows: Ints  # For each hop of these flows, the flow's position,
+    hop_links: Ints  # and the link.
 
 
 @dataclass(frozen=True)
@@ -44,9 +54,7 @@ class ReusableCollectives:
     ticks: Ticks  # How long a run of each takes.
     skipped: Bools  # For each task, whether it is inside such a collective, and so does not run.
     claims: Ints  # For each task, up to two positions in `groups`, whose links it claims; or NO_GROUP.
-    skipped_flows: Ints  # The skipped transfers that would have crossed a link.
-    hop_tasks: Ints  # For each hop of those transfers, the task,
-    hop_links: Ints  # and the link.
+    flows: SkippedFlows
 
 
 class _Hops(NamedTuple):
@@ -59,13 +67,22 @@ class _Hops(NamedTuple):
 
 
 def find_reusable(
-    graph: LoweredGraph, routes: Routes, layout: Layout, excluded: Collection[Group], log_alone: LogAlone
+    graph: LoweredGraph,
+    routes: Routes,
+    layout: Layout,
+    excluded: Collection[Group],
+    log_alone: LogAlone,
+    look_alikes: LookAlikes = NO_LOOK_ALIKES,
 ) -> ReusableCollectives:
-    """Returns the collectives that keep their links to themselves. The `excluded` groups are known not to."""
+    """Returns the collectives that keep their links to themselves. The `excluded` groups are known not to.
+
+    The result is of use only if it has all of the `look_alikes` and their models, which `covers` tells.
+    """
     groups, group_of_task = _promising_groups(graph, excluded)
     group_of_device, overlapping = _assign_devices(groups)
     hops = _list_hops(graph, routes, group_of_device)
-    link_holder, disturbed = _find_link_holders(graph, hops, group_of_task)
+    flows = _list_flows(graph, hops, group_of_task, look_alikes)
+    link_holder, disturbed = _find_link_holders(graph, hops, flows, group_of_task)
     group_of_task[np.isin(group_of_task, list(overlapping | disturbed))] = NO_GROUP
 
     collectives = np.flatnonzero(group_of_task != NO_GROUP)
@@ -83,20 +100,28 @@ def find_reusable(
         claims[hops.task[claiming], column] = group[claiming]
     claims[claims[:, 0] == claims[:, 1], 1] = NO_GROUP  # A transfer within a group claims its links only once.
 
+    group_of_task[look_alikes.collectives] = NO_GROUP  # They take their models' times.
     timed, timed_as = np.unique(_first_of_their_like(graph, routes, layout, group_of_task), return_inverse=True)
-    hop_tasks = hops.task[skipped_hops]
+    ticks = np.zeros(len(group_of_task), np.uint64)
+    ticks[group_of_task != NO_GROUP] = _time_one_run(graph.original, timed, log_alone)[timed_as]
+    ticks[look_alikes.collectives] = ticks[look_alikes.models]
     return ReusableCollectives(
         groups=groups,
         collectives=collectives,
         ends=collectives,
         launches=launches,
-        ticks=_time_one_run(graph.original, timed, log_alone)[timed_as],
+        ticks=ticks[collectives],
         skipped=skipped,
         claims=claims,
-        skipped_flows=np.flatnonzero(np.bincount(hop_tasks)),
-        hop_tasks=hop_tasks,
-        hop_links=hops.link[skipped_hops],
+        flows=_flows_of(collectives, flows),
     )
+
+
+def covers(reused: ReusableCollectives, look_alikes: LookAlikes, graph: LoweredGraph, routes: Routes) -> bool:
+    """Returns whether all look-alikes and their models are reused, and no model's transfer leaves its host."""
+    leaving = graph.origin[routes.transfers[routes.paths.remote[routes.path_of]]]
+    all_are_reused = np.isin(np.append(look_alikes.collectives, look_alikes.models), reused.collectives).all()
+    return bool(all_are_reused and not np.isin(look_alikes.models, leaving).any())
 
 
 def _promising_groups(graph: LoweredGraph, excluded: Collection[Group]) -> tuple[list[Group], Ints]:
@@ -139,21 +164,62 @@ def _list_hops(graph: LoweredGraph, routes: Routes, group_of_device: dict[int, i
     return _Hops(tasks, links, groups_at("source"), groups_at("target"))
 
 
-def _find_link_holders(graph: LoweredGraph, hops: _Hops, group_of_task: Ints) -> tuple[GroupNumbers, set[int]]:
+def _list_flows(graph: LoweredGraph, hops: _Hops, group_of_task: Ints, look_alikes: LookAlikes) -> SkippedFlows:
+    """Returns the flows of the collectives that have a group. The result names each collective by its task."""
+    promised = (group_of_task != NO_GROUP)[graph.origin][hops.task] & (graph.collective_of != NO_COLLECTIVE)[hops.task]
+    hop_tasks = hops.task[promised]
+    order = np.argsort(graph.origin[hop_tasks], kind="stable")  # A collective's hops stand together, as do a task's.
+    hop_tasks = hop_tasks[order]
+    hop_links = hops.link[promised][order]
+    hop_owners = graph.origin[hop_tasks]
+    begins_flow = np.diff(hop_tasks, prepend=-1) != 0
+
+    # Each look-alike gets a copy of its model's hops.
+    starts, ends = (np.searchsorted(hop_owners, look_alikes.models, side) for side in ("left", "right"))
+    copied = spans(starts, ends - starts)
+    hop_links = np.append(hop_links, hop_links[copied] + np.repeat(look_alikes.link_shifts, ends - starts))
+    hop_owners = np.append(hop_owners, np.repeat(look_alikes.collectives, ends - starts))
+    hop_tasks = np.append(hop_tasks, hop_tasks[copied])
+    begins_flow = np.append(begins_flow, begins_flow[copied])
+    return SkippedFlows(hop_tasks[begins_flow], hop_owners[begins_flow], np.cumsum(begins_flow) - 1, hop_links)
+
+
+def _flows_of(collectives: Ints, flows: SkippedFlows) -> SkippedFlows:
+    """Returns those of `_list_flows` that belong to these collectives, which are now named by their positions."""
+    kept = np.isin(flows.collectives, collectives)
+    if not kept.all():
+        kept_hops = kept[flows.hop_flows]
+        hop_flows = (np.cumsum(kept) - 1)[flows.hop_flows[kept_hops]]
+        flows = SkippedFlows(flows.tasks[kept], flows.collectives[kept], hop_flows, flows.hop_links[kept_hops])
+    return flows._replace(collectives=np.searchsorted(collectives, flows.collectives))
+
+
+def _find_link_holders(
+    graph: LoweredGraph, hops: _Hops, flows: SkippedFlows, group_of_task: Ints
+) -> tuple[GroupNumbers, set[int]]:
     """Returns, for each hop, the group whose collectives use its link; and the groups that share a link.
 
     A group does not count as sharing with a transfer to or from one of its own members, which claims its links.
     """
     collective = graph.collective_of
     own_group = np.where(collective == NO_COLLECTIVE, NO_GROUP, group_of_task[collective]).astype(np.int32)[hops.task]
-    promised = own_group != NO_GROUP
-    holder_of_link = np.full(hops.link.max(initial=0) + 1, NO_GROUP, np.int32)
-    holder_of_link[hops.link[promised]] = own_group[promised]
+    promising_group = group_of_task[flows.collectives].astype(np.int32)[flows.hop_flows]
+    holder_of_link = np.full(max(hops.link.max(initial=0), flows.hop_links.max(initial=0)) + 1, NO_GROUP, np.int32)
+    holder_of_link[flows.hop_links] = promising_group
     holder = holder_of_link[hops.link]
 
     belongs_to_holder = (holder == own_group) | (holder == hops.source_group) | (holder == hops.target_group)
     foreign = (holder != NO_GROUP) & ~belongs_to_holder
-    return holder, {*holder[foreign].tolist(), *own_group[foreign].tolist()}
+    contested = (
+        holder_of_link[flows.hop_links] != promising_group
+    )  # This also finds the look-alikes, which have no hops.
+    sharing = (
+        holder[foreign],
+        own_group[foreign],
+        promising_group[contested],
+        holder_of_link[flows.hop_links[contested]],
+    )
+    return holder, set(np.concatenate(sharing).tolist())
 
 
 def _first_of_their_like(graph: LoweredGraph, routes: Routes, layout: Layout, group_of_task: Ints) -> Ints:

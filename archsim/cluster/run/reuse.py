@@ -15,8 +15,6 @@ class Reuse:
     def __init__(self, graph: LoweredGraph, reused: ReusableCollectives) -> None:
         self._graph = graph
         self._reused = reused
-        # For each skipped flow, the position of its collective among the reused ones.
-        self._position_of_flow = np.searchsorted(reused.collectives, graph.collective_of[reused.skipped_flows])
         self._credited_runs = np.zeros(len(graph.tasks), np.int64)  # By task.
         # These three have an entry for each reused collective. The first two are shares of the run that is under way.
         self._credited_bytes = np.zeros(len(reused.collectives))
@@ -39,6 +37,7 @@ class Reuse:
         A run that is under way counts in proportion to its time so far, so no window gets more than its links carry.
         """
         reused = self._reused
+        flows = reused.flows
         tasks = self._graph.tasks
         new_runs = (progress["ended"].astype(np.int64) - self._credited_runs)[reused.ends]
         elapsed = np.where(self._under_way(progress), np.uint64(now) - progress["since"][reused.launches], 0)
@@ -50,20 +49,18 @@ class Reuse:
 
         def newly_due(per_run: Ints, share_before: Floats) -> Ticks:
             """Returns what each skipped flow adds to a counter, if one whole run of it adds `per_run`."""
-            positions = self._position_of_flow
+            positions = flows.collectives
             before = np.floor(per_run * share_before[positions]).astype(np.int64)
             after = np.floor(per_run * share_after(share_before)[positions]).astype(np.int64)
             due: Ticks = (new_runs[positions] * per_run + after - before).astype(np.uint64)
             return due
 
-        sizes = tasks["size"][reused.skipped_flows]
-        work = np.rint(sizes / tasks["efficiency"][reused.skipped_flows]).astype(np.int64)
+        sizes = tasks["size"][flows.tasks]
+        work = np.rint(sizes / tasks["efficiency"][flows.tasks]).astype(np.int64)
         due_bytes = newly_due(sizes, self._credited_bytes)
-        due_by_task = np.zeros(len(tasks), np.uint64)
         for counter, due in (("linkBytes", due_bytes), ("linkWork", newly_due(work, self._credited_work))):
-            due_by_task[reused.skipped_flows] = due
-            np.add.at(links[counter], reused.hop_links, due_by_task[reused.hop_tasks])
-        totals["flows"] += newly_due(tasks["parts"][reused.skipped_flows], self._credited_bytes).sum()
+            np.add.at(links[counter], flows.hop_links, due[flows.hop_flows])
+        totals["flows"] += newly_due(tasks["parts"][flows.tasks], self._credited_bytes).sum()
         totals["bytesSent"] += due_bytes.sum()
         totals["bytesReceived"] += due_bytes.sum()
 

@@ -37,10 +37,16 @@ class Routes:
         paths = self.path_of[chosen]
         offsets = self.paths.offsets
         lengths = offsets[paths + 1] - offsets[paths]
-        first_entry = np.cumsum(lengths) - lengths  # Where each transfer's hops begin in the result.
-        positions = np.repeat(offsets[paths] - first_entry, lengths)
-        positions += np.arange(len(positions))
+        positions = spans(offsets[paths], lengths)
         return np.repeat(self.transfers[chosen], lengths), self.paths.hops[positions].astype(np.int64)
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """Returns some ranges of numbers, end to end. The starts [5, 0] and the lengths [2, 3] give [5, 6, 0, 1, 2]."""
+    first_entry = np.cumsum(lengths) - lengths  # Where each range begins in the result.
+    numbers = np.repeat(starts - first_entry, lengths)
+    numbers += np.arange(len(numbers))
+    return numbers
 
 
 def number_lanes(graph: LoweredGraph) -> Ints:

@@ -8,15 +8,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from archsim.cluster.collectives.library import CollectiveLibrary
-from archsim.cluster.graph.replicas import write_out
+from archsim.cluster.graph.replicas import WrittenOut, write_out
 from archsim.cluster.graph.tasks import TaskTables
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.run.execution import Execution
 from archsim.cluster.run.executor import Executor
 from archsim.cluster.run.job import Job, merge_graphs
+from archsim.cluster.run.look_alikes import NO_LOOK_ALIKES, LookAlikes, find_look_alikes
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.lowering import lower
-from archsim.cluster.run.reusable import Group, find_reusable
+from archsim.cluster.run.reusable import Group, covers, find_reusable
 from archsim.cluster.run.routes import Routes, route_transfers
 from archsim.cluster.run.shortcuts import Shortcuts
 from archsim.cluster.run.tables import EngineTables, PreparedGraph
@@ -62,13 +63,13 @@ class Runner:
         folding = Folding(graph, self._layout, self._slowdown)
         leaders = folding.leaders_by_gpus()
         written = write_out(graph, leaders)
-        prepared = self._prepare_as_written(written.graph)
+        prepared = self._prepare_replicas(written)
         # A follower has all of its transfers, so their routes do not change if it turns out to be a leader.
         leaders_by_links = folding.leaders_by_links(written, prepared, leaders)
         if (leaders_by_links != leaders).any():
             leaders = leaders_by_links
             written = write_out(graph, leaders)
-            prepared = self._prepare_as_written(written.graph)
+            prepared = self._prepare_replicas(written)
         return folding.fold(written, prepared, leaders)
 
     def tables(self, graph: PreparedGraph, executor: Executor | None = None) -> EngineTables:
@@ -91,18 +92,35 @@ class Runner:
             if no_event_is_left or apart.queue.executed >= most_events:
                 return execution
 
+    def _prepare_replicas(self, written: WrittenOut) -> PreparedGraph:
+        """Prepares a graph whose replicas are written out. It unfolds the look-alikes only if some are not reused."""
+        if all(job.keeps_collectives_alone for job in self._promising_jobs()) and not self._layout.in_detail.any():
+            look_alikes = find_look_alikes(written, self._layout)
+            if len(look_alikes.collectives):
+                lowered, routes = self._lower_and_route(written.graph, look_alikes)
+                reused = find_reusable(lowered, routes, self._layout, (), self._log_alone, look_alikes)
+                if covers(reused, look_alikes, lowered, routes):
+                    return PreparedGraph(lowered, routes, reused)
+        return self._prepare_as_written(written.graph)
+
     def _prepare_as_written(self, graph: TaskTables) -> PreparedGraph:
         """Lowers and routes a graph that has no `replicas`, and finds the collectives that can be reused."""
         lowered, routes = self._lower_and_route(graph)
-        promising = [job for job in self._jobs if any(collective.alone for collective in job.graph.collectives)]
+        promising = self._promising_jobs()
         if not promising or self._layout.in_detail.any():  # A detailed host must see every transfer.
             return PreparedGraph(lowered, routes)
         if all(job.keeps_collectives_alone for job in promising):
             return PreparedGraph(lowered, routes, find_reusable(lowered, routes, self._layout, (), self._log_alone))
         return self._without_broken_promises(lowered, routes)
 
-    def _lower_and_route(self, graph: TaskTables) -> tuple[LoweredGraph, Routes]:
-        lowered = lower(graph, self._layout, self._library)
+    def _promising_jobs(self) -> list[Job]:
+        """Returns the jobs that have a collective that is marked as `alone`."""
+        return [job for job in self._jobs if any(collective.alone for collective in job.graph.collectives)]
+
+    def _lower_and_route(
+        self, graph: TaskTables, look_alikes: LookAlikes = NO_LOOK_ALIKES
+    ) -> tuple[LoweredGraph, Routes]:
+        lowered = lower(graph, self._layout, self._library, look_alikes)
         return lowered, route_transfers(lowered, self._layout, self._simulation.stream("routes"))
 
     def _log_alone(self, graph: TaskTables) -> Rows:
