@@ -21,7 +21,7 @@ ABI_DIGESTS = {
     3: "e9171c588c7f8c88",
     4: "70f8a904ecff7525",
     5: "70e3792f92504791",
-    6: "709d975fd2bd2fa1",
+    6: "f73541ecdb1373f2",
 }
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """
