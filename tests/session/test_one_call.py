@@ -1,3 +1,4 @@
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -12,10 +13,11 @@ from archsim.testing import UPDATE, assert_matches_golden
 from tests.helpers import simulated
 
 MANY = """
-import gc, archsim
+import ctypes, gc, archsim
 from archsim.runtime.instance import Instance
 def resident():
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # The allocator otherwise keeps a few megabytes, now and then.
     return int(open("/proc/self/statm").read().split()[1]) * 4096
 results, sizes = set(), []
 for number in range(200):
@@ -54,7 +56,7 @@ def test_an_object_can_be_run_again_and_is_left_alone():
         archsim.run(nodelts=2)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it reads /proc, and calls malloc_trim")
 def test_200_simulations_leak_nothing_and_do_not_affect_each_other():
     out = subprocess.run([sys.executable, "-c", MANY], capture_output=True, text=True, check=True).stdout
     distinct, alive, growth = map(int, out.split())

@@ -10,7 +10,6 @@ checkpoint's timing and without that shortcut.
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -23,6 +22,7 @@ from archsim.config.simobject import SimObject
 from archsim.core.arrays import Rows
 from archsim.core.errors import InputError
 from archsim.core.simulation import ExitCause, Simulation
+from archsim.io.scratch import Scratch
 from archsim.runtime.assembly import Assembly
 from archsim.runtime.checkpoint import archive, state
 from archsim.runtime.checkpoint.carried import Carrier, Offer, software_digest
@@ -100,7 +100,7 @@ class Restoration:
         """Makes the checkpoint again, as it would have been without shortcuts that leave state out, and restores it."""
         for path, carrier in _carriers(assembly).items():
             self._manifest["structure"][path].pop(f"{DERIVED}{carrier.shortcut_digest}", None)
-        with tempfile.TemporaryDirectory() as folder:
+        with Scratch() as folder:
             with self._saved_timing(assembly):
                 self._build(assembly, offer_carried=False)
                 self._simulate_again(assembly)
