@@ -137,7 +137,7 @@ def _quote_training(manual: Manual, found: Mapping[Training, Values]) -> None:
         max(traffic),
     )
     manual.phrase(PAGE, "HogWild! is only {:.1f} times as fast on `rcv1`", speed_up("rcv1", "emu-design"))
-    manual.claim(PAGE, "and is slower on `webspam`", speed_up("webspam", "emu-design") < 1)
+    manual.phrase(PAGE, "and {:.1f} times on `webspam`", speed_up("webspam", "emu-design"))
     pairs = [(found[key], found[key._replace(machine="emu-design")]) for key in found if key.machine == "xeon"]
     leads = [nodelets["timeToTarget"] / xeon["timeToTarget"] for xeon, nodelets in pairs]
     manual.claim(PAGE, "The multicore wins every case", all(lead > 1 for lead in leads))
