@@ -21,7 +21,7 @@ ABI_DIGESTS = {
     3: "e9171c588c7f8c88",
     4: "70f8a904ecff7525",
     5: "70e3792f92504791",
-    6: "f73541ecdb1373f2",
+    6: "7d93c5dfbc99a6e0",
 }
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """

@@ -26,7 +26,7 @@ DIRECTIVES = {
 # These flags do not reach the C library. Its exp, log and pow use fused multiply-add where the host has it, so their
 # last bit can differ between hosts, and with it the model.npy of a run with the logistic loss.
 C_FLAGS = [
-    "-O2",
+    "-O3",
     "-g0",
     "-ffp-contract=off",  # With no fused multiply-add and no -march=native, every host's arithmetic is the same.
     "-Wno-unused-function",  # Cython makes a converter for each enum that a module could use.

@@ -83,7 +83,6 @@ from archsim.program.process cimport (
     RUNNING,
     SYNCHRONIZING,
     Family,
-    Outlook,
     Process,
     account_of,
     begin_join,
@@ -103,7 +102,8 @@ from archsim.program.process cimport (
 from archsim.program.steps cimport step
 
 cdef enum:
-    OPERATIONS_IN_STEP = 128  # After so many, threads that set out together have spread.
+    # A thread's `in_step` counts down from here. After so many operations, threads that set out together have spread.
+    OPERATIONS_IN_STEP = 128
 
 
 cdef class Engine(Parts):
@@ -283,9 +283,8 @@ cdef inline bint must_yield(Engine self, const Thread* thread, Tick tick) noexce
 
 cdef inline int proceed(Engine self, uint32_t thread_id, Thread* thread) except -1 nogil:
     """Runs a thread whose operation is complete, unless it must yield its slot."""
-    cdef Outlook* outlook = outlook_of(self.process, thread_id)
-    if outlook.in_step:
-        outlook.in_step -= 1
+    if thread.in_step:
+        thread.in_step -= 1
     if unlikely(must_yield(self, thread, now(self))):
         vacate(self, thread_id, thread)
         return admit(self, thread_id, thread, AWAITING_MEMORY)
@@ -340,12 +339,12 @@ cdef inline Tick after_reissue(Engine self, const Thread* thread) noexcept nogil
     return min(thread.since + longest_cycle, self.cores[thread.core].issue.free)
 
 
-cdef inline void fall_into_step(Engine self, uint32_t thread_id) noexcept nogil:
+cdef inline void fall_into_step(Thread* thread) noexcept nogil:
     """Notes that a thread synchronises with others, so that its next operations keep their own events.
 
     Threads leave a lock or a barrier in single file, and their waits for each other then do not average out.
     """
-    outlook_of(self.process, thread_id).in_step = OPERATIONS_IN_STEP
+    thread.in_step = OPERATIONS_IN_STEP
 
 
 cdef inline uint32_t staying(Engine self) noexcept nogil:
@@ -360,11 +359,13 @@ cdef inline bint can_run_ahead(Engine self, uint32_t thread_id, const Thread* th
     In between, threads fall into patterns that depend on that order, and move the time by up to 3%. Threads that never
     migrate keep in step for longer, and do so as soon as they share a core.
     """
-    cdef const Outlook* outlook = outlook_of(self.process, thread_id)
-    if unlikely(outlook.in_step != 0 or must_yield(self, thread, resumes)):
+    if unlikely(thread.in_step != 0 or must_yield(self, thread, resumes)):
         return False
     cdef uint32_t threads = staying(self)
-    return threads >= self.many_threads or threads < self.few_threads[outlook.departs != 0]
+    if threads >= self.many_threads:
+        return True
+    cdef bint has_migrated = outlook_of(self.process, thread_id).departs != 0
+    return threads < self.few_threads[has_migrated]
 
 
 cdef inline int run_ahead(
@@ -388,7 +389,7 @@ cdef inline int run_ahead(
 
 cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t home, Tick issues) except -1 nogil:
     """Sends a thread to a remote word as from the tick `issues`, or else schedules its operation's issue for then."""
-    if is_posted(thread) or unlikely(is_swap(thread)) or not can_depart_ahead(self, thread_id, thread):
+    if is_posted(thread) or unlikely(is_swap(thread)) or not can_depart_ahead(self, thread):
         return schedule(self, issues, self.issue_event, thread_id)
     trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
     trace(self, TRACE_SLOT, thread_id, thread.since, issues, 0)
@@ -397,9 +398,9 @@ cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t 
     return send_migrant(self, thread_id, thread, home, issues)
 
 
-cdef inline bint can_depart_ahead(Engine self, uint32_t thread_id, const Thread* thread) noexcept nogil:
+cdef inline bint can_depart_ahead(Engine self, const Thread* thread) noexcept nogil:
     """Returns whether a thread's migration needs no event here: it awaits no ACK, and slots are not scarce."""
-    if unlikely(not merges_route(self, thread_id) or thread.posted != 0 or staying(self) > self.ample_slots):
+    if unlikely(not merges_route(self, thread) or thread.posted != 0 or staying(self) > self.ample_slots):
         return False
     if unlikely(self.ring.used.count == self.ring.rows):
         free_departed(self.slots, self.cores, &self.ring, now(self))
@@ -431,7 +432,7 @@ cdef inline int issue_operation(Engine self, uint32_t thread_id, Thread* thread)
     if is_posted(thread):
         return post_remote(self, thread_id, thread, home)
     if is_swap(thread):
-        fall_into_step(self, thread_id)
+        fall_into_step(thread)
     return migrate(self, thread_id, thread, home)
 
 
@@ -474,7 +475,7 @@ cdef int change_word(Engine self, uint32_t thread_id, Thread* thread, Tick tick,
     if thread.op == Op.ATOMIC:
         exchange(self.interpreter, thread, word)
         if is_swap(thread):
-            fall_into_step(self, thread_id)
+            fall_into_step(thread)
         self.count.atomics += 1
     else:
         command = apply_write(self, word, thread.op, thread.how, (<Word*>&thread.value)[0])
@@ -563,7 +564,7 @@ cdef int synchronize(Engine self, uint32_t thread_id, Thread* thread) except -1 
     """Carries out a lock, an unlock or a barrier as an atomic at its word's home, to which the thread migrates."""
     cdef const Layout* layout = self.interpreter.layouts + thread.array
     cdef uint32_t home = home_of(layout, thread.index, self.place)
-    fall_into_step(self, thread_id)
+    fall_into_step(thread)
     if home != self.place:
         return migrate(self, thread_id, thread, home)
     self.process.synchronize(thread_id, word_of(layout, thread.index, self.place))

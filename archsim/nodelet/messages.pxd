@@ -10,7 +10,7 @@ from archsim.nodelet.parts cimport BURST_TAG, MIGRATED, NET_PORT, TRACE_MIGRATIO
 from archsim.nodelet.words cimport prefetch_set
 from archsim.program.interpreter cimport Thread, thread_of
 from archsim.program.layout cimport WORD_BYTES
-from archsim.program.process cimport Family, count_context, count_migration, count_posted, family_of, outlook_of
+from archsim.program.process cimport Family, count_context, count_migration, count_posted, family_of
 
 cdef enum:  # The kinds of message, in the low byte of `command`. A message's tag is a thread.
     MIGRANT       # The thread moves to the home of a word.
@@ -26,10 +26,8 @@ cdef enum:  # Bytes of a message.
 
 
 # Returns whether the whole route of a thread's message is booked as the message is sent.
-cdef inline bint merges_route(Parts self, uint32_t thread_id) noexcept nogil:
-    if self.fabric is None or self.fabric.premise.suspended:
-        return False
-    return outlook_of(self.process, thread_id).in_step == 0
+cdef inline bint merges_route(Parts self, const Thread* thread) noexcept nogil:
+    return self.fabric is not None and not self.fabric.premise.suspended and thread.in_step == 0
 
 
 # Returns the size of the message that moves a thread: a header and its live registers.
@@ -64,7 +62,7 @@ cdef inline int send_migrant(Parts self, uint32_t thread_id, Thread* thread, uin
     self.count.migrationBytes += context_bytes(thread)
     self.migrations_to[home] += 1
     count_migration(self.process, thread)
-    if not merges_route(self, thread_id):
+    if not merges_route(self, thread):
         return send_context(self, MIGRANT, thread_id, thread, home)
     cdef Tick port_ticks = pack_context(self, thread, home)
     cdef Tick arrival = later(start, book_route(self.fabric, self.place, home, context_bytes(thread), port_ticks))
@@ -91,7 +89,7 @@ cdef inline int send_signal(Parts self, uint32_t kind, uint32_t thread_id, uint3
 cdef inline int answer_sender(Parts self, uint32_t tag, Tick done) except -1 nogil:
     if tag & BURST_TAG:
         return schedule(self, done, self.burst_served_event, tag)
-    if not merges_route(self, tag):
+    if not merges_route(self, thread_of(self.interpreter, tag)):
         return schedule(self, done, self.posted_served_event, tag)
     cdef Packet packet = signal(ACK, tag, thread_of(self.interpreter, tag).place)
     self.fabric.send_merged(self.place, &packet, done, earliest=0)
@@ -102,7 +100,7 @@ cdef inline int answer_sender(Parts self, uint32_t tag, Tick done) except -1 nog
 # merged or not, or else the new one could overtake them.
 cdef inline bint can_post(Parts self, uint32_t thread_id, const Thread* thread) noexcept nogil:
     cdef bint were_merged = family_of(self.process, thread_id).posted_until != 0
-    return thread.posted == 0 or (thread.posted < self.max_posted and were_merged == merges_route(self, thread_id))
+    return thread.posted == 0 or (thread.posted < self.max_posted and were_merged == merges_route(self, thread))
 
 
 # Sends a thread's STORE or UPDATE to its word's home. The message's `address` holds the array above the index. The
@@ -118,7 +116,7 @@ cdef inline int send_posted(Parts self, uint32_t thread_id, Thread* thread, uint
     self.count.posted += 1
     count_posted(self.process, thread.phase, POSTED_BYTES + ACK_BYTES)
     cdef Family* family = family_of(self.process, thread_id)
-    if not merges_route(self, thread_id):
+    if not merges_route(self, thread):
         family.posted_until = 0
         post(self, NET_PORT, &packet)
     else:  # Routes that are booked at once could let a write overtake the thread's earlier one.

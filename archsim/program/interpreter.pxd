@@ -37,7 +37,8 @@ cdef struct Thread:
     uint32_t place
     uint32_t posted
     uint32_t core
-    uint32_t status
+    uint16_t status
+    uint16_t in_step
 
 
 # The counters of one phase.

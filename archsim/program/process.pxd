@@ -87,7 +87,6 @@ cdef struct Outlook:
     Tick issues    # From RUNNING to AWAITING_MEMORY.
     Tick resumes   # From AWAITING_MEMORY to RUNNING.
     Tick departs   # From RUNNING to MIGRATING.
-    uint64_t in_step  # How many more of its operations are not merged, because it has just met other threads.
 
 
 cdef class Process(Component):

@@ -103,7 +103,6 @@ cdef class Process(Component):
         cdef Family* family = family_of(self, id)
         cdef size_t frame_bytes = self.templates.itemsize
         outlook_of(self, id).departs = 0
-        outlook_of(self, id).in_step = 0
         memset(thread, 0, sizeof(Thread))
         memset(family, 0, sizeof(Family))
         memcpy(frame_of(thread), self.templates.data + function * frame_bytes, frame_bytes)
