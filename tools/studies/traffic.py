@@ -246,7 +246,7 @@ def hogwild(manual: Manual) -> None:
 
 
 def whole_epoch(manual: Manual) -> None:
-    """Measures the section "A whole epoch", in which each sparse run takes some ten minutes."""
+    """Measures the section "A whole epoch", in which each sparse run takes some minutes."""
     job: Flags = {"nodelets": 64, "dataset": "news20", "algorithm": "hogwild++", "clusters": 8, "epochs": 1}
     kinds: dict[str, Flags] = {
         "--token sparse --tau1 17 --threshold 1e-4": SPARSE | {"tau1": 17},
