@@ -8,6 +8,7 @@ cdef extern from * nogil:
     # Both scans are undefined for 0.
     int lowest_bit "__builtin_ctzll" (uint64_t)
     int leading_zeros "__builtin_clzll" (uint64_t)
+    int population_count "__builtin_popcountll" (uint64_t)
     bint add_overflows "__builtin_add_overflow" (uint64_t, uint64_t, uint64_t* total)
     void prefetch "__builtin_prefetch" (const void*)
     bint unlikely(bint)  # Returns its argument, and tells the compiler that it is seldom true.

@@ -87,8 +87,13 @@ cdef class Accesses(Protocol):
         self.kept.append(steps)
         self.steps = <Step*>steps.data
         self.mappings = <Mapping*>self.scratch(sizeof(Mapping) * len(self.interpreter.arrays))
+        cdef Mapping original
         base = PAGE_WORDS
         for number, array in enumerate(self.interpreter.arrays):
+            if array.original is not None:  # Its index already counts the words of the earlier copies.
+                original = self.mappings[self.interpreter.layouts[number].original]
+                self.mappings[number] = Mapping(original.base, original.copy - len(array.original))
+                continue
             words = (len(array) // PAGE_WORDS + 1) * PAGE_WORDS
             self.mappings[number] = Mapping(base, words if array.replicated else 0)
             base += words * (len(array.places) if array.replicated else 1)

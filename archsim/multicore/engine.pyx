@@ -16,6 +16,7 @@ from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, sett
 from archsim.multicore.accesses cimport CARRIED_OUT, NEEDS_LINE, Accesses, Context, earliest_issue, hold_up, is_locked
 from archsim.multicore.caches cimport TRACE_DROP
 from archsim.program.bytecode cimport COST_CLASSES, Op
+from archsim.program.doings cimport shift
 from archsim.program.interpreter cimport Thread, frame_of, thread_of
 from archsim.program.layout cimport home_of
 from archsim.program.process cimport (
@@ -27,7 +28,6 @@ from archsim.program.process cimport (
     begin_join,
     end_join,
     family_of,
-    shift,
     will_issue_and_resume,
 )
 from archsim.program.steps cimport step

@@ -71,6 +71,7 @@ from archsim.nodelet.words cimport (
     word_request,
 )
 from archsim.program.bytecode cimport Modify, Op, Word
+from archsim.program.doings cimport shift
 from archsim.program.interpreter cimport Thread, frame_of, thread_of
 from archsim.program.layout cimport WORD_BYTES, Layout, address_at_home, home_of, word_of
 from archsim.program.process cimport (
@@ -92,7 +93,6 @@ from archsim.program.process cimport (
     family_of,
     kind_of,
     outlook_of,
-    shift,
     tally_operation,
     will_depart,
     will_issue,

@@ -10,8 +10,9 @@ from archsim.core.timing cimport Tick
 from archsim.net.message.fabric cimport Fabric
 from archsim.nodelet.cores cimport Core, Pipeline, Ring, Slots
 from archsim.program.bytecode cimport COST_CLASSES
+from archsim.program.doings cimport Doing
 from archsim.program.interpreter cimport Interpreter
-from archsim.program.process cimport Doing, Process
+from archsim.program.process cimport Process
 
 cdef enum:  # A thread's `status`.
     READY         # Nothing but a slot or its next event keeps it from running.

@@ -20,7 +20,7 @@ cpdef enum Op:
     SYNC
     FENCE
     CLOCK
-    NOTIFY    # Passes b to the workload.
+    NOTIFY    # Passes b to the workload. If `variant` is set, it has the workload show the program's message for it.
     END       # Ends the thread, with the result b.
     COMPUTE   # Not an instruction: the step ended only to give other threads a turn.
     # Integers.
@@ -72,6 +72,10 @@ cpdef enum Op:
     PHASE     # Enters the phase with the number `variant`.
     # Checkpoints hold these numbers, so a new one goes at the end.
     LOWEST_BIT
+    POPULATION_COUNT
+    CHECK_INDEX  # Faults unless c is an index of a row of b words.
+    LOCAL_LOAD   # Reads word c of the local array that is the `variant` registers from b on.
+    LOCAL_STORE  # Stores d there.
 
 
 # What a store, an atomic or an update does to its word.

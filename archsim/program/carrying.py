@@ -13,7 +13,7 @@ from archsim.io.own_files import is_own
 from archsim.io.reading import digest, file_digest
 from archsim.program.bytecode import MATH_FUNCTIONS, Cost, Modify, Op
 from archsim.program.compiler.ir import Where
-from archsim.program.compiler.link import Function, Program
+from archsim.program.compiler.link import Function, Message, Program
 from archsim.runtime.checkpoint.carried import Cargo
 
 Conventions: TypeAlias = dict[str, object]
@@ -36,6 +36,7 @@ def pack_program(program: Program, conventions: Conventions) -> Cargo:
         "arguments": program.arguments,
         "phases": program.phases,
         "dependences": program.dependences,
+        "messages": [[pc, *message] for pc, message in program.messages.items()],
     }
 
 
@@ -51,6 +52,7 @@ def unpack_program(cargo: Cargo, present: Program, conventions: Conventions) -> 
         arguments=cargo["arguments"],
         phases=cargo["phases"],
         dependences=cargo["dependences"],
+        messages={pc: Message(*fields) for pc, *fields in cargo.get("messages", ())},
     )
     same_conventions = all(conventions.get(name) == value for name, value in cargo["conventions"].items())
     fits = same_conventions and program.code.dtype == present.code.dtype and program.phases == present.phases

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Tick
 from archsim.program.bytecode cimport Instruction, Word
+from archsim.program.doings cimport Doing, shift
 from archsim.program.layout cimport Layout
 
 cdef enum:
@@ -49,6 +50,7 @@ cdef struct Work:
     uint64_t phaseSpawns
     uint64_t phaseContextBytes  # Bytes of thread contexts sent to other places.
     uint64_t phasePostedBytes   # Bytes of posted writes and updates, with their acknowledgements.
+    double phaseTicks           # The threads' time.
 
 
 # Lets the host look in, in no simulated time, when a phase has been entered so many times.
@@ -69,6 +71,9 @@ cdef class Interpreter:
     cdef readonly dict state       # Tables for checkpoints, besides `threads`.
     cdef Table work_table
     cdef Work* work
+    cdef Doing* phase_doings       # The threads' time in each phase, and then in `no_phase`.
+    cdef uint32_t no_phase         # That of a thread before its birth, after its end, and while it only joins.
+    cdef const Tick* clock         # The current tick. The process sets it.
     cdef Watch* watch
     cdef public uint32_t watched   # The number of the watched phase.
     cdef public object on_watch    # Returns the next `until`.
@@ -88,11 +93,19 @@ cdef class Interpreter:
     cdef int fault(self, uint32_t pc, const char* cause, int64_t number) except -1 nogil
     # Raises KernelFault for an index outside its array.
     cdef int out_of_range(self, uint32_t pc, int64_t array, int64_t index) except -1 nogil
+    # Raises KernelFault for an index outside a row or a local array.
+    cdef int beyond_length(self, uint32_t pc, int64_t index, int64_t length) except -1 nogil
 
 
 # Returns the thread in a row. The pointer is good until the next thread is created.
 cdef inline Thread* thread_of(Interpreter self, uint32_t id) noexcept nogil:
     return <Thread*>(self.threads.data + id * self.threads.itemsize)
+
+
+# Moves a thread into a phase. With merged events, that can be as much as one operation before its own clock gets there.
+cdef inline void enter_phase(Interpreter self, Thread* thread, uint32_t phase) noexcept nogil:
+    shift(self.phase_doings, thread.phase, phase, self.clock[0])
+    thread.phase = <uint8_t>phase
 
 
 # Returns a thread's registers, which follow it in its row.

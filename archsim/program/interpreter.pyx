@@ -15,6 +15,7 @@ from archsim.program.steps cimport interpret
 
 THREAD = struct_dtype((<Thread*>probe())[0], sizeof(Thread))
 WORK = struct_dtype((<Work*>probe())[0], sizeof(Work))
+DOING = struct_dtype((<Doing*>probe())[0], sizeof(Doing))
 WATCH = struct_dtype((<Watch*>probe())[0], sizeof(Watch))
 
 # In the order of bytecode.pyx's MATH_FUNCTIONS. The logarithms come first.
@@ -71,11 +72,14 @@ cdef class Interpreter:
         self.layouts = <Layout*>self.layout_table.data
         self.work_table = Table(WORK, len(program.phases))
         self.work = <Work*>self.work_table.data
-        self.state = {"watch": Table(WATCH)}
+        self.no_phase = len(program.phases)
+        self.state = {"watch": Table(WATCH), "phase_doings": Table(DOING, self.no_phase + 1)}
+        self.phase_doings = <Doing*>(<Table>self.state["phase_doings"]).data
         self.watch = <Watch*>(<Table>self.state["watch"]).data
         self.work_table.growable = False
-        self.state["watch"].growable = False
-        self.watched = len(program.phases)  # No phase has this number.
+        for table in self.state.values():
+            table.growable = False
+        self.watched = self.no_phase
         for number, array in enumerate(arrays):
             layout = self.layouts + <size_t>number
             layout.words = <Word*><size_t>array.values.ctypes.data
@@ -85,6 +89,7 @@ cdef class Interpreter:
             layout.count = len(array.places)
             layout.first = array.places.start
             layout.replicated = array.replicated
+            layout.original = number if array.original is None else self.arrays.index(array.original)
             layout.role = Role(array.role)
             layout.block_inverse = UINT64_MAX // layout.block
             layout.count_inverse = UINT64_MAX // layout.count
@@ -116,6 +121,11 @@ cdef class Interpreter:
             cause = f"index {index} is out of range for '{self.arrays[array].name}'"
             length = f"which has {len(self.arrays[array])} elements"
             raise KernelFault(self.program.source[pc - 1].explain(f"{cause}, {length}"))
+
+    cdef int beyond_length(self, uint32_t pc, int64_t index, int64_t length) except -1 nogil:
+        with gil:
+            cause = f"index {index} is out of range for a row or a local array of {length} elements"
+            raise KernelFault(self.program.source[pc - 1].explain(cause))
 
     cdef int enter_watched(self) except -1 nogil:
         self.watch.entries += 1

@@ -74,6 +74,15 @@ def spawn_at(array: Array[N], index: int, thread: Kernel[P, R], /, *args: P.args
     thread(*args, **kwargs)
 
 
+def parallel_range(*bounds: int, grain: int = 1, at: Array[Any] | None = None) -> range:
+    """Makes a `for` loop run in parallel, as Cilk's `cilk_for` does. The bounds are those of `range`.
+
+    Threads are spawned as a binary tree, until each has at most `grain` iterations. With `at`, the thread whose first
+    iteration is i starts at the home of `at[i]`. The loop ends with a `sync`.
+    """
+    return range(*bounds)
+
+
 def sync() -> None:
     """Waits for the threads that this one has spawned."""
 
@@ -101,6 +110,31 @@ def fetch_add(array: Array[N], index: int, value: N, /) -> N:
     old = array[index]
     array[index] = old + value
     return old
+
+
+def fetch_min(array: Array[N], index: int, value: N, /) -> N:
+    """Lowers `array[index]` to at most `value` atomically, and returns the old value."""
+    return swap(array, index, min(array[index], value))
+
+
+def fetch_max(array: Array[N], index: int, value: N, /) -> N:
+    """Raises `array[index]` to at least `value` atomically, and returns the old value."""
+    return swap(array, index, max(array[index], value))
+
+
+def fetch_and(array: Array[int], index: int, value: int, /) -> int:
+    """Does `array[index] &= value` atomically, and returns the old value."""
+    return swap(array, index, array[index] & value)
+
+
+def fetch_or(array: Array[int], index: int, value: int, /) -> int:
+    """Does `array[index] |= value` atomically, and returns the old value."""
+    return swap(array, index, array[index] | value)
+
+
+def fetch_xor(array: Array[int], index: int, value: int, /) -> int:
+    """Does `array[index] ^= value` atomically, and returns the old value."""
+    return swap(array, index, array[index] ^ value)
 
 
 def swap(array: Array[N], index: int, value: N, /) -> N:
@@ -157,6 +191,11 @@ def lowest_bit(word: int, /) -> int:
     return (word & -word).bit_length() - 1 if word else 64
 
 
+def popcount(word: int, /) -> int:
+    """Returns how many of a word's 64 bits are set."""
+    return (int(word) % 2**64).bit_count()
+
+
 def random() -> float:
     """Returns a float in [0, 1) from the thread's own random stream."""
     return _random.random()
@@ -179,6 +218,11 @@ def here() -> int:
 
 def places() -> int:
     """Returns how many places the machine has."""
+    return 1
+
+
+def slots() -> int:
+    """Returns how many threads the whole machine runs at once."""
     return 1
 
 

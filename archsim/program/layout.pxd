@@ -21,7 +21,8 @@ cdef struct Layout:
     uint32_t block          # Words per block.
     uint32_t count          # The number of its places.
     uint32_t first          # The first of its places.
-    uint64_t replicated
+    uint32_t replicated
+    uint32_t original       # Its own number; or for a view of a replicated array's copies, that array's.
     uint64_t role           # A Role of memory.py, by which the statistics tell arrays apart.
 
 

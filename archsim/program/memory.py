@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from archsim.config.units import show_capacity
+from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError, excerpt
 from archsim.core.host import require_memory
 from archsim.core.table import Table
+from archsim.program.rows import Matrix, Ragged
 
 WORD_BYTES = 8
 ALIGNMENT = 64  # An array starts on a cache line.
@@ -41,6 +43,7 @@ class SimArray:
         self.base = base  # The address of its first word, the same at each of its places.
         self.role = Role.PLAIN
         self.name = ""  # The first kernel parameter that it is passed to.
+        self.original: SimArray | None = None  # For a view of a replicated array's copies, that array.
 
     @property
     def values(self) -> Words:
@@ -51,6 +54,10 @@ class SimArray:
     def replicated(self) -> bool:
         """Whether each of the array's places has a whole copy of it."""
         return self._values.ndim == 2
+
+    def homes(self, indices: Ints) -> Ints:
+        """Returns the places that hold the words at these indices of an array that is not replicated."""
+        return self.places.start + indices // self.block % len(self.places)
 
     def __getitem__(self, index: int) -> Any:
         return self._values[..., index]
@@ -116,6 +123,42 @@ class Memory:
         """Returns a new array with a copy at each place. A thread reads and writes only the copy where it is."""
         return self._allocate(values, places, block=1, replicated=True)
 
+    def matrix(self, values: ArrayLike, places: range | None = None) -> Matrix[Any]:
+        """Returns a new two-dimensional array whose rows are dealt whole to the places, round robin."""
+        table = _as_array(values)
+        if table.ndim != 2:
+            raise ConfigError(f"{self._owner}: a matrix has rows of one length, not the shape {table.shape}")
+        rows, columns = table.shape
+        return Matrix(self._allocate(table.ravel(), places, block=columns), rows, columns)
+
+    def ragged(
+        self, values: ArrayLike | Sequence[ArrayLike], places: range | None = None, bounds: ArrayLike | None = None
+    ) -> Ragged[Any]:
+        """Returns a new array of rows of any lengths, which are dealt whole to the places, round robin.
+
+        `values` is a list of rows. With `bounds` it is flat, and row r is values[bounds[r]:bounds[r + 1]], as in CSR.
+        """
+        flat, lengths = self._flat_rows(values, bounds)
+        group = self._group(places)
+        # Column p of this table has the lengths of the rows at the group's place p, in order.
+        by_place = np.append(lengths, np.zeros(-len(lengths) % len(group), int)).reshape(-1, len(group))
+        block = max(1, int(by_place.sum(axis=0).max()))  # Every place has room for as many words as the fullest.
+        self.require_room(block * len(group), "words in ragged rows, with their padding")
+        starts = (np.cumsum(by_place, axis=0) - by_place + block * np.arange(len(group))).ravel()[: len(lengths)]
+        words = self._allocate(np.broadcast_to(flat.dtype.type(0), block * len(group)), group, block)
+        shifts = starts - (np.cumsum(lengths) - lengths)
+        words.values[np.repeat(shifts, lengths) + np.arange(len(flat))] = flat
+        return Ragged(words, self.striped(starts, group), self.striped(lengths, group))
+
+    def copies(self, array: SimArray) -> Matrix[Any]:
+        """Returns a replicated array as a matrix with a row per copy, through which a thread can reach any copy."""
+        if array not in self.arrays or not array.replicated:
+            raise ConfigError(f"{self._owner}: copies() takes an array that memory.replicated(...) has returned")
+        view = SimArray(array.values.reshape(-1), array.places, max(1, len(array)), array.base)
+        view.original = array
+        self.arrays.append(view)
+        return Matrix(view, len(array.places), len(array))
+
     def like(self, values: ArrayLike, places: range, block: int, replicated: bool) -> SimArray:
         """Returns a new array in any layout, given as a SimArray's attributes describe it."""
         return self._allocate(values, places, block, replicated)
@@ -123,9 +166,7 @@ class Memory:
     def _allocate(
         self, values: ArrayLike, places: range | None, block: int | None, replicated: bool = False
     ) -> SimArray:
-        group = range(self.places) if places is None else places
-        if not isinstance(group, range) or group.step != 1 or not 0 <= group.start < group.stop <= self.places:
-            raise ConfigError(f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}")
+        group = self._group(places)
         source = self._row_of_numbers(values)
         length = len(source)
         copies = len(group) if replicated else 1
@@ -144,12 +185,29 @@ class Memory:
         self.arrays.append(SimArray(stored, group, block, base))
         return self.arrays[-1]
 
+    def _group(self, places: range | None) -> range:
+        """Returns the places that were asked for, or else all, or raises ConfigError."""
+        group = range(self.places) if places is None else places
+        if not isinstance(group, range) or group.step != 1 or not 0 <= group.start < group.stop <= self.places:
+            raise ConfigError(f"{self._owner}: an array's places must be a range within 0 to {self.places - 1}")
+        return group
+
+    def _flat_rows(self, values: Any, bounds: ArrayLike | None) -> tuple[Words, Ints]:
+        """Returns the words of some rows one after another, and the rows' lengths, or raises ConfigError."""
+        if bounds is None:
+            rows = [self._row_of_numbers(row) for row in (values if np.iterable(values) else [values])]
+            filled = [row for row in rows if len(row)]  # numpy takes an empty list for floats.
+            return np.concatenate(filled or [np.zeros(0, int)]), np.array([len(row) for row in rows], np.int64)
+        flat = self._row_of_numbers(values)
+        ends = self._row_of_numbers(bounds)
+        lengths: Ints = np.subtract(ends[1:], ends[:-1], dtype=np.int64, casting="unsafe")
+        if ends.dtype.kind == "f" or not len(ends) or ends[0] != 0 or ends[-1] != len(flat) or (lengths < 0).any():
+            raise ConfigError(f"{self._owner}: the bounds of rows are ints that rise from 0 to {len(flat):,}")
+        return flat, lengths
+
     def _row_of_numbers(self, values: ArrayLike) -> Words:
         """Returns the values as a one-dimensional array of bools, ints or floats, or raises ConfigError."""
-        try:
-            row = np.asarray(values)
-        except ValueError:
-            row = np.asarray(values, object)  # Rows of different lengths.
+        row = _as_array(values)
         if row.ndim != 1 or row.dtype.kind not in "biuf":
             raise ConfigError(
                 f"{self._owner}: an array holds one row of ints or floats, not {row.dtype} of shape {row.shape}"
@@ -168,6 +226,14 @@ class Memory:
                     f"place {place}, whose memory size is {show_capacity(self._capacities[place])}"
                 )
         return base
+
+
+def _as_array(values: ArrayLike) -> Words:
+    """Returns the values as a numpy array. Rows of different lengths become an array of objects."""
+    try:
+        return np.asarray(values)
+    except ValueError:
+        return np.asarray(values, object)
 
 
 def _divide_up(dividend: int, divisor: int) -> int:

@@ -7,7 +7,8 @@ from archsim.core.component cimport Charge, Component
 from archsim.core.table cimport Fifo, Table
 from archsim.core.timing cimport Tick
 from archsim.program.bytecode cimport Modify, Op, Word
-from archsim.program.interpreter cimport Interpreter, Thread, Work, frame_of
+from archsim.program.doings cimport Doing, shift
+from archsim.program.interpreter cimport Interpreter, Thread, Work, frame_of, thread_of
 from archsim.program.layout cimport Layout, modify
 
 cdef enum:
@@ -30,6 +31,7 @@ cdef struct Census:
     uint64_t born
     uint64_t alive
     uint64_t earlier_operations  # Memory operations before the last reset of the counters.
+    uint64_t times_phases        # False only in a checkpoint from before the phases' times were kept.
 
 
 cdef struct PhaseCounters:
@@ -74,13 +76,6 @@ cdef enum:
     DOINGS   # The number of these.
 
 
-# The time that all threads have spent in one of those states.
-# It is `ticks` + `threads` * now, so a change needs no thread's own clock. It can pass 2^64.
-cdef struct Doing:
-    double ticks
-    int64_t threads
-
-
 # A machine that merges events knows a thread's next changes of state before they happen, and reports them at once.
 # These are their ticks, so that a reading of the counters can leave out what still lies ahead.
 cdef struct Outlook:
@@ -91,7 +86,7 @@ cdef struct Outlook:
 
 cdef class Process(Component):
     cdef readonly Interpreter interpreter
-    cdef object host          # Has `notified(value)` and `main_ended(result bits)`.
+    cdef object host          # A ProcessHost of process.pyi.
     cdef uint64_t max_threads
     cdef Table families
     cdef Table outlooks       # An Outlook for each thread.
@@ -106,6 +101,7 @@ cdef class Process(Component):
     cdef uint64_t account_count
     cdef Doing* doings
     cdef double* thread_ticks
+    cdef double* peak_threads  # It is nan for a window that began in a release that did not count it.
     cdef uint64_t* source_migrations  # Migrations, by the pc after the instruction that caused them.
     cdef Work* work  # The interpreter's.
 
@@ -158,15 +154,6 @@ cdef inline void count_migration(Process self, const Thread* thread) noexcept no
     self.source_migrations[thread.pc] += 1
 
 
-# Notes that at `tick` one thread stops doing `before` and starts doing `after`.
-cdef inline void shift(Doing* doings, uint32_t before, uint32_t after, Tick tick) noexcept nogil:
-    cdef double time = tick
-    doings[before].ticks += time
-    doings[before].threads -= 1
-    doings[after].ticks -= time
-    doings[after].threads += 1
-
-
 cdef inline Outlook* outlook_of(Process self, uint32_t id) noexcept nogil:
     return <Outlook*>self.outlooks.data + id
 
@@ -197,20 +184,32 @@ cdef inline void will_depart(Process self, uint32_t id, Tick tick) noexcept nogi
     shift(self.doings, RUNNING, MIGRATING, tick)
 
 
+# Makes a thread's time count, from `tick` on, as its life and for its phase.
+cdef inline void start_counting(Process self, uint32_t id, Tick tick) noexcept nogil:
+    shift(self.doings, NOWHERE, ALIVE, tick)
+    shift(self.interpreter.phase_doings, self.interpreter.no_phase, thread_of(self.interpreter, id).phase, tick)
+
+
+# Undoes `start_counting`.
+cdef inline void stop_counting(Process self, uint32_t id, Tick tick) noexcept nogil:
+    shift(self.doings, ALIVE, NOWHERE, tick)
+    shift(self.interpreter.phase_doings, thread_of(self.interpreter, id).phase, self.interpreter.no_phase, tick)
+
+
 # A parent that only waits for its children is no worker, so that wait is no part of any thread's time. The machine
 # calls the first of these once such a thread is SYNCHRONIZING, and the second before it wakes the thread.
 
 cdef inline void begin_join(Process self, uint32_t id, Tick tick) noexcept nogil:
     family_of(self, id).joining = True
     shift(self.doings, SYNCHRONIZING, NOWHERE, tick)
-    shift(self.doings, ALIVE, NOWHERE, tick)
+    stop_counting(self, id, tick)
 
 
 cdef inline void end_join(Process self, uint32_t id, Tick tick) noexcept nogil:
     if family_of(self, id).joining:  # A checkpoint from before this field has its parents counted as synchronizing.
         family_of(self, id).joining = False
         shift(self.doings, NOWHERE, SYNCHRONIZING, tick)
-        shift(self.doings, NOWHERE, ALIVE, tick)
+        start_counting(self, id, tick)
 
 
 # Counts the bytes of a thread's context that is sent to another place.

@@ -14,6 +14,9 @@ class ProcessHost(Protocol):
     def notified(self, value: int, /) -> None:
         """Takes the value that a kernel has passed to `notify`."""
 
+    def show_message(self, row: int, /) -> None:
+        """Carries out the `print`, or the failed `assert`, at which the thread in this row stands."""
+
     def main_ended(self, bits: int, /) -> None:
         """Takes the bits of the result of a main thread that has ended."""
 
@@ -29,8 +32,8 @@ class Process(Component):
     def operations(self) -> int:
         """The memory operations since tick 0."""
 
-    def fit_tables(self) -> None:
-        """Gives each table with a row per thread as many rows as the pool of threads has."""
+    def complete_restore(self) -> None:
+        """Makes up for the tables and counters that an older checkpoint lacks."""
 
     def start(self, words: Sequence[int], stream: int) -> int:
         """Creates a main thread, given the bits of its arguments and its random stream, and returns its row."""

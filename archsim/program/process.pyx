@@ -3,7 +3,9 @@
 import numpy as np
 
 from archsim.core.table import FIFO
+from archsim.program.interpreter import DOING
 
+from libc.math cimport NAN
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
 
@@ -12,7 +14,8 @@ from archsim.core.events cimport EventQueue
 from archsim.core.random cimport random_bits
 from archsim.core.table cimport give, pop, probe, push, struct_dtype, take
 from archsim.program.bytecode cimport Instruction, Op
-from archsim.program.interpreter cimport thread_of
+from archsim.program.doings cimport settle_doing
+from archsim.program.interpreter cimport enter_phase
 from archsim.program.layout cimport WORD_BYTES
 
 
@@ -33,7 +36,6 @@ PHASE_COUNTERS = struct_dtype((<PhaseCounters*>probe())[0], sizeof(PhaseCounters
 ACCOUNT = struct_dtype((<Account*>probe())[0], sizeof(Account))
 TALLY = struct_dtype((<Tally*>probe())[0], sizeof(Tally))
 OUTLOOK = struct_dtype((<Outlook*>probe())[0], sizeof(Outlook))
-DOING = struct_dtype((<Doing*>probe())[0], sizeof(Doing))
 START = struct_dtype((<Start*>probe())[0], sizeof(Start))
 
 
@@ -44,6 +46,7 @@ cdef class Process(Component):
         Component.__init__(self, queue)
         program = interpreter.program
         self.interpreter = interpreter
+        interpreter.clock = &queue.wheel.now
         self.host = host
         self.max_threads = max_threads
         self.families = Table(FAMILY)
@@ -59,6 +62,7 @@ cdef class Process(Component):
         self.counters.append(interpreter.work_table)
         self.doings = <Doing*>self.add_state("doings", DOING, DOINGS)
         self.thread_ticks = <double*>self.add_counters([("threadTicks", "f8")], DOINGS)
+        self.peak_threads = <double*>self.add_counters([("peakThreads", "f8")], 1)
         self.source_migrations = <uint64_t*>self.add_counters([("sourceMigrations", "u8")], len(program.source) + 1)
         self.state.update(interpreter.state)
         self.starts = Table(START, len(program.functions))
@@ -77,16 +81,33 @@ cdef class Process(Component):
     def reset_counters(self):
         self.census.earlier_operations = self.operations
         Component.reset_counters(self)
+        self.peak_threads[0] = self.census.alive
 
     def fit_tables(self):
         """Gives each table with a row per thread as many rows as the pool of threads has."""
         self.families.resize(self.interpreter.threads.rows)
         self.outlooks.resize(self.interpreter.threads.rows)
 
+    def complete_restore(self):
+        """Makes up for the tables and counters that an older checkpoint lacks."""
+        cdef size_t row
+        self.fit_tables()
+        if self.census.times_phases:
+            return
+        self.census.times_phases = True
+        self.peak_threads[0] = NAN
+        for row in range(self.interpreter.no_phase):
+            self.work[row].phaseTicks = NAN
+        for row in range(self.families.rows):
+            if family_of(self, row).serial and not family_of(self, row).joining:
+                phase = thread_of(self.interpreter, row).phase
+                shift(self.interpreter.phase_doings, self.interpreter.no_phase, phase, now(self))
+
     def start(self, words, uint64_t stream):
         """Creates a main thread, given the bits of its arguments and its random stream, and returns its row."""
         cdef uint32_t main = self.create(MAIN_FUNCTION, NO_PARENT, stream)
         self.interpreter.threads.array["registers"][main, :len(words)] = words
+        self.census.times_phases = True
         self.interpreter.born(main, NO_PARENT)
         return main
 
@@ -108,7 +129,9 @@ cdef class Process(Component):
         memcpy(frame_of(thread), self.templates.data + function * frame_bytes, frame_bytes)
         self.census.born += 1
         self.census.alive += 1
-        shift(self.doings, NOWHERE, ALIVE, now(self))
+        if self.census.alive > self.peak_threads[0]:
+            self.peak_threads[0] = self.census.alive
+        start_counting(self, id, now(self))
         family.serial = self.census.born
         family.parent = parent
         thread.pc = (<Start*>self.starts.data)[function].pc
@@ -128,7 +151,7 @@ cdef class Process(Component):
         thread = thread_of(self.interpreter, parent)  # `create` may have moved the table.
         for parameter in range((<Start*>self.starts.data)[at.variant].parameters):
             frame_of(spawned)[parameter] = frame_of(thread)[registers[parameter]]
-        spawned.phase = thread.phase
+        enter_phase(self.interpreter, spawned, thread.phase)
         family_of(self, parent).children += 1
         self.work[thread.phase].phaseSpawns += 1
         self.interpreter.born(child, parent)
@@ -137,7 +160,7 @@ cdef class Process(Component):
     cdef int finish(self, uint32_t id) except -1 nogil:
         family_of(self, id).serial = 0
         self.census.alive -= 1
-        shift(self.doings, ALIVE, NOWHERE, now(self))
+        stop_counting(self, id, now(self))
         if family_of(self, id).parent == NO_PARENT:
             end_main(self, thread_of(self.interpreter, id).value)
         give(self.interpreter.threads, id)
@@ -151,7 +174,7 @@ cdef class Process(Component):
         cdef Thread* thread = thread_of(self.interpreter, id)
         cdef Family* family = family_of(self, id)
         family.word = word - self.interpreter.layouts[thread.array].words
-        cdef Fifo* bucket = self.waiters + (family.word + 61 * thread.array) % WAIT_BUCKETS
+        cdef Fifo* bucket = self.waiters + (family.word + 61 * awaited_array(self, id)) % WAIT_BUCKETS
         if thread.op == Op.UNLOCK:
             if word.i == 0:
                 self.interpreter.fault(thread.pc, "unlock() of a lock that is not held", 0)
@@ -176,12 +199,12 @@ cdef class Process(Component):
     cdef void release(self, uint32_t id, Fifo* bucket, bint everyone) noexcept nogil:
         """Moves the first thread, or every one, that waits on the same word as `id` into its `wakes`."""
         cdef Family* family = family_of(self, id)
-        cdef uint32_t array = thread_of(self.interpreter, id).array
+        cdef uint32_t array = awaited_array(self, id)
         cdef uint32_t waiter
         cdef Fifo others = Fifo(0, 0)  # Threads that wait on other words of the same bucket.
         while bucket.head and (everyone or not family.wakes.head):
             waiter = pop(self.interpreter.threads, bucket)
-            if thread_of(self.interpreter, waiter).array == array and family_of(self, waiter).word == family.word:
+            if awaited_array(self, waiter) == array and family_of(self, waiter).word == family.word:
                 push(self.interpreter.threads, &family.wakes, waiter)
             else:
                 push(self.interpreter.threads, &others, waiter)
@@ -190,9 +213,18 @@ cdef class Process(Component):
             bucket[0] = Fifo(others.head, bucket.tail if bucket.head else others.tail)
 
     cdef int notify(self, uint32_t id) except -1 nogil:
+        cdef const Thread* thread = thread_of(self.interpreter, id)
         with gil:
-            self.host.notified(thread_of(self.interpreter, id).value)
+            if thread.how:
+                self.host.show_message(id)
+            else:
+                self.host.notified(thread.value)
         return 0
+
+
+cdef inline uint32_t awaited_array(Process self, uint32_t id) noexcept nogil:
+    """Returns the array of a thread's lock or barrier, which is the same through any view of its word."""
+    return self.interpreter.layouts[thread_of(self.interpreter, id).array].original
 
 
 cdef void count_tallies(Process self) noexcept nogil:
@@ -209,12 +241,11 @@ cdef void count_tallies(Process self) noexcept nogil:
 
 
 cdef void count_thread_time(Process self) noexcept nogil:
-    """Adds the time that threads have spent in each state since the last call to the counter threadTicks."""
+    """Adds the time that threads have spent in each state and each phase since the last call to the counters."""
     cdef double early[DOINGS]  # What `doings` holds too much, because changes were reported before their ticks.
     cdef const Outlook* outlook
-    cdef double open_ticks
     cdef size_t id
-    cdef int doing
+    cdef uint32_t doing, phase
     memset(early, 0, sizeof(early))
     for id in range(self.outlooks.rows):
         outlook = outlook_of(self, id)
@@ -222,9 +253,9 @@ cdef void count_thread_time(Process self) noexcept nogil:
         add_if_ahead(early, AWAITING_MEMORY, RUNNING, outlook.resumes, now(self))
         add_if_ahead(early, RUNNING, MIGRATING, outlook.departs, now(self))
     for doing in range(DOINGS):
-        open_ticks = <double>self.doings[doing].threads * now(self) - early[doing]
-        self.thread_ticks[doing] += self.doings[doing].ticks + open_ticks
-        self.doings[doing].ticks = -open_ticks
+        self.thread_ticks[doing] += settle_doing(self.doings + doing, now(self), early[doing])
+    for phase in range(self.interpreter.no_phase):
+        self.work[phase].phaseTicks += settle_doing(self.interpreter.phase_doings + phase, now(self), 0)
 
 
 cdef inline void add_if_ahead(double* early, uint32_t before, uint32_t after, Tick change, Tick tick) noexcept nogil:

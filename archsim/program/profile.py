@@ -1,5 +1,6 @@
 """Where threads' time and migrations went, from a process's counters."""
 
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -24,6 +25,19 @@ def thread_time(window: Window) -> dict[str, float]:
 def thread_life(window: Window) -> float:
     """Returns the seconds that all threads together were alive, less their waits for their children."""
     return float(window.counters["threadTicks"][_ALIVE] * float(window.owner.simulation.tick))
+
+
+def phase_time(window: Window) -> dict[str, float]:
+    """Returns the parts of `thread_life` that were spent in each phase, and their "total"."""
+    seconds = window.counters["phaseTicks"] * float(window.owner.simulation.tick)
+    parts = dict(zip(window.owner.phase_names, seconds.tolist(), strict=True))
+    return parts | {"total": sum(parts.values())}
+
+
+def peak_threads(window: Window) -> float:
+    """Returns the most threads that were alive at once, or nan if the window began in a release that did not count."""
+    peak = window["peakThreads"]
+    return peak if math.isnan(peak) else int(peak)
 
 
 def migrations_by_line(window: Window) -> dict[str, float]:

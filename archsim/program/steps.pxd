@@ -1,14 +1,21 @@
 # The interpreter's loop. It is here so that a machine can inline it; see `step`.
 
 from libc cimport math
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from archsim.core.bits cimport lowest_bit, prefetch, unlikely
+from archsim.core.bits cimport lowest_bit, population_count, prefetch, unlikely
 from archsim.core.random cimport random_below, random_fraction
 from archsim.program cimport arithmetic
 from archsim.program.bytecode cimport Instruction, Op, Word
-from archsim.program.interpreter cimport BURST, Interpreter, Thread, frame_of
+from archsim.program.interpreter cimport BURST, Interpreter, Thread, enter_phase, frame_of
 from archsim.program.layout cimport Layout
+
+
+cdef inline int check_index(Interpreter self, uint32_t pc, int64_t index, int64_t length) except -1 nogil:
+    """Raises KernelFault for an index outside a row or a local array."""
+    if unlikely(<uint64_t>index >= <uint64_t>length):
+        self.beyond_length(pc, index, length)
+    return 0
 
 
 cdef inline int interpret(Interpreter self, Thread* thread, const uint32_t* costs, uint32_t* tally) except -1 nogil:
@@ -114,12 +121,22 @@ cdef inline int interpret(Interpreter self, Thread* thread, const uint32_t* cost
                 self.fault(pc, "randrange({}) has nothing to choose from", r[at.b].i)
             r[at.a].i = random_below(&thread.stream, r[at.b].i)
         elif op == Op.PHASE:
-            thread.phase = <uint8_t>at.variant
+            enter_phase(self, thread, at.variant)
             self.work[at.variant].phaseEntries += 1
             if at.variant == self.watched:
                 self.enter_watched()
         elif op == Op.LOWEST_BIT:
             r[at.a].i = lowest_bit(r[at.b].i) if r[at.b].i else 64
+        elif op == Op.POPULATION_COUNT:
+            r[at.a].i = population_count(r[at.b].i)
+        elif op == Op.CHECK_INDEX:
+            check_index(self, pc, r[at.c].i, r[at.b].i)
+        elif op == Op.LOCAL_LOAD:
+            check_index(self, pc, r[at.c].i, at.variant)
+            r[at.a].i = r[at.b + r[at.c].i].i
+        elif op == Op.LOCAL_STORE:
+            check_index(self, pc, r[at.c].i, at.variant)
+            r[at.b + r[at.c].i].i = r[at.d].i
         elif op in (Op.SPAWN, Op.SYNC, Op.FENCE, Op.CLOCK, Op.NOTIFY, Op.END):
             thread.value = r[at.b].i
             break

@@ -15,7 +15,7 @@ from archsim.config.proxy import Parent
 from archsim.config.simobject import SimObject
 from archsim.config.system import Workload
 from archsim.core.arrays import AnyArray
-from archsim.core.errors import ConfigError, excerpt
+from archsim.core.errors import ConfigError, KernelFault, excerpt
 from archsim.core.simulation import Simulation
 from archsim.io.reading import digest
 from archsim.program.accounts import Accounts
@@ -29,7 +29,7 @@ from archsim.program.interpreter import Interpreter
 from archsim.program.launch import Launch, bind
 from archsim.program.memory import Memory
 from archsim.program.process import Process
-from archsim.program.profile import migrations_by_line, thread_life, thread_time
+from archsim.program.profile import migrations_by_line, peak_threads, phase_time, thread_life, thread_time
 from archsim.program.trace.recording import Recording
 from archsim.program.waiting import describe_waits
 from archsim.runtime.checkpoint.carried import Cargo, Carrier
@@ -89,6 +89,8 @@ class ProgramWorkload(Workload, Carrier):
         ),
         Formula("threadTime", "Time that the threads spent on each kind of work or wait", "Second", thread_time),
         Formula("threadLife", "Sum of the threads' lives, less their waits for children", "Second", thread_life),
+        Formula("phaseTime", "Time that the threads spent in each phase", "Second", phase_time),
+        Formula("peakThreads", "Most threads that were alive at once", "Count", peak_threads),
         Formula("lineMigrations", "Migrations by the file and line of a kernel", "Count", migrations_by_line),
         Formula("result", "What the main kernel returned", "Count", lambda window: window.owner.result),
     )
@@ -96,6 +98,7 @@ class ProgramWorkload(Workload, Carrier):
     invariants: ClassVar[Sequence[Invariant]] = (
         # The times are differences of products of the tick, so a short window late in a run has few exact digits.
         SumOf("threadLife", "the parts of threadTime", lambda reading: [reading["threadTime::total"]], tolerance=1e-4),
+        SumOf("phaseTime::total", "the threads' lives", lambda reading: [reading["threadLife"]], tolerance=1e-4),
         SumOf(
             "phaseMigrations::total",
             "those by line",
@@ -164,7 +167,8 @@ class ProgramWorkload(Workload, Carrier):
             raise ConfigError(f"{self.path()}: all Launches must have one kernel, with the same types of argument")
         self._main_threads = [(each.place, each.words) for each in bound]
         self._returns = source_of(entry.kernel).returns
-        program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics))
+        slots = sum(place.slots() for place in self._places)
+        program = compile_program(entry, Target(len(self._places), self._places[0].float_atomics, slots))
         self._conventions = partial(conventions_of, program, list(entry.types))  # Only checkpoints need them.
         program = self._carried_in_place_of(program) or program
         if self.trace_out is None:
@@ -183,7 +187,19 @@ class ProgramWorkload(Workload, Carrier):
     def restored(self) -> None:
         if self.trace_out is not None:
             raise ConfigError(f"{self}.trace_out needs a run from tick 0, and cannot follow a restore")
-        self.process.fit_tables()  # An older checkpoint may lack one of them.
+        self.process.complete_restore()
+
+    def show_message(self, row: int) -> None:
+        """Carries out the `print`, or the failed `assert`, at which the thread in this row stands."""
+        interpreter = self.process.interpreter
+        thread = interpreter.threads.array[row]
+        pc = int(thread["pc"]) - 1
+        message = interpreter.program.messages[pc]
+        words = zip(thread["registers"][message.registers], message.are_floats, strict=True)
+        text = message.template.format(*((word.view(float) if is_float else word).item() for word, is_float in words))
+        if message.fails:
+            raise KernelFault(interpreter.program.source[pc].explain(text))
+        print(f"{self.simulation.now}: {self.thread_name(row)}: {text}")
 
     def main_ended(self, bits: int) -> None:
         """Hears that a main thread has ended, with the bits of its result."""
@@ -210,7 +226,8 @@ class ProgramWorkload(Workload, Carrier):
         arrays: dict[str, AnyArray] = {}
         for number, array in enumerate(self.process.interpreter.arrays):
             name = f"array {array.name}"
-            arrays[f"{name} {number}" if name in arrays else name] = array.values
+            if array.original is None:
+                arrays[f"{name} {number}" if name in arrays else name] = array.values
         return arrays
 
     def derived_structure(self) -> Mapping[str, str]:

@@ -15,6 +15,7 @@ from archsim.stats.recorder import Dump
 
 SATURATED = 0.7  # From this utilisation on, a resource is called the bottleneck.
 MAX_CONTEXT_BYTES = 200  # The most that a real machine's migrating thread carries.
+_ONE_PHASE_AND_TOTAL = 2
 _NEGLIGIBLE_PARTS = 200  # A breakdown leaves out a share of one in this many, or less.
 
 
@@ -78,6 +79,8 @@ def summarize(instance: Instance) -> Summary:
         rows += _context_warning(values, system)
         rows += _breakdown(values, f"{workload.path()}.lineMigrations", "from lines", most=3)
         rows += _breakdown(values, f"{workload.path()}.threadTime", "threads' time", most=5)
+        if len(parts_of(values, f"{workload.path()}.phaseTime")[0]) > _ONE_PHASE_AND_TOTAL:
+            rows += _breakdown(values, f"{workload.path()}.phaseTime", "by phase", most=5)
     if loads := _loads(dump):
         own_limits = (workload.own_limit(values) for workload in instance.workloads)
         workloads_limit = next((limit for limit in own_limits if limit), None)
@@ -187,7 +190,7 @@ def _breakdown(values: Mapping[str, float], vector: str, label: str, most: int) 
     """Yields a row with the `most` largest elements of a vector statistic, as shares of its total."""
     parts = dict(zip(*parts_of(values, vector), strict=True))
     parts.pop("total", None)
-    if whole := sum(parts.values()):
+    if (whole := sum(parts.values())) > 0:  # It may be nan.
         largest = sorted(parts, key=lambda name: -parts[name])[:most]
         notable = [name for name in largest if parts[name] > whole / _NEGLIGIBLE_PARTS]
         yield label, ", ".join(f"{name} {parts[name] / whole:.0%}" for name in notable)

@@ -3,7 +3,8 @@
 The file defines either a subclass of Workload, or a kernel `main` with up to two plain functions, its hooks:
 
     setup(memory, ...)    allocates arrays, and returns them in a dict by the names of main's arguments
-    check(result, ...)    asserts, after the run, that the arrays and main's result are right
+    check(result, ...)    asserts, after the run, that the arrays and main's result are right, and may return
+                          a dict of numbers, which become statistics
 
 All three get their arguments by name. An argument of `main` or `setup` that has a default becomes a flag.
 """
@@ -11,10 +12,12 @@ All three get their arguments by name. An argument of `main` or `setup` that has
 from __future__ import annotations
 
 import inspect
+import numbers
+import re
 import sys
 import traceback
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,7 +28,8 @@ from archsim.config.parameter import Parameter
 from archsim.config.system import Workload
 from archsim.core.errors import InputError, KernelFault, excerpt
 from archsim.io.reading import compile_python
-from archsim.program import Kernel, Launch, Memory, ProgramWorkload, SimArray
+from archsim.program import Kernel, Launch, Matrix, Memory, ProgramWorkload, Ragged, SimArray
+from archsim.stats.kinds import Line, Statistic, Window
 
 UserValue: TypeAlias = Any  # Whatever the user's file defines, takes or returns.
 Hooks: TypeAlias = Mapping[str, types.FunctionType]  # Those of `setup` and `check` that a file has.
@@ -46,10 +50,22 @@ _FLAG_TYPES: dict[type | str, Declare[UserValue]] = {
 }
 
 
+class _ReturnedByCheck(Statistic):
+    """The numbers that a file's `check` has returned. Each is a statistic under its own name."""
+
+    def lines(self, window: Window) -> Iterator[Line]:
+        for name, value in window.owner._returned.items():
+            yield Line(name, value, self.description, self.unit)
+
+
 class KernelFile(ProgramWorkload):
     """Runs the kernel `main` of a file, with the arrays that the file's `setup` allocates."""
 
     abstract = True
+
+    state = ("_returned",)
+
+    statistics = (_ReturnedByCheck("checked", "A number that check() returned, under its own name", "Count"),)
 
     # `load_workload_file` makes a subclass for each file, with these and a parameter for each flag.
     _main: Kernel[..., UserValue]
@@ -58,6 +74,7 @@ class KernelFile(ProgramWorkload):
 
     def load(self, memory: Memory) -> Launch:
         """Runs the file's `setup`, and launches `main` with the flags and arrays that it names."""
+        self._returned: dict[str, float] = {}
         flags = {name: getattr(self, name) for name in self._parameters}
         self._arguments = flags | self._run_setup(flags, memory)
         names = inspect.signature(self._main.function).parameters
@@ -72,11 +89,29 @@ class KernelFile(ProgramWorkload):
             frame = traceback.extract_tb(error.__traceback__)[_HOOK_FRAME]
             cause = f": {error}" if str(error) else ""
             raise KernelFault(f"{frame.filename}:{frame.lineno}: check() failed{cause}") from None
-        if verdict is not None and not np.all(verdict):
+        if isinstance(verdict, Mapping):
+            self._returned = {name: self._statistic(name, value) for name, value in verdict.items()}
+        elif verdict is not None and not np.all(verdict):
             raise KernelFault(f"{self._file}:{self._line_of('check')}: check() returned {excerpt(verdict)}")
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        return [] if self.result is None else [("result", str(self.result))]
+        rows = [] if self.result is None else [("result", str(self.result))]
+        if self._returned:
+            rows.append(("check", ", ".join(f"{name} {value:.12g}" for name, value in self._returned.items())))
+        return rows
+
+    def _statistic(self, name: UserValue, value: UserValue) -> float:
+        """Returns one of `check`'s statistics as a Python number, and refuses a bad name or value."""
+        line = self._line_of("check")
+        taken = {each.name for each in self.declared_statistics() if not isinstance(each, _ReturnedByCheck)}
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or name in taken:
+            cause = f"check() returns {excerpt(name)}; a statistic's name is one word, and not one of archsim's own"
+            raise InputError(self._file, line, cause)
+        if isinstance(value, (numbers.Integral, np.bool_)):
+            return int(value)
+        if not isinstance(value, numbers.Real):
+            raise InputError(self._file, line, f"check() returns {excerpt(value)} for '{name}', which is no number")
+        return float(value)
 
     def _run_setup(self, flags: Mapping[str, UserValue], memory: Memory) -> dict[str, UserValue]:
         """Returns the arguments that the file's `setup` makes, and refuses one that changes a flag or is unused."""
@@ -116,7 +151,7 @@ def _as_numpy(argument: UserValue) -> UserValue:
     """Returns a kernel's argument as `check` sees it, with numpy arrays in place of simulated ones, in records too."""
     if isinstance(argument, tuple) and hasattr(argument, "_make"):
         return argument._make(map(_as_numpy, argument))
-    return argument.values if isinstance(argument, SimArray) else argument
+    return argument.values if isinstance(argument, (SimArray, Matrix, Ragged)) else argument
 
 
 def load_workload_file(path: Path) -> Workload:

@@ -59,6 +59,31 @@ def test_an_imported_check_runs_too(cli):
     assert "strict_check.py:2: check() failed" in result(cli, SUM + "from strict_check import check\n").err
 
 
+def test_the_numbers_that_check_returns_are_statistics(cli):
+    source = (
+        SUM + '    return {"largest": values.max(), "mean": result / len(values), "sorted": values[0] < values[1]}\n'
+    )
+    Path("mine.py").write_text(source)
+    assert "largest 9, mean 4.5, sorted 1" in cli("se.py", "--workload", "mine.py").out
+    (values,) = read_stats("m5out/stats.txt")
+    assert [values[f"system.workload.{name}"] for name in ("largest", "mean", "sorted")] == [9, 4.5, 1]
+
+
+def test_check_gets_the_rows_of_a_matrix_and_of_a_ragged_array(cli):
+    source = """\
+from archsim.program import Matrix, Ragged, kernel
+@kernel
+def main(m: Matrix[int], r: Ragged[int]) -> int:
+    m[1, 0] = r[1][1]
+    return len(m) * len(r)
+def setup(memory):
+    return {"m": memory.matrix([[0], [0]]), "r": memory.ragged([[], [5, 6], [7]])}
+def check(m, r):
+    assert (m.tolist(), [row.tolist() for row in r]) == ([[0], [6]], [[], [5, 6], [7]])
+"""
+    assert result(cli, source) == 6
+
+
 def test_a_lone_kernel_needs_nothing_else(cli):
     assert result(cli, "from archsim import kernel\n@kernel\ndef answer() -> int:\n    return 6 * 7\n") == 42
 
@@ -83,6 +108,9 @@ def test_a_subclass_declares_its_own_flags(cli):
         (SUM.replace("@kernel", "@kernel\ndef other() -> None: pass"), 2, "needs a @kernel called main"),
         (SUM.replace('{"values": memory.striped(np.arange(length))}', "np.ones(3)"), 2, "must return a dict"),
         (SUM.replace('return {"v', 'memory.local([0])[4] = 1; return {"v'), 2, "mine.py:12: IndexError"),
+        (SUM + '    return {"result": 1}', 2, "mine.py:14: check() returns 'result'; a statistic's name is"),
+        (SUM + '    return {"a b": 1}', 2, "a statistic's name is one word"),
+        (SUM + '    return {"all": values}', 2, "for 'all', which is no number"),
         (SUM.replace("@kernel", ""), 2, "needs a @kernel called main"),
     ],
     ids=lambda value: str(value)[:30],

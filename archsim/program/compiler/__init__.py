@@ -2,7 +2,8 @@
 
 `source` reads a kernel, `statements`, `expressions` and `calls` turn it into the instructions of `ir` on any
 number of registers, `registers` packs those into a frame, and `link` encodes a whole program. Calls are
-inlined, because a context that migrates has no stack.
+inlined, because a context that migrates has no stack. `arrays`, `parallel` and `messages` compile the accesses to
+arrays, parallel loops, and `print` and `assert`.
 """
 
 from archsim.program.compiler.ir import Target

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from archsim.program import language
 from archsim.program.bytecode import MATH_FUNCTIONS, Modify, Op
-from archsim.program.compiler.expressions import Element, Expressions
+from archsim.program.compiler.arrays import Element, array_type, has_rows, is_row, length_of, load
+from archsim.program.compiler.expressions import Expressions
 from archsim.program.compiler.ir import Entry, Label, Record, RecordType, Register, Type
+from archsim.program.compiler.messages import compile_print
 from archsim.program.compiler.source import source_of
 from archsim.program.language import AnyKernel, Kernel
 
@@ -45,6 +47,11 @@ def compile_call(scope: Expressions, function: object, node: ast.Call) -> Regist
     if function is language.spawn or function is language.spawn_at:
         _spawn(scope, node, remote=function is language.spawn_at)
         return None
+    if function is print:
+        compile_print(scope, node)
+        return None
+    if function is language.parallel_range:
+        raise scope.error("parallel_range() belongs in 'for name in parallel_range(...)'")
     # What the user calls may not be hashable.
     known = next((entry for key, entry in _FUNCTIONS.items() if key is function), None)
     if known is None:
@@ -79,7 +86,10 @@ def bind_arguments(
         value = given.get(name) or scope.constant(source.signature.parameters[name].default, what)
         if isinstance(kind, RecordType) and not kind.takes(value.type):
             raise scope.error(f"{what} must be {kind}, not {value.type}")
-        bound[name] = value if isinstance(kind, RecordType) else scope.builder.convert(value, kind, what)
+        if isinstance(kind, RecordType) or (is_row(value) and array_type(value) is kind):
+            bound[name] = value
+        else:
+            bound[name] = scope.builder.convert(value, kind, what)
     return bound
 
 
@@ -101,9 +111,11 @@ def _spawn(scope: Expressions, node: ast.Call, remote: bool) -> None:
         raise scope.error(f"write {form}kernel, arguments...), with the name of a @kernel")
     address = []
     if remote:
-        element = scope.element(node.args[0], node.args[1])
+        element = scope.word(node.args[0], node.args[1])
         address = [element.array, element.position]
     arguments = bind_arguments(scope, callee, node.args[kernel_position + 1 :], node.keywords)
+    if local := next((register for register in registers_of(arguments) if register.words), None):
+        raise scope.error(f"'{local.name}' is a local array, which another thread cannot be given")
     entry = Entry(callee, {name: value.type for name, value in arguments.items()})
     scope.builder.emit(Op.SPAWN_AT if remote else Op.SPAWN, *address, *registers_of(arguments), spawned=entry)
 
@@ -112,7 +124,7 @@ def _atomic(
     op: Op, how: Modify, scope: Expressions, array: ast.expr, index: ast.expr, *values: ast.expr
 ) -> Register | None:
     """Compiles an ATOMIC, which returns the word's old value, or an UPDATE. `how` is the operation as on ints."""
-    element = scope.element(array, index)
+    element = scope.word(array, index)
     operands = [scope.typed(value, element.type, "the operand") for value in values]
     if element.type is Type.FLOAT:
         if how in (Modify.AND_BITS, Modify.OR_BITS, Modify.XOR_BITS):
@@ -130,7 +142,7 @@ def _compare_and_swap_loop(scope: Expressions, element: Element, op: Op, operand
     """Emits a loop that tries `word = word OP operand` until no other thread comes between. Returns the old value."""
     builder = scope.builder
     again = Label()
-    found = scope.load(element)
+    found = load(builder, element)
     builder.place(again)
     expected = builder.compute(Op.MOVE, Type.FLOAT, found)
     new = builder.compute(op, Type.FLOAT, expected, operand)
@@ -142,7 +154,7 @@ def _compare_and_swap_loop(scope: Expressions, element: Element, op: Op, operand
 
 def _on_word(op: Op, scope: Expressions, array: ast.expr, index: ast.expr, *counts: ast.expr) -> None:
     """Compiles a lock, an unlock, a flush, or a barrier, which alone has a count."""
-    element = scope.element(array, index)
+    element = scope.word(array, index)
     if element.type is not Type.INT and op is not Op.FLUSH_WORD:
         raise scope.error("a lock or a barrier is a word of an Array[int]")
     operands = [scope.typed(count, Type.INT, "the count") for count in counts]
@@ -178,6 +190,13 @@ def _min_or_max(for_ints: Op, for_floats: Op, scope: Expressions, *args: ast.exp
     return best
 
 
+def _length(scope: Expressions, node: ast.expr) -> Register:
+    value = scope.value(node)
+    if not (array_type(value) or has_rows(value)):
+        raise scope.error(f"'{ast.unparse(node)}' is {value.type}, where an array is needed")
+    return length_of(scope.builder, value)
+
+
 def _absolute(scope: Expressions, value: Register) -> Register:
     return scope.builder.compute(Op.ABSOLUTE if value.type is Type.INT else Op.FLOAT_ABSOLUTE, value.type, value)
 
@@ -207,7 +226,7 @@ def _classify(comparison: ast.cmpop, bound: float | None, scope: Expressions, no
     return scope.truth(lambda end: scope.compare(comparison, size, other, end, when=True))
 
 
-# Every function that a kernel can call, apart from other kernels and the spawns.
+# Every function that a kernel can call, apart from other kernels, the spawns and `print`.
 _FUNCTIONS: dict[object, _Callable] = {
     **{getattr(math, name): _Callable(1, partial(_math_function, name)) for name in MATH_FUNCTIONS if name != "round"},
     math.floor: _Callable(1, partial(_to_int, "floor")),
@@ -226,8 +245,13 @@ _FUNCTIONS: dict[object, _Callable] = {
     math.isfinite: _Callable(1, partial(_classify, ast.Lt(), math.inf)),
     min: _Callable(_TWO_OR_MORE, partial(_min_or_max, Op.MINIMUM, Op.FLOAT_MINIMUM)),
     max: _Callable(_TWO_OR_MORE, partial(_min_or_max, Op.MAXIMUM, Op.FLOAT_MAXIMUM)),
-    len: _Callable(1, lambda scope, array: scope.builder.compute(Op.LENGTH, Type.INT, scope.array(array)[0])),
+    len: _Callable(1, _length),
     language.fetch_add: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.ADD_INT)),
+    language.fetch_min: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.MIN_INT)),
+    language.fetch_max: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.MAX_INT)),
+    language.fetch_and: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.AND_BITS)),
+    language.fetch_or: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.OR_BITS)),
+    language.fetch_xor: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.XOR_BITS)),
     language.swap: _Callable(3, partial(_atomic, Op.ATOMIC, Modify.SET)),
     language.compare_and_swap: _Callable(4, partial(_atomic, Op.ATOMIC, Modify.COMPARE_AND_SET)),
     language.remote_add: _Callable(3, partial(_atomic, Op.UPDATE, Modify.ADD_INT)),
@@ -248,6 +272,8 @@ _FUNCTIONS: dict[object, _Callable] = {
     language.random: _Callable(0, partial(_one_instruction, Op.RANDOM, Type.FLOAT)),
     language.randrange: _Callable(1, partial(_one_instruction, Op.RANDOM_BELOW, Type.INT)),
     language.lowest_bit: _Callable(1, partial(_one_instruction, Op.LOWEST_BIT, Type.INT)),
+    language.popcount: _Callable(1, partial(_one_instruction, Op.POPULATION_COUNT, Type.INT)),
     language.places: _Callable(0, lambda scope: scope.builder.constant(scope.builder.unit.target.places)),
+    language.slots: _Callable(0, lambda scope: scope.builder.constant(scope.builder.unit.target.slots)),
     language.phase: _Callable(1, _phase),
 }

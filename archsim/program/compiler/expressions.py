@@ -13,6 +13,8 @@ import numpy as np
 
 from archsim.core.errors import InputError, excerpt, suggestion
 from archsim.program.bytecode import Op
+from archsim.program.compiler import arrays
+from archsim.program.compiler.arrays import Element
 from archsim.program.compiler.ir import MAX_CONSTANT_BITS, Builder, Instruction, Label, Record, Register, Type
 from archsim.program.compiler.source import Source
 
@@ -32,14 +34,6 @@ class _Comparison(NamedTuple):
     for_floats: Op
     swapped: bool = False  # Whether the operands change places.
     negated: bool = False
-
-
-class Element(NamedTuple):
-    """One word of an array, as `array[index]` names it."""
-
-    array: Register
-    position: Register
-    type: Type
 
 
 _BINARY: dict[type[ast.operator], _Operator] = {
@@ -121,21 +115,35 @@ class Expressions:
         """Compiles an expression that must have, or convert to, the type `kind`. An error calls it `what`."""
         return self.builder.convert(self.value(node), kind, what)
 
-    def array(self, node: ast.expr) -> tuple[Register, Type]:
-        """Compiles an expression that must be an array, and returns it with the type of its elements."""
-        array = self.register(node)
-        if not array.type.element:
-            raise self.error(f"'{ast.unparse(node)}' is {array.type}, where an array is needed")
-        return array, array.type.element
-
     def element(self, array: ast.expr, index: ast.expr) -> Element:
         """Compiles the array and the index of `array[index]`, without reading the word."""
-        register, element_type = self.array(array)
-        return Element(register, self.typed(index, Type.INT, "an index"), element_type)
+        return self._element_of(self.value(array), array, index)
 
-    def load(self, element: Element) -> Register:
-        """Emits the load of an array's word."""
-        return self.builder.compute(Op.LOAD, element.type, element.array, element.position)
+    def word(self, array: ast.expr, index: ast.expr) -> Element:
+        """Does as `element`, for an intrinsic, which needs a word of simulated memory."""
+        element = self.element(array, index)
+        if element.array.words:
+            raise self.error(f"'{ast.unparse(array)}' is a local array, which is not in simulated memory")
+        return element
+
+    def _element_of(self, value: Register | Record, array: ast.expr, index: ast.expr) -> Element:
+        """Does the rest of `element`, given the value of `array`."""
+        if arrays.has_rows(value) and isinstance(index, ast.Tuple) and len(index.elts) == 2:
+            row, index = index.elts
+            value = self._row(value, row)
+        if not arrays.array_type(value):
+            raise self.error(f"'{ast.unparse(array)}' is {value.type}, where an array is needed")
+        return arrays.element_of(self.builder, value, self.typed(index, Type.INT, "an index"))
+
+    def _row(self, rows: Record, index: ast.expr) -> Record:
+        return arrays.row_of(self.builder, rows, self.typed(index, Type.INT, "an index"))
+
+    def _subscript(self, node: ast.Subscript) -> Register | Record:
+        """Compiles the read of `array[index]`, which is a word or a row."""
+        value = self.value(node.value)
+        if arrays.has_rows(value) and not isinstance(node.slice, ast.Tuple):
+            return self._row(value, node.slice)
+        return arrays.load(self.builder, self._element_of(value, node.value, node.slice))
 
     def record(self, node: ast.expr) -> Record | None:
         """Returns the record that a name, or a chain of fields, stands for, or None if it is no record."""
@@ -263,7 +271,7 @@ class Expressions:
             case ast.Name() | ast.Attribute():
                 return self.constant(self.python_object(node), f"'{ast.unparse(node)}'")
             case ast.Subscript():
-                return self.load(self.element(node.value, node.slice))
+                return self._subscript(node)
             case ast.BinOp():
                 return self.binary(node.op, self.number(node.left), self.number(node.right))
             case ast.Compare() | ast.UnaryOp(op=ast.Not()):
@@ -314,6 +322,8 @@ class Expressions:
 
     def _settle_type(self, result: Register, moves: list[Instruction]) -> None:
         """Gives a choice's result the type of its alternatives. If any is a float, the ints are converted."""
+        if any(move.sources[0].words for move in moves):
+            raise self.error("a local array cannot be one of the alternatives")
         kinds = {move.sources[0].type for move in moves}
         if len(kinds) > 1 and kinds != {Type.INT, Type.FLOAT}:
             raise self.error(f"the alternatives have different types: {' and '.join(sorted(map(str, kinds)))}")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import linecache
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from typing import NamedTuple
 from archsim.core.errors import InputError, excerpt
 from archsim.program.bytecode import Op
 from archsim.program.language import AnyKernel
+from archsim.program.rows import Matrix, Ragged, Row
 
 MAX_INSTRUCTIONS = 16_384  # In a program, with every call inlined. A call counts as one.
 MAX_CONSTANT_BITS = 1023  # A longer int does not fit in a float.
@@ -27,6 +30,7 @@ class Target(NamedTuple):
 
     places: int
     float_atomics: bool  # Without them, an atomic on a float becomes a compare-and-swap loop.
+    slots: int = 1  # How many threads the whole machine runs at once.
 
 
 class Type(Enum):
@@ -57,11 +61,18 @@ class RecordType:
     fields: dict[str, Type | RecordType] | None
 
     def __str__(self) -> str:
+        words = (self.fields or {}).get("words")
+        if self.cls in (Matrix, Ragged, Row) and isinstance(words, Type):
+            return f"{self.cls.__name__}[{words.element}]"
         return self.cls.__name__
 
     def takes(self, given: Type | RecordType) -> bool:
         """Returns whether a parameter of this type accepts a value of the type `given`."""
-        return isinstance(given, RecordType) and (self.fields is None or self.cls is given.cls)
+        if not isinstance(given, RecordType):
+            return False
+        if self.cls in (Matrix, Ragged):  # The type of their elements must match too.
+            return self == given
+        return self.fields is None or self.cls is given.cls
 
 
 class Entry(NamedTuple):
@@ -98,6 +109,7 @@ class Register:
     name: str = ""  # Empty for a temporary, whose value is used once.
     constant: float | None = None  # The value, an int or a float, if it is a constant.
     definitions: int = 0  # How many instructions write it.
+    words: int = 0  # For a local array, its length. It then stands for that many registers in a row.
 
 
 @dataclass(frozen=True)
@@ -115,6 +127,21 @@ class Label:
     position: int = _NOWHERE
 
 
+class Text(NamedTuple):
+    """What a `print` or an `assert` shows."""
+
+    template: str  # For `str.format`, with a field for each of the instruction's sources.
+    fails: bool  # Whether it stops the run.
+
+
+@dataclass(eq=False)
+class ThreadFunction:
+    """All the code that a thread runs, and the registers that its spawn fills in."""
+
+    builder: Builder
+    parameters: list[Register]
+
+
 @dataclass(eq=False)
 class Instruction:
     """One instruction. bytecode.pxd says what each operation does with its `sources` and `variant`."""
@@ -125,7 +152,8 @@ class Instruction:
     sources: tuple[Register, ...]
     variant: int = 0
     target: Label | None = None  # Where a jump goes.
-    spawned: Entry | None = None  # What a spawn's new thread runs.
+    spawned: Entry | ThreadFunction | None = None  # What a spawn's new thread runs.
+    text: Text | None = None
 
 
 def wrap(value: int) -> int:
@@ -181,7 +209,7 @@ class Builder:
         result: Register | None = None,
         variant: int = 0,
         target: Label | None = None,
-        spawned: Entry | None = None,
+        spawned: Entry | ThreadFunction | None = None,
     ) -> Instruction:
         """Appends an instruction, and returns it."""
         self.unit.grow(self.where)
@@ -202,6 +230,8 @@ class Builder:
 
     def move(self, variable: Register, value: Register) -> None:
         """Assigns a value to a variable. A temporary that was only just computed is computed into it directly."""
+        if local := next((register for register in (value, variable) if register.words), None):
+            raise self.where.error(f"'{local.name}' is a local array, which can only be indexed or passed to a call")
         just_computed = self.code and self.code[-1].result is value
         jumps_lead_here = self._last_label == len(self.code)
         if just_computed and not jumps_lead_here and not value.name and value.definitions == 1:
@@ -214,6 +244,23 @@ class Builder:
         """Makes a label stand for the next instruction to be emitted."""
         label.position = len(self.code)
         self._last_label = label.position
+
+    @contextmanager
+    def at_start(self) -> Iterator[None]:
+        """Puts the instructions that are emitted inside the block before all earlier ones."""
+        later = self.code
+        self.code = []
+        yield
+        for label in {instruction.target for instruction in later if instruction.target}:
+            label.position += len(self.code)
+        self.code += later
+        self._last_label = len(self.code)
+
+    def end_thread(self, result: Register | None) -> None:
+        """Emits the end of a thread function."""
+        if any(instruction.spawned for instruction in self.code):
+            self.emit(Op.SYNC)  # A thread outlives its children.
+        self.emit(Op.END, *([result] if result else []))
 
     def convert(self, value: Register | Record, kind: Type, what: str) -> Register:
         """Returns a value in the type `kind`, or raises an error that calls it `what`. Only an int becomes a float."""

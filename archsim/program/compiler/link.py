@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from archsim.program.compiler.ir import (
     RecordType,
     Register,
     Target,
+    ThreadFunction,
     Type,
     Unit,
     Where,
@@ -32,7 +33,7 @@ MAX_SPAWN_ARGUMENTS = 2**16 - 1  # In all spawns of a program together.
 
 # An operation is in the first class that lists it.
 _OPS_BY_COST = {
-    Cost.COST_NOTHING: [Op.PHASE, Op.NOTIFY],
+    Cost.COST_NOTHING: [Op.PHASE, Op.NOTIFY, Op.CHECK_INDEX],
     Cost.COST_MULTIPLY: [Op.MULTIPLY],
     Cost.COST_DIVIDE: [Op.FLOOR_DIVIDE, Op.MODULO, Op.FLOAT_DIVIDE, Op.FLOAT_FLOOR_DIVIDE, Op.FLOAT_MODULO],
     Cost.COST_FUNCTION: [Op.POWER, Op.FLOAT_POWER, Op.FUNCTION, Op.RANDOM, Op.RANDOM_BELOW],
@@ -54,6 +55,15 @@ class Function(NamedTuple):
     frame: list[int]  # The bits with which its frame starts.
 
 
+class Message(NamedTuple):
+    """What a `print` or an `assert` shows, and where a thread holds the numbers for it."""
+
+    template: str  # For `str.format`.
+    fails: bool  # Whether it stops the run.
+    registers: list[int]
+    are_floats: list[bool]
+
+
 @dataclass(frozen=True)
 class Program:
     """The bytecode of a main kernel and of all that it spawns, ready for the interpreter."""
@@ -64,6 +74,7 @@ class Program:
     arguments: list[int]  # The registers that the spawns pass, one spawn after another.
     phases: list[str]  # The names of the phases, by number.
     dependences: list[tuple[int, int]]  # For each instruction; see dependence.py.
+    messages: dict[int, Message] = field(default_factory=dict)  # By their instructions' positions.
 
     @property
     def frame_size(self) -> int:
@@ -83,20 +94,22 @@ class _Linker:
     """Lays thread functions out one after another, and encodes their instructions."""
 
     def __init__(self, main: Entry, target: Target) -> None:
-        self.entries = [main]  # In the order of the functions' numbers.
+        self.entries: list[Entry | ThreadFunction] = [main]  # In the order of the functions' numbers.
         self._unit = Unit(target)
         self._rows: list[tuple[int, ...]] = []
         self._source: list[Where] = []
         self._functions: list[Function] = []
         self._arguments: list[int] = []
         self._dependences: list[tuple[int, int]] = []
+        self._messages: dict[int, Message] = {}
 
-    def add_function(self, entry: Entry) -> None:
+    def add_function(self, entry: Entry | ThreadFunction) -> None:
         """Compiles one thread function, and appends its code."""
-        builder, parameters = _thread_function(self._unit, entry)
-        frame = allocate(builder.code, parameters)
+        function = _thread_function(self._unit, entry) if isinstance(entry, Entry) else entry
+        builder = function.builder
+        frame = allocate(builder.code, function.parameters)
         start = len(self._rows)
-        self._functions.append(Function(start, len(parameters), frame.initial))
+        self._functions.append(Function(start, len(function.parameters), frame.initial))
         self._dependences += dependences(builder.code)
         for instruction, live in zip(builder.code, frame.live, strict=True):
             self._rows.append(self._encode(instruction, live, frame, start))
@@ -109,7 +122,9 @@ class _Linker:
     def program(self) -> Program:
         """Returns the program that the functions added so far make."""
         code = np.array(self._rows, INSTRUCTION)
-        return Program(code, self._source, self._functions, self._arguments, self._unit.phases, self._dependences)
+        return Program(
+            code, self._source, self._functions, self._arguments, self._unit.phases, self._dependences, self._messages
+        )
 
     def _encode(self, instruction: Instruction, live: int, frame: Frame, start: int) -> tuple[int, ...]:
         """Returns the fields of bytecode.pxd's Instruction. `start` is the pc of the function's first."""
@@ -118,13 +133,16 @@ class _Linker:
         if instruction.spawned:
             variant = self._function_number(instruction.spawned)
             operands = self._spawn_operands(instruction.op, operands)
+        if instruction.text:
+            are_floats = [source.type is Type.FLOAT for source in instruction.sources]
+            self._messages[len(self._rows)] = Message(*instruction.text, operands, are_floats)
         a = frame.slots[instruction.result] if instruction.result else 0
         b, c, d, e = [*operands, 0, 0, 0, 0][:4]
         if instruction.target:
             e = start + instruction.target.position
         return instruction.op, _COST[instruction.op], variant, live, a, b, c, d, e
 
-    def _function_number(self, entry: Entry) -> int:
+    def _function_number(self, entry: Entry | ThreadFunction) -> int:
         if entry not in self.entries:
             self.entries.append(entry)
         return self.entries.index(entry)
@@ -144,12 +162,12 @@ class _Linker:
 def _new_parameter(name: str, kind: Type | RecordType) -> Register | Record:
     """Returns a new register for a parameter, or a record of them."""
     if isinstance(kind, RecordType):
-        return Record(kind, {field: _new_parameter(field, each) for field, each in (kind.fields or {}).items()})
+        return Record(kind, {part: _new_parameter(part, each) for part, each in (kind.fields or {}).items()})
     return Register(kind, name)
 
 
-def _thread_function(unit: Unit, entry: Entry) -> tuple[Builder, list[Register]]:
-    """Compiles a kernel as all that a thread runs. Returns its code and its parameters' registers."""
+def _thread_function(unit: Unit, entry: Entry) -> ThreadFunction:
+    """Compiles a kernel as all that a thread runs."""
     source = source_of(entry.kernel)
     builder = Builder(unit, source.where(source.node))
     parameters = {name: _new_parameter(name, kind) for name, kind in entry.types.items()}
@@ -157,7 +175,5 @@ def _thread_function(unit: Unit, entry: Entry) -> tuple[Builder, list[Register]]
         result = Body(builder, source).compile(parameters)
     except RecursionError:
         raise source.error(source.node, "with its calls inlined, it nests too deeply") from None
-    if any(instruction.spawned for instruction in builder.code):
-        builder.emit(Op.SYNC)  # A thread outlives its children.
-    builder.emit(Op.END, *([result] if result else []))
-    return builder, registers_of(parameters)
+    builder.end_thread(result)
+    return ThreadFunction(builder, registers_of(parameters))

@@ -65,14 +65,22 @@ def allocate(code: Sequence[Instruction], parameters: Sequence[Register]) -> Fra
     for instruction, live in zip(code, liveness.after, strict=True):
         if instruction.result:
             conflicts[instruction.result] |= live
-    slots = _share_slots(bit, conflicts)
+    slots = _share_slots({register: own for register, own in bit.items() if not register.words}, conflicts)
 
     initial = [0] * len(set(slots.values()))
+    local_arrays = [register for register in variables if register.words]
+    for array in local_arrays:
+        slots[array] = len(initial)
+        initial += [0] * array.words
     for register in used:
         if register.constant is not None:
             slots[register] = len(initial)
             initial.append(to_bits(register.constant))
-    return Frame(slots, initial, [live.bit_count() for live in liveness.before])
+    live_words = [
+        live.bit_count() + sum(array.words - 1 for array in local_arrays if live & bit[array])
+        for live in liveness.before
+    ]
+    return Frame(slots, initial, live_words)
 
 
 def _share_slots(bit: dict[Register, int], conflicts: dict[Register, int]) -> dict[Register, int]:

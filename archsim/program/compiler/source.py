@@ -10,9 +10,11 @@ import typing
 from archsim.core.errors import InputError, suggestion
 from archsim.program.compiler.ir import RecordType, Type, Where
 from archsim.program.language import AnyKernel, Array
+from archsim.program.rows import Matrix, Ragged
 
 MAX_NESTING = 100
 MAX_RECORD_DEPTH = 4
+_ARRAY_TYPES = {int: Type.INT_ARRAY, float: Type.FLOAT_ARRAY}
 
 
 class Source:
@@ -84,7 +86,8 @@ class Source:
             return kind
         raise self.error(
             self.node,
-            f"annotate the parameter '{name}' as int, float, bool, Array[int], Array[float], or a NamedTuple of those",
+            f"annotate the parameter '{name}' as int, float, bool, Array[int], Array[float], a Matrix or a Ragged of "
+            "ints or floats, or a NamedTuple of those",
         )
 
     def _return_type(self, hint: object) -> Type | None:
@@ -112,6 +115,8 @@ def type_of(hint: object, depth: int = 0) -> Type | RecordType | None:
     """Returns the kernel language's type for an annotation, or None if it has no such type."""
     if kind := simple_type(hint):
         return kind
+    if typing.get_origin(hint) in (Matrix, Ragged):
+        return _type_of_rows(hint)
     if not isinstance(hint, type) or hint is Array or depth > MAX_RECORD_DEPTH:
         return None
     if typing.Protocol in hint.__bases__:
@@ -123,10 +128,20 @@ def type_of(hint: object, depth: int = 0) -> Type | RecordType | None:
     return RecordType(hint, fields) if len(fields) == len(hint._fields) else None
 
 
+def _type_of_rows(hint: object) -> RecordType | None:
+    """Returns the type for Matrix[...] or Ragged[...], or None unless the elements are ints or floats."""
+    words = _ARRAY_TYPES.get(typing.get_args(hint)[0])
+    if words is None:
+        return None
+    if typing.get_origin(hint) is Matrix:
+        return RecordType(Matrix, {"words": words, "rows": Type.INT, "columns": Type.INT})
+    return RecordType(Ragged, {"words": words, "start": Type.INT_ARRAY, "length": Type.INT_ARRAY})
+
+
 def simple_type(hint: object) -> Type | None:
     """Returns the type for an annotation of a number or an array, or None for any other annotation."""
     if typing.get_origin(hint) is Array:
-        return {int: Type.INT_ARRAY, float: Type.FLOAT_ARRAY}.get(typing.get_args(hint)[0])
+        return _ARRAY_TYPES.get(typing.get_args(hint)[0])
     if hint in (int, bool):
         return Type.INT
     return Type.FLOAT if hint is float else None

@@ -6,16 +6,19 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from archsim.program.bytecode import Modify, Op
+from archsim.program.bytecode import Op
+from archsim.program.compiler import arrays
 from archsim.program.compiler.calls import bind_arguments, compile_call, registers_of
-from archsim.program.compiler.expressions import Element, Expressions
+from archsim.program.compiler.expressions import Expressions
 from archsim.program.compiler.ir import Builder, Label, Record, RecordType, Register, Type
+from archsim.program.compiler.messages import compile_assert
+from archsim.program.compiler.parallel import Range, compile_parallel_loop
 from archsim.program.compiler.source import Source, source_of
-from archsim.program.language import AnyKernel, Kernel
+from archsim.program.language import AnyKernel, Kernel, parallel_range
 
 MAX_CALL_DEPTH = 32
 RESULT = "return"  # The name of a result's register, which no variable can have.
-_FOR_LOOP_FORM = "a for loop has the form 'for name in range(...)'"
+_FOR_LOOP_FORM = "a for loop has the form 'for name in range(...)', or 'in parallel_range(...)'"
 _ANNOTATIONS = {"bool": Type.INT, **{str(kind): kind for kind in Type}}
 
 
@@ -23,6 +26,17 @@ def _assigned_names(nodes: Sequence[ast.AST]) -> set[str]:
     """Returns the names of the variables that some statements assign."""
     found = (child for node in nodes for child in ast.walk(node))
     return {name.id for name in found if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
+
+
+def _loop_variables(loop: ast.For) -> set[str]:
+    """Returns the names that a loop, and the loops within it, count with."""
+    return _assigned_names([node.target for node in ast.walk(loop) if isinstance(node, ast.For)])
+
+
+def _is_list(node: ast.expr) -> bool:
+    """Returns whether an expression is `[...]` or `[...] * count`."""
+    is_repeated = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and isinstance(node.left, ast.List)
+    return is_repeated or isinstance(node, ast.List)
 
 
 class _Specialization(NamedTuple):
@@ -50,6 +64,7 @@ class Body(Expressions):
         super().__init__(builder, source)
         self._callers = callers
         self._loops: list[_Loop] = []  # The loops around the current statement, the innermost last.
+        self._parallel_loop: ast.For | None = None  # The loop of which this is only one thread's share, if any.
         self._end = Label()  # Where `return` jumps to.
         self._result = Register(source.returns, f"{RESULT} {source.name}") if source.returns else None
 
@@ -60,8 +75,8 @@ class Body(Expressions):
         for register in registers_of(arguments):
             register.name = register.name or "argument"  # No longer a temporary: the body may read it twice.
         for name, value in arguments.items():
-            if self._callers and name in changed and isinstance(value, Register):
-                self._assign_name(name, value)  # A copy, so that the caller's variable stays as it is.
+            if self._callers and name in changed and (isinstance(value, Register) or arrays.is_row(value)):
+                self._bind(name, value)  # A copy, so that the caller's variable stays as it is.
             else:
                 self.variables[name] = value
         self._block(self.source.node.body)
@@ -118,8 +133,8 @@ class Body(Expressions):
                 self._assign_name(variable.id, self.binary(node.op, old, self.number(node.value)))
             case ast.AugAssign(target=ast.Subscript() as target):
                 element = self.element(target.value, target.slice)
-                old = self.load(element)
-                self._store(element, self.binary(node.op, old, self.number(node.value)))
+                old = arrays.load(self.builder, element)
+                arrays.store(self.builder, element, self.binary(node.op, old, self.number(node.value)))
             case ast.If():
                 self._if(node)
             case ast.While():
@@ -128,6 +143,12 @@ class Body(Expressions):
                 self._for(node)
             case ast.Continue():
                 self.builder.emit(Op.JUMP, target=self._loops[-1].on_continue)
+            case ast.Break() if self._parallel_loop and len(self._loops) == 1:
+                raise self.error("'break' cannot leave a parallel loop, whose iterations run in other threads")
+            case ast.Return() if self._parallel_loop:
+                raise self.error("'return' cannot leave a parallel loop, whose iterations run in other threads")
+            case ast.Assert():
+                compile_assert(self, node)
             case ast.Break():
                 self.builder.emit(Op.JUMP, target=self._loops[-1].on_break)
             case ast.Return():
@@ -149,8 +170,41 @@ class Body(Expressions):
             copies = [self._copy(self.register(part)) for part in value.elts]
             for each, copy in zip(target.elts, copies, strict=True):
                 self._assign(each, copy)
+        elif isinstance(target, ast.Name) and _is_list(value):
+            self._assign_list(target.id, value)
+        elif isinstance(target, ast.Name) and isinstance(value, (ast.Subscript, ast.Name)):
+            self._bind(target.id, self.value(value))
         else:
             self._assign(target, self.register(value))
+
+    def _bind(self, name: str, value: Register | Record) -> None:
+        """Assigns a number, an array or a row to a variable."""
+        if isinstance(value, Register):
+            self._assign_name(name, value)
+            return
+        if not arrays.is_row(value):
+            raise self.error(f"a {value.type} can only be passed on, or have its fields read")
+        # All of a variable's rows are in the same words, so the variable needs no register for those.
+        words = arrays.field_of(value, "words")
+        own = arrays.make_row(words, start=Register(Type.INT, name), length=Register(Type.INT, name))
+        variable = self.variables.setdefault(name, own)
+        if not arrays.is_row(variable) or variable.fields["words"] is not words:
+            raise self.error(f"'{name}' began as something else than a row of this array; give the row another name")
+        for field in ("length", "start"):
+            self.builder.move(arrays.field_of(variable, field), arrays.field_of(value, field))
+
+    def _assign_list(self, name: str, node: ast.expr) -> None:
+        """Compiles `name = [a, b]` or `name = [a] * count`, which makes a local array."""
+        listed, count = (node.left, self.number(node.right).constant) if isinstance(node, ast.BinOp) else (node, 1)
+        assert isinstance(listed, ast.List)
+        if not isinstance(count, int) or not 1 <= count * len(listed.elts) <= arrays.MAX_LOCAL_WORDS:
+            raise self.error(f"a local array has a constant length, from 1 to {arrays.MAX_LOCAL_WORDS}")
+        values = [self.number(element) for element in listed.elts] * count
+        kind = Type.FLOAT_ARRAY if any(value.type is Type.FLOAT for value in values) else Type.INT_ARRAY
+        variable = self.variables.setdefault(name, Register(kind, name, words=len(values)))
+        if not isinstance(variable, Register) or (variable.type, variable.words) != (kind, len(values)):
+            raise self.error(f"'{name}' began as something else than a local {kind} of {len(values)} elements")
+        arrays.fill_local(self.builder, variable, values)
 
     def _copy(self, value: Register) -> Register:
         """Returns the value in a register that no assignment changes."""
@@ -164,7 +218,7 @@ class Body(Expressions):
         if isinstance(target, ast.Name):
             self._assign_name(target.id, value)
         elif isinstance(target, ast.Subscript):
-            self._store(self.element(target.value, target.slice), value)
+            arrays.store(self.builder, self.element(target.value, target.slice), value)
         else:
             raise self.error(f"'{ast.unparse(target)}' cannot be assigned; a variable or an array's element can")
 
@@ -177,10 +231,6 @@ class Body(Expressions):
             raise self.error(f"'{name}' began as an int and cannot take a float; begin it as one, such as 0.0")
         self.builder.move(variable, self.builder.convert(value, variable.type, f"'{name}'"))
         return variable
-
-    def _store(self, element: Element, value: Register) -> None:
-        stored = self.builder.convert(value, element.type, f"an element of an {element.array.type}")
-        self.builder.emit(Op.STORE, element.array, element.position, stored, variant=Modify.SET)
 
     def _if(self, node: ast.If) -> None:
         otherwise = Label()
@@ -206,14 +256,45 @@ class Body(Expressions):
         self.builder.place(end)
 
     def _for(self, node: ast.For) -> None:
-        """Compiles a loop over a range: a RANGE skips it if it is empty, and a LOOP at the end repeats it."""
-        if not isinstance(node.target, ast.Name):
+        call = node.iter
+        if not (isinstance(node.target, ast.Name) and isinstance(call, ast.Call) and 1 <= len(call.args) <= 3):
             raise self.error(_FOR_LOOP_FORM)
-        name = node.target.id
-        start, stop, step = self._range_arguments(node.iter)
+        function = self.python_object(call.func)
+        if function is parallel_range:
+            self._parallel_for(node, node.target.id, call)
+        elif function is range and not call.keywords:
+            self._serial_for(node, node.target.id, self._range_arguments(call))
+        else:
+            raise self.error(_FOR_LOOP_FORM)
+
+    def _parallel_for(self, node: ast.For, name: str, call: ast.Call) -> None:
+        """Compiles a loop over a parallel_range. The variables that it assigns are each iteration's own."""
+        if node.orelse:
+            raise self.error("a parallel loop has no 'else'")
+        counters = _loop_variables(node)
+        if shared := sorted((_assigned_names(node.body) - counters) & self.variables.keys()):
+            raise self.error(
+                f"the parallel loop assigns '{shared[0]}', which belongs to the thread outside it; "
+                "use another name, or keep a shared value in an array"
+            )
+
+        def compile_share(builder: Builder, variables: dict[str, Register | Record], share: Range) -> None:
+            body = Body(builder, self.source, self._callers)
+            body._specialization = self._specialization
+            body._parallel_loop = node
+            body.variables = {known: value for known, value in variables.items() if known not in counters}
+            body._serial_for(node, name, share)
+
+        compile_parallel_loop(self, self._range_arguments(call), call.keywords, compile_share)
+        for counter in counters:  # Other threads have counted, so it has no value here.
+            self.variables.pop(counter, None)
+
+    def _serial_for(self, node: ast.For, name: str, bounds: Range) -> None:
+        """Compiles a loop over a range: a RANGE skips it if it is empty, and a LOOP at the end repeats it."""
+        start, stop, step = bounds
         # range() reads its arguments once, and the body cannot steer it by assigning the loop's variable.
         assigned = _assigned_names(node.body)
-        changing = [self.variables.get(each) for each in (*assigned, name)]
+        changing = registers_of({each: self.variables[each] for each in (*assigned, name) if each in self.variables})
         if stop in changing:
             stop = self._copy(stop)
         if step in changing:
@@ -240,21 +321,14 @@ class Body(Expressions):
         self._block(node.orelse)
         self.builder.place(loop.on_break)
 
-    def _range_arguments(self, call: ast.expr) -> list[Register]:
-        """Compiles the arguments of `range(...)`, and returns its start, stop and step."""
-        if not (
-            isinstance(call, ast.Call)
-            and self.python_object(call.func) is range
-            and 1 <= len(call.args) <= 3
-            and not call.keywords
-        ):
-            raise self.error(_FOR_LOOP_FORM)
+    def _range_arguments(self, call: ast.Call) -> Range:
+        """Compiles the one to three arguments of `range(...)`."""
         arguments = [self.typed(arg, Type.INT, "an argument of range()") for arg in call.args]
         if len(arguments) == 1:
             arguments.insert(0, self.builder.constant(0))
         if len(arguments) == 2:
             arguments.append(self.builder.constant(1))
-        return arguments
+        return Range(*arguments)
 
     def _loop_body(self, statements: list[ast.stmt], loop: _Loop) -> None:
         self._loops.append(loop)

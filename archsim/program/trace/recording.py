@@ -89,6 +89,7 @@ class Recording:
                     "block": array.block,
                     "replicated": array.replicated,
                     "role": int(array.role),
+                    **({} if array.original is None else {"copiesOf": self._memory.arrays.index(array.original)}),
                 }
                 for array in self._memory.arrays
             ],

@@ -10,7 +10,7 @@ from archsim.core.bits cimport unlikely
 from archsim.core.table cimport Table
 from archsim.core.varint cimport varint
 from archsim.program.bytecode cimport COST_CLASSES, Op
-from archsim.program.interpreter cimport Interpreter, Thread, thread_of
+from archsim.program.interpreter cimport Interpreter, Thread, enter_phase, thread_of
 from archsim.program.trace.blocks cimport (
     BLOCK_BYTES,
     RECENT,
@@ -97,7 +97,8 @@ cdef class Replayer(Interpreter):
         thread.pc = shape.pc
         thread.op = shape.op
         thread.how = shape.how
-        thread.phase = shape.phase
+        if shape.phase != thread.phase:
+            enter_phase(self, thread, shape.phase)
         thread.live = shape.live
         thread.value = 0
         if shape.op <= Op.SPAWN_AT:

@@ -18,7 +18,7 @@ from archsim.program.compiler.calls import MAX_PHASES
 from archsim.program.compiler.dependence import LOADS
 from archsim.program.compiler.ir import MAX_INSTRUCTIONS, Where
 from archsim.program.compiler.link import MAX_FRAME, Function, Program
-from archsim.program.memory import MAX_WORDS, Memory, Role
+from archsim.program.memory import MAX_WORDS, Memory, Role, SimArray
 from archsim.program.trace.container import read_description
 from archsim.program.trace.recorder import SHAPE
 from archsim.program.trace.replayer import Replayer
@@ -125,11 +125,22 @@ def _allocate_arrays(about: Json, memory: Memory) -> None:
         first, end = (_scaled_place(place, about, memory) for place in entry["places"])
         zeros = np.broadcast_to(0, _below(entry["length"], MAX_WORDS + 1))
         block = _below(entry["block"] - 1, MAX_WORDS + 1) + 1
-        array = memory.like(zeros, range(first, max(end, first + 1)), block, bool(entry["replicated"]))
+        if "copiesOf" in entry:
+            array = _copies_view(memory, memory.arrays[_below(entry["copiesOf"], len(memory.arrays))], len(zeros))
+        else:
+            array = memory.like(zeros, range(first, max(end, first + 1)), block, bool(entry["replicated"]))
         array.name = str(entry["name"])
         array.role = Role(entry["role"])
     for number, index, value in about["syncWords"]:
         memory.arrays[number][index] = value
+
+
+def _copies_view(memory: Memory, original: SimArray, words: int) -> SimArray:
+    """Returns the view of a replicated array's copies, which must have as many words as in the recording."""
+    view: SimArray = memory.copies(original).words
+    if len(view) != words:
+        raise ConfigError("the trace reaches each copy of a replicated array, so it needs as many places as it had")
+    return view
 
 
 def _program_of(about: Json) -> Program:

@@ -1,0 +1,170 @@
+"""Compiles `for i in parallel_range(...)`, which is Cilk's `cilk_for`.
+
+The loop becomes a thread function of its own, which takes the variables that the body reads:
+
+    def loop(variables..., first, count):
+        while count > grain:
+            half = count >> 1
+            count -= half
+            spawn(loop, variables..., first + count * step, half)
+        for i in range(first, first + count * step, step):
+            body
+
+The thread that meets the loop spawns one such thread for the whole range, and syncs.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import NamedTuple
+
+from archsim.program.bytecode import Op
+from archsim.program.compiler.expressions import Expressions
+from archsim.program.compiler.ir import Builder, Label, Record, Register, ThreadFunction, Type
+from archsim.program.compiler.messages import require_positive
+
+
+class Range(NamedTuple):
+    """The arguments of a `range`."""
+
+    start: Register
+    stop: Register
+    step: Register
+
+
+class _Splitting(NamedTuple):
+    """How a loop is split among threads."""
+
+    step: Register
+    grain: Register  # The most iterations that one thread runs.
+    at: Register | None  # The array at whose element i the thread starts whose first iteration is i.
+
+
+class _Captures:
+    """Gives the loop's function a register of its own for each register of the kernel around it."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.inner: dict[Register, Register] = {}  # By the outer register.
+
+    def register(self, outer: Register) -> Register:
+        """Returns the loop's register for one of the kernel's. A constant stays one, and so needs no passing."""
+        if outer.constant is not None:
+            return self._builder.constant(outer.constant)
+        return self.inner.setdefault(outer, Register(outer.type, outer.name or "argument", words=outer.words))
+
+    def value(self, outer: Register | Record) -> Register | Record:
+        """Does as `register`, for a record too."""
+        if isinstance(outer, Record):
+            return Record(outer.type, {name: self.value(field) for name, field in outer.fields.items()})
+        return self.register(outer)
+
+
+def compile_parallel_loop(
+    scope: Expressions,
+    whole: Range,
+    keywords: list[ast.keyword],
+    compile_share: Callable[[Builder, dict[str, Register | Record], Range], None],
+) -> None:
+    """Compiles a parallel loop. `compile_share` emits the serial loop of one thread, given its variables."""
+    builder = scope.builder
+    require_positive(scope, whole.step, "the step of parallel_range()")
+    count = _divide_up(scope, scope.binary(ast.Sub(), whole.stop, whole.start), whole.step)
+    count.name = count.name or "count"
+    splitting = _read_keywords(scope, keywords, whole.step, count)
+    function, passed = _thread_function(scope, splitting, compile_share)
+
+    empty = Label()
+    scope.compare(ast.Gt(), count, builder.constant(0), empty, when=False)
+    _spawn(builder, function, splitting.at, passed, whole.start, count)
+    builder.place(empty)
+    builder.emit(Op.SYNC)
+
+
+def _divide_up(scope: Expressions, dividend: Register, divisor: Register) -> Register:
+    if divisor.constant == 1:
+        return dividend
+    extra = scope.binary(ast.Sub(), divisor, scope.builder.constant(1))
+    return scope.binary(ast.FloorDiv(), scope.binary(ast.Add(), dividend, extra), divisor)
+
+
+def _read_keywords(scope: Expressions, keywords: list[ast.keyword], step: Register, count: Register) -> _Splitting:
+    """Compiles `grain=` and `at=`. By default, the grain gives each of the machine's thread slots a share."""
+    given = {keyword.arg: keyword.value for keyword in keywords}
+    if not given.keys() <= {"grain", "at"}:
+        raise scope.error("the only keywords of parallel_range() are grain and at")
+    if "grain" in given:
+        grain = scope.typed(given["grain"], Type.INT, "the grain")
+        require_positive(scope, grain, "the grain of parallel_range()")
+    else:
+        grain = _divide_up(scope, count, scope.builder.constant(scope.builder.unit.target.slots))
+    at = scope.register(given["at"]) if "at" in given else None
+    if at and (not at.type.element or at.words):
+        raise scope.error("at= takes an array in simulated memory")
+    return _Splitting(step, grain, at)
+
+
+def _thread_function(
+    scope: Expressions,
+    outer: _Splitting,
+    compile_share: Callable[[Builder, dict[str, Register | Record], Range], None],
+) -> tuple[ThreadFunction, list[Register]]:
+    """Returns the loop's function, and the outer registers that it takes before `first` and `count`."""
+    builder = Builder(scope.builder.unit, scope.builder.where)
+    captures = _Captures(builder)
+    variables = {name: captures.value(value) for name, value in scope.variables.items()}
+    splitting = _Splitting(
+        captures.register(outer.step), captures.register(outer.grain), outer.at and captures.register(outer.at)
+    )
+    first = Register(Type.INT, "first")
+    count = Register(Type.INT, "count")
+    stop = _after(builder, first, count, splitting.step)
+    stop.name = "stop"
+    compile_share(builder, variables, Range(first, stop, splitting.step))
+
+    # Only now is it known which variables the body reads, and so which the spawns before it must pass.
+    used = {*splitting, *(source for instruction in builder.code for source in instruction.sources)}
+    passed = {outside: inside for outside, inside in captures.inner.items() if inside in used}
+    if local := next((register for register in passed if register.words), None):
+        raise scope.error(f"the local array '{local.name}' cannot be used in a parallel loop, whose threads are others")
+    function = ThreadFunction(builder, [*passed.values(), first, count])
+    with builder.at_start():
+        _split(builder, function, splitting, first, count)
+    builder.end_thread(None)
+    return function, list(passed)
+
+
+def _split(builder: Builder, function: ThreadFunction, splitting: _Splitting, first: Register, count: Register) -> None:
+    """Emits the loop that hands the upper half of a thread's iterations to a child, until few enough are left."""
+    again = Label()
+    done = Label()
+    builder.place(again)
+    builder.emit(Op.JUMP_AT_MOST, count, splitting.grain, variant=True, target=done)
+    half = builder.compute(Op.SHIFT_RIGHT, Type.INT, count, builder.constant(1))
+    builder.emit(Op.SUBTRACT, count, half, result=count)
+    middle = _after(builder, first, count, splitting.step)
+    _spawn(builder, function, splitting.at, function.parameters[:-2], middle, half)
+    builder.emit(Op.JUMP, target=again)
+    builder.place(done)
+
+
+def _after(builder: Builder, first: Register, count: Register, step: Register) -> Register:
+    """Emits first + count * step."""
+    distance = count if step.constant == 1 else builder.compute(Op.MULTIPLY, Type.INT, count, step)
+    return builder.compute(Op.ADD, Type.INT, first, distance)
+
+
+def _spawn(
+    builder: Builder,
+    function: ThreadFunction,
+    at: Register | None,
+    variables: list[Register],
+    first: Register,
+    count: Register,
+) -> None:
+    """Emits the spawn of a thread for `count` iterations from `first` on."""
+    if at:
+        builder.emit(Op.SPAWN_AT, at, first, *variables, first, count, spawned=function)
+    else:
+        builder.emit(Op.SPAWN, *variables, first, count, spawned=function)
