@@ -53,6 +53,7 @@ if TYPE_CHECKING:  # For type checkers and editors, this repeats the exported na
     from archsim.program.workload import ProgramWorkload as ProgramWorkload
     from archsim.runtime.python_model import PythonModel as PythonModel
     from archsim.workloads.chakra.workload import Chakra as Chakra
+    from archsim.workloads.factorization.workload import Factorization as Factorization
     from archsim.workloads.micro.chase import Chase as Chase
     from archsim.workloads.micro.collective import Collective as Collective
     from archsim.workloads.micro.covert.workload import CovertChannel as CovertChannel

@@ -18,6 +18,7 @@ WORKLOADS: Catalog[Workload] = Catalog(
     base=Workload,
     classes={
         "svm": "Svm",
+        "factorization": "Factorization",
         "stream": "Stream",
         "pingpong": "PingPong",
         "chase": "Chase",

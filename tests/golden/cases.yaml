@@ -21,6 +21,7 @@ ring-sparse: >
 buckwild: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm buckwild --threads 8
 minibatch: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm minibatch --batch 32 --loss logistic --track-objective
 locked: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm locked --model-placement lines --target-objective 100
+factorization: se.py --nodelets 3 --workload factorization --users 60 --items 40 --rank 10 --epochs 2
 collective: cluster.py --machine dgx-h100 --nodes 2 --gpus-per-node 4 --size 64MiB
 byteps: >
   cluster.py --machine fat-tree --nodes 4 --leaf-size 2 --cpu-nodes 2 --sum-rate 20GB/s --workload data-parallel --sync byteps
