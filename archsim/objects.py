@@ -54,9 +54,13 @@ if TYPE_CHECKING:  # For type checkers and editors, this repeats the exported na
     from archsim.runtime.python_model import PythonModel as PythonModel
     from archsim.workloads.chakra.workload import Chakra as Chakra
     from archsim.workloads.factorization.workload import Factorization as Factorization
+    from archsim.workloads.graph.bfs import Bfs as Bfs
+    from archsim.workloads.graph.pagerank import PageRank as PageRank
+    from archsim.workloads.graph.triangles import Triangles as Triangles
     from archsim.workloads.micro.chase import Chase as Chase
     from archsim.workloads.micro.collective import Collective as Collective
     from archsim.workloads.micro.covert.workload import CovertChannel as CovertChannel
+    from archsim.workloads.micro.gups import Gups as Gups
     from archsim.workloads.micro.hashing.workload import Cuckoo as Cuckoo
     from archsim.workloads.micro.pingpong import PingPong as PingPong
     from archsim.workloads.micro.spmv import Spmv as Spmv

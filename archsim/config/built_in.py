@@ -9,6 +9,7 @@ from typing import Any
 
 # What `archsim.objects` exports, besides the prefetchers and the replacement policies.
 _EXPORTED = {
+    "Bfs": "archsim.workloads.graph.bfs",
     "Chakra": "archsim.workloads.chakra.workload",
     "Chase": "archsim.workloads.micro.chase",
     "Cluster": "archsim.cluster.system",
@@ -36,6 +37,7 @@ _EXPORTED = {
     "GraphTrace": "archsim.cluster.workload",
     "GraphWorkload": "archsim.cluster.workload",
     "GroupedTopology": "archsim.net.topology.base",
+    "Gups": "archsim.workloads.micro.gups",
     "HBM_2000_4H_1x64": "archsim.mem.dram.presets",
     "Host": "archsim.cluster.hardware.host",
     "HostProgram": "archsim.cluster.nodelet_host.program",
@@ -48,6 +50,7 @@ _EXPORTED = {
     "Multicore": "archsim.multicore.multicore",
     "Nodelet": "archsim.nodelet.nodelet",
     "NodeletHost": "archsim.cluster.nodelet_host.host",
+    "PageRank": "archsim.workloads.graph.pagerank",
     "Parent": "archsim.config.proxy",
     "PingPong": "archsim.workloads.micro.pingpong",
     "Pipeline": "archsim.workloads.training.pipeline",
@@ -67,6 +70,7 @@ _EXPORTED = {
     "Torus": "archsim.net.topology.data_centre",
     "TracePlayer": "archsim.mem.traffic.player",
     "Transport": "archsim.cluster.hardware.transport",
+    "Triangles": "archsim.workloads.graph.triangles",
     "Workload": "archsim.config.system",
 }
 # The bases and the machines that `archsim.objects` does not export.
@@ -78,6 +82,7 @@ _UNEXPORTED = {
     "DetailedHost": "archsim.cluster.run.executor",
     "FactorizationOptions": "archsim.workloads.factorization.options",
     "FactorizationTraining": "archsim.workloads.factorization.training",
+    "GraphBenchmark": "archsim.workloads.graph.benchmark",
     "KernelFile": "archsim.workloads.kernel_file",
     "Machine": "archsim.machines.machine",
     "MachineOfChannels": "archsim.machines.channel",
@@ -90,6 +95,7 @@ _UNEXPORTED = {
     "Place": "archsim.program.workload",
     "SvmTraining": "archsim.workloads.svm.training",
     "TrainingJob": "archsim.workloads.training.job",
+    "Traversal": "archsim.workloads.graph.benchmark",
     "UniformTopology": "archsim.net.topology.data_centre",
 }
 _MODULE_OF = _EXPORTED | _UNEXPORTED

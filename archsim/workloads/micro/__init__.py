@@ -1,8 +1,8 @@
 """Small workloads that each measure one thing.
 
 `stream`, `pingpong`, `chase` and `spmv` are the microbenchmarks of Hein et al., "An Initial Characterization of the Emu
-Chick", IPDPSW 2018. `hashing` compares hash tables, `covert` measures timing channels, and `collective` times one
-collective on a cluster.
+Chick", IPDPSW 2018. `gups` makes random updates, `hashing` compares hash tables, `covert` measures timing channels, and
+`collective` times one collective on a cluster.
 
 A *place* is where a thread runs and a word lives: a nodelet, or a core. *The simulator* is the Python side of a
 workload, which runs on the simulator's host and takes no simulated time. A kernel reports to it with `notify`.

@@ -1,0 +1,92 @@
+"""Splits the lines of a graph's file into cells, and reads vertex ids from the cells."""
+
+import csv
+import io
+import re
+from decimal import Decimal
+
+import numpy as np
+
+from archsim.core.arrays import Ints
+from archsim.core.errors import excerpt
+
+MAX_ID_DIGITS = 40
+_SEPARATOR = re.compile(r'(?:"[^"]*"|[^,;|\s]*) *([,;|\t]?)')  # It is whatever follows the first cell.
+# A line may end in a comment, or in the dictionary of attributes that networkx writes.
+_REMARK = re.compile(r'((?:"[^"]*"|[^"])*?)(?:\s[#%]|(?<=\d)#|\s\{)')
+_NO_CELLS = re.compile(r'[\s,;"]*$|[\s"]*[#%]')
+_WHOLE = re.compile(r"\+?([0-9]+)(?:\.(?!000$)0+)?")  # In much of the world, 1.000 is a thousand.
+_SAVETXT = re.compile(r"[0-9]\.[0-9]{18}e\+(?:0[0-9]|1[0-4])")  # numpy's default form, while a float is exact.
+
+
+class BadLine(Exception):
+    """A line cannot be used. The reader adds the file and the line's number to the message."""
+
+
+def has_cells(line: str) -> bool:
+    """Returns whether a line holds anything but a comment or a spreadsheet's empty cells."""
+    return not _NO_CELLS.match(line)
+
+
+def separator_of(line: str) -> str:
+    """Returns the character that separates a line's cells, where a space stands for any run of blanks."""
+    found = _SEPARATOR.match(line.strip())
+    return found[1] if found and found[1] else " "
+
+
+def split(line: str, separator: str) -> list[str]:
+    """Returns a line's cells, without their quotes and the blanks around them."""
+    if ("#" in line or "%" in line or "{" in line) and (before_remark := _REMARK.match(line)):
+        line = before_remark[1]
+    if separator == " ":
+        line = " ".join(line.split())
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except csv.Error as error:
+        raise BadLine(f"the line cannot be split into cells: {error}") from None
+
+
+def cells_of(line: str) -> list[str]:
+    """Returns the cells of a line of numbers, whichever separator it has."""
+    separator = separator_of(line)
+    cells = split(line, separator)
+    if separator == "\t" and not all(cell and " " not in cell for cell in cells[:2]):
+        return split(line, " ")  # These tabs only align the columns.
+    return cells
+
+
+def count_filled(cells: list[str]) -> int:
+    """Returns the number of cells, leaving out the empty ones at the end."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return count
+
+
+def whole_number(cell: str, what: str) -> int:
+    """Returns the whole number in a cell, or raises BadLine. `what` names the cell, as in "the vertex id"."""
+    if whole := _WHOLE.fullmatch(cell):
+        if len(whole[1]) > MAX_ID_DIGITS:
+            raise BadLine(f"{what} {excerpt(cell)} has more than {MAX_ID_DIGITS} digits")
+        return int(whole[1])
+    if _SAVETXT.fullmatch(cell) and Decimal(cell) == int(Decimal(cell)):
+        return int(Decimal(cell))
+    if not cell:
+        raise BadLine(f"{what} is missing")
+    raise BadLine(f"{what} is {excerpt(cell)}, which is not a whole number from 0 up in plain digits")
+
+
+def plain_pairs(text: bytes, columns: int) -> Ints | None:
+    """Returns the first two numbers of each line, or None unless all lines are plain numbers in so many columns.
+
+    This is the quick way through most of a large file. Where it gives a result, `cells_of` gives the same.
+    """
+    number = rb"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?"
+    for separator, delimiter in ((rb"[ \t]+", None), (b",", ","), (b";", ";")):
+        line = rb" *[0-9]{1,18}%b[0-9]{1,18}(?:%b%b){%d} *\n" % (separator, separator, number, columns - 2)
+        # The second pattern finds a line that is not plain. It needs no memory for the lines that it has passed.
+        if re.match(line, text) and not re.search(rb"\n(?!%b|\Z)" % line, text):
+            return np.loadtxt(io.BytesIO(text), np.int64, delimiter=delimiter, usecols=(0, 1), ndmin=2)
+    return None

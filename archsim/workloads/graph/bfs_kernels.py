@@ -1,0 +1,149 @@
+"""Breadth-first search, one level at a time. The *frontier* is the vertices that the last level has found.
+
+There are two ways to find the next level. `Claim` migrates to each neighbour. `Offer` posts a write to each neighbour,
+and `Accept` then scans all vertices for those that were written to.
+"""
+
+from typing import NamedTuple
+
+from archsim.program import Array, clock, compare_and_swap, fetch_add, kernel, parallel_range, phase, places, remote_add
+from archsim.workloads.graph.adjacency import Adjacency, Visitor
+from archsim.workloads.graph.sharing import Workers
+
+NONE = -1  # The parent and the level of a vertex that has not been reached.
+# A level uses remote writes only if its scan reads at most this many vertices per edge of the frontier. So a search
+# takes time in proportion to its edges, however many levels it has.
+MAX_SCANNED_PER_EDGE = 16
+
+
+class Tree(NamedTuple):
+    """What the search has found so far."""
+
+    parent: Array[int]
+    level: Array[int]
+    degree: Array[int]
+    queue: Array[int]  # It is striped, and each place's words list that place's vertices in the order of finding.
+    # These have a word at each place.
+    tail: Array[int]  # The index in `queue` for the next vertex that is found.
+    depth: Array[int]  # The level that is being found.
+    new_edges: Array[int]  # The sum of the degrees of the vertices that this level has found.
+
+    @kernel
+    def add(self, vertex: int) -> None:
+        """Puts a vertex that has just got its parent into the next frontier. All of this is at the vertex's home."""
+        place = vertex % places()
+        self.level[vertex] = self.depth[place]
+        self.queue[fetch_add(self.tail, place, places())] = vertex
+        remote_add(self.new_edges, place, self.degree[vertex])
+
+
+class Claim(NamedTuple):
+    """The visitor that migrates to each neighbour, and becomes its parent if it has none."""
+
+    tree: Tree
+
+    @kernel
+    def visit(self, vertex: int, neighbours: Array[int]) -> None:
+        parent = self.tree.parent
+        for k in range(len(neighbours)):
+            neighbour = neighbours[k]
+            if parent[neighbour] == NONE and compare_and_swap(parent, neighbour, NONE, vertex) == NONE:
+                self.tree.add(neighbour)
+
+
+class Offer(NamedTuple):
+    """The visitor that stays where it is, and writes its vertex to each neighbour as a possible parent."""
+
+    offered: Array[int]
+
+    @kernel
+    def visit(self, vertex: int, neighbours: Array[int]) -> None:
+        for k in range(len(neighbours)):
+            self.offered[neighbours[k]] = vertex
+
+
+class Accept(NamedTuple):
+    """The step in which each vertex without a parent takes the one that it was offered, if any."""
+
+    tree: Tree
+    offered: Array[int]
+
+    @kernel
+    def first(self, place: int) -> int:
+        return place
+
+    @kernel
+    def end(self, place: int) -> int:
+        return len(self.offered)
+
+    @kernel
+    def run(self, task: int) -> None:
+        if self.tree.parent[task] == NONE:
+            offer = self.offered[task]
+            if offer != NONE:
+                self.tree.parent[task] = offer
+                self.tree.add(task)
+
+
+class Expand(NamedTuple):
+    """The step that shows the neighbours of each vertex of the frontier to a visitor."""
+
+    adjacency: Adjacency
+    queue: Array[int]
+    frontier_first: Array[int]  # At each place, the frontier's first index in `queue`.
+    frontier_end: Array[int]
+    visitor: Visitor
+
+    @kernel
+    def first(self, place: int) -> int:
+        return self.frontier_first[place]
+
+    @kernel
+    def end(self, place: int) -> int:
+        return self.frontier_end[place]
+
+    @kernel
+    def run(self, task: int) -> None:
+        self.adjacency.visit(self.queue[task], self.visitor)
+
+
+class Search(NamedTuple):
+    """The steps of a search. The two that expand the frontier differ only in their visitors."""
+
+    workers: Workers
+    tree: Tree
+    claim: Expand
+    offer: Expand
+    accept: Accept
+
+    @kernel
+    def next_frontier(self) -> int:
+        """Makes the vertices that were found last the frontier, and returns how many edges they have."""
+        for place in parallel_range(places(), grain=1, at=self.tree.tail):
+            self.claim.frontier_first[place] = self.claim.frontier_end[place]
+            self.claim.frontier_end[place] = self.tree.tail[place]
+            self.tree.depth[place] += 1
+            self.workers.hand_in(self.tree.new_edges, place)
+        return self.workers.take_total()
+
+
+@kernel
+def main(search: Search, source: int, writes_remotely: bool, written_levels: Array[int]) -> int:
+    """Searches from `source`, and returns the ticks that it took. It counts the levels that used remote writes."""
+    start = clock()
+    search.tree.parent[source] = source
+    search.tree.add(source)
+    while True:
+        phase("advance")
+        edges = search.next_frontier()
+        if edges == 0:
+            return clock() - start
+        if writes_remotely and edges * MAX_SCANNED_PER_EDGE >= len(search.tree.parent):
+            phase("offer")
+            search.workers.run(search.offer)
+            phase("accept")
+            search.workers.run(search.accept)
+            written_levels[0] += 1
+        else:
+            phase("claim")
+            search.workers.run(search.claim)
