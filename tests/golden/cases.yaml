@@ -34,6 +34,10 @@ stream: se.py --nodelets 2 --workload stream --threads 6 --spawn recursive-remot
 pingpong: se.py --nodelets 2 --workload pingpong --threads 20 --trips 50
 chase: se.py --nodelets 3 --workload chase --threads 9 --block 4 --elements 2000
 spmv: se.py --nodelets 3 --workload spmv --grid 12 --layout 1d
+gups: se.py --nodelets 3 --workload gups --scale 9 --threads 20
+bfs: se.py --nodelets 3 --workload bfs --scale 8
+pagerank: se.py --machine pathfinder --nodelets 2 --workload pagerank --scale 7
+triangles: se.py --machine xeon --cores 4 --cores-per-socket 2 --channels 1 --workload triangles --scale 7
 megatron: >
   cluster.py --machine ndv4 --nodes 2 --gpus-per-node 4 --workload megatron --layers 8 --hidden 1024 --heads 8 --batch 8
   --tensor-parallel 2 --pipeline-parallel 2 --interleave 2

@@ -57,10 +57,11 @@ class Graph(NamedTuple):
         """Returns the graph with an edge for each row of two ids. Its vertices are the ids that occur."""
         ends = pairs.ravel()
         if ends.dtype == np.int64 and ends.max() < _DENSE_IDS * len(ends):
-            occurs = np.zeros(int(ends.max()) + 1, bool)
-            occurs[ends] = True
+            small = ends.view(np.int64)
+            occurs = np.zeros(small.max() + 1, bool)
+            occurs[small] = True
             ids: Ids = np.flatnonzero(occurs)
-            numbers = (np.cumsum(occurs) - 1)[ends]
+            numbers = (np.cumsum(occurs) - 1)[small]
         else:
             ids, numbers = np.unique(ends, return_inverse=True)
         return cls.from_numbers(ids, numbers[0::2], numbers[1::2])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
 from archsim.config.param import Param
 from archsim.config.units import brief_seconds
@@ -12,10 +13,10 @@ from archsim.formats.graphs import Graph, read_graph
 from archsim.formats.graphs.graph import why_too_large
 from archsim.io.reading import is_file
 from archsim.program import Launch, Memory, ProgramWorkload
-from archsim.stats.kinds import Formula, ratio
+from archsim.stats.kinds import Formula, Statistic, ratio
 from archsim.workloads.graph.adjacency import Adjacency, place_adjacency
 from archsim.workloads.graph.rmat import rmat
-from archsim.workloads.graph.sharing import Workers, place_workers
+from archsim.workloads.graph.sharing import Body, ByLine, ByWord, Step, Workers, place_workers
 
 RMAT = "rmat"
 SURELY_RMAT = "synthetic:rmat"  # It means the generator even where a file is called rmat.
@@ -48,7 +49,7 @@ class GraphBenchmark(ProgramWorkload):
         maximum=MAX_THREADS,
     )
 
-    statistics = (
+    statistics: ClassVar[Sequence[Statistic]] = (
         Formula("vertices", "Vertices, with or without edges", "Count", lambda window: window.owner.input.vertices),
         Formula(
             "edges", "Undirected edges, without loops and repeats", "Count", lambda window: window.owner.input.edges
@@ -122,6 +123,10 @@ class GraphBenchmark(ProgramWorkload):
         self._input = self._generate() if self._is_generated else read_graph(self.graph)
         self._thread_count = self.threads or min(sum(place.slots() for place in self._places), MAX_THREADS)
         return self.launch(memory, place_workers(memory, self._thread_count))
+
+    def loop(self, items: int, body: Body) -> Step:
+        """Returns a step that runs `body` on so many vertices or edges, dealt out in the way that suits the machine."""
+        return ByWord(items, body) if self._places[0].migrates else ByLine(items, body)
 
     def finished(self) -> None:
         if not self.is_right():

@@ -18,8 +18,20 @@ from archsim.io.notices import notify
 from archsim.program import Launch, Memory
 from archsim.stats.kinds import Formula
 from archsim.workloads.graph.benchmark import Traversal
-from archsim.workloads.graph.bfs_kernels import NONE, Accept, Claim, Expand, Offer, Search, Tree, main
-from archsim.workloads.graph.sharing import Workers
+from archsim.workloads.graph.bfs_kernels import (
+    FRONTIER_END,
+    FRONTIER_FIRST,
+    NONE,
+    TAIL,
+    Accept,
+    Claim,
+    Expand,
+    Offer,
+    Search,
+    Tree,
+    main,
+)
+from archsim.workloads.graph.sharing import LINE, Workers, place_counters
 
 _ALMOST_NOTHING = 0.01  # A search that covers a smaller share of the edges gets a warning.
 _VERTEX_ID = Declare(ValueType("ID", units.parse_int, limits=(0, 10**MAX_ID_DIGITS - 1)))
@@ -77,7 +89,9 @@ class Bfs(Traversal):
     def launch(self, memory: Memory, workers: Workers) -> Launch:
         self._source_number = self._find_source()
         nothing = np.full(self.input.vertices, NONE)
-        each_place = np.arange(memory.places)
+        counters = place_counters(memory)
+        for index in (FRONTIER_FIRST, FRONTIER_END, TAIL):
+            counters.values[index::LINE] = np.arange(memory.places)  # Each place's first word of the queue.
         self._parents = memory.striped(nothing)
         self._levels = memory.striped(nothing)
         self._written_levels = memory.local([0])
@@ -86,15 +100,13 @@ class Bfs(Traversal):
             level=self._levels,
             degree=memory.striped(self.input.degrees()),
             queue=memory.striped(nothing),
-            tail=memory.striped(each_place),
-            depth=memory.striped(np.zeros_like(each_place)),
-            new_edges=memory.striped(np.zeros_like(each_place)),
+            counters=counters,
         )
         offered = memory.striped(nothing)
-        frontier = (self.place_neighbours(memory), tree.queue, memory.striped(each_place), memory.striped(each_place))
+        frontier = (self.place_neighbours(memory), tree.queue, counters)
         claim = Expand(*frontier, Claim(tree))
         offer = Expand(*frontier, Offer(offered))
-        search = Search(workers, tree, claim, offer, Accept(tree, offered))
+        search = Search(workers, tree, claim, offer, self.loop(self.input.vertices, Accept(tree, offered)))
         return Launch(main, search, self._source_number, self.writes_remotely, self._written_levels)
 
     def is_right(self) -> bool:

@@ -8,12 +8,19 @@ from typing import NamedTuple
 
 from archsim.program import Array, clock, compare_and_swap, fetch_add, kernel, parallel_range, phase, places, remote_add
 from archsim.workloads.graph.adjacency import Adjacency, Visitor
-from archsim.workloads.graph.sharing import Workers
+from archsim.workloads.graph.sharing import LINE, Step, Workers
 
 NONE = -1  # The parent and the level of a vertex that has not been reached.
 # A level uses remote writes only if its scan reads at most this many vertices per edge of the frontier. So a search
 # takes time in proportion to its edges, however many levels it has.
 MAX_SCANNED_PER_EDGE = 16
+
+# The counters of each place. The first three are indices in the queue.
+FRONTIER_FIRST = 0
+FRONTIER_END = 1
+TAIL = 2  # Where the next vertex that is found goes.
+DEPTH = 3  # The level that is being found.
+NEW_EDGES = 4  # The sum of the degrees of the vertices that this level has found.
 
 
 class Tree(NamedTuple):
@@ -23,18 +30,15 @@ class Tree(NamedTuple):
     level: Array[int]
     degree: Array[int]
     queue: Array[int]  # It is striped, and each place's words list that place's vertices in the order of finding.
-    # These have a word at each place.
-    tail: Array[int]  # The index in `queue` for the next vertex that is found.
-    depth: Array[int]  # The level that is being found.
-    new_edges: Array[int]  # The sum of the degrees of the vertices that this level has found.
+    counters: Array[int]
 
     @kernel
     def add(self, vertex: int) -> None:
         """Puts a vertex that has just got its parent into the next frontier. All of this is at the vertex's home."""
-        place = vertex % places()
-        self.level[vertex] = self.depth[place]
-        self.queue[fetch_add(self.tail, place, places())] = vertex
-        remote_add(self.new_edges, place, self.degree[vertex])
+        own = LINE * (vertex % places())
+        self.level[vertex] = self.counters[own + DEPTH]
+        self.queue[fetch_add(self.counters, own + TAIL, places())] = vertex
+        remote_add(self.counters, own + NEW_EDGES, self.degree[vertex])
 
 
 class Claim(NamedTuple):
@@ -63,26 +67,18 @@ class Offer(NamedTuple):
 
 
 class Accept(NamedTuple):
-    """The step in which each vertex without a parent takes the one that it was offered, if any."""
+    """The loop body in which each vertex without a parent takes the one that it was offered, if any."""
 
     tree: Tree
     offered: Array[int]
 
     @kernel
-    def first(self, place: int) -> int:
-        return place
-
-    @kernel
-    def end(self, place: int) -> int:
-        return len(self.offered)
-
-    @kernel
-    def run(self, task: int) -> None:
-        if self.tree.parent[task] == NONE:
-            offer = self.offered[task]
+    def handle(self, item: int, place: int) -> None:
+        if self.tree.parent[item] == NONE:
+            offer = self.offered[item]
             if offer != NONE:
-                self.tree.parent[task] = offer
-                self.tree.add(task)
+                self.tree.parent[item] = offer
+                self.tree.add(item)
 
 
 class Expand(NamedTuple):
@@ -90,20 +86,19 @@ class Expand(NamedTuple):
 
     adjacency: Adjacency
     queue: Array[int]
-    frontier_first: Array[int]  # At each place, the frontier's first index in `queue`.
-    frontier_end: Array[int]
+    counters: Array[int]
     visitor: Visitor
 
     @kernel
     def first(self, place: int) -> int:
-        return self.frontier_first[place]
+        return self.counters[LINE * place + FRONTIER_FIRST]
 
     @kernel
     def end(self, place: int) -> int:
-        return self.frontier_end[place]
+        return self.counters[LINE * place + FRONTIER_END]
 
     @kernel
-    def run(self, task: int) -> None:
+    def run(self, task: int, place: int) -> None:
         self.adjacency.visit(self.queue[task], self.visitor)
 
 
@@ -114,17 +109,19 @@ class Search(NamedTuple):
     tree: Tree
     claim: Expand
     offer: Expand
-    accept: Accept
+    accept: Step
 
     @kernel
     def next_frontier(self) -> int:
         """Makes the vertices that were found last the frontier, and returns how many edges they have."""
-        for place in parallel_range(places(), grain=1, at=self.tree.tail):
-            self.claim.frontier_first[place] = self.claim.frontier_end[place]
-            self.claim.frontier_end[place] = self.tree.tail[place]
-            self.tree.depth[place] += 1
-            self.workers.hand_in(self.tree.new_edges, place)
-        return self.workers.take_total()
+        counters = self.tree.counters
+        for own in parallel_range(0, len(counters), LINE, grain=1, at=counters):
+            counters[own + FRONTIER_FIRST] = counters[own + FRONTIER_END]
+            counters[own + FRONTIER_END] = counters[own + TAIL]
+            counters[own + DEPTH] += 1
+            self.workers.hand_in(counters, own + NEW_EDGES)
+        edges: int = self.workers.take_total()
+        return edges
 
 
 @kernel

@@ -15,7 +15,7 @@ from archsim.program import Launch, Memory
 from archsim.stats.kinds import Formula
 from archsim.workloads.graph.benchmark import Traversal
 from archsim.workloads.graph.pagerank_kernels import ONE, Pull, Push, Spread, Update, main
-from archsim.workloads.graph.sharing import Workers
+from archsim.workloads.graph.sharing import Workers, place_counters
 
 _NOT_RUN = -1.0  # The residual of an iteration that has not ended.
 _ROUNDING = 1e-13  # How far floating-point rounding may move the ranks in an iteration, in sum.
@@ -74,14 +74,16 @@ class PageRank(Traversal):
             degree=memory.striped(degrees),
             share=memory.striped((ONE * rank / np.maximum(degrees, 1)).astype(np.int64)),
             received=memory.striped(np.zeros_like(degrees)),
-            change=memory.striped(np.zeros(memory.places, int)),
-            base=memory.striped(np.zeros(memory.places)),
+            change=place_counters(memory),
+            base=place_counters(memory, float),
             damping=self.damping,
         )
         visitor = Push if self.writes_remotely else Pull
         spread = Spread(self.place_neighbours(memory), visitor(update.share, update.received))
         isolated = int(np.count_nonzero(degrees == 0))
-        return Launch(main, workers, spread, update, isolated, self.tolerance, self._residuals)
+        spread_all = self.loop(self.input.vertices, spread)
+        update_all = self.loop(self.input.vertices, update)
+        return Launch(main, workers, spread_all, update_all, update, isolated, self.tolerance, self._residuals)
 
     def is_right(self) -> bool:
         error = np.abs(self._rank.values - ranks_after(self.input, self.damping, self.iterations_done)).sum()

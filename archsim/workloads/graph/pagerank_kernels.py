@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from archsim.program import Array, clock, kernel, phase, places, remote_add
 from archsim.workloads.graph.adjacency import Adjacency, Visitor
-from archsim.workloads.graph.sharing import Workers
+from archsim.workloads.graph.sharing import LINE, Step, Workers
 
 ONE = float(2**60)  # The number 1 in fixed point. The ranks sum to 1, and their changes to at most 2.
 UNIT = 1 / ONE
@@ -42,56 +42,45 @@ class Pull(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """The step that carries the shares along all edges."""
+    """The loop body that carries the shares along a vertex's edges."""
 
     adjacency: Adjacency
     visitor: Visitor
 
     @kernel
-    def first(self, place: int) -> int:
-        return place
-
-    @kernel
-    def end(self, place: int) -> int:
-        return len(self.adjacency.rows)
-
-    @kernel
-    def run(self, task: int) -> None:
-        self.adjacency.visit(task, self.visitor)
+    def handle(self, item: int, place: int) -> None:
+        self.adjacency.visit(item, self.visitor)
 
 
 class Update(NamedTuple):
-    """The step in which each vertex turns what it has received into its new rank and share."""
+    """The loop body in which each vertex turns what it has received into its new rank and share."""
 
     rank: Array[float]
     degree: Array[int]
     share: Array[int]
     received: Array[int]
-    change: Array[int]  # At each place, how far its vertices' ranks have moved in this iteration, in fixed point.
-    base: Array[float]  # At each place, the rank that a vertex gets from random jumps in this iteration.
+    change: Array[int]  # Counters of how far each place's vertices' ranks have moved, in fixed point.
+    base: Array[float]  # In each place's line, the rank that a vertex gets from random jumps in this iteration.
     damping: float
 
     @kernel
-    def first(self, place: int) -> int:
-        return place
-
-    @kernel
-    def end(self, place: int) -> int:
-        return len(self.rank)
-
-    @kernel
-    def run(self, task: int) -> None:
-        place = task % places()
-        rank = self.base[place] + self.damping * UNIT * self.received[task]
-        remote_add(self.change, place, int(ONE * abs(rank - self.rank[task])))
-        self.rank[task] = rank
-        self.received[task] = 0
-        self.share[task] = int(ONE * rank / max(1, self.degree[task]))
+    def handle(self, item: int, place: int) -> None:
+        rank = self.base[LINE * place] + self.damping * UNIT * self.received[item]
+        remote_add(self.change, LINE * place, int(ONE * abs(rank - self.rank[item])))
+        self.rank[item] = rank
+        self.received[item] = 0
+        self.share[item] = int(ONE * rank / max(1, self.degree[item]))
 
 
 @kernel
 def main(
-    workers: Workers, spread: Spread, update: Update, isolated: int, tolerance: float, residuals: Array[float]
+    workers: Workers,
+    spread_all: Step,
+    update_all: Step,
+    update: Update,
+    isolated: int,
+    tolerance: float,
+    residuals: Array[float],
 ) -> int:
     """Iterates until the residual is below `tolerance` or `residuals` is full, and returns the ticks that it took."""
     start = clock()
@@ -99,13 +88,13 @@ def main(
     base = 1 / vertices
     for iteration in range(len(residuals)):
         phase("spread")
-        workers.run(spread)
+        workers.run(spread_all)
         phase("update")
         # The rank of each isolated vertex is the last base. It has no neighbours, so it gives that rank to everyone.
         base = (1 - update.damping + update.damping * isolated * base) / vertices
         for place in range(places()):
-            update.base[place] = base
-        workers.run(update)
+            update.base[LINE * place] = base
+        workers.run(update_all)
         residual = UNIT * workers.collect(update.change)
         residuals[iteration] = residual
         if residual < tolerance:

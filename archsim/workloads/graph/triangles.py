@@ -11,7 +11,7 @@ from archsim.formats.graphs import Graph
 from archsim.program import Launch, Memory
 from archsim.stats.kinds import Formula
 from archsim.workloads.graph.benchmark import GraphBenchmark
-from archsim.workloads.graph.sharing import Workers
+from archsim.workloads.graph.sharing import Workers, place_counters
 from archsim.workloads.graph.triangles_kernels import Intersect, main
 
 
@@ -56,10 +56,10 @@ class Triangles(GraphBenchmark):
             higher=memory.ragged(higher, bounds=bounds),
             lower_end=memory.striped(lower),
             position=memory.striped(np.arange(len(lower)) - bounds[lower]),
-            found=memory.striped(np.zeros(memory.places, int)),
+            found=place_counters(memory),
         )
         self._count = memory.local([0])
-        return Launch(main, workers, intersect, self._count)
+        return Launch(main, workers, self.loop(len(lower), intersect), intersect.found, self._count)
 
     def is_right(self) -> bool:
         return int(self._count[0]) == count_triangles(*edges_by_degree(self.input), self.input.vertices)

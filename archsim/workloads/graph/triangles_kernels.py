@@ -6,8 +6,8 @@ short, and the triangle u < v < w is found once: at the edge (u, v), as a w that
 
 from typing import NamedTuple
 
-from archsim.program import Array, Ragged, clock, kernel, places, remote_add
-from archsim.workloads.graph.sharing import Workers
+from archsim.program import Array, Ragged, clock, kernel, remote_add
+from archsim.workloads.graph.sharing import LINE, Step, Workers
 
 
 @kernel
@@ -29,35 +29,27 @@ def count_common(row: Array[int], first: int, other: Array[int]) -> int:
 
 
 class Intersect(NamedTuple):
-    """The step that counts the triangles at each edge. An edge is a task, so no vertex holds up the others."""
+    """The loop body that counts the triangles at one edge. The loop is over edges, so no vertex holds up the others."""
 
     higher: Ragged[int]  # For each vertex, its higher neighbours.
     lower_end: Array[int]  # For each edge, its lower vertex.
     position: Array[int]  # For each edge, its index in the row of its lower vertex.
-    found: Array[int]  # A counter at each place.
+    found: Array[int]  # Counters.
 
     @kernel
-    def first(self, place: int) -> int:
-        return place
-
-    @kernel
-    def end(self, place: int) -> int:
-        return len(self.lower_end)
-
-    @kernel
-    def run(self, task: int) -> None:
-        position = self.position[task]
-        row = self.higher[self.lower_end[task]]
+    def handle(self, item: int, place: int) -> None:
+        position = self.position[item]
+        row = self.higher[self.lower_end[item]]
         if position + 1 < len(row):
             common = count_common(row, position + 1, self.higher[row[position]])
             if common > 0:
-                remote_add(self.found, task % places(), common)
+                remote_add(self.found, LINE * place, common)
 
 
 @kernel
-def main(workers: Workers, intersect: Intersect, triangles: Array[int]) -> int:
+def main(workers: Workers, intersect: Step, found: Array[int], triangles: Array[int]) -> int:
     """Stores the number of triangles in triangles[0], and returns the ticks that it took."""
     start = clock()
     workers.run(intersect)
-    triangles[0] = workers.collect(intersect.found)
+    triangles[0] = workers.collect(found)
     return clock() - start

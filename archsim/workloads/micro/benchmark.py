@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes
 from archsim.core.errors import ConfigError, SimulationError
 from archsim.program import ProgramWorkload
 from archsim.stats.invariants import BelowPeak, Reading
-from archsim.stats.kinds import Formula, ratio
+from archsim.stats.kinds import Formula, Statistic, ratio
 
 _CACHE_MULTIPLE = 4  # Data this many times a cache's size mostly misses it.
 _MILLION = 1e6
@@ -34,7 +35,7 @@ class Microbenchmark(ProgramWorkload):
         None, "Threads on the whole machine; as many as it runs at once if not given", minimum=1, maximum=2**18
     )
 
-    statistics = (
+    statistics: ClassVar[Sequence[Statistic]] = (
         Formula(
             "kernelTime",
             "Time from the kernel's first spawn to its last thread's end; nan until then",

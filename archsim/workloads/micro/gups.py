@@ -31,7 +31,7 @@ class Shares(NamedTuple):
     """Each thread's part of the one sequence of random numbers."""
 
     before: Array[int]  # The number before the thread's first.
-    count: Array[int]
+    length: Array[int]
 
 
 @kernel
@@ -50,10 +50,10 @@ def update(table: Array[int], number: int, count: int, migrates: bool) -> None:
 def main(table: Array[int], shares: Shares, migrates: bool) -> int:
     """Starts the threads of every place, and returns the ticks until all have ended."""
     start = clock()
-    threads = len(shares.count)
-    for place in parallel_range(min(places(), threads), grain=1, at=shares.count):
+    threads = len(shares.length)
+    for place in parallel_range(min(places(), threads), grain=1, at=shares.length):
         for thread in parallel_range(place, threads, places(), grain=1):
-            update(table, shares.before[thread], shares.count[thread], migrates)
+            update(table, shares.before[thread], shares.length[thread], migrates)
     return clock() - start
 
 
