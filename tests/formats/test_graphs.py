@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from archsim.core.errors import InputError
 from archsim.formats.graphs import graph as graph_module
 from archsim.formats.graphs import read_graph
+from archsim.formats.graphs.numbering import number_ids
 from archsim.io import reading
 
 EDGES = {(1, 2), (2, 3), (1, 3), (3, 7)}
@@ -83,6 +84,9 @@ def test_files_as_people_save_them(tmp_path, text, ids, save):
         rows("{0} {1}\n{1} {0}\n{0} {0}"),
         "2,1,0.5\n2,3,\n3,1,1\n3,7,\n",
         savetxt(),
+        rows("{0}e+00 {1}.0E0"),
+        rows("{0};{1}", "sep=;\n"),
+        rows("{0},{1}", "Friends of the club,\n\nSource,Target\n"),
         rows("{0} {1} -1.5e-3", BANNER.replace("pattern general", "real symmetric") + "7 7 4\n"),
         rows("{0} {1} 0 1", BANNER.replace("pattern general", "complex hermitian") + "7 7 4\n"),
         MATRIX[1:],
@@ -107,6 +111,9 @@ def test_further_columns_and_headers(tmp_path, text):
         (LIST + "9" * 5000 + " 2\n", ":5: .* more than 40 digits"),
         ("1,2,3\n4,,5\n", ":2: a vertex id is missing"),
         ("1\t2\t3\n4\t\t5\n", ":2: expected 3 columns"),
+        ("#REF!,2\n" + LIST, ":1: a vertex id is '#REF!'"),
+        (LIST + "#N/A 2\n", ":5: a vertex id is '#N/A'"),
+        ("about 2,1\n2,3\n", ":1: a vertex id is 'about'"),
         ("l 2\n" + LIST, ":1: a vertex id is 'l'"),
         ("ann bob\nbob eve\n", ":2: 'bob eve' is not an edge"),
         (rows('"{n}" {0} {1}', '"from" "to"\n'), ":2: there are 3 columns, but the header"),
@@ -152,6 +159,13 @@ def test_a_long_file_gives_the_line_of_a_fault_and_stops_at_the_limit(tmp_path, 
     monkeypatch.setattr(graph_module, "MAX_EDGES", 1000)
     with pytest.raises(InputError, match="at most 1,000 edges"):
         read(tmp_path, LIST * 25_000 + "x 1\n")
+
+
+@pytest.mark.parametrize("spacing", [1, 1000, 2**40 + 1])
+def test_ids_are_numbered_as_numpy_numbers_them(spacing):
+    listed = np.random.default_rng(0).integers(0, 20_000, 10_000) * spacing
+    for ours, theirs in zip(number_ids(listed), np.unique(listed, return_inverse=True), strict=True):
+        assert ours.tolist() == theirs.tolist()
 
 
 IDS = st.integers(0, 12) | st.integers(2**63 - 2, 2**63 + 1) | st.integers(0, 10**25)

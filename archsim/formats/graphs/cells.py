@@ -14,9 +14,11 @@ MAX_ID_DIGITS = 40
 _SEPARATOR = re.compile(r'(?:"[^"]*"|[^,;|\s]*) *([,;|\t]?)')  # It is whatever follows the first cell.
 # A line may end in a comment, or in the dictionary of attributes that networkx writes.
 _REMARK = re.compile(r'((?:"[^"]*"|[^"])*?)(?:\s[#%]|(?<=\d)#|\s\{)')
-_NO_CELLS = re.compile(r'[\s,;"]*$|[\s"]*[#%]')
+# Excel's line that names the separator has no cells. An error value, such as #REF!, is a cell and not a comment.
+_NO_CELLS = re.compile(r'[\s,;"]*$|"?sep=.?[\s,;"]*$|[\s"]*(?!#N/A|#[A-Z/0]+[!?]"?[\s,;]+"?[#\d])[#%]')
 _WHOLE = re.compile(r"\+?([0-9]+)(?:\.(?!000$)0+)?")  # In much of the world, 1.000 is a thousand.
-_SAVETXT = re.compile(r"[0-9]\.[0-9]{18}e\+(?:0[0-9]|1[0-4])")  # numpy's default form, while a float is exact.
+_SCIENTIFIC = re.compile(r"[0-9](?:\.(?P<decimals>[0-9]{1,20}))?[eE]\+?(?P<exponent>[0-9]{1,2})")
+_EXACT_DIGITS = 15  # A float holds any whole number of so many digits.
 
 
 class BadLine(Exception):
@@ -71,11 +73,23 @@ def whole_number(cell: str, what: str) -> int:
         if len(whole[1]) > MAX_ID_DIGITS:
             raise BadLine(f"{what} {excerpt(cell)} has more than {MAX_ID_DIGITS} digits")
         return int(whole[1])
-    if _SAVETXT.fullmatch(cell) and Decimal(cell) == int(Decimal(cell)):
+    if _is_exact_scientific(cell):
         return int(Decimal(cell))
     if not cell:
         raise BadLine(f"{what} is missing")
     raise BadLine(f"{what} is {excerpt(cell)}, which is not a whole number from 0 up in plain digits")
+
+
+def _is_exact_scientific(cell: str) -> bool:
+    """Returns whether a cell is a whole number with an exponent, from which no digit has been rounded away.
+
+    numpy's 1.200000000000000000e+01 is one, and so is R's 1e+05. A spreadsheet's 1.23457E+11 is not.
+    """
+    found = _SCIENTIFIC.fullmatch(cell)
+    if not found or int(found["exponent"]) >= _EXACT_DIGITS or Decimal(cell) != int(Decimal(cell)):
+        return False
+    decimals = len(found["decimals"] or "")
+    return decimals >= int(found["exponent"]) or (decimals == 0 and "e" in cell)
 
 
 def plain_pairs(text: bytes, columns: int) -> Ints | None:

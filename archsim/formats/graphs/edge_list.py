@@ -6,8 +6,9 @@ from collections.abc import Callable
 from archsim.core.arrays import Ints
 from archsim.core.errors import excerpt
 from archsim.formats.graphs.cells import BadLine, cells_of, count_filled, plain_pairs, separator_of, split, whole_number
-from archsim.formats.graphs.graph import Graph, Ids
+from archsim.formats.graphs.graph import Graph
 from archsim.formats.graphs.matrix_market import BANNER
+from archsim.formats.graphs.numbering import Ids
 
 MAX_UNNAMED_COLUMNS = 8  # A wider table without a header is more likely a matrix than a list of edges.
 # These match a column's name, in lower case and without punctuation.
@@ -40,8 +41,8 @@ class EdgeList:
         """Returns the ids of an edge, or None for the header."""
         cells = cells_of(line)
         if not self._columns:
-            if self._header is None and _is_header(line, cells):
-                self._header = line
+            if _is_header(line) and (self._header is None or _named_ends(split(line, _header_separator(line)))):
+                self._header = line  # If it names the ends, then the text above it was a title.
                 return None
             self._learn_columns(line, cells)
         if not count_filled(cells) <= self._columns <= len(cells):
@@ -63,10 +64,10 @@ class EdgeList:
 
     def _learn_columns(self, line: str, cells: list[str]) -> None:
         """Decides from the first edge, and from the header above it, which columns there are."""
-        if self._header is not None and _is_header(line, cells):
+        if self._header is not None and _is_header(line):
             raise BadLine(
                 f"{excerpt(line.strip())} is not an edge: vertex ids are whole numbers, and only one line may be a "
-                "header; put # before a title"
+                "header; put # before other text"
             )
         if count_filled(cells) < 2:
             raise BadLine(f"an edge is two vertex ids, not {excerpt(line.strip())}")
@@ -77,7 +78,7 @@ class EdgeList:
                 raise BadLine(f"there are {len(cells):,} columns; if this is a list of edges, {_HOW_TO_NAME}")
             return
         separator = separator_of(line)
-        names = split(self._header, separator if separator in self._header else separator_of(self._header))
+        names = split(self._header, separator if separator in self._header else _header_separator(self._header))
         self._columns = max(count_filled(names), 2)
         if not count_filled(cells) <= count_filled(names) <= len(cells):
             raise BadLine(
@@ -100,20 +101,35 @@ class EdgeList:
             self._warn(f"'{first} {second}' is read as an edge; if it counts the vertices and edges, put # before it")
 
 
-def _is_header(line: str, cells: list[str]) -> bool:
+def _header_separator(line: str) -> str:
+    """Returns the separator of a line of text, whose cells may have spaces in them."""
+    return next((mark for mark in "\t;,|" if mark in line), " ")
+
+
+def _is_header(line: str) -> bool:
     """Returns whether a line has names where an edge has its two ids."""
-    if _NUMBER_FIRST.match(line):
-        return False
-    return len(cells) < 2 or not _NUMBER_FIRST.match(cells[1]) or any(mark in cells[1] for mark in ",;")
+    return not any(map(_NUMBER_FIRST.match, split(line, _header_separator(line))[:2]))
+
+
+def _matching(pattern: re.Pattern[str], header: list[str]) -> list[int]:
+    """Returns the columns whose names match a pattern."""
+    return [column for column, name in enumerate(header) if pattern.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
+
+
+def _named_ends(header: list[str]) -> tuple[int, int] | None:
+    """Returns the two columns that a header names as source and target, in ascending order, if it does."""
+    sources = _matching(_SOURCE, header)
+    targets = _matching(_TARGET, header)
+    if len(sources) == len(targets) == 1:
+        return min(*sources, *targets), max(*sources, *targets)
+    return None
 
 
 def _columns_of_ends(header: list[str]) -> tuple[int, int]:
     """Returns the columns that a header names as source and target, or else the first two."""
-    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
-    sources = [column for column, name in enumerate(names) if _SOURCE.fullmatch(name)]
-    targets = [column for column, name in enumerate(names) if _TARGET.fullmatch(name)]
-    if len(sources) == len(targets) == 1:
-        return min(*sources, *targets), max(*sources, *targets)
-    if len(names) > 2 and (any(map(_NO_VERTEX.fullmatch, names[:2])) or max([0, *sources, *targets]) > 1):
+    if ends := _named_ends(header):
+        return ends
+    later = header[2:]
+    if later and (_matching(_NO_VERTEX, header[:2]) or _matching(_SOURCE, later) or _matching(_TARGET, later)):
         raise BadLine(f"the header {excerpt(', '.join(header))} leaves the edges' ends in doubt; {_HOW_TO_NAME}")
     return 0, 1

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from archsim.core.arrays import Ints
 from archsim.core.host import memory_bytes
-
-Ids: TypeAlias = NDArray[np.int64 | np.object_]  # They are Python's ints if any needs more than 63 bits.
+from archsim.formats.graphs.numbering import Ids, number_ids
 
 MAX_VERTICES = 2**26
 MAX_EDGES = 2**28  # As they are listed, with loops and repeats.
@@ -18,7 +16,6 @@ MAX_EDGES = 2**28  # As they are listed, with loops and repeats.
 BYTES_PER_VERTEX = 200
 BYTES_PER_EDGE = 160
 _VERTEX_BITS = 32  # An edge is sorted as one word, which holds both of its ends.
-_DENSE_IDS = 4  # Ids below this many times their count are numbered through a table, which is faster than sorting.
 
 
 def why_too_large(vertices: int, edges: int) -> str | None:
@@ -55,15 +52,7 @@ class Graph(NamedTuple):
     @classmethod
     def from_ids(cls, pairs: Ids) -> Graph:
         """Returns the graph with an edge for each row of two ids. Its vertices are the ids that occur."""
-        ends = pairs.ravel()
-        if ends.dtype == np.int64 and ends.max() < _DENSE_IDS * len(ends):
-            small = ends.view(np.int64)
-            occurs = np.zeros(small.max() + 1, bool)
-            occurs[small] = True
-            ids: Ids = np.flatnonzero(occurs)
-            numbers = (np.cumsum(occurs) - 1)[small]
-        else:
-            ids, numbers = np.unique(ends, return_inverse=True)
+        ids, numbers = number_ids(pairs.ravel())
         return cls.from_numbers(ids, numbers[0::2], numbers[1::2])
 
     @property

@@ -7,7 +7,8 @@ import numpy as np
 from archsim.core.arrays import Ints
 from archsim.core.errors import excerpt
 from archsim.formats.graphs.cells import BadLine, cells_of, count_filled, plain_pairs, whole_number
-from archsim.formats.graphs.graph import Graph, Ids, why_too_large
+from archsim.formats.graphs.graph import Graph, why_too_large
+from archsim.formats.graphs.numbering import Ids
 
 BANNER = re.compile(r'[\s"]*%+\s*MatrixMarket(?![^\s,;"])', re.IGNORECASE)
 _COLUMNS_OF_FIELD = {"pattern": 2, "real": 3, "double": 3, "integer": 3, "unsigned-integer": 3, "complex": 4}

@@ -7,8 +7,9 @@ import numpy as np
 from archsim.core.errors import InputError
 from archsim.formats.graphs.cells import BadLine, has_cells
 from archsim.formats.graphs.edge_list import EdgeList
-from archsim.formats.graphs.graph import Graph, Ids, why_too_large
+from archsim.formats.graphs.graph import Graph, why_too_large
 from archsim.formats.graphs.matrix_market import BANNER, MatrixMarket
+from archsim.formats.graphs.numbering import Ids
 from archsim.io.notices import notify
 from archsim.io.reading import text_chunks, whole_lines
 
