@@ -103,6 +103,8 @@ def test_every_machine_and_workload_can_be_restored(tmp_path, machine, workload)
         system.workload = job
         if workload in ("stream", "chase"):
             system.workload.threads, system.workload.elements = 100, 100_000
+        if workload in ("bfs", "pagerank", "triangles", "gups"):
+            system.workload.scale = 6
         return Root(system=system)
 
     on_cluster = isinstance(MACHINES.load(machine), ClusterMachine)
