@@ -22,7 +22,7 @@ ABI_DIGESTS = {
     4: "70f8a904ecff7525",
     5: "70e3792f92504791",
     6: "7d93c5dfbc99a6e0",
-    7: "ce6804465bb2753a",
+    7: "4a9c6a2006d0dd3a",
 }
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """

@@ -1,12 +1,12 @@
 # Runs threads' bytecode. It knows no machine: `step` runs a thread up to its next operation and leaves that
 # operation in the thread, and the machine decides when it takes effect and when to call `step` again.
 
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Tick
 from archsim.program.bytecode cimport Instruction, Word
-from archsim.program.doings cimport Doing, shift
 from archsim.program.layout cimport Layout
 
 cdef enum:
@@ -59,6 +59,10 @@ cdef struct Watch:
     uint64_t until    # `on_watch` is called when `entries` reaches this.
 
 
+# Tells a process that one of its threads is about to enter a phase.
+ctypedef void (*PhaseHook)(PyObject* process, Thread* thread, uint32_t phase) noexcept nogil
+
+
 cdef class Interpreter:
     cdef readonly object program   # The compiler's Program.
     cdef readonly list arrays      # The SimArrays, which keep `layouts[i].words` alive.
@@ -71,9 +75,8 @@ cdef class Interpreter:
     cdef readonly dict state       # Tables for checkpoints, besides `threads`.
     cdef Table work_table
     cdef Work* work
-    cdef Doing* phase_doings       # The threads' time in each phase, and then in `no_phase`.
-    cdef uint32_t no_phase         # That of a thread before its birth, after its end, and while it only joins.
-    cdef const Tick* clock         # The current tick. The process sets it.
+    cdef PhaseHook on_phase        # The process sets both.
+    cdef PyObject* process
     cdef Watch* watch
     cdef public uint32_t watched   # The number of the watched phase.
     cdef public object on_watch    # Returns the next `until`.
@@ -102,9 +105,9 @@ cdef inline Thread* thread_of(Interpreter self, uint32_t id) noexcept nogil:
     return <Thread*>(self.threads.data + id * self.threads.itemsize)
 
 
-# Moves a thread into a phase. With merged events, that can be as much as one operation before its own clock gets there.
+# Moves a thread into a phase.
 cdef inline void enter_phase(Interpreter self, Thread* thread, uint32_t phase) noexcept nogil:
-    shift(self.phase_doings, thread.phase, phase, self.clock[0])
+    self.on_phase(self.process, thread, phase)
     thread.phase = <uint8_t>phase
 
 

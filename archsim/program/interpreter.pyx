@@ -15,7 +15,6 @@ from archsim.program.steps cimport interpret
 
 THREAD = struct_dtype((<Thread*>probe())[0], sizeof(Thread))
 WORK = struct_dtype((<Work*>probe())[0], sizeof(Work))
-DOING = struct_dtype((<Doing*>probe())[0], sizeof(Doing))
 WATCH = struct_dtype((<Watch*>probe())[0], sizeof(Watch))
 
 # In the order of bytecode.pyx's MATH_FUNCTIONS. The logarithms come first.
@@ -72,14 +71,11 @@ cdef class Interpreter:
         self.layouts = <Layout*>self.layout_table.data
         self.work_table = Table(WORK, len(program.phases))
         self.work = <Work*>self.work_table.data
-        self.no_phase = len(program.phases)
-        self.state = {"watch": Table(WATCH), "phase_doings": Table(DOING, self.no_phase + 1)}
-        self.phase_doings = <Doing*>(<Table>self.state["phase_doings"]).data
+        self.state = {"watch": Table(WATCH)}
         self.watch = <Watch*>(<Table>self.state["watch"]).data
         self.work_table.growable = False
-        for table in self.state.values():
-            table.growable = False
-        self.watched = self.no_phase
+        self.state["watch"].growable = False
+        self.watched = len(program.phases)  # No phase has this number.
         for number, array in enumerate(arrays):
             layout = self.layouts + <size_t>number
             layout.words = <Word*><size_t>array.values.ctypes.data

@@ -24,6 +24,8 @@ cdef struct Family:
     Fifo wakes         # The threads that its unlock or barrier has freed, for the machine to wake.
     uint32_t joining   # Whether it is parked until its children end.
     Tick posted_until  # When its last posted operation reaches its home if that was sent merged, and otherwise 0.
+    Tick changes_phase      # When it last changed its phase, which may lie ahead as an Outlook's ticks do,
+    uint64_t earlier_phase  # and the phase that it was in until then.
 
 
 # Counts of threads and operations that no reset of the statistics zeroes.
@@ -100,6 +102,8 @@ cdef class Process(Component):
     cdef Tally* tallies  # For each account.
     cdef uint64_t account_count
     cdef Doing* doings
+    cdef Doing* phase_doings  # The threads' time in each phase, and then in `no_phase`.
+    cdef uint32_t no_phase    # That of a thread before its birth, after its end, and while it only joins.
     cdef double* thread_ticks
     cdef double* peak_threads  # It is nan for a window that began in a release that did not count it.
     cdef uint64_t* source_migrations  # Migrations, by the pc after the instruction that caused them.
@@ -187,13 +191,13 @@ cdef inline void will_depart(Process self, uint32_t id, Tick tick) noexcept nogi
 # Makes a thread's time count, from `tick` on, as its life and for its phase.
 cdef inline void start_counting(Process self, uint32_t id, Tick tick) noexcept nogil:
     shift(self.doings, NOWHERE, ALIVE, tick)
-    shift(self.interpreter.phase_doings, self.interpreter.no_phase, thread_of(self.interpreter, id).phase, tick)
+    shift(self.phase_doings, self.no_phase, thread_of(self.interpreter, id).phase, tick)
 
 
 # Undoes `start_counting`.
 cdef inline void stop_counting(Process self, uint32_t id, Tick tick) noexcept nogil:
     shift(self.doings, ALIVE, NOWHERE, tick)
-    shift(self.interpreter.phase_doings, thread_of(self.interpreter, id).phase, self.interpreter.no_phase, tick)
+    shift(self.phase_doings, thread_of(self.interpreter, id).phase, self.no_phase, tick)
 
 
 # A parent that only waits for its children is no worker, so that wait is no part of any thread's time. The machine

@@ -3,8 +3,8 @@
 import numpy as np
 
 from archsim.core.table import FIFO
-from archsim.program.interpreter import DOING
 
+from cpython.ref cimport PyObject
 from libc.math cimport NAN
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
@@ -22,6 +22,7 @@ from archsim.program.layout cimport WORD_BYTES
 cdef enum:
     MAIN_FUNCTION = 0
     NO_PARENT = 0
+    MAX_PHASES = 256  # A thread's phase is one byte.
 
 
 # Where a thread function starts, and how many registers its spawn fills in.
@@ -36,6 +37,7 @@ PHASE_COUNTERS = struct_dtype((<PhaseCounters*>probe())[0], sizeof(PhaseCounters
 ACCOUNT = struct_dtype((<Account*>probe())[0], sizeof(Account))
 TALLY = struct_dtype((<Tally*>probe())[0], sizeof(Tally))
 OUTLOOK = struct_dtype((<Outlook*>probe())[0], sizeof(Outlook))
+DOING = struct_dtype((<Doing*>probe())[0], sizeof(Doing))
 START = struct_dtype((<Start*>probe())[0], sizeof(Start))
 
 
@@ -46,7 +48,8 @@ cdef class Process(Component):
         Component.__init__(self, queue)
         program = interpreter.program
         self.interpreter = interpreter
-        interpreter.clock = &queue.wheel.now
+        interpreter.process = <PyObject*>self
+        interpreter.on_phase = change_phase
         self.host = host
         self.max_threads = max_threads
         self.families = Table(FAMILY)
@@ -61,6 +64,8 @@ cdef class Process(Component):
         self.work = interpreter.work
         self.counters.append(interpreter.work_table)
         self.doings = <Doing*>self.add_state("doings", DOING, DOINGS)
+        self.no_phase = len(program.phases)
+        self.phase_doings = <Doing*>self.add_state("phase_doings", DOING, self.no_phase + 1)
         self.thread_ticks = <double*>self.add_counters([("threadTicks", "f8")], DOINGS)
         self.peak_threads = <double*>self.add_counters([("peakThreads", "f8")], 1)
         self.source_migrations = <uint64_t*>self.add_counters([("sourceMigrations", "u8")], len(program.source) + 1)
@@ -96,12 +101,12 @@ cdef class Process(Component):
             return
         self.census.times_phases = True
         self.peak_threads[0] = NAN
-        for row in range(self.interpreter.no_phase):
+        for row in range(self.no_phase):
             self.work[row].phaseTicks = NAN
         for row in range(self.families.rows):
             if family_of(self, row).serial and not family_of(self, row).joining:
                 phase = thread_of(self.interpreter, row).phase
-                shift(self.interpreter.phase_doings, self.interpreter.no_phase, phase, now(self))
+                shift(self.phase_doings, self.no_phase, phase, now(self))
 
     def start(self, words, uint64_t stream):
         """Creates a main thread, given the bits of its arguments and its random stream, and returns its row."""
@@ -114,6 +119,7 @@ cdef class Process(Component):
     cdef void settle(self) noexcept nogil:
         count_tallies(self)
         count_thread_time(self)
+        count_phase_time(self)
 
     cdef uint32_t create(self, uint32_t function, uint32_t parent, uint64_t stream) except 0 nogil:
         cdef uint32_t id = take(self.interpreter.threads)
@@ -222,6 +228,22 @@ cdef class Process(Component):
         return 0
 
 
+cdef void change_phase(PyObject* process, Thread* thread, uint32_t phase) noexcept nogil:
+    cdef size_t offset = <char*>thread - (<Process>process).interpreter.threads.data
+    count_phase_change(<Process>process, offset // (<Process>process).interpreter.threads.itemsize, phase)
+
+
+cdef inline void count_phase_change(Process self, uint32_t id, uint32_t phase) noexcept nogil:
+    """Counts a thread's time to another phase, from the start of its current run of instructions on."""
+    cdef Family* family = family_of(self, id)
+    cdef uint32_t before = thread_of(self.interpreter, id).phase
+    cdef Tick tick = max(now(self), outlook_of(self, id).resumes)  # A thread that runs ahead has yet to resume.
+    if family.changes_phase <= now(self):
+        family.earlier_phase = before
+    family.changes_phase = tick
+    shift(self.phase_doings, before, phase, tick)
+
+
 cdef inline uint32_t awaited_array(Process self, uint32_t id) noexcept nogil:
     """Returns the array of a thread's lock or barrier, which is the same through any view of its word."""
     return self.interpreter.layouts[thread_of(self.interpreter, id).array].original
@@ -241,11 +263,11 @@ cdef void count_tallies(Process self) noexcept nogil:
 
 
 cdef void count_thread_time(Process self) noexcept nogil:
-    """Adds the time that threads have spent in each state and each phase since the last call to the counters."""
+    """Adds the time that threads have spent in each state since the last call to the counter threadTicks."""
     cdef double early[DOINGS]  # What `doings` holds too much, because changes were reported before their ticks.
     cdef const Outlook* outlook
     cdef size_t id
-    cdef uint32_t doing, phase
+    cdef uint32_t doing
     memset(early, 0, sizeof(early))
     for id in range(self.outlooks.rows):
         outlook = outlook_of(self, id)
@@ -254,8 +276,21 @@ cdef void count_thread_time(Process self) noexcept nogil:
         add_if_ahead(early, RUNNING, MIGRATING, outlook.departs, now(self))
     for doing in range(DOINGS):
         self.thread_ticks[doing] += settle_doing(self.doings + doing, now(self), early[doing])
-    for phase in range(self.interpreter.no_phase):
-        self.work[phase].phaseTicks += settle_doing(self.interpreter.phase_doings + phase, now(self), 0)
+
+
+cdef void count_phase_time(Process self) noexcept nogil:
+    """Does as `count_thread_time`, for the phases and the counter phaseTicks."""
+    cdef double early[MAX_PHASES]
+    cdef const Family* family
+    cdef size_t id
+    cdef uint32_t phase
+    memset(early, 0, sizeof(early))
+    for id in range(self.families.rows):
+        family = family_of(self, id)
+        phase = thread_of(self.interpreter, id).phase
+        add_if_ahead(early, family.earlier_phase, phase, family.changes_phase, now(self))
+    for phase in range(self.no_phase):
+        self.work[phase].phaseTicks += settle_doing(self.phase_doings + phase, now(self), early[phase])
 
 
 cdef inline void add_if_ahead(double* early, uint32_t before, uint32_t after, Tick change, Tick tick) noexcept nogil:

@@ -228,7 +228,8 @@ def _goodput(workload: Scope) -> Iterator[Section]:
         x, y = zip(*goodputs, strict=True)
         axis = Axis("Seconds between checkpoints", log=x[0] > 0, ticks=x[:: math.ceil(len(x) / MAX_INTERVAL_TICKS)])
         panels.append(Lines([Series(None, x, y)], axis, Axis("%"), "Long-run goodput"))
-    if phases := workload.vector("phaseTime"):
+    is_a_program = bool(workload.vector("threadTime"))  # Its phaseTime is that of its threads.
+    if not is_a_program and (phases := workload.vector("phaseTime")):
         panels.append(_bars(phases, Axis("Seconds"), "Phases of a checkpoint and a restore", "{:,.4g}"))
     if panels:
         caption = "The intervals are those that were tried; the summary has the campaign at the chosen one."
