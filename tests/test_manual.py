@@ -114,6 +114,21 @@ def test_the_tutorials_prefetcher_helps(cli):
     assert read_stats("m5out/stats.txt")[0]["system.cache.prefetcher.accuracy"] > 0.9
 
 
+def test_the_tutorials_cure_and_machines_do_as_it_says(cli):
+    for words in commands("tutorial.md"):
+        if "se.py" in words and "sweep" not in words:
+            assert cli(*words).status == 0
+    runs = {name: read_stats(f"{name}/stats.txt")[0] for name in ("m5out", "placed", "cached", "both", "faster")}
+
+    def relative(name, statistic="simSeconds"):
+        return runs[name][statistic] / runs["m5out"][statistic]
+
+    assert [relative(name) for name in ("placed", "cached", "faster")] == pytest.approx([1 / 3, 1, 1 / 2], rel=0.1)
+    assert relative("placed", "system.migrations") == pytest.approx(1 / 5, rel=0.1)
+    assert relative("placed", "system.workload.objective") < 1.01
+    assert relative("both") < 0.8 * relative("placed")
+
+
 def test_every_intrinsic_is_in_the_manual():
     page = (PROJECT / "docs" / "kernels.md").read_text()
     assert [name for name in program.__all__ if name.islower() and not re.search(rf"`@?{name}\b", page)] == []

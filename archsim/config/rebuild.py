@@ -26,6 +26,7 @@ from archsim.config.proxy import Proxy
 from archsim.config.simobject import SimObject
 from archsim.config.system import Root
 from archsim.core.errors import ConfigError
+from archsim.io.guard import TextFromFile
 
 __all__ = ["Entry", "rebuild", "values_before_added"]
 
@@ -100,9 +101,8 @@ def _set_recorded_values(
         elif parameter.type.holds:
             _set(member, name, [by_path[path] for path in value] if parameter.vector else by_path[value])
         elif parameter.type.is_path:
-            _set(
-                member, name, [moved.get(path, path) for path in value] if parameter.vector else moved.get(value, value)
-            )
+            paths = [TextFromFile(moved.get(path, path)) for path in (value if parameter.vector else [value])]
+            _set(member, name, paths if parameter.vector else paths[0])
         else:
             _set(member, name, value)
 

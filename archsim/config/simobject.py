@@ -59,6 +59,8 @@ class SimObject:
     cold_state: ClassVar[tuple[str, ...] | None] = None
     # For a parameter whose default changes results, the value that stands for it in files from before it existed.
     values_before_added: ClassVar[Mapping[str, object]] = {}
+    # Those of them whose default gives way to a checkpoint's value, so that its own command still restores it.
+    follows_checkpoint: ClassVar[tuple[str, ...]] = ()
 
     _parameters: ClassVar[dict[str, AnyParameter]] = {}
     _ports: ClassVar[dict[str, Port]] = {}

@@ -32,6 +32,10 @@ class Workload(SimObject):
         """Returns the (label, text) rows that a run's summary shows, given every statistic by its full name."""
         return []
 
+    def assumptions(self, values: Mapping[str, float]) -> list[str]:
+        """Returns what the run has relied on that no measurement supports, for the summary."""
+        return []
+
     def own_limit(self, values: Mapping[str, float]) -> str | None:
         """Returns what in the workload itself limited its speed, or None if it knows of no such thing.
 

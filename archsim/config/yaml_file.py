@@ -171,7 +171,7 @@ def _unparsed_value(path: Path, parameter: AnyParameter, key: yaml.Node, node: y
     if not text:
         raise ValueError("the name is empty")
     beside_the_file = not Path(text).is_absolute() and is_file(path.parent / text)
-    return f"{path.parent}/{text}" if beside_the_file else text
+    return TextFromFile(f"{path.parent}/{text}") if beside_the_file else text
 
 
 def _checked_row(path: Path, check: Callable[[object], object], key: yaml.Node, node: yaml.Node) -> list[str] | None:

@@ -22,6 +22,7 @@ class NodeletMachine(MachineOfChannels):
     cores = Param.Int(None, "Cores per nodelet, in place of the machine's own number", minimum=1, maximum=256)
     channels = Param.Int(1, "Memory channels per nodelet", minimum=1, maximum=64)
     clock = Param.Frequency("150MHz", "Clock of the cores")
+    float_atomics = Param.Bool(None, "Whether the memory has floating-point atomics, in place of the machine's setting")
     merge_events = Param.Bool(None, MERGE_EVENTS_FLAG)
     nodelet = Param.Object(Nodelet)(Nodelet(), "The nodelet that is copied")
     network = Param.Object(MessageNetwork)(MessageNetwork(), "The network between the nodelets")
@@ -52,6 +53,8 @@ class NodeletMachine(MachineOfChannels):
         nodelets = [self.nodelet.clone() for _ in range(self.nodelets)]
         for nodelet in nodelets:
             nodelet.cores = self.cores or nodelet.cores
+            if self.float_atomics is not None:
+                nodelet.float_atomics = self.float_atomics
             if self.merge_events is not None:
                 nodelet.merge_events = self.merge_events
             nodelet.mem_side = self.add_channels(nodelet, self.channels, "memory")

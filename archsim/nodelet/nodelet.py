@@ -51,6 +51,9 @@ class Nodelet(Place):
         16, "Most unacknowledged remote writes and updates per thread", minimum=1, maximum=65_536, timing=True
     )
     interleave = Param.MemorySize("64B", "Bytes that go to one channel before the next", minimum="8B", maximum="1GiB")
+    fitted_context = Param.MemorySize(
+        None, "Largest context to which the two intervals were fitted; the summary notes far larger ones", timing=True
+    )
     merge_events = Param.Bool(True, MERGE_EVENTS, timing=True)
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
 
@@ -149,6 +152,9 @@ class Nodelet(Place):
 
     def slots(self) -> int:
         return self.cores * self.threads_per_core
+
+    def fitted_context_bytes(self) -> int | None:
+        return self.fitted_context
 
     def charges_transfers(self) -> bool:
         return charges_transfers(self.mem_side)

@@ -8,6 +8,7 @@ from archsim.stats.kinds import Window
 
 # The kinds of operation, in the order of process.pxd. A read is never posted, so that place has no name.
 KINDS = ("read", "write", "intAtomic", "floatAtomic", "", "postedWrite", "postedIntAtomic", "postedFloatAtomic")
+FLOAT_ATOMICS = ("floatAtomic", "postedFloatAtomic")
 
 
 class Accounts:

@@ -18,7 +18,7 @@ from archsim.core.arrays import AnyArray
 from archsim.core.errors import ConfigError, KernelFault, excerpt
 from archsim.core.simulation import Simulation
 from archsim.io.reading import digest
-from archsim.program.accounts import Accounts
+from archsim.program.accounts import FLOAT_ATOMICS, Accounts
 from archsim.program.bytecode import Op
 from archsim.program.carrying import conventions_of, pack_program, program_digest, unpack_program
 from archsim.program.compiler import Target, compile_program
@@ -34,13 +34,14 @@ from archsim.program.trace.recording import Recording
 from archsim.program.waiting import describe_waits
 from archsim.runtime.checkpoint.carried import Cargo, Carrier
 from archsim.stats.invariants import Invariant, Reading, SumOf
-from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window
+from archsim.stats.kinds import Formula, Statistic, Total, Vector, Window, ratio
 
 MEM_OPS = Total("memOps", "Loads, stores, atomics and remote updates", "Count")
 MIGRATIONS = Total("migrations", "Threads that moved to another nodelet to reach a word", "Count")
 SPAWNS = Total("spawns", "Threads spawned", "Count")
 MERGE_EVENTS = "Whether to simulate an operation in as few events as possible, which is faster and slightly less exact"
 MERGE_EVENTS_FLAG = f"{MERGE_EVENTS}; it is on unless the machine's file turns it off"
+_FAR_LARGER = 1.5  # From this multiple of the fitted size on, the summary notes the contexts' size.
 PROGRAM_DIGEST = "program"  # Checkpoints hold the program's digest under this name.
 
 
@@ -201,6 +202,21 @@ class ProgramWorkload(Workload, Carrier):
             raise KernelFault(interpreter.program.source[pc].explain(text))
         print(f"{self.simulation.now}: {self.thread_name(row)}: {text}")
 
+    def assumptions(self, values: Mapping[str, float]) -> list[str]:
+        place = self._places[0]
+        if not place.migrates:
+            return []
+        notes = []
+        accounts = Accounts(Window(self, self.read_counters(), ticks=0, seconds=0))
+        if accounts.total("accountOps", kinds=FLOAT_ATOMICS):
+            notes.append("floating-point atomics, which no Emu machine has; --no-float-atomics makes them loops")
+        migrations = sum(values.get(f"{each}.migrations", 0) for each in self._places)
+        context = ratio(sum(values.get(f"{each}.migrationBytes", 0) for each in self._places), migrations)
+        fitted = place.fitted_context_bytes()
+        if fitted and context >= _FAR_LARGER * fitted:
+            notes.append(f"the cost of contexts of {context:.0f} bytes; it was fitted to those of up to {fitted}")
+        return notes
+
     def main_ended(self, bits: int) -> None:
         """Hears that a main thread has ended, with the bits of its result."""
         if self._returns:
@@ -314,6 +330,10 @@ class Place(SimObject):
     def slots(self) -> int:
         """Returns how many threads run here at once."""
         return 1
+
+    def fitted_context_bytes(self) -> int | None:
+        """Returns the size of the largest context with which the time of a migration was measured, if that is known."""
+        return None
 
     def charges_transfers(self) -> bool:
         """Returns whether this place's memory says which operation each transfer was for."""

@@ -79,7 +79,7 @@ def summarize(instance: Instance) -> Summary:
         rows += _context_warning(values, system)
         rows += _breakdown(values, f"{workload.path()}.lineMigrations", "from lines", most=3)
         rows += _breakdown(values, f"{workload.path()}.threadTime", "threads' time", most=5)
-        if len(parts_of(values, f"{workload.path()}.phaseTime")[0]) > _ONE_PHASE_AND_TOTAL:
+        if len(parts_of(values, f"{workload.path()}.phaseMemOps")[0]) > _ONE_PHASE_AND_TOTAL:
             rows += _breakdown(values, f"{workload.path()}.phaseTime", "by phase", most=5)
     if loads := _loads(dump):
         own_limits = (workload.own_limit(values) for workload in instance.workloads)
@@ -88,6 +88,7 @@ def summarize(instance: Instance) -> Summary:
         uses = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
         rows.append(("mean (peak) use", ", ".join(uses)))
         rows.append(("bottleneck", _saturated_resource(loads) or unsaturated_limit))
+    rows += [("assumes", text) for workload in instance.workloads for text in workload.assumptions(values)]
     rows += [("warning", text) for text in instance.warnings]
     rows += [("restore", note) for note in instance.notes]
     return Summary(rows, loads, paths)

@@ -14,7 +14,6 @@ from __future__ import annotations
 import inspect
 import numbers
 import re
-import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -27,9 +26,9 @@ from archsim.config.param import Declare, Param
 from archsim.config.parameter import Parameter
 from archsim.config.system import Workload
 from archsim.core.errors import InputError, KernelFault, excerpt
-from archsim.io.reading import compile_python
 from archsim.program import Kernel, Launch, Matrix, Memory, ProgramWorkload, Ragged, SimArray
 from archsim.stats.kinds import Line, Statistic, Window
+from archsim.workloads.python_file import run_as_module
 
 UserValue: TypeAlias = Any  # Whatever the user's file defines, takes or returns.
 Hooks: TypeAlias = Mapping[str, types.FunctionType]  # Those of `setup` and `check` that a file has.
@@ -156,24 +155,11 @@ def _as_numpy(argument: UserValue) -> UserValue:
 
 def load_workload_file(path: Path) -> Workload:
     """Runs a Python file, and returns its workload: its Workload subclass, or else one made of its main kernel."""
-    module = _run_as_module(path)
+    module = run_as_module(path)
     workload_class = _own_workload_class(module, path) or _class_for_kernel(module, path)
     workload = workload_class()
     workload._source_file = str(path)  # For the run's record.
     return workload
-
-
-def _run_as_module(path: Path) -> types.ModuleType:
-    """Runs a Python file as a new module, which can import its neighbours as a script can."""
-    module = types.ModuleType(f"archsim_workload_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # For annotations. A file of the same name replaces it.
-    sys.path.insert(0, str(path.parent))
-    try:
-        exec(compile_python(path), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-    return module
 
 
 def _defined_in(module: types.ModuleType) -> list[object]:

@@ -6,7 +6,7 @@ import tempfile
 
 from tools.manual import Manual
 
-LABELS = ("simulated time", "data", "training", "accuracy", "migrations", "threads' time", "bottleneck")
+LABELS = ("simulated time", "data", "training", "accuracy", "advice", "migrations", "threads' time", "bottleneck")
 
 
 def run(manual: Manual) -> None:

@@ -10,6 +10,7 @@ from sklearn.svm import LinearSVC
 
 from tools.manual import Manual
 from tools.measuring import measure
+from tools.units import MS_PER_SECOND
 from tools.validation.common import print_table
 
 
@@ -31,8 +32,15 @@ class Variant(NamedTuple):
 
 
 PAGE = "docs/svm.md"
-FILES = {"a9a": "a9a.{}.gz", "cocoa": "cocoa.{}", "sofia": "sofia.{}"}  # The braces stand for train or test.
+# The braces stand for train or test.
+FILES = {"a9a": "a9a.{}.gz", "cocoa": "cocoa.{}", "sofia": "sofia.{}", "agaricus": "agaricus.{}"}
 THREADS = [("a9a", 64), ("cocoa", 64), ("sofia", 1), ("sofia", 512)]
+PLACEMENTS = ("owner", "by-feature")
+# Each machine's flags, and the least gain by feature that the validation accepts.
+LEAST_GAINS: dict[str, tuple[dict[str, object], float]] = {
+    "8 nodelets of `emu-chick`": ({"machine": "emu-chick"}, 3.5),
+    "24 nodelets of `emu-design`": ({"machine": "emu-design", "nodelets": 24}, 10),
+}
 FAILED_EXCESS = 0.5  # A run whose objective exceeds the optimum by more than this has failed to learn.
 RING = {"algorithm": "hogwild++", "nodelets": 10, "clusters": 10, "epochs": 100}
 VARIANTS = [
@@ -63,7 +71,7 @@ def liblinear(train: str, test: str) -> DataSet:
 
 
 def run(manual: Manual) -> None:
-    """Writes the two tables of the section "How well it learns"."""
+    """Writes the tables of the section "How well it learns"."""
     data = {}
     for name, pattern in FILES.items():
         train = manual.data_file(f"libsvm/{pattern.format('train')}")
@@ -71,6 +79,49 @@ def run(manual: Manual) -> None:
         data[name] = liblinear(str(train), str(test))
     _compare_threads(manual, data)
     _compare_variants(manual, data)
+    _compare_placements(manual, data)
+
+
+def time_placements(manual: Manual) -> None:
+    """Writes the table of the section "The best program"."""
+    job = {"dataset": "news20", "samples": 2048, "epochs": 1}
+    found = measure(
+        {
+            (name, placement): job | machine | {"sample_placement": placement}
+            for name, (machine, _) in LEAST_GAINS.items()
+            for placement in PLACEMENTS
+        }
+    )
+    rows = []
+    for name, (_, least_gain) in LEAST_GAINS.items():
+        default, placed = (found[name, placement] for placement in PLACEMENTS)
+        gain = default["simSeconds"] / placed["simSeconds"]
+        change = placed["objective"] / default["objective"] - 1
+        manual.require(gain >= least_gain and abs(change) <= 0.01, f"by-feature gains only {gain:.1f} times on {name}")
+        times = (f"{values['simSeconds'] * MS_PER_SECOND:.1f}" for values in (default, placed))
+        rows.append((name, *times, f"{gain:.1f}", f"{change:+.2%}"))
+    columns = "Machine", "ms by default", "ms by feature", "Gain", "Change of the objective"
+    print_table(columns, rows)
+    manual.table(PAGE, "placements", columns, rows)
+
+
+def _compare_placements(manual: Manual, data: Mapping[str, DataSet]) -> None:
+    found = measure(
+        {
+            (name, placement): {"dataset": each.train, "test": each.test, "sample_placement": placement}
+            for name, each in data.items()
+            for placement in PLACEMENTS
+        }
+    )
+    rows = []
+    for name in data:
+        default, placed = (found[name, placement] for placement in PLACEMENTS)
+        manual.require(placed["testAccuracy"] > default["testAccuracy"] - 0.005, f"by feature, {name} is learnt worse")
+        cells = (f"{values['objective']:,.1f} ({values['testAccuracy']:.1%})" for values in (default, placed))
+        rows.append((name, *cells, f"{default['simSeconds'] / placed['simSeconds']:.1f}"))
+    columns = "Data", "Objective (test accuracy) by default", "By feature", "Gain in speed"
+    print_table(columns, rows)
+    manual.table(PAGE, "learning by feature", columns, rows)
 
 
 def _compare_threads(manual: Manual, data: Mapping[str, DataSet]) -> None:

@@ -29,7 +29,7 @@ from archsim.runtime.checkpoint.carried import Carrier, Offer, software_digest
 from archsim.runtime.checkpoint.codec import Decoder
 from archsim.runtime.checkpoint.manifest import DERIVED, EVENTS, SavedObject
 from archsim.runtime.checkpoint.save import save_checkpoint
-from archsim.runtime.checkpoint.structure import compare, describe_timing
+from archsim.runtime.checkpoint.structure import compare, describe_timing, follow_checkpoint
 from archsim.stats.recorder import saved_windows
 
 MAX_LISTED = 10
@@ -45,6 +45,7 @@ class Restoration:
 
     def restore(self, assembly: Assembly) -> list[str]:
         """Builds the simulation, and brings it to the checkpoint's tick. Returns what the user should know."""
+        follow_checkpoint(self._manifest["structure"], assembly.objects)
         if changes := compare(self._manifest["structure"], assembly, built=False).changes:
             raise self._refusal(changes)
         same_software = self._manifest["software"] == software_digest()

@@ -51,6 +51,14 @@ def describe_structure(assembly: Assembly, built: bool = True, added: Sequence[S
     return structure
 
 
+def follow_checkpoint(saved: Structure, objects: Iterable[SimObject]) -> None:
+    """Gives the checkpoint's value to each parameter in an object's `follows_checkpoint` that is at its default."""
+    for member in objects:
+        for name in member.follows_checkpoint:
+            if member.path() in saved and member._values[name] == member._parameters[name].default:
+                setattr(member, name, saved[member.path()].get(name, values_before_added(member)[name]))
+
+
 def compare(saved: Structure, assembly: Assembly, built: bool) -> Comparison:
     """Compares a simulation with a checkpoint's structure: its configuration, and if `built` what was made of that."""
     may_start_cold = [member for member in assembly.objects if member.cold_state is not None]

@@ -13,28 +13,39 @@ from archsim.program import Launch, SimArray
 from archsim.program.memory import WORD_BYTES, Role
 from archsim.workloads.svm.buckwild import FixedPoint
 from archsim.workloads.svm.builder import Builder, TrainingProgram
-from archsim.workloads.svm.interfaces import AnyModel, FloatWeights
+from archsim.workloads.svm.interfaces import AddingWeights, AnyModel
 from archsim.workloads.svm.locked import Locked
 from archsim.workloads.svm.minibatch import Minibatch
+from archsim.workloads.svm.own_algorithm import load_own_model
 from archsim.workloads.svm.placement import PlacedSamples, even_bounds, zeros
 from archsim.workloads.svm.ring.layout import build_ring
 from archsim.workloads.svm.sgd import run_epochs
+from archsim.workloads.svm.spawn_tree import run_epochs_by_tree
 
 _SIGNIFICAND_BITS = 53
 
 
 def build_program(builder: Builder) -> TrainingProgram:
     """Lays out the algorithm that the options name."""
+    program = _build_algorithm(builder)
+    return program._replace(read_weights=lambda cluster: builder.in_order_of_features(program.read_weights(cluster)))
+
+
+def _build_algorithm(builder: Builder) -> TrainingProgram:
+    """Does as `build_program`, but the weights are read as they lie in simulated memory."""
     algorithm = builder.options.algorithm
     if algorithm == "hogwild++":
         return build_ring(builder)
     if algorithm == "buckwild":
         return _build_buckwild(builder)
     placed = _place_shard_per_thread(builder)
-    shared = builder.float_model(placed, range(builder.memory.places))
-    model: AnyModel = shared
+    if builder.options.has_own_algorithm:
+        shared = load_own_model(builder)
+    else:
+        shared = builder.float_model(placed, range(builder.memory.places))
+    model = builder.reading_placed_samples(shared)
     if algorithm == "locked":
-        model = Locked(shared, mutex=builder.memory.local([0]))
+        model = Locked(model, mutex=builder.memory.local([0]))
     elif algorithm == "minibatch":
         model = _minibatch(builder, placed, shared)
     return _epoch_program(builder, placed, model, read_weights=lambda _: shared.w.values)
@@ -44,7 +55,9 @@ def _place_shard_per_thread(builder: Builder, values_per_word: int | None = None
     """Places the training set in a shard for each thread, with a team for each place that has any threads."""
     threads = builder.settings.threads
     teams = min(builder.memory.places, threads)
-    return builder.place_samples(even_bounds(len(builder.samples), threads), teams, values_per_word)
+    return builder.place_samples(
+        even_bounds(len(builder.samples), threads), [range(builder.memory.places)] * teams, values_per_word
+    )
 
 
 def _epoch_program(
@@ -54,7 +67,7 @@ def _epoch_program(
     options = builder.options
     tracker, tracked_total = builder.tracker(placed)
     launch = Launch(
-        run_epochs,
+        run_epochs_by_tree if options.spawn == "tree" else run_epochs,
         placed.data,
         model,
         builder.loss,
@@ -67,7 +80,7 @@ def _epoch_program(
     return TrainingProgram([launch], read_weights, tracked_total)
 
 
-def _minibatch(builder: Builder, placed: PlacedSamples, model: FloatWeights) -> Minibatch:
+def _minibatch(builder: Builder, placed: PlacedSamples, model: AddingWeights) -> Minibatch:
     """Wraps a model for minibatch training: allocates the pending changes and the barrier, and numbers the threads."""
     pending = placed.allocate(placed.non_zero_block, float)
     pending.role = Role.STREAM

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from archsim.program import Array, kernel, phase, remote_add
 from archsim.workloads.svm.interfaces import AnyModel, Data, Loss, with_methods
-from archsim.workloads.svm.sgd import descend, dot, draw, train_each_sample, train_on_sample
+from archsim.workloads.svm.sgd import add_step, descend, dot, draw, train_each_sample, train_on_sample
 
 
-@with_methods(score=dot, update=descend, train=train_each_sample)
+@with_methods(step_weight=add_step, score=dot, update=descend, train=train_each_sample)
 class Model(NamedTuple):
     """The shared model: a float for each weight, and an L2 regulariser. Its two arrays follow the methods."""
     @kernel
@@ -32,7 +32,7 @@ class Model(NamedTuple):
 # fmt: on
 
 
-@with_methods(weight=Model.weight, add=Model.add, score=dot, update=descend)
+@with_methods(weight=Model.weight, add=Model.add, step_weight=add_step, score=dot, update=descend)
 class StudyModel(NamedTuple):
     """The model of the loop whose traffic Kogge's study estimates. It has no regulariser."""
 

@@ -50,11 +50,18 @@ class Weights(Protocol):
 class FloatWeights(Weights, Protocol):
     """A model with a float for each weight, so that it can also be changed a weight at a time."""
 
+    def step_weight(self, i: int, loss_term: float, step: float) -> None:
+        """Moves w[i] one step against the gradient. `loss_term` is coefficient * z[i]."""
+
+
+class AddingWeights(FloatWeights, Protocol):
+    """A model that works out a weight's change, and then adds it."""
+
     def negative_gradient(self, i: int, loss_term: float) -> float:
-        """Returns the change of w[i] per unit of step: `loss_term`, which is coefficient * z[i], regularised."""
+        """Returns the change of w[i] per unit of step, which is `loss_term`, regularised."""
 
     def add(self, i: int, change: float) -> None:
-        """Adds `change` to w[i] atomically."""
+        """Adds `change` to w[i]."""
 
 
 class Loss(Protocol):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from archsim.program import Array, kernel, lock, phase, unlock
 from archsim.workloads.svm.interfaces import Data, Loss, Weights, with_methods
-from archsim.workloads.svm.sgd import dot, draw, train_on_sample
+from archsim.workloads.svm.sgd import draw, train_on_sample
 
 
 class Locked(NamedTuple):
@@ -29,4 +29,11 @@ class Locked(NamedTuple):
     mutex: Array[int]  # One word, which is the lock.
 
 
-with_methods(score=dot)(Locked)  # As a decorator, it would move the lines by which `lineMigrations` names the accesses.
+@kernel
+def score_unlocked(self: Locked, data: Data, start: int, end: int) -> float:
+    """Returns a sample's score without taking the lock. Only the tracker calls it, between epochs."""
+    return self.model.score(data, start, end)
+
+
+# As a decorator, this would move the lines by which `lineMigrations` names the accesses.
+with_methods(score=score_unlocked)(Locked)

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from archsim.program import Array, barrier, kernel, phase
-from archsim.workloads.svm.interfaces import AnyModel, Data, FloatWeights, Loss, with_methods
+from archsim.workloads.svm.interfaces import AddingWeights, AnyModel, Data, Loss, with_methods
 from archsim.workloads.svm.sgd import dot, draw, train_on_sample
 
 
 class Minibatch(NamedTuple):
     """A model that changes only at the end of each batch of samples. `train` says which samples form a batch."""
 
-    model: FloatWeights
+    model: AddingWeights
     pending: Array[float]  # For each non-zero, the change that is yet to be added to its feature's weight.
     number: Array[int]  # At each shard's first position in `Data.order`, the number of the shard's thread.
     meeting: Array[int]  # One word, which is the barrier.

@@ -36,3 +36,15 @@ def objective(samples: Samples, weights: Floats, loss: str = "hinge") -> float:
 def accuracy(samples: Samples, weights: Floats) -> float:
     """Returns the share of the samples that are predicted rightly, where a score above 0 predicts +1."""
     return float(np.mean((scores(samples, weights) > 0) == (samples.label > 0)))
+
+
+def overlap(samples: Samples) -> float:
+    """Returns how far samples point the same way: a lower bound on the largest eigenvalue of the mean of z z^T.
+
+    It is the larger of that matrix's values along the mean sample and along the most used feature. If n samples are
+    trained on at once, each can move the others' scores by about n * step * overlap.
+    """
+    with np.errstate(all="ignore"):
+        mean = np.bincount(samples.index, samples.value) / len(samples)
+        mean_squares = np.bincount(samples.index, np.square(samples.value)) / len(samples)
+        return max(float(np.sum(mean * mean)), float(mean_squares.max()), np.finfo(float).tiny.item())

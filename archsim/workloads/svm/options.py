@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+import os
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from archsim.config.param import Param
+from archsim.config.param import Declare, Param
+from archsim.config.parameter import ValueType
+from archsim.core.arithmetic import ceil_div
 from archsim.core.errors import ConfigError, InputError, excerpt, suggestion
 from archsim.core.host import require_memory
 from archsim.formats.libsvm import BYTES_PER_FEATURE, MAX_FEATURES, read_libsvm
@@ -15,6 +19,7 @@ from archsim.formats.samples import Samples
 from archsim.io.reading import is_file
 from archsim.program import ProgramWorkload
 from archsim.program.memory import WORD_BYTES
+from archsim.workloads.svm.objective import overlap
 from archsim.workloads.svm.placement import MODEL_PLACEMENTS, SAMPLE_PLACEMENTS
 from archsim.workloads.svm.ring.events import MAX_CLUSTERS
 from archsim.workloads.svm.synthetic import SHAPES, Shape, synthesize
@@ -23,6 +28,8 @@ SYNTHETIC = "synthetic:"  # Before a shape's name, to tell it from a file's.
 
 # What holds where a parameter is not given.
 THREADS_PER_NODELET = 32
+SAMPLES_PER_THREAD = 2  # Larger nodelets get more threads, as long as each keeps this many samples,
+MOST_INTERFERENCE = 16  # and as long as threads * step * overlap stays below this.
 DEFAULT_EVALUATIONS = 8  # Per epoch, with a target.
 DEFAULT_CLUSTERS = 8  # On nodelets.
 DEFAULT_TAU0 = 16
@@ -35,7 +42,7 @@ _SIMULATOR_BYTES_PER_NON_ZERO = 40
 _SIMULATOR_BYTES_PER_THREAD = 24
 _SIMULATOR_BYTES_PER_EPOCH = 90
 
-_SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf")
+_SHAPE_PARAMETERS = ("samples", "features", "non_zeros", "zipf", "row_skew")
 _SPARSE_TOKEN_PARAMETERS = ("changes", "threshold")
 # For each algorithm, the parameters that apply to it alone.
 _ALGORITHM_PARAMETERS = {
@@ -45,6 +52,24 @@ _ALGORITHM_PARAMETERS = {
     "minibatch": ("batch",),
     "locked": (),
 }
+_OWN = "FILE.py"  # It stands for a user's algorithm.
+# The choices that only some algorithms have, by the parameter and its value.
+_ALGORITHMS_WITH = {
+    ("sample_placement", "by-feature"): ("hogwild", "hogwild++", "locked", _OWN),
+    ("update", "store"): ("hogwild", "hogwild++", "locked"),
+    ("spawn", "tree"): ("hogwild", "buckwild", "minibatch", "locked", _OWN),
+}
+
+
+def _parse_algorithm(value: object) -> str:
+    """Returns the name of one of archsim's algorithms, or the path of a Python file."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not (text in _ALGORITHM_PARAMETERS or text.lower().endswith(".py")):
+        raise ValueError(f"there is no such choice{suggestion(str(value), _ALGORITHM_PARAMETERS)}")
+    return text
+
+
+_Algorithm = Declare(ValueType("|".join([*_ALGORITHM_PARAMETERS, _OWN]), _parse_algorithm, is_path=True))
 
 
 class Settings(NamedTuple):
@@ -75,13 +100,26 @@ class Options(ProgramWorkload):
     zipf = Param.Float(
         None, "Exponent of the skew in synthetic features' popularity; 1 if not given", minimum=0, maximum=16
     )
-    algorithm = Param.Choice(list(_ALGORITHM_PARAMETERS))("hogwild", "How threads share the model")
+    row_skew = Param.Float(
+        None,
+        "Standard deviation of the logarithm of a synthetic sample's length; 0, which makes all alike, if not given",
+        minimum=0,
+        maximum=3,
+    )
+    algorithm = _Algorithm("hogwild", "How threads share the model, or a Python file with an algorithm of your own")
+    update = Param.Choice(["atomic", "store"])(
+        "atomic", "How a weight changes: by an atomic add, or by a load and a plain store, which can lose updates"
+    )
+    spawn = Param.Choice(["serial", "tree"])("serial", "How each epoch's threads are started: by loops, or as a tree")
     loop = Param.Choice(["sgd", "study"])(
         "sgd", "Training loop: plain SGD, or the loop whose traffic Kogge's study estimates, which has no regulariser"
     )
     loss = Param.Choice(["hinge", "logistic"])("hinge", "Loss function: hinge for an SVM, or logistic regression's")
     threads = Param.Int(
-        None, f"Training threads; if not given, {THREADS_PER_NODELET} per nodelet, or one per core", minimum=1
+        None, "Training threads; if not given, up to half of the nodelets' slots, or one per core", minimum=1
+    )
+    follow_slots = Param.Bool(
+        True, f"Whether the default number of threads follows the nodelets' slots, or is {THREADS_PER_NODELET} for each"
     )
     epochs = Param.Int(20, "Passes over the training set", minimum=1)
     step = Param.Float(
@@ -94,10 +132,12 @@ class Options(ProgramWorkload):
         maximum=1,
     )
     model_placement = Param.Choice(MODEL_PLACEMENTS)(
-        "striped", "Where the weights are: striped by word, striped by 64-byte line, a block per nodelet, or on one"
+        "striped",
+        "Where the weights are: striped by word or by 64-byte line, a block per nodelet, on one, or striped by a hash",
     )
     sample_placement = Param.Choice(SAMPLE_PLACEMENTS)(
-        "owner", "Where the samples are: on their thread's nodelet, striped by word, or all on nodelet 0"
+        "owner",
+        "Where the samples are: on their thread's nodelet, striped, on nodelet 0, or each non-zero by its weight",
     )
     target_objective = Param.Float(None, "Stop once the simulator finds the objective at or below this", positive=True)
     evaluations = Param.Int(
@@ -155,8 +195,12 @@ class Options(ProgramWorkload):
         None, f"minibatch: samples per batch, over all threads; {DEFAULT_BATCH} if not given", minimum=1, maximum=2**40
     )
 
+    values_before_added: ClassVar[Mapping[str, object]] = {"follow_slots": False}
+    follows_checkpoint: ClassVar[tuple[str, ...]] = ("follow_slots",)
+
     def validate(self) -> None:
         self._validate_data()
+        self._validate_program()
         for algorithm, names in _ALGORITHM_PARAMETERS.items():
             if algorithm != self.algorithm and (name := self._first_given(names)):
                 raise ConfigError(f"{self}.{name} applies to the algorithm {algorithm}, and this is {self.algorithm}")
@@ -174,14 +218,15 @@ class Options(ProgramWorkload):
 
         On a multicore, the defaults are those with which Zhang et al. ran HogWild++.
         """
-        threads = self.threads or self._default_threads(places, len(training))
+        step = self.step or self._default_step(training)
+        threads = self.threads or self._default_threads(places, training, step)
         clusters = self._count_clusters(places, threads, len(training))
         self._require_room(places, threads, clusters)
         tau0, tau1 = self._taus()
         bits = self.bits or DEFAULT_BITS
         return Settings(
             threads=threads,
-            step=self.step or self._default_step(training),
+            step=step,
             clusters=clusters,
             tau0=tau0,
             tau1=tau1,
@@ -205,12 +250,31 @@ class Options(ProgramWorkload):
         return name if name in SHAPES else None
 
     @property
+    def has_own_algorithm(self) -> bool:
+        """Whether `algorithm` is a user's file."""
+        return self.algorithm not in _ALGORITHM_PARAMETERS
+
+    def allows(self, parameter: str, value: str) -> bool:
+        """Returns whether the algorithm and the loop can run with one of the choices that only some of them have."""
+        algorithm = _OWN if self.has_own_algorithm else self.algorithm
+        return algorithm in _ALGORITHMS_WITH[parameter, value] and (self.loop != "study" or parameter == "spawn")
+
+    @property
     def _on_nodelets(self) -> bool:
         return self._places[0].migrates
 
     def _first_given(self, names: tuple[str, ...]) -> str | None:
         """Returns the name of the first of these parameters that the user has given, if any."""
         return next((name for name in names if getattr(self, name) is not None), None)
+
+    def _validate_program(self) -> None:
+        """Refuses an algorithm's file that is missing, and a choice that the algorithm or the loop does not have."""
+        if self.has_own_algorithm and not is_file(self.algorithm):
+            raise ConfigError(f"{self}.algorithm: there is no file {excerpt(self.algorithm, 200)}")
+        for (parameter, value), algorithms in _ALGORITHMS_WITH.items():
+            if getattr(self, parameter) == value and not self.allows(parameter, value):
+                given = "the study's loop" if self.loop == "study" and self.algorithm in algorithms else self.algorithm
+                raise ConfigError(f"{self}.{parameter}: {value} is for {', '.join(algorithms)}, and not for {given}")
 
     def _validate_data(self) -> None:
         """Refuses a dataset that is ambiguous or missing, and parameters that do not apply to its kind."""
@@ -253,12 +317,24 @@ class Options(ProgramWorkload):
             f"{self}: a dataset of {shape.samples:,} samples and {shape.features:,} features",
         )
         zipf = 1.0 if self.zipf is None else self.zipf
-        return synthesize(shape, zipf, self.simulation.stream(f"{self.path()}.dataset"))
+        return synthesize(shape, zipf, self.simulation.stream(f"{self.path()}.dataset"), self.row_skew or 0)
 
-    def _default_threads(self, places: int, samples: int) -> int:
-        """Returns enough threads to fill the machine, but at most one per sample, and at least one per cluster."""
-        per_place = THREADS_PER_NODELET if self._on_nodelets else self._places[0].slots()
-        return max(min(per_place * places, samples), self.clusters or 1)
+    def _default_threads(self, places: int, training: Samples, step: float) -> int:
+        """Returns enough threads to fill the machine, but at most one per sample, and at least one per cluster.
+
+        On nodelets that is half of the slots, which leaves room for threads that crowd onto one nodelet. More threads
+        read staler weights, so only data that bears it gets more than THREADS_PER_NODELET for each.
+        """
+        slots = sum(place.slots() for place in self._places)
+        threads = THREADS_PER_NODELET * places
+        if not self._on_nodelets:
+            threads = slots
+        elif self.follow_slots and slots <= 2 * threads:
+            threads = ceil_div(slots, 2)
+        elif self.follow_slots:
+            bearable = min(len(training) // SAMPLES_PER_THREAD, MOST_INTERFERENCE / step / overlap(training))
+            threads = max(threads, int(min(slots // 2, bearable)))
+        return max(min(threads, len(training)), self.clusters or 1)
 
     def _count_clusters(self, places: int, threads: int, samples: int) -> int:
         """Returns how many clusters the run has, and refuses more than there are samples or threads."""

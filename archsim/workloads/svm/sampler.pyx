@@ -4,7 +4,7 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport pow, sqrt
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from archsim.core.random cimport random_bits, random_fraction
 
@@ -84,50 +84,50 @@ cdef class Urn:
         self.set_leaf(feature, self.popularity(feature))
 
 
-cdef draw_features(uint64_t* stream, Py_ssize_t count, Py_ssize_t non_zeros, Py_ssize_t features, double zipf):
-    """Returns a matrix with a row of `non_zeros` distinct features, in ascending order, for each of `count` samples."""
-    indices = np.empty((count, non_zeros), np.int32)
-    if non_zeros == features:
-        indices[:] = np.arange(features)
-        return indices
-    cdef int32_t[:, ::1] index = indices
+cdef draw_features(uint64_t* stream, const int64_t[::1] start, Py_ssize_t features, double zipf):
+    """Returns distinct features for each sample, in ascending order. Sample s has those from start[s] on."""
+    cdef Py_ssize_t count = len(start) - 1
+    if start[count] == count * features:
+        return np.tile(np.arange(features, dtype=np.int32), count)
+    indices = np.empty(start[count], np.int32)
+    cdef int32_t[::1] index = indices
     cdef Urn urn = Urn(features, zipf)
     cdef Py_ssize_t row, k
     for row in range(count):
         PyErr_CheckSignals()
-        for k in range(non_zeros):
-            index[row, k] = urn.draw(stream)
-        for k in range(non_zeros):
-            urn.put_back(index[row, k])
-    indices.sort()
+        for k in range(start[row], start[row + 1]):
+            index[k] = urn.draw(stream)
+        for k in range(start[row], start[row + 1]):
+            urn.put_back(index[k])
+        indices[start[row]:start[row + 1]].sort()
     return indices
 
 
-def draw_samples(uint64_t stream, Py_ssize_t count, Py_ssize_t non_zeros, double zipf, separator, double noise):
-    """Returns the labels, feature indices and values of `count` random samples with `non_zeros` features each.
+def draw_samples(uint64_t stream, const int64_t[::1] start, double zipf, separator, double noise):
+    """Returns the labels, feature indices and values of random samples, whose bounds in the last two are `start`.
 
     A sample's values are Gaussian, and scaled to length 1. Its label is the sign of its score under the weights
-    `separator`, plus Gaussian noise of the deviation `noise`. Indices and values are flat, one sample after another.
+    `separator`, plus Gaussian noise of the deviation `noise`.
     """
-    indices = draw_features(&stream, count, non_zeros, len(separator), zipf)
-    labels = np.empty(count)
-    values = np.empty((count, non_zeros))
-    cdef int32_t[:, ::1] index = indices
+    indices = draw_features(&stream, start, len(separator), zipf)
+    labels = np.empty(len(start) - 1)
+    values = np.empty(len(indices))
+    cdef int32_t[::1] index = indices
     cdef double[::1] label = labels
-    cdef double[:, ::1] value = values
+    cdef double[::1] value = values
     cdef const double[::1] weights = separator
     cdef Py_ssize_t row, k
     cdef double squares, length, score
-    for row in range(count):
+    for row in range(len(labels)):
         PyErr_CheckSignals()
         squares = 0
-        for k in range(non_zeros):
-            value[row, k] = gaussian(&stream)
-            squares += value[row, k] * value[row, k]
+        for k in range(start[row], start[row + 1]):
+            value[k] = gaussian(&stream)
+            squares += value[k] * value[k]
         length = sqrt(squares)
         score = 0
-        for k in range(non_zeros):
-            value[row, k] /= length
-            score += value[row, k] * weights[index[row, k]]
+        for k in range(start[row], start[row + 1]):
+            value[k] /= length
+            score += value[k] * weights[index[k]]
         label[row] = 1 if score + noise * gaussian(&stream) > 0 else -1
-    return labels, indices.ravel(), values.ravel()
+    return labels, indices, values

@@ -29,7 +29,7 @@ Two kinds of range recur, and both leave out their upper bound:
 """
 
 from archsim.program import Array, kernel, notify, phase, randrange, spawn, spawn_at, sync
-from archsim.workloads.svm.interfaces import Data, FloatWeights, Learner, Loss, Teams, Tracker, Weights
+from archsim.workloads.svm.interfaces import AddingWeights, Data, FloatWeights, Learner, Loss, Teams, Tracker, Weights
 
 
 @kernel
@@ -118,7 +118,7 @@ def descend(model: FloatWeights, data: Data, start: int, end: int, coefficient: 
     """Moves the weight of each of a sample's features one step against the gradient."""
     for k in range(start, end):
         i = data.feature[k]
-        model.add(i, step * model.negative_gradient(i, coefficient * data.value[k]))
+        model.step_weight(i, coefficient * data.value[k], step)
 
 @kernel
 def train_on_sample(model: Weights, data: Data, loss: Loss, sample: int, step: float) -> None:
@@ -127,3 +127,9 @@ def train_on_sample(model: Weights, data: Data, loss: Loss, sample: int, step: f
     phase("margin")
     model.update(data, start, end, loss.coefficient(y, model, data, start, end), step)
 # fmt: on
+
+
+@kernel
+def add_step(model: AddingWeights, i: int, loss_term: float, step: float) -> None:
+    """Moves w[i] one step against the gradient, by an atomic add. It is the `step_weight` of most models."""
+    model.add(i, step * model.negative_gradient(i, loss_term))

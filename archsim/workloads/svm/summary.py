@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from archsim.config.units import brief_seconds
+from archsim.workloads.svm.traffic import TRAINING_PHASES
 from archsim.workloads.svm.training import SvmTraining
 
 Row: TypeAlias = tuple[str, str]  # A label and its text.
 Stats: TypeAlias = Mapping[str, float]  # The workload's statistics, by their names without its path.
+_MOSTLY = 0.5  # The share of the threads' time from which migration dominates.
 _ROUNDING = 1e-12  # The share by which rounding may raise a sum of losses.
 
 
@@ -27,6 +29,7 @@ def summarize(svm: SvmTraining, values: Mapping[str, float]) -> list[Row]:
         *_traffic_rows(svm, stats),
         *_token_rows(stats),
         *_warnings(svm, stats),
+        *_advice(svm, stats),
         *(("note", note) for note in svm.layout_notes),
     ]
 
@@ -45,6 +48,10 @@ def _describe_training(svm: SvmTraining) -> str:
         parts.append("the study's loop")
     if svm.loss == "logistic":
         parts.append("logistic loss")
+    if svm.sample_placement == "by-feature":
+        parts.append("by feature")
+    if svm.update == "store":
+        parts.append("plain stores")
     parts.append(f"{svm.settings_used.threads:,} threads")
     parts.append(f"{len(svm.epoch_ends())} of {svm.epochs} epochs")
     return ", ".join(parts)
@@ -130,3 +137,18 @@ def _warnings(svm: SvmTraining, stats: Stats) -> Iterator[Row]:
     idle_threads = svm.settings_used.threads - samples
     if idle_threads > 0 and svm.algorithm != "hogwild++":  # A ring's trainers have no shards of their own.
         yield "warning", f"{idle_threads:,} threads had no sample to train on"
+
+
+def _advice(svm: SvmTraining, stats: Stats) -> Iterator[Row]:
+    """Yields the cure for a run whose threads mostly migrate, if its algorithm has one."""
+    if not stats["threadTime::migrating"] > _MOSTLY * stats["threadLife"]:
+        return
+    training = sum(stats.get(f"phaseMigrations::{phase}", 0) for phase in TRAINING_PHASES)
+    if training <= _MOSTLY * stats["phaseMigrations::total"]:  # A ring's exchanges cause most of them.
+        return
+    if svm.sample_placement != "by-feature":
+        if svm.allows("sample_placement", "by-feature"):
+            yield "advice", "threads mostly migrate; --sample-placement by-feature keeps each non-zero by its weight"
+    elif svm.algorithm in ("hogwild", "hogwild++"):
+        cure = "more --clusters" if svm.algorithm == "hogwild++" else "--algorithm hogwild++"
+        yield "advice", f"threads still mostly migrate; {cure} would spread a sample over fewer nodelets"

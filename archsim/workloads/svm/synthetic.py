@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.core.arithmetic import ceil_div
+from archsim.core.arrays import Ints
 from archsim.core.random import stream_seed
 from archsim.formats.samples import Samples
 from archsim.workloads.svm.sampler import draw_samples, gaussians
@@ -32,20 +33,28 @@ SHAPES = {
 }
 
 
-def synthesize(shape: Shape, zipf: float, seed: int) -> tuple[Samples, Samples]:
+def synthesize(shape: Shape, zipf: float, seed: int, row_skew: float = 0) -> tuple[Samples, Samples]:
     """Returns a training set and a smaller test set, labelled by one planted separator.
 
     Feature i has the popularity 1 / (i + 1)^zipf, and a row draws its features without replacement. Values are
-    Gaussian, scaled so that each row has length 1.
+    Gaussian, scaled so that each row has length 1. `row_skew` is as in `row_lengths`.
     """
     separator = gaussians(stream_seed(seed, "separator"), shape.features)
 
     def draw(name: str, count: int) -> Samples:
-        label, index, value = draw_samples(
-            stream_seed(seed, name), count, shape.non_zeros, zipf, separator, LABEL_NOISE
-        )
-        start = np.arange(count + 1, dtype=np.int64) * shape.non_zeros
+        start = np.append(0, np.cumsum(row_lengths(shape, count, row_skew, stream_seed(seed, f"{name} lengths"))))
+        label, index, value = draw_samples(stream_seed(seed, name), start, zipf, separator, LABEL_NOISE)
         return Samples(label, start, index, value, shape.features)
 
     test_samples = min(MAX_TEST_SAMPLES, ceil_div(shape.samples, TRAINING_SAMPLES_PER_TEST_SAMPLE))
     return draw("training", shape.samples), draw("test", test_samples)
+
+
+def row_lengths(shape: Shape, count: int, skew: float, seed: int) -> Ints:
+    """Returns the non-zeros of `count` rows. They are log-normal, and `skew` is the deviation of their logarithms.
+
+    Their mean is the shape's, but for the rounding of each to a whole number from 1 to the number of features.
+    """
+    weights = np.exp(skew * gaussians(seed, count))
+    lengths: Ints = np.clip(np.rint(weights / weights.mean() * shape.non_zeros), 1, shape.features).astype(np.int64)
+    return lengths

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from archsim.program.accounts import Accounts
+from archsim.program.accounts import FLOAT_ATOMICS, Accounts
 from archsim.program.memory import WORD_BYTES, Role
 from archsim.stats.kinds import Window, ratio
 from archsim.workloads.svm.training import SvmTraining
@@ -18,7 +18,6 @@ TOKEN_PHASES = ("holder", "neighbour")
 DATA_ROLES = (Role.PLAIN, Role.STREAM)  # Neither marks nor the samples' headers.
 WRITES = ("write", "postedWrite")
 INT_ATOMICS = ("intAtomic", "postedIntAtomic")
-FLOAT_ATOMICS = ("floatAtomic", "postedFloatAtomic")
 _WRITES_PER_VISIT = 2  # An exchange writes w[i] and s[i] once for each feature that it visits.
 
 

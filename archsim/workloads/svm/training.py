@@ -10,6 +10,7 @@ import numpy as np
 
 from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import AnyArray, Floats
+from archsim.core.errors import ConfigError
 from archsim.formats.samples import Samples
 from archsim.program import Launch, Memory
 from archsim.workloads.svm import tracking
@@ -71,6 +72,8 @@ class SvmTraining(Options):
 
     def init(self) -> None:
         interpreter = self.process.interpreter
+        if "margin" not in self.phase_names:
+            raise ConfigError(f"{self}.algorithm: its train() must call train_on_sample(), which counts the samples")
         interpreter.watched = self.phase_names.index("margin")  # Each sample enters this phase once.
         interpreter.on_watch = self._sample_started
         interpreter.watch_until(self._next_watched_sample(0))

@@ -54,11 +54,10 @@ def build_ring(builder: Builder) -> TrainingProgram:
     # Cluster c has the teams from team_bounds[c] up to team_bounds[c + 1].
     teams = max(builder.memory.places, settings.clusters)
     team_bounds = even_bounds(teams, settings.clusters)
-    placed = builder.place_samples(_shard_bounds(builder, team_bounds), teams)
-    ring = [
-        _allocate_cluster(builder, placed, number, range(first, last))
-        for number, (first, last) in enumerate(itertools.pairwise(team_bounds.tolist()))
-    ]
+    cluster_teams = [range(first, last) for first, last in itertools.pairwise(team_bounds.tolist())]
+    model_places = [_places_of(own_teams, builder.memory) for own_teams in cluster_teams for _ in own_teams]
+    placed = builder.place_samples(_shard_bounds(builder, team_bounds), model_places)
+    ring = [_allocate_cluster(builder, placed, number, own_teams) for number, own_teams in enumerate(cluster_teams)]
 
     trainers = np.diff(even_bounds(settings.threads, settings.clusters)).tolist()
     token_threads = builder.options.token_threads or max(trainers)
@@ -168,12 +167,19 @@ def _shard_bounds(builder: Builder, team_bounds: Ints) -> Ints:
     return np.concatenate(bounds)
 
 
+def _places_of(teams: range, memory: Memory) -> range:
+    """Returns the places of a cluster's teams.
+
+    Team t is at the place t, wrapping round if there are more teams than places. A cluster then has only one team.
+    """
+    return range(teams[0] % memory.places, teams[-1] % memory.places + 1)
+
+
 def _allocate_cluster(builder: Builder, placed: PlacedSamples, number: int, teams: range) -> ClusterArrays:
     """Allocates a cluster's marks, model, snapshot and queue, at the places of its teams."""
     memory = builder.memory
     features = builder.samples.features
-    # Team t is at the place t, wrapping round if there are more teams than places. A cluster then has only one team.
-    places = range(teams[0] % memory.places, teams[-1] % memory.places + 1)
+    places = _places_of(teams, memory)
     beside_model = partial(builder.model_array, places=places)
 
     marks = []
@@ -231,9 +237,9 @@ def _lap(builder: Builder, ring: list[ClusterArrays], number: int, parity: int, 
     threshold = builder.options.threshold or NO_THRESHOLD
     pair = ModelPair(w=own.model.w, s=own.snapshot, v=following.model.w, mix=lambda_, threshold=threshold)
     if _token(builder) == "none":
-        return Lap(own.model, NoExchange())
+        return Lap(builder.reading_placed_samples(own.model), NoExchange())
     if _token(builder) == "full":
-        return Lap(own.model, FullExchange(pair))
+        return Lap(builder.reading_placed_samples(own.model), FullExchange(pair))
 
     # When the last cluster exchanges with the first, the first is already in its next lap.
     their_parity = 1 - parity if following is ring[0] else parity
@@ -246,8 +252,7 @@ def _lap(builder: Builder, ring: list[ClusterArrays], number: int, parity: int, 
             exchange = ListExchange(pair, changed, theirs, fresh)
         case MarkTree(), MarkTree(), MarkTree():
             exchange = TreeExchange(pair, changed, theirs, fresh, builder.memory.local(feature_bounds, own.places[0]))
-    model: AnyModel = MarkingModel(own.model, changed)
-    return Lap(model, exchange)
+    return Lap(builder.reading_placed_samples(MarkingModel(own.model, changed)), exchange)
 
 
 def _cluster_record(

@@ -3,8 +3,8 @@
 from typing import NamedTuple, Protocol
 
 from archsim.program import Array, fetch_add, kernel, lowest_bit, remote_or, swap
-from archsim.workloads.svm.interfaces import FloatWeights, with_methods
-from archsim.workloads.svm.sgd import descend, dot
+from archsim.workloads.svm.interfaces import AddingWeights, with_methods
+from archsim.workloads.svm.sgd import add_step, descend, dot
 
 WORD_BITS = 64
 LOG_WORD_BITS = 6
@@ -98,11 +98,11 @@ class Marks(Protocol):
         """Records that feature i has changed."""
 
 
-@with_methods(score=dot, update=descend)
+@with_methods(step_weight=add_step, score=dot, update=descend)
 class MarkingModel(NamedTuple):
     """A model that marks each feature whose weight it changes."""
 
-    model: FloatWeights
+    model: AddingWeights
     marks: Marks
 
     @kernel
