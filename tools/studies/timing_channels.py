@@ -22,7 +22,7 @@ def run(manual: Manual) -> None:
         for name, flags in MACHINES.items()
         for technique in TECHNIQUES
     }
-    points["DRAM", "flush-reload"] = {"mem_type": "DDR4_1600_1x8", "technique": "flush-reload"}
+    points["DRAM", "flush-reload"] = {"mem_type": "DDR4_1600_1x8", "technique": "flush-reload", "bit_period": "12us"}
     found = measure({key: flags | {"workload": "covert-channel"} for key, flags in points.items()})
     rows = [(name, *(_cell(found[name, technique]) for technique in TECHNIQUES)) for name in MACHINES]
     manual.table(PAGE, "capacities", ("Flags", *(f"`{technique}`" for technique in TECHNIQUES)), rows)

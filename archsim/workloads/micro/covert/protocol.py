@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from archsim.program import Array, barrier, clock, flush, kernel, notify, randrange, spawn, sync
 from archsim.workloads.micro.covert.timing import (
+    TRIALS,
     Lines,
     count_slow_reads,
     count_ways,
@@ -26,6 +27,7 @@ PRIME_PROBE, FLUSH_RELOAD, EVICT_TIME = range(3)
 SLOTS_PER_BIT = 3
 SEND_SLOT = 1
 MEASURE_SLOT = 2
+SPARE_READS = 3  # A slot has the time of this many more pairs of reads, for the bookkeeping between two bits.
 PREAMBLE_BITS = 2  # Zeros before the message. The last shows the receiver what a 0 measures.
 
 # What the threads report to the simulator.
@@ -67,11 +69,13 @@ def report(kind: int, value: int) -> None:
 def receiver(own: Lines, senders: Lines, noise: Array[int], channel: ChannelSettings) -> None:
     """Calibrates itself, starts the sender and any noise, and receives the message. It is the main thread."""
     # Calibration: what a hit and a miss take, how many lines fill a set, and how long a slot must be.
+    began = clock()
     hit, miss = least_read_time(own, False), least_read_time(own, True)
+    two_reads = (clock() - began) // TRIALS  # A hit and a miss, with the instructions around them.
     margin = max((miss - hit) // 2, 2)  # A read is slow above hit + margin. Rounding moves a time by a tick.
     ways = 0 if channel.technique == FLUSH_RELOAD else count_ways(own, channel.max_ways, hit + margin)
     primed_lines = 1 if channel.technique == FLUSH_RELOAD else (ways if ways else channel.max_ways)
-    ample_slot = 2 * (max(primed_lines, channel.touched_lines) + 1) * (hit + miss)  # Even if every read misses.
+    ample_slot = (max(primed_lines, channel.touched_lines) + SPARE_READS) * two_reads  # Even if every read misses.
     slot = channel.period // SLOTS_PER_BIT if channel.period else ample_slot
     report(HIT_TIME, hit)
     report(MISS_TIME, miss)
