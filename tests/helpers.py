@@ -40,6 +40,16 @@ def shared_data(name):
     return path
 
 
+def with_released_timing(job):
+    """A command's arguments, with the file that its Emu preset was when the stored runs were made."""
+    if job[0] != "se.py" and not any("program.trace" in word for word in job):
+        return job
+    if "--machine" not in job:
+        job = [*job, "--machine", "emu-chick"]
+    presets = PROJECT / "tests" / "versions" / "presets"
+    return [str(presets / f"{word}.yaml") if word.startswith("emu-") else word for word in job]
+
+
 def fitting_pairs():
     """Each machine's name, with each workload's that runs on it."""
     clusters = {name for name in MACHINES.names() if isinstance(MACHINES.load(name), ClusterMachine)}

@@ -24,7 +24,7 @@ def test_a_file_changes_only_what_it_names(tmp_path, content):
     (tmp_path / "mine.yaml").write_bytes(content)
     machine = MACHINES.load(str(tmp_path / "mine.yaml"))
     assert (machine.nodelets, machine.memory.latency) == (4, Fraction(90, 10**9))
-    assert (machine.clock, machine.nodelet.pipeline_depth) == (150 * 10**6, 8)
+    assert (machine.clock, machine.nodelet.pipeline_depth) == (150 * 10**6, 16)
 
 
 @pytest.mark.parametrize(

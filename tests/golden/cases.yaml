@@ -14,6 +14,9 @@ replay-cached: >
   --mem-type HBM_2000_4H_1x64 --monitor mem-side
 cuckoo: se.py --nodelets 2 --workload cuckoo --capacity 4096 --lookups 2000 --caches --cache-size 4KiB
 covert-channel: se.py --nodelets 1 --workload covert-channel --bits 64 --noise-threads 2 --caches
+by-feature: >
+  se.py --nodelets 10 --samples 300 --epochs 2 --row-skew 0.5 --sample-placement by-feature --model-placement hashed
+  --update store --spawn tree
 ring-full: se.py --nodelets 4 --samples 200 --features 300 --epochs 2 --algorithm hogwild++ --clusters 2 --tau1 40
 ring-sparse: >
   se.py --nodelets 4 --samples 200 --features 5000 --epochs 2 --algorithm hogwild++ --clusters 3 --tau1 17 --token sparse

@@ -52,7 +52,7 @@ CHANGES = {
     },
 }
 # These have tests of their own, since HogWild! does not feel them.
-ELSEWHERE = {"workload", "costs", "max_posted", "size", "endpoints_are_nodes"}
+ELSEWHERE = {"workload", "costs", "max_posted", "fitted_context", "size", "endpoints_are_nodes"}
 
 
 def ticks(settings):

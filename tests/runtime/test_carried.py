@@ -20,11 +20,14 @@ from archsim.params import Param
 from archsim.runtime.checkpoint import archive, restore, save
 from archsim.stats import read_stats
 from archsim.stats.diff import differences
-from tests.helpers import PROJECT, build, simulated
+from tests.helpers import PROJECT, build, simulated, with_released_timing
 
 RUNS = PROJECT / "tests" / "versions" / "1" / "runs"
 RUNS_OF_VERSION_2 = PROJECT / "tests" / "versions" / "2" / "runs"
-CASES = {name: shlex.split(text) for name, text in yaml.safe_load((RUNS / "cases.yaml").read_text()).items()}
+CASES = {
+    name: with_released_timing(shlex.split(text))
+    for name, text in yaml.safe_load((RUNS / "cases.yaml").read_text()).items()
+}
 GRAPHS = [name for name, job in CASES.items() if job[0] == "cluster.py" and name != "chakra"] + ["nodelet-hosts"]
 FOLDED = shlex.split(
     "cluster.py --machine dgx-h100 --nodes 4 --workload megatron --layers 12 --hidden 2048 --heads 16 --sequence 512"
@@ -93,7 +96,7 @@ def test_after_a_shipped_kernel_is_edited_a_stored_version_2_checkpoint_gives_it
     stored = RUNS_OF_VERSION_2 / "hogwild"
     job = *CASES["hogwild"], "--no-merge-events"
     assert "goes on with the checkpoint's program" in edited_release(*job, "--restore", stored)
-    assert cli("diff", stored, "m5out").status == 0
+    assert changes_since(stored) == []
 
 
 @pytest.fixture

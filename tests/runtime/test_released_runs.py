@@ -7,14 +7,15 @@ import pytest
 import yaml
 
 from archsim.stats import read_stats
-from tests.helpers import PROJECT, simulated
+from tests.helpers import PROJECT, simulated, with_released_timing
 
 VERSIONS = PROJECT / "tests" / "versions"
-CASES = {
+COMMANDS = {
     f"{listing.parent.parent.name}/runs/{name}": shlex.split(arguments)
     for listing in sorted(VERSIONS.glob("*/runs/cases.yaml"))
     for name, arguments in yaml.safe_load(listing.read_text()).items()
 }
+CASES = {case: with_released_timing(job) for case, job in COMMANDS.items()}
 PROGRAMS = [case for case, job in CASES.items() if job[0] == "se.py" or case.endswith("program-trace")]
 
 # Version 1 counted a parent's wait for its children, and a restore says that its counters still do.
@@ -23,6 +24,8 @@ PARENTS_WAITS = ("*.threadTime::synchronizing", "*.threadTime::total", "*.thread
 QUEUED_WRITES = ("sim[ST]*", "finalTick", "system.dramBytes", "system.mem_ctrl.*", "*BW", "*.bandwidth", "*Utilization")
 # Coverage now leaves out the demands that merge with an earlier miss.
 COVERAGE = ("*.prefetcher.coverage",)
+# These are nan after a restore of a release that did not count them.
+NOT_COUNTED = ("*.phaseTime::*", "*.peakThreads")
 CORRECTED = {
     "1/runs/hogwild-cached": COVERAGE,
     "1/runs/dram": QUEUED_WRITES,
@@ -49,6 +52,8 @@ def test_a_released_checkpoint_goes_on_to_the_released_result_and_to_that_of_a_w
 
     mixed = PARENTS_WAITS if "include the waits of parents" in said else ()
     apart = (*mixed, "*.foldedR*")  # A checkpoint of a run that folded no replicas goes on without folding.
+    if case in PROGRAMS:
+        apart += NOT_COUNTED
     assert last_dump(tmp_path / "restored/stats.txt", apart) == last_dump(tmp_path / "whole/stats.txt", apart)
     corrected = mixed + CORRECTED.get(case, ())
     released, restored = last_dump("stats.txt", corrected), last_dump(tmp_path / "restored/stats.txt", corrected)
@@ -62,6 +67,15 @@ def test_a_released_checkpoint_goes_on_with_merged_events(cli, monkeypatch, tmp_
     assert (status, "simulated again" in said) == (0, False), said
     released, restored = read_stats("stats.txt")[-1], read_stats(tmp_path / "stats.txt")[-1]
     assert restored["simTicks"] == pytest.approx(released["simTicks"], rel=0.06)  # Runs this short scatter.
+
+
+@pytest.mark.parametrize("case", [case for case in PROGRAMS if COMMANDS[case] != CASES[case]])
+def test_a_released_checkpoint_goes_on_under_todays_preset(cli, monkeypatch, tmp_path, case):
+    monkeypatch.chdir(VERSIONS / case)
+    status, _, said = cli("-d", tmp_path, *COMMANDS[case], "--restore", ".")
+    assert (status, "simulated again" in said) == (0, False), said
+    released, restored = read_stats("stats.txt")[-1], read_stats(tmp_path / "stats.txt")[-1]
+    assert restored["system.memOps"] == pytest.approx(released["system.memOps"], rel=0.06)  # Races change retries.
 
 
 def test_a_caveat_stays_with_the_checkpoints_that_follow(cli):

@@ -70,7 +70,7 @@ def test_a_run_shows_progress_prints_a_summary_and_writes_its_files(cli):
         (["-P", "system.nodelet.costs.memory=300"], "cores"),
         (["-P", "system.nodelet.context_interval=2000"], "network ports"),
         (["--nodelets", 16, "-P", "system.network.topology.link_bandwidth=10MB/s"], "links between switches"),
-        (["-P", "system.nodelet.threads_per_core=2"], "thread slots"),
+        (["--threads", 256, "-P", "system.nodelet.threads_per_core=2"], "thread slots"),
         (["--threads", 2], "latency"),
     ],
 )
@@ -81,7 +81,11 @@ def test_the_summary_names_the_resource_that_was_made_scarce(cli, flags, bottlen
 @pytest.mark.parametrize(
     ("flags", "largest_share", "bottleneck"),
     [
-        ("--samples 50 --epochs 1 --threads 2", "(memory|migrating)", "latency: .* their own operations"),
+        (
+            "--samples 50 --epochs 1 --threads 2 -P system.nodelet.pipeline_depth=4",
+            "(memory|migrating)",
+            "latency: .* their own operations",
+        ),
         ("--workload cuckoo --capacity 1024 --caches", "running", "too few threads: .* running"),
         (
             "--machine xeon --dataset webspam --samples 400 --epochs 1 --algorithm hogwild++",

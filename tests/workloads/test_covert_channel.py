@@ -5,7 +5,7 @@ import pytest
 import archsim
 from archsim.core.errors import ConfigError
 
-PENALTY = 2 * 2e12 / 150e6 + 62_500 + 509_000 - 2e12 / 150e6  # Tag and response, a read and its latency, less a hit.
+PENALTY = 2 * 2e12 / 150e6 + 63_200 + 176_000 - 2e12 / 150e6  # Tag and response, a read and its latency, less a hit.
 
 
 def run(machine="emu-chick", **flags):

@@ -30,6 +30,21 @@ def test_stream_touches_each_element_once(spawn, nodelets, threads):
     assert (found["migrations"] == 0) == (spawn.endswith("remote") or nodelets == 1)
 
 
+@pytest.mark.parametrize("spawn", ["serial", "recursive"])
+@pytest.mark.parametrize(("nodelets", "threads", "elements"), [(1, 1, 5), (4, 8, 256), (3, 7, 241)])
+def test_stream_in_rows_looks_each_row_up_and_hardly_migrates(spawn, nodelets, threads, elements):
+    found = stats("stream", layout="rows", spawn=spawn, nodelets=nodelets, threads=threads, elements=elements)
+    assert (found["memOps"], found["bandwidth"] * found["kernelTime"]) == (9 * elements, pytest.approx(24 * elements))
+    assert found["migrations"] < threads + nodelets
+
+
+def test_stream_in_rows_has_no_remote_way(cli):
+    assert (
+        "rows is for the serial"
+        in cli("se.py", "--workload", "stream", "--layout", "rows", "--spawn", "serial-remote").err
+    )
+
+
 def test_pingpong_and_chase_migrate_as_defined():
     found = stats("pingpong", threads=3, trips=10)
     assert found["nodelet0.migrationsTo::1"] == found["nodelet1.migrationsTo::0"] == found["migrations"] / 2 == 30

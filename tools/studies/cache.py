@@ -36,7 +36,7 @@ JOB: Flags = {"dataset": "news20", "samples": 1000, "epochs": 2}
 # Of the Chick's fitted delays, 50 ns stay with the memory, and every lookup pays the rest, in whole cycles.
 BEHIND_CACHE = {"latency": "50ns", "write_latency": "0s", "read_interval": "0s", "write_interval": "0s"}
 HITS_PAY: Flags = {
-    "cache": MemSideCache(tag_latency=69, write_latency=168, lookup_interval=9),
+    "cache": MemSideCache(tag_latency=19, write_latency=216, lookup_interval=9),
     "params": {f"system.nodelet.memory.{name}": value for name, value in BEHIND_CACHE.items()},
 }
 ONE_NODELET: Flags = {"nodelets": 1, "threads": 64}
@@ -47,6 +47,8 @@ CASES = {
     "D": Case("One Chick nodelet", ONE_NODELET, {}),
     "E": Case("As D, hits pay", ONE_NODELET, HITS_PAY),
     "F": Case("Design point, 16 cores", {"machine": "emu-design", "nodelets": 1, "threads": 1024, "cores": 16}, {}),
+    "G": Case("Chick, by feature", {"sample_placement": "by-feature"}, {}),
+    "H": Case("As G, hits pay", {"sample_placement": "by-feature"}, HITS_PAY),
 }
 
 
@@ -96,7 +98,7 @@ def _plot(manual: Manual, effects: Effects) -> None:
             for line in LINES
         ]
         panels.append(Lines(curves, x, y, f"{letter}. {case.title}", level=1))
-    manual.plot("docs/studies/cache.png", Chart(panels, (12, 3.4), share_y=True))
+    manual.plot("docs/studies/cache.png", Chart(panels, (10, 6), columns=4, share_y=True))
 
 
 def _quote(manual: Manual, effects: Effects) -> None:
@@ -116,6 +118,8 @@ def _quote(manual: Manual, effects: Effects) -> None:
     usual_lines = gains("D", lines=[64])
     manual.phrase(PAGE, "64-byte lines gain {:.1f} to {:.1f} times", min(usual_lines), max(usual_lines))
     manual.phrase(PAGE, "the gain is at most {:.0%}, from the cheaper atomics", max(gains("E")) - 1)
+    manual.phrase(PAGE, "Even 16 KiB with 64-byte lines gain {:.1f} times", effects["G", "16KiB", 64].speed_up)
+    manual.phrase(PAGE, "the best cache gains {:.0%}", max(gains("H")) - 1)
     manual.claim(PAGE, "8-byte lines help at any capacity", min(gains("F", lines=[8])) > 1)
     manual.phrase(PAGE, "capacity, by up to {:.2f} times", max(gains("F", lines=[8])))
     manual.claim(PAGE, "64-byte lines hurt up to 1 MiB", max(gains("F", ["16KiB", "128KiB", "1MiB"], [64])) < 1)

@@ -25,7 +25,7 @@ SERVERS: dict[str, Flags] = {
     },
     "256KiB, hits pay the fitted delays": {
         "caches": True,
-        "cache": MemSideCache(tag_latency=61, write_latency=168),
+        "cache": MemSideCache(tag_latency=11, write_latency=216),
         "params": {"system.nodelet[:].memory.latency": "50ns", "system.nodelet[:].memory.write_latency": "0s"},
     },
     "4MiB, and 16 cores per nodelet": {"caches": True, "cache_size": "4MiB", "cores": 16},

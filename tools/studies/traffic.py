@@ -55,6 +55,8 @@ def time_to_target(manual: Manual) -> None:
         "epochs": 8,
         "target_objective": TARGET_OBJECTIVE,
         "evaluations": 16,
+        "sample_placement": "by-feature",
+        "model_placement": "hashed",
     }
     algorithms: dict[str, Flags] = {"HogWild!": {}}
     for clusters in (2, 4, 8):

@@ -1,18 +1,22 @@
 """Compares emu-chick with the real Emu Chick, and with its vendor's simulator."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from archsim.formats.measurements import UNITS, Measurement, read_measurements
 from archsim.report.charts import Axis, Chart, Lines, Series
+from archsim.workloads.micro.stream import BYTES_PER_ELEMENT
 from tools.manual import Manual
 from tools.measuring import measure
+from tools.validation import stack_at_home
 from tools.validation.common import MEASUREMENTS, errors_of, fitted_values, print_table
 
 PAGE = "docs/validation.md"
-MEAN_BOUND = 0.10  # The validation fails if the fitted points' errors exceed these two,
+MEAN_BOUND = 0.03  # The validation fails if the fitted points' errors exceed these two,
 WORST_BOUND = 0.25
-RATIO_BOUND = 0.30  # or if the error of a ratio between SpMV's layouts exceeds this.
+RATIO_BOUND = 0.30  # or if the error of a ratio between SpMV's layouts exceeds this,
+ROWS_BOUND = 0.25  # or if that of serial spawning on arrays in rows exceeds this.
 
 
 class Curve(NamedTuple):
@@ -55,6 +59,8 @@ FITTED_PARAMETERS = {
         "Saturated ping-pong, and pointer chasing in blocks of 1, which has 5 live registers", " (cycles)"
     ),
     "port_latency": FittedParameter("Ping-pong with few threads"),
+    "link_bandwidth": FittedParameter("HogWild! with many threads on several nodes", " between nodes"),
+    "link_latency": FittedParameter("HogWild! with few threads on several nodes", " between nodes"),
 }
 
 
@@ -98,7 +104,7 @@ def run(manual: Manual) -> None:
     _write_errors(manual, fitted, left_out)
     _write_vendors_errors(manual, fitted)
     _write_layout_ratios(manual, layouts)
-    _write_spawning_ratios(manual, [*first, *more])
+    _write_serial_spawning(manual, [point for point in more if point.has(spawn="serial")])
     _write_fitted_values(manual)
     panels = [*(_curve_panel(curve, fitted) for curve in CURVES), _layout_panel(layouts)]
     manual.plot("docs/chick.png", Chart(panels, (10, 5.6), columns=3))
@@ -164,17 +170,29 @@ def _write_layout_ratios(manual: Manual, layouts: Sequence[Point]) -> None:
         manual.require(abs(simulated / real - 1) <= RATIO_BOUND, fault)
 
 
-def _write_spawning_ratios(manual: Manual, points: Sequence[Point]) -> None:
-    """Writes how much slower STREAM is when all its threads are spawned on one nodelet."""
-    stream = [point for point in points if point.has(nodelets="8", threads="64")]
-    serial = next(point for point in stream if point.has(spawn="serial"))
-    remote = next(point for point in stream if point.has(spawn="serial-remote"))
-    manual.phrase(
-        PAGE,
-        "is {:.1f} times slower than spawning remotely on the hardware, but only {:.2f} times slower in archsim",
-        remote.measured.value / serial.measured.value,
-        remote.simulated / serial.simulated,
-    )
+def _write_serial_spawning(manual: Manual, striped: Sequence[Point]) -> None:
+    """Writes STREAM's bandwidth with all threads spawned on one of eight nodelets, under each explanation of it."""
+    hardware = [point.measured for point in striped]
+    threads = [int(measured.flags["threads"]) for measured in hardware]
+    in_rows = simulate([measured._replace(flags=measured.flags | {"layout": "rows"}) for measured in hardware])
+    with_stack = measure({count: {"workload": Path(stack_at_home.__file__), "threads": count} for count in threads})
+    bytes_per_thread = BYTES_PER_ELEMENT * stack_at_home.ELEMENTS_PER_THREAD
+    on_stack = [
+        Point(measured, count * bytes_per_thread / values["simSeconds"] / UNITS[measured.unit].scale)
+        for measured, (count, values) in zip(hardware, with_stack.items(), strict=True)
+    ]
+    programs = {
+        "`--spawn serial`": striped,
+        "The same, with a variable on a stack that stays at nodelet 0": on_stack,
+        "`--spawn serial --layout rows`": in_rows,
+    }
+    rows = [["The hardware", *(f"{measured.value:g}" for measured in hardware)]]
+    for name, points in programs.items():
+        rows.append([name, *(f"{point.simulated:.0f} ({point.error:+.0%})" for point in points)])
+    manual.table(PAGE, "serial spawning", ("Program", *(f"{count} threads" for count in threads)), rows)
+    manual.claim(PAGE, "the stack cannot reach the measured rate", on_stack[-1].error < -ROWS_BOUND)
+    worst = errors_of(point.error for point in in_rows).worst
+    manual.require(worst <= ROWS_BOUND, f"serial spawning on rows is {worst:.0%} off")
 
 
 def _write_fitted_values(manual: Manual) -> None:

@@ -1,5 +1,6 @@
-# The Emu Chick, as measured by Hein et al., "An Initial Characterization of the Emu Chick", IPDPSW 2018.
-# published: stated there.  fitted: to its measurements, by archsim fit.  assumed: neither.
+# The Emu Chick, as measured by Hein et al., "An Initial Characterization of the Emu Chick", IPDPSW 2018, and in
+# the manuscript "Scalability of Distributed SGD SVM on a Cacheless Migrating Thread Architecture", 2021.
+# published: stated there.  fitted: to their measurements, by archsim fit and tools/fit_chick.  assumed: neither.
 # derived: so that pointer chasing takes the 10 instructions per element that the vendor's simulator counts.
 version: 1
 description: "The Emu Chick: up to 64 nodelets with one core at 150 MHz"
@@ -10,12 +11,13 @@ clock: 150MHz                 # published
 nodelet:
   cores: 1                    # published
   threads_per_core: 64        # published
-  pipeline_depth: 8           # assumed
-  context_interval: 10        # fitted
-  register_interval: 6        # fitted
+  pipeline_depth: 16          # published in the manuscript
+  context_interval: 14        # fitted
+  register_interval: 5        # fitted
+  fitted_context: 72B         # pointer chasing's, the largest among the points to which those two are fitted
   time_slice: 10000           # assumed
   max_posted: 16              # assumed
-  float_atomics: true         # assumed
+  float_atomics: true         # assumed: the real machine has none
   costs:                      # An accumulator machine needs several instructions for a bytecode.
     integer: 1                # derived
     branch: 2                 # derived
@@ -28,15 +30,15 @@ nodelet:
 memory:
   size: 8GiB                  # assumed
   bandwidth: 1.6GB/s          # published: 8 bits of DDR4-1600
-  latency: 509ns              # fitted
-  write_latency: 1.12us       # fitted
-  read_interval: 62.5ns       # fitted
-  write_interval: 43.5ns      # fitted
+  latency: 176ns              # fitted
+  write_latency: 1.44us       # fitted
+  read_interval: 63.2ns       # fitted
+  write_interval: 40.6ns      # fitted
 network:
   topology:
     group_size: 8             # published: a node
     port_bandwidth: 1.2GB/s   # assumed: a word per cycle
-    port_latency: 234ns       # fitted
+    port_latency: 228ns       # fitted
     switch_links: 6           # published: RapidIO ports per node
-    link_bandwidth: 2.5GB/s   # published
-    link_latency: 500ns       # assumed
+    link_bandwidth: 0.544GB/s # fitted
+    link_latency: 1.28us      # fitted

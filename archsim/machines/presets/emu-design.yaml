@@ -9,11 +9,12 @@ nodelet:
   cores: 4                    # published
 memory:
   bandwidth: 2.133GB/s        # published: 8 bits of DDR4-2133
-  latency: 255ns
-  write_latency: 560ns
+  latency: 88ns
+  write_latency: 720ns
   read_interval: 0s           # assumed: the Chick's limit is its FPGA's, and the vendor's simulator has none
   write_interval: 0s
 network:
   topology:
     port_bandwidth: 2.4GB/s
-    port_latency: 117ns
+    port_latency: 114ns
+    link_bandwidth: 2.5GB/s   # published; the Chick reaches about a fifth of it

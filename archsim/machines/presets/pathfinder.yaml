@@ -12,8 +12,8 @@ nodelet:
   register_interval: 1
 memory:
   bandwidth: 4.266GB/s        # 16 bits (published) of DDR4-2133
-  latency: 347ns              # the Chick's, in cycles, as is the next
-  write_latency: 764ns
+  latency: 120ns              # the Chick's, in cycles, as is the next
+  write_latency: 982ns
   read_interval: 0s           # assumed: the Chick's limit is its FPGA's, and the vendor's simulator has none
   write_interval: 0s
 network:
@@ -24,3 +24,4 @@ network:
     port_latency: 250ns
     switch_links: null        # published: two switch hops between any chassis
     link_bandwidth: 20GB/s
+    link_latency: 500ns

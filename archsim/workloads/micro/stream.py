@@ -1,13 +1,15 @@
 """STREAM's ADD, with four ways of starting its threads."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from archsim.config.param import Param
+from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
 from archsim.program import Array, Launch, Memory, clock, kernel, places, spawn, spawn_at, sync
 from archsim.workloads.micro.benchmark import Microbenchmark
+from archsim.workloads.micro.stream_rows import RowVectors, place_in_rows
 
 
 class Vectors(NamedTuple):
@@ -17,16 +19,28 @@ class Vectors(NamedTuple):
     b: Array[int]
     c: Array[int]
 
+    @kernel
+    def add_element(self, i: int) -> None:
+        """Computes c[i] = a[i] + b[i]."""
+        self.c[i] = self.a[i] + self.b[i]  # The statistic lineMigrations is named by this line's number.
+
+
+class AnyVectors(Protocol):
+    """The three arrays in either layout."""
+
+    def add_element(self, i: int) -> None:
+        """Computes c[i] = a[i] + b[i]."""
+
 
 @kernel
-def add(v: Vectors, first: int, count: int, stride: int) -> None:
-    """Computes c[i] = a[i] + b[i] for `count` elements: i = first, first + stride, and so on."""
+def add(v: AnyVectors, first: int, count: int, stride: int) -> None:
+    """Computes `count` elements of c: first, first + stride, and so on."""
     for i in range(first, first + count * stride, stride):
-        v.c[i] = v.a[i] + v.b[i]
+        v.add_element(i)
 
 
 @kernel
-def spawn_serially(v: Vectors, first: int, count: int, stride: int, threads: int) -> None:
+def spawn_serially(v: AnyVectors, first: int, count: int, stride: int, threads: int) -> None:
     """Spawns the threads one after another, and gives each a consecutive share of the elements that `add` names."""
     share, remainder = count // threads, count % threads
     for thread in range(threads):
@@ -36,7 +50,7 @@ def spawn_serially(v: Vectors, first: int, count: int, stride: int, threads: int
 
 
 @kernel
-def spawn_recursively(v: Vectors, first: int, count: int, stride: int, threads: int) -> None:
+def spawn_recursively(v: AnyVectors, first: int, count: int, stride: int, threads: int) -> None:
     """Shares the elements that `add` names among the threads, which it spawns as a binary tree.
 
     It hands half of its threads and their elements to a child, again and again, until it is left with one thread's
@@ -84,6 +98,18 @@ def main(v: Vectors, threads: int, recursive: int, remote: int) -> int:
     return clock() - start
 
 
+@kernel
+def main_in_rows(v: RowVectors, length: int, threads: int, recursive: int) -> int:
+    """Does as `main` for arrays in rows, on which all threads are spawned from one place."""
+    start = clock()
+    if recursive:
+        spawn_recursively(v, 0, length, 1, threads)
+    else:
+        spawn_serially(v, 0, length, 1, threads)
+    sync()
+    return clock() - start
+
+
 CHECKED_AT_ONCE = 8192  # Elements of the result. So few stay in the host's cache, and need no new memory.
 ELEMENTS_PER_THREAD = 2048  # By default, for a steady state.
 BYTES_PER_ELEMENT = 24  # Two words read and one written.
@@ -98,13 +124,19 @@ class Stream(Microbenchmark):
         "How threads are spawned: by a loop or as a tree. The remote ways give a thread only its own nodelet's "
         "elements, which on a multicore is false sharing. If not given, serial-remote on nodelets, and else serial",
     )
+    layout = Param.Choice(["striped", "rows"])(
+        "striped", "How the arrays lie: striped by word, or in a row per nodelet that each access looks up"
+    )
     elements = Param.Int(
         None, f"Elements of each array; {ELEMENTS_PER_THREAD:,} per thread if not given", minimum=1, maximum=2**31 - 1
     )
 
     def load(self, memory: Memory) -> Launch:
-        way = self.spawn or ("serial-remote" if self._places[0].migrates else "serial")
+        in_rows = self.layout == "rows"
+        way = self.spawn or ("serial-remote" if self._places[0].migrates and not in_rows else "serial")
         remote = way.endswith("remote")
+        if remote and in_rows:
+            raise ConfigError(f"{self}.layout: rows is for the serial and recursive ways, and this is {way}")
         threads = self.count_threads()
         # A remote way leaves out the elements of any place that gets no thread.
         used_places = min(threads, memory.places) if remote else memory.places
@@ -122,13 +154,18 @@ class Stream(Microbenchmark):
         added = int(self._is_added.sum())
         self._counted_bytes = BYTES_PER_ELEMENT * added
         self._description = f"STREAM on {added:,} elements, spawned {way}"
+        if in_rows:
+            self._description += ", in rows"
+            rows = place_in_rows(memory, np.arange(length), 2 * np.arange(length))
+            self._a, self._b, self._c = rows.a.words, rows.b.words, rows.c.words
+            return Launch(main_in_rows, rows, length, threads, way == "recursive")
         self._a = memory.striped(np.arange(length))
         self._b = memory.striped(2 * np.arange(length))
         self._c = memory.striped(np.zeros(length, int))
         return Launch(main, Vectors(self._a, self._b, self._c), threads, way.startswith("recursive"), remote)
 
     def is_right(self) -> bool:
-        a, b, c = self._a.values, self._b.values, self._c.values
+        a, b, c = (array.values[: len(self._is_added)] for array in (self._a, self._b, self._c))  # Rows are padded.
         parts = (slice(first, first + CHECKED_AT_ONCE) for first in range(0, len(c), CHECKED_AT_ONCE))
         return all(np.array_equal(c[part], (a[part] + b[part]) * self._is_added[part]) for part in parts)
 
