@@ -127,7 +127,7 @@ class Memory:
         """Returns a new two-dimensional array whose rows are dealt whole to the places, round robin."""
         table = _as_array(values)
         if table.ndim != 2:
-            raise ConfigError(f"{self._owner}: a matrix has rows of one length, not the shape {table.shape}")
+            raise ConfigError(f"{self._owner}: a matrix is a list of rows of one length; ragged() takes any lengths")
         rows, columns = table.shape
         return Matrix(self._allocate(table.ravel(), places, block=columns), rows, columns)
 

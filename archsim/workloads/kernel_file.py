@@ -91,7 +91,7 @@ class KernelFile(ProgramWorkload):
         if isinstance(verdict, Mapping):
             self._returned = {name: self._statistic(name, value) for name, value in verdict.items()}
         elif verdict is not None and not np.all(verdict):
-            raise KernelFault(f"{self._file}:{self._line_of('check')}: check() returned {excerpt(verdict)}")
+            raise KernelFault(f"{self._file}:{self._line_of('check')}: check() failed: it returned {excerpt(verdict)}")
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         rows = [] if self.result is None else [("result", str(self.result))]

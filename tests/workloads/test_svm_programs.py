@@ -164,7 +164,7 @@ def test_a_choice_that_the_algorithm_lacks_is_refused(cli, flags, message):
     [
         ("", ["--sample-placement by-feature", "floating-point atomics", "contexts of 15"], []),
         ("--sample-placement by-feature --non-zeros 200", ["floating-point atomics"], ["advice"]),
-        ("--sample-placement by-feature --non-zeros 4 --nodelets 16", ["--algorithm hogwild++"], []),
+        ("--sample-placement by-feature --non-zeros 4 --nodelets 16", [], ["advice"]),
         ("--update store", [], ["floating-point atomics"]),
         ("--no-float-atomics", [], ["floating-point atomics"]),
         ("--algorithm minibatch", [], ["advice"]),
@@ -254,7 +254,8 @@ def test_a_checkpoint_keeps_the_default_threads_that_it_was_saved_with(cli):
 
 def test_an_algorithm_may_have_its_own_loop(cli):
     Path("mine.py").write_text(OWN_LOOP)
-    assert cli(*JOB, "--algorithm", "mine.py").status == 0
+    outcome = cli(*JOB, "--algorithm", "mine.py")
+    assert (outcome.status, "advice" in outcome.out) == (0, False)  # It cannot read samples by feature.
     (values,) = read_stats("m5out/stats.json")
     assert values[f"{W}.objective"] <= 50
     assert not math.isnan(values[f"{W}.timeToTarget"])
@@ -277,10 +278,12 @@ def test_a_run_with_an_algorithms_file_is_repeated_and_restored(cli):
     [
         (HOGWILD.replace("def setup", "def set_up"), "", "mine.py: an algorithm's file needs a function setup"),
         (HOGWILD.replace("return Mine(", "return ("), "", "mine.py:12: setup() must return a NamedTuple"),
-        (HOGWILD.replace("(0.0)", "(0)"), "", "Mine needs the field w, with a float for each feature"),
+        (HOGWILD.replace("(0.0)", "(0)"), "", "Mine needs the field w, with one float for each feature"),
         (HOGWILD.replace("(0.0)", "([0.0, 0.0])"), "", "per_feature() takes one number or 2,000"),
         (HOGWILD.replace("step_weight", "step"), "", "Mine needs a @kernel step_weight, update or train"),
         (HOGWILD.replace("    @kernel\n", ""), "", "Mine.step_weight must be a @kernel"),
+        (HOGWILD.replace(", step: float", ""), "", "Mine.step_weight must take (self, i, loss_term, step)"),
+        (HOGWILD.replace("loss_term: float, step", "step: float, loss_term"), "", "must take (self, i, loss_term"),
         (HOGWILD.replace("self.shrink", "self.shrunk"), "", "mine.py:10: in kernel step_weight: Mine has no 'shrunk'"),
         (HOGWILD.replace("training.shrink", "training.shrunk"), "", "mine.py:13: AttributeError"),
         (OWN_LOOP, "--sample-placement by-feature", "Mine has its own train()"),

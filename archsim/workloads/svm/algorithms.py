@@ -16,7 +16,7 @@ from archsim.workloads.svm.builder import Builder, TrainingProgram
 from archsim.workloads.svm.interfaces import AddingWeights, AnyModel
 from archsim.workloads.svm.locked import Locked
 from archsim.workloads.svm.minibatch import Minibatch
-from archsim.workloads.svm.own_algorithm import load_own_model
+from archsim.workloads.svm.own_algorithm import load_own_model, methods_that_walk_samples
 from archsim.workloads.svm.placement import PlacedSamples, even_bounds, zeros
 from archsim.workloads.svm.ring.layout import build_ring
 from archsim.workloads.svm.sgd import run_epochs
@@ -48,7 +48,9 @@ def _build_algorithm(builder: Builder) -> TrainingProgram:
         model = Locked(model, mutex=builder.memory.local([0]))
     elif algorithm == "minibatch":
         model = _minibatch(builder, placed, shared)
-    return _epoch_program(builder, placed, model, read_weights=lambda _: shared.w.values)
+    program = _epoch_program(builder, placed, model, read_weights=lambda _: shared.w.values)
+    walks_samples_itself = builder.options.has_own_algorithm and bool(methods_that_walk_samples(shared))
+    return program._replace(walks_samples_itself=walks_samples_itself)
 
 
 def _place_shard_per_thread(builder: Builder, values_per_word: int | None = None) -> PlacedSamples:

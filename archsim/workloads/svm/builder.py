@@ -33,6 +33,7 @@ class TrainingProgram(NamedTuple):
     tracked_total: SimArray | None  # With --track-objective, the word in which the machine sums the objective.
     observer: RingObserver | None = None  # Only HogWild++ has one.
     notes: Sequence[str] = ()  # Remarks for the summary.
+    walks_samples_itself: bool = False  # Whether a user's algorithm depends on how the non-zeros are stored.
 
 
 class Builder:

@@ -18,6 +18,14 @@ from archsim.workloads.svm.hogwild import Model
 from archsim.workloads.svm.interfaces import AnyModel, with_methods
 from archsim.workloads.svm.sgd import descend, dot, train_each_sample
 
+# The methods that a record may have, with their parameters after `self`.
+_PARAMETERS = {
+    "step_weight": ["i", "loss_term", "step"],
+    "weight": ["i"],
+    "score": ["data", "start", "end"],
+    "update": ["data", "start", "end", "coefficient", "step"],
+    "train": ["data", "loss", "first", "last", "step"],
+}
 # What a record does unless it has a method of that name.
 _DEFAULT_METHODS = {"weight": Model.weight, "score": dot, "update": descend, "train": train_each_sample}
 # These walk a sample's non-zeros, so a record that has its own cannot be given samples in another layout.
@@ -60,6 +68,17 @@ def load_own_model(builder: Builder) -> AnyModel:
     return model
 
 
+def methods_that_walk_samples(model: object) -> list[str]:
+    """Returns the names of a record's own methods that depend on how a sample's non-zeros are stored."""
+    return [name for name in _SAMPLE_METHODS if name in _own_methods(model)]
+
+
+def _own_methods(model: object) -> dict[str, object]:
+    """Returns those of a Learner's methods that a record defines itself, by name."""
+    members = vars(type(model))
+    return {name: members[name] for name in _PARAMETERS if members.get(name) not in (None, _DEFAULT_METHODS.get(name))}
+
+
 def _fault_of(model: object, builder: Builder) -> str | None:
     """Returns why the value that `setup` has returned cannot be trained, or None."""
     if not (isinstance(model, tuple) and hasattr(model, "_fields")):
@@ -67,18 +86,23 @@ def _fault_of(model: object, builder: Builder) -> str | None:
     record = type(model).__name__
     w = getattr(model, "w", None)
     if not (isinstance(w, SimArray) and w.values.shape == (builder.samples.features,) and w.values.dtype == float):
-        return f"{record} needs the field w, with a float for each feature, as from training.per_feature(0.0)"
+        return f"{record} needs the field w, with one float for each feature, as from training.per_feature(0.0)"
 
-    members = vars(type(model))
-    own = [
-        key for key, member in members.items() if isinstance(member, Kernel) and member is not _DEFAULT_METHODS.get(key)
-    ]
-    for key in (*_DEFAULT_METHODS, "step_weight"):
-        if key in members and not isinstance(members[key], Kernel):
-            return f"{record}.{key} must be a @kernel"
-    if not {"step_weight", "update", "train"} & set(own):
+    own = _own_methods(model)
+    for name, method in own.items():
+        if not isinstance(method, Kernel):
+            return f"{record}.{name} must be a @kernel"
+        if not _fits(list(inspect.signature(method.function).parameters)[1:], _PARAMETERS[name]):
+            return f"{record}.{name} must take (self, {', '.join(_PARAMETERS[name])})"
+    if not {"step_weight", "update", "train"} & own.keys():
         return f"{record} needs a @kernel step_weight, update or train"
-    walking = [key for key in _SAMPLE_METHODS if key in own]
+    walking = methods_that_walk_samples(model)
     if walking and builder.options.sample_placement == "by-feature":
         return f"{record} has its own {walking[0]}(), and so cannot read samples that are placed by feature"
     return None
+
+
+def _fits(given: list[str], expected: list[str]) -> bool:
+    """Returns whether a method has as many parameters as expected, and none of the expected names in another place."""
+    is_misplaced = (name in expected and name != proper for name, proper in zip(given, expected, strict=False))
+    return len(given) == len(expected) and not any(is_misplaced)

@@ -140,15 +140,9 @@ def _warnings(svm: SvmTraining, stats: Stats) -> Iterator[Row]:
 
 
 def _advice(svm: SvmTraining, stats: Stats) -> Iterator[Row]:
-    """Yields the cure for a run whose threads mostly migrate, if its algorithm has one."""
-    if not stats["threadTime::migrating"] > _MOSTLY * stats["threadLife"]:
-        return
-    training = sum(stats.get(f"phaseMigrations::{phase}", 0) for phase in TRAINING_PHASES)
-    if training <= _MOSTLY * stats["phaseMigrations::total"]:  # A ring's exchanges cause most of them.
-        return
-    if svm.sample_placement != "by-feature":
-        if svm.allows("sample_placement", "by-feature"):
-            yield "advice", "threads mostly migrate; --sample-placement by-feature keeps each non-zero by its weight"
-    elif svm.algorithm in ("hogwild", "hogwild++"):
-        cure = "more --clusters" if svm.algorithm == "hogwild++" else "--algorithm hogwild++"
-        yield "advice", f"threads still mostly migrate; {cure} would spread a sample over fewer nodelets"
+    """Yields the cure for a run whose trainers mostly migrate, if its algorithm has that cure."""
+    in_training = sum(stats.get(f"phaseMigrations::{phase}", 0) for phase in TRAINING_PHASES)
+    mostly_migrating = stats["threadTime::migrating"] > _MOSTLY * stats["threadLife"]
+    mostly_in_training = in_training > _MOSTLY * stats["phaseMigrations::total"]  # And not in a ring's exchanges.
+    if mostly_migrating and mostly_in_training and svm.could_be_placed_by_feature:
+        yield "advice", "threads mostly migrate; --sample-placement by-feature keeps each non-zero by its weight"

@@ -99,6 +99,12 @@ class SvmTraining(Options):
         return list(self._training_program.notes)
 
     @property
+    def could_be_placed_by_feature(self) -> bool:
+        """Whether the samples are not placed by feature, although the algorithm could read them so."""
+        is_allowed = self.allows("sample_placement", "by-feature") and not self._training_program.walks_samples_itself
+        return is_allowed and self.sample_placement != "by-feature"
+
+    @property
     def window_start(self) -> int:
         """The tick at which the statistics were last reset, or 0."""
         return self._window_start
