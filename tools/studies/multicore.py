@@ -1,24 +1,13 @@
 """Measures docs/studies/multicore.md: nodelets against a multicore, and the multicore against published results."""
 
-import itertools
-import math
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from archsim.report.charts import Axis, Chart, Lines, Series
 from tools.manual import Manual
 from tools.measuring import Values, measure
-from tools.studies.common import Flags, epochs_trained
-from tools.units import BYTES_PER_GB, BYTES_PER_KB, MS_PER_SECOND, PERCENT
-
-
-class Training(NamedTuple):
-    """One run to the target objective."""
-
-    shape: str
-    machine: str
-    algorithm: str
-    sockets: int  # For nodelets, the number of sockets that have the same memory bandwidth.
+from tools.studies import best_programs
+from tools.studies.common import Flags
+from tools.units import PERCENT
 
 
 class Published(NamedTuple):
@@ -33,11 +22,6 @@ PAGE = "docs/studies/multicore.md"
 SOCKET_BANDWIDTH = 51.2e9  # Bytes per second.
 CORES_PER_SOCKET = 10
 NODELETS_PER_SOCKET = 24  # This many nodelets of emu-design have one socket's memory bandwidth.
-SOCKETS = (1, 2, 4)
-MACHINES = ("xeon", "emu-design")
-ALGORITHMS = ("hogwild", "hogwild++")
-SAMPLES = {"rcv1": 4000, "webspam": 8000}
-TARGET_FACTOR = 1.1  # The target, relative to the objective that one core reaches in one epoch.
 PUBLISHED = {
     "news20": Published(9.5, clusters=10, samples=2400),
     "covtype": Published(30, clusters=40, samples=80_000),
@@ -55,95 +39,6 @@ def _machine(name: str, sockets: int) -> Flags:
     if name == "xeon":
         return {"machine": name, "cores": CORES_PER_SOCKET * sockets}
     return {"machine": name, "nodelets": NODELETS_PER_SOCKET * sockets}
-
-
-def _ms_to_target(values: Values) -> float:
-    return values["timeToTarget"] * MS_PER_SECOND
-
-
-def _kb_per_sample(values: Values) -> float:
-    moved = values["dramBytes"] + values["network.bytesSent"] + values.get("coherenceBytesWithin", 0)
-    return moved / values["samplesTrained"] / BYTES_PER_KB
-
-
-def _gb_per_second(sockets: int) -> str:
-    return f"{sockets * SOCKET_BANDWIDTH / BYTES_PER_GB:.0f}"
-
-
-def training(manual: Manual) -> None:
-    """Measures the section "Time to a target"."""
-    jobs: dict[str, Flags] = {shape: {"dataset": shape, "samples": samples} for shape, samples in SAMPLES.items()}
-    serial = measure({shape: job | {"machine": "xeon", "cores": 1, "epochs": 1} for shape, job in jobs.items()})
-    points = {}
-    for shape, machine, algorithm, sockets in itertools.product(SAMPLES, MACHINES, ALGORITHMS, SOCKETS):
-        target = TARGET_FACTOR * serial[shape]["objective"]
-        flags = jobs[shape] | _machine(machine, sockets)
-        flags |= {"algorithm": algorithm, "epochs": 12, "target_objective": target}
-        if algorithm == "hogwild++":
-            flags["clusters"] = 4
-        points[Training(shape, machine, algorithm, sockets)] = flags
-    found = measure(points)
-    _plot_training(manual, found)
-    _tabulate_training(manual, found)
-    _quote_training(manual, found)
-
-
-def _plot_training(manual: Manual, found: Mapping[Training, Values]) -> None:
-    quantities: dict[str, Callable[[Values], float]] = {
-        "ms to the target": _ms_to_target,
-        "kB moved per sample": _kb_per_sample,
-    }
-    bandwidths = [_gb_per_second(sockets) for sockets in SOCKETS]
-    panels = []
-    for (label, quantity), shape in itertools.product(quantities.items(), SAMPLES):
-        curves = []
-        for machine, algorithm in itertools.product(MACHINES, ALGORITHMS):
-            runs = [found[Training(shape, machine, algorithm, sockets)] for sockets in SOCKETS]
-            curves.append(Series(f"{machine}, {algorithm}", bandwidths, [quantity(values) for values in runs]))
-        panels.append(Lines(curves, Axis("GB/s of memory"), Axis(label, log=True), f"{shape} shape"))
-    manual.plot("docs/studies/multicore.png", Chart(panels, (9, 5.6), columns=2))
-
-
-def _tabulate_training(manual: Manual, found: Mapping[Training, Values]) -> None:
-    def cell(values: Values) -> str:
-        time = _ms_to_target(values)
-        return "not reached" if math.isnan(time) else f"{time:.2f} ({epochs_trained(values):.1f})"
-
-    rows = []
-    for shape, machine, algorithm in itertools.product(SAMPLES, MACHINES, ALGORITHMS):
-        runs = [found[Training(shape, machine, algorithm, sockets)] for sockets in SOCKETS]
-        rows.append((f"`{shape}`", machine, algorithm, *map(cell, runs), f"{_kb_per_sample(runs[-1]):.1f}"))
-    bandwidths = [f"{_gb_per_second(sockets)} GB/s" for sockets in SOCKETS]
-    columns = "Shape", "Machine", "Algorithm", *bandwidths, f"kB moved per sample, at {bandwidths[-1]}"
-    manual.table(PAGE, "training", columns, rows)
-
-
-def _quote_training(manual: Manual, found: Mapping[Training, Values]) -> None:
-    def growth(quantity: Callable[[Values], float], shape: str, machine: str) -> float:
-        """Returns the quantity for HogWild! on four sockets, divided by the quantity on one."""
-        small = found[Training(shape, machine, "hogwild", sockets=1)]
-        large = found[Training(shape, machine, "hogwild", sockets=4)]
-        return quantity(large) / quantity(small)
-
-    def speed_up(shape: str, machine: str) -> float:
-        return 1 / growth(_ms_to_target, shape, machine)
-
-    traffic = [growth(_kb_per_sample, shape, "xeon") for shape in SAMPLES]
-    manual.phrase(
-        PAGE,
-        "four sockets are at most {:.2f} times as fast as one, and move {:.1f} to {:.1f} times the bytes",
-        max(speed_up(shape, "xeon") for shape in SAMPLES),
-        min(traffic),
-        max(traffic),
-    )
-    manual.phrase(PAGE, "HogWild! is only {:.1f} times as fast on `rcv1`", speed_up("rcv1", "emu-design"))
-    manual.phrase(PAGE, "and {:.1f} times on `webspam`", speed_up("webspam", "emu-design"))
-    pairs = [(found[key], found[key._replace(machine="emu-design")]) for key in found if key.machine == "xeon"]
-    leads = [nodelets["timeToTarget"] / xeon["timeToTarget"] for xeon, nodelets in pairs]
-    manual.claim(PAGE, "The multicore wins every case", all(lead > 1 for lead in leads))
-    manual.phrase(PAGE, "by {:.0f} to {:.0f} times, and", min(leads), max(leads))
-    moves_less = all(_kb_per_sample(xeon) < _kb_per_sample(nodelets) for xeon, nodelets in pairs)
-    manual.claim(PAGE, "and moves fewer bytes", moves_less)
 
 
 def speed_ups(manual: Manual) -> None:
@@ -239,6 +134,6 @@ def chasing(manual: Manual) -> None:
 
 def run(manual: Manual) -> None:
     """Measures the whole page."""
-    training(manual)
+    best_programs.run(manual)
     speed_ups(manual)
     chasing(manual)
