@@ -59,6 +59,22 @@ def test_an_imported_check_runs_too(cli):
     assert "strict_check.py:2: check() failed" in result(cli, SUM + "from strict_check import check\n").err
 
 
+@pytest.mark.parametrize(
+    "neighbours",
+    [("small_sizes", "large_sizes"), ("sizes", "sizes"), ("settings.sizes", "settings.sizes")],
+    ids=["other names", "one name", "one name in a package"],
+)
+def test_files_in_two_folders_each_import_their_own_neighbour(cli, monkeypatch, tmp_path, neighbours):
+    for length, neighbour in zip((3, 5), neighbours, strict=True):
+        folder = tmp_path / f"length{length}"
+        file = folder / (neighbour.replace(".", "/") + ".py")
+        file.parent.mkdir(parents=True)
+        file.write_text(f"LENGTH = {length}\n")
+        monkeypatch.chdir(folder)
+        source = f"from {neighbour} import LENGTH\n" + SUM.replace("length=10", "length=LENGTH")
+        assert result(cli, source) == sum(range(length))
+
+
 def test_the_numbers_that_check_returns_are_statistics(cli):
     source = (
         SUM + '    return {"largest": values.max(), "mean": result / len(values), "sorted": values[0] < values[1]}\n'
