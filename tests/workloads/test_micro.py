@@ -38,6 +38,22 @@ def test_stream_in_rows_looks_each_row_up_and_hardly_migrates(spawn, nodelets, t
     assert found["migrations"] < threads + nodelets
 
 
+@pytest.mark.parametrize(
+    ("flags", "is_another_program"),
+    [
+        ("--spawn serial", True),
+        ("--spawn recursive", True),
+        ("--spawn serial --layout rows", False),
+        ("--spawn serial --nodelets 1", False),
+        ("--spawn serial-remote", False),
+        ("--spawn serial --machine xeon", False),
+    ],
+)
+def test_stream_says_when_the_chicks_benchmark_has_another_layout(cli, flags, is_another_program):
+    outcome = cli("se.py", "--workload", "stream", "--threads", 8, "--elements", 64, *flags.split())
+    assert (outcome.status, "add --layout rows" in outcome.out) == (0, is_another_program)
+
+
 def test_stream_in_rows_has_no_remote_way(cli):
     assert (
         "rows is for the serial"

@@ -60,6 +60,7 @@ class Microbenchmark(ProgramWorkload):
 
     _counted_bytes = 0  # The bytes that count towards the bandwidth, by the benchmark's own definition.
     _description = ""  # The benchmark and its size, for the summary.
+    _remark = ""  # What the summary says below the result, if anything.
     _thread_count = 0
 
     @property
@@ -98,6 +99,8 @@ class Microbenchmark(ProgramWorkload):
             if migration_rate > 0:
                 text += f"; {migration_rate / _MILLION:,.3g} million migrations/s"
             rows.append(("bandwidth", f"{text}; the result is right"))
+        if self._remark:
+            rows.append(("note", self._remark))
         return rows
 
     def _require_two_nodelets(self) -> None:

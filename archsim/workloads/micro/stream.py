@@ -154,6 +154,8 @@ class Stream(Microbenchmark):
         added = int(self._is_added.sum())
         self._counted_bytes = BYTES_PER_ELEMENT * added
         self._description = f"STREAM on {added:,} elements, spawned {way}"
+        if self._places[0].migrates and memory.places > 1 and not remote and not in_rows:
+            self._remark = "to compare with the rates that were measured on the Chick, add --layout rows"
         if in_rows:
             self._description += ", in rows"
             rows = place_in_rows(memory, np.arange(length), 2 * np.arange(length))
