@@ -5,6 +5,7 @@
 #   near  A slot for each 2^grain ticks of the current window, unsorted and newest first. When `due` runs dry,
 #         the first few occupied slots are sorted into it. Each window's length and grain follow from how many
 #         events the last one had, so that few share a slot and the slots in use stay in the host's cache.
+#         If a burst crowds the slots all the same, the rest of the window gets finer ones.
 #   far   Beyond the window: at the level of the highest bit in which its tick differs from the window's, oldest
 #         first. When `near` runs dry, the window jumps to the first occupied far slot, whose events are refiled.
 #
@@ -40,6 +41,7 @@ cdef struct Wheel:
     Tick window_end                       # The last tick that `near` takes.
     uint64_t executed                     # Events run so far.
     uint64_t executed_before_window       # `executed` when the current window began.
+    uint64_t searched                     # Steps that sorting into `due` has taken since then.
     uint64_t window_bits                  # A window is 2^window_bits ticks long.
     uint64_t most_window_bits             # The limit on `window_bits`.
     uint64_t window_mask                  # 2^window_bits - 1.

@@ -27,6 +27,8 @@ cdef enum:
     MAX_SLOT_BITS = 16
     # Slots sorted into `due` at once. More would lengthen the search for an event that is scheduled into `due`.
     SLOTS_PER_BATCH = 10
+    # Crowded slots are each split into 2^this.
+    SPLIT_BITS = 3
 
 
 cdef class EventQueue:
@@ -162,6 +164,7 @@ cdef class EventQueue:
         else:  # It goes into `due` before the first event that runs later.
             while not runs_before(events + row, events + link[0]):
                 link = &events[link[0]].next
+                self.wheel.searched += 1
             events[row].next = link[0]
             link[0] = row
         return 0
@@ -220,7 +223,7 @@ cdef inline bint refill_due(EventQueue self, Tick limit) noexcept nogil:
         link[0] = last
         self.near[slot] = 0
         if events[last].next:
-            last = sort_slot(events, link)
+            last = sort_slot(wheel, events, link)
         link = &events[last].next
         bits &= bits - 1
         slots_left -= 1
@@ -229,10 +232,13 @@ cdef inline bint refill_due(EventQueue self, Tick limit) noexcept nogil:
     wheel.due.tail = last
     wheel.near_bits[word] = bits
     wheel.horizon = events[last].tick
+    # Splitting files every event anew, so it waits until the searches have cost as much.
+    if unlikely(wheel.searched > self.events.rows + wheel.executed - wheel.executed_before_window):
+        split_slots(self)
     return True
 
 
-cdef inline uint32_t sort_slot(Event* events, uint32_t* head) noexcept nogil:
+cdef inline uint32_t sort_slot(Wheel* wheel, Event* events, uint32_t* head) noexcept nogil:
     """Sorts a list that is newest first, by insertion, and returns its last row. Events of one tick take no search."""
     cdef uint32_t last = head[0]
     cdef uint32_t row = events[last].next
@@ -248,34 +254,76 @@ cdef inline uint32_t sort_slot(Event* events, uint32_t* head) noexcept nogil:
         else:
             while runs_before(events + link[0], events + row):
                 link = &events[link[0]].next
+                wheel.searched += 1
         events[row].next = link[0]
         link[0] = row
         row = following
     return last
 
 
-cdef void resize_window(EventQueue self, uint64_t bits) noexcept nogil:
-    """Makes the window 2^bits ticks long, once `near` is empty, and files all far events anew.
+cdef void split_slots(EventQueue self) noexcept nogil:
+    """Gives the window, in which the horizon lies, finer slots. If they would be too many, it shortens the window."""
+    cdef Wheel* wheel = self.wheel
+    cdef uint64_t grain = wheel.grain - min(wheel.grain, <uint64_t>SPLIT_BITS)
+    wheel.searched = 0
+    wheel.executed_before_window = wheel.executed
+    if grain < wheel.grain and is_resizable(wheel):
+        reshape_window(self, wheel.horizon, min(wheel.window_bits, grain + MAX_SLOT_BITS), grain)
+
+
+cdef inline bint is_resizable(const Wheel* wheel) noexcept nogil:
+    """Returns whether the window may change its length. Near the end of time, a new window's end could overflow."""
+    return wheel.window_end >> 63 == 0
+
+
+cdef void reshape_window(EventQueue self, Tick within, uint64_t bits, uint64_t grain) noexcept nogil:
+    """Makes the window the 2^bits ticks around the tick `within`, with this grain, and files all events anew.
 
     The events of one tick share a slot, so they keep their order.
     """
     cdef Event* events = <Event*>self.events.data
-    cdef uint32_t slot, following
-    cdef uint32_t row = 0  # The head of one list of all far events.
-    for slot in range(FAR_LEVELS * 64):
-        if self.far[slot].head:
-            events[self.far[slot].tail].next = row
-            row = self.far[slot].head
-            self.far[slot].head = 0
-            self.wheel.far_bits[slot >> 6] = 0
-    self.wheel.grain = bits - (self.wheel.window_bits - self.wheel.grain)  # The number of slots stays the same.
+    cdef uint32_t following
+    cdef uint32_t row = empty_near(self, empty_far(self))
+    self.wheel.grain = grain
     self.wheel.window_bits = bits
     self.wheel.window_mask = (1ULL << bits) - 1
-    self.wheel.window_end |= self.wheel.window_mask
+    self.wheel.window_end = within | self.wheel.window_mask
     while row:
         following = events[row].next
         file_event(self, events, row)
         row = following
+
+
+cdef uint32_t empty_far(EventQueue self) noexcept nogil:
+    """Empties `far`, and returns the head of one list of its events."""
+    cdef Event* events = <Event*>self.events.data
+    cdef uint32_t slot
+    cdef uint32_t head = 0
+    for slot in range(FAR_LEVELS * 64):
+        if self.far[slot].head:
+            events[self.far[slot].tail].next = head
+            head = self.far[slot].head
+            self.far[slot].head = 0
+            self.wheel.far_bits[slot >> 6] = 0
+    return head
+
+
+cdef uint32_t empty_near(EventQueue self, uint32_t head) noexcept nogil:
+    """Moves the events of `near` to the front of a list, each slot's oldest first, and returns the new head."""
+    cdef Event* events = <Event*>self.events.data
+    cdef Wheel* wheel = self.wheel
+    cdef size_t word, slot
+    cdef uint32_t row
+    for word in range(1ULL << (wheel.window_bits - wheel.grain - 6)):
+        while wheel.near_bits[word]:
+            slot = word * 64 + lowest_bit(wheel.near_bits[word])
+            wheel.near_bits[word] &= wheel.near_bits[word] - 1
+            while self.near[slot]:
+                row = self.near[slot]
+                self.near[slot] = events[row].next
+                events[row].next = head
+                head = row
+    return head
 
 
 cdef bint advance_window(EventQueue self, Tick limit) noexcept nogil:
@@ -290,11 +338,12 @@ cdef bint advance_window(EventQueue self, Tick limit) noexcept nogil:
     cdef uint64_t executed = wheel.executed - wheel.executed_before_window
     # Shrinking gives up the window's first half, so no event may be possible there any more.
     cdef bint in_second_half = (wheel.now ^ wheel.window_end) >> (wheel.window_bits - 1) == 0
-    cdef bint resizable = wheel.window_end >> 63 == 0  # Near the end of time, a new window's end could overflow.
-    if executed > MANY_EVENTS and in_second_half and wheel.window_bits > MAX_SLOT_BITS and resizable:
-        resize_window(self, wheel.window_bits - 1)
-    elif 0 < executed < FEW_EVENTS and wheel.window_bits < wheel.most_window_bits and resizable:
-        resize_window(self, wheel.window_bits + 1)
+    wheel.searched = 0
+    # Either way, the number of slots stays the same.
+    if executed > MANY_EVENTS and in_second_half and wheel.window_bits > MAX_SLOT_BITS and is_resizable(wheel):
+        reshape_window(self, wheel.window_end, wheel.window_bits - 1, wheel.grain - 1)
+    elif 0 < executed < FEW_EVENTS and wheel.window_bits < wheel.most_window_bits and is_resizable(wheel):
+        reshape_window(self, wheel.window_end, wheel.window_bits + 1, wheel.grain + 1)
         wheel.executed_before_window = wheel.executed
         return True
     while wheel.far_bits[level] == 0:

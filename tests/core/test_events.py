@@ -84,6 +84,35 @@ def test_a_crowded_window_changes_the_grain_and_not_the_order():
     assert log == sorted((tick, name) for name, tick in enumerate(ticks))
 
 
+def exercise_in_bursts(queue, seed):
+    """Lets crowds of events follow quiet stretches, and logs what runs when. Many ticks have several events."""
+    draw, log, names = random.Random(seed), [], itertools.count()
+
+    def add(start, spread):
+        tick = start + draw.randrange(spread) // ticks_apart * ticks_apart
+        queue.schedule(tick, argument=next(names), priority=draw.choice([0, 0, 0, -1, 5]))
+
+    def _on_event(name):
+        log.append((queue.now, name))
+        if draw.random() < 0.6:
+            add(queue.now, draw.choice([spread, 2**20, 2**29]))
+
+    queue._on_event = _on_event
+    for _ in range(4):
+        spread, ticks_apart = 2 ** draw.randint(4, 20), draw.choice([1, 1, 7, 1000])
+        start = queue.now + draw.getrandbits(28)
+        for _ in range(1500):
+            add(start, spread)
+        queue.simulate(start - queue.now + draw.choice([spread // 2, 2**30]))
+    queue.simulate(2**40)
+    return log
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_burst_splits_the_slots_and_keeps_the_order_of_a_heap(seed):
+    assert exercise_in_bursts(Wheel(), seed) == exercise_in_bursts(Heap(), seed)
+
+
 @pytest.mark.parametrize("first", [1, 2**23])
 def test_order_holds_after_a_crowded_window_has_run_dry(first):
     wheel, log = Wheel(), []
