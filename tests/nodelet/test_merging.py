@@ -45,6 +45,8 @@ def events_per_operation(workload, nodelets, settings=(), machine="emu-chick"):
         (lambda: Stream(threads=64, elements=20_000), 1, 2),
         (lambda: Svm(dataset="rcv1", samples=1024, epochs=1, threads=512), 8, 3),
         (lambda: Svm(dataset="rcv1", samples=1024, epochs=1, threads=1024), 16, 3),
+        # Messages queue at their port, and again between the nodes, but behind other messages.
+        (lambda: Svm(dataset="rcv1", samples=8000, epochs=1, threads=4096), 64, 3),
     ],
 )
 def test_an_operation_takes_one_event(make, nodelets, separate):
@@ -207,7 +209,7 @@ def test_a_restore_may_turn_the_merging_on_or_off(cli, job, before, after):
         assert cli("-q", "-d", "first", *job, before, "--checkpoint-at", int(share * whole["simTicks"])).status == 0
         assert cli("-q", "-d", "rest", *job, after, "--restore", "first/checkpoint").status == 0
         rest = archsim.stats.read_stats("rest/stats.txt")[-1]
-        assert rest["simTicks"] != whole["simTicks"]
+        assert simulated(rest) != simulated(whole)
         assert rest["simTicks"] == pytest.approx(whole["simTicks"], rel=0.03)
         assert rest["system.network.bytesReceived"] == rest["system.network.bytesSent"]
 

@@ -6,9 +6,10 @@
 # Every link is then booked at the current tick, although the message reaches it later, and the message takes as long
 # on each link as one that is there now would. Booking a link for the later tick would make it idle until then.
 #
-# That is right as long as a message queues at one link only. Messages that have queued together leave that link one by
-# one, but all reach the next link's bookings at once, and seem to queue again. So any wait but a message's longest is
-# *doubtful*, and the merging is suspended whenever the doubtful waits exceed their share of all messages' time.
+# That is right as long as two messages meet in one queue only. Messages that have queued together leave that link one
+# by one, but all reach the next link's bookings at once, and seem to queue again. So a wait behind a message that came
+# over the same link is *doubtful*, as far as the message has already waited as long. A wait behind a message from
+# another link is real. The merging is suspended whenever the doubtful waits exceed their share of all messages' time.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
@@ -19,7 +20,8 @@ from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
 
 cdef enum:
-    TICKS_PER_DOUBTFUL_TICK = 100  # Merging is suspended below this, and resumes at twice as many.
+    # Merging is suspended below this, and resumes at twice as many. At 100, saturated links drifted by up to 5%.
+    TICKS_PER_DOUBTFUL_TICK = 400
 
 
 # One direction of a link.
@@ -55,6 +57,7 @@ cdef class Fabric(Component):
     cdef uint32_t endpoints
     cdef uint32_t arrivals[2]  # The handler for the end of a link, by whether the link ends at the destination.
     cdef Server* servers  # One for each link.
+    cdef uint32_t* feeders  # For each link, the link over which its last merged message came.
     cdef Premise* premise
     cdef bint is_direct  # Every route is a single link, so that no wait is doubtful.
     cdef Pool messages
@@ -95,9 +98,14 @@ cdef inline Tick book_route(
     cdef Tick longest_wait = backlog_of(self, number)
     cdef Tick ticks = book_link(self, number, size, min_send_ticks) - now(self)
     cdef Tick doubtful = 0
+    cdef Tick repeated_wait
+    cdef uint32_t feeder
     while self.links[number].target != destination:
+        feeder = number
         number = link_towards(self, self.links[number].target, destination)
-        doubtful += min(longest_wait, backlog_of(self, number))
+        repeated_wait = min(longest_wait, backlog_of(self, number))
+        doubtful += repeated_wait if self.feeders[number] == feeder else 0
+        self.feeders[number] = feeder
         longest_wait = max(longest_wait, backlog_of(self, number))
         ticks = later(ticks, book_link(self, number, size, 0) - now(self))
     self.premise.doubtful += <int64_t>doubtful

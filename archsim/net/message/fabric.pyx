@@ -40,6 +40,7 @@ cdef class Fabric(Component):
         self.next_link = <uint32_t*>self.next_link_table.data
         self.endpoints = next_link.shape[1]
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
+        self.feeders = <uint32_t*>self.add_state("feeders", "u4", len(links))
         self.premise = <Premise*>self.add_state("premise", PREMISE, 1)
         self.is_direct = len(links) == self.endpoints * (self.endpoints - 1) and len(next_link) == self.endpoints
         self.messages = self.add_pool("messages", MESSAGE)
