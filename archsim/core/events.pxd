@@ -8,6 +8,7 @@
 #         If a burst crowds the slots all the same, the rest of the window gets finer ones.
 #   far   Beyond the window: at the level of the highest bit in which its tick differs from the window's, oldest
 #         first. When `near` runs dry, the window jumps to the first occupied far slot, whose events are refiled.
+#         In a busy run, a slot has several lists, or *strands*, so that the host's cache misses along them overlap.
 #
 # Every move is stable, so insertion order needs no sequence number. Bitmaps find the first occupied slot, so
 # idle time costs nothing. Taking events in batches means that the next one never depends on what the last one
@@ -25,6 +26,7 @@ cdef enum:
     NEAR_WORDS = 1024  # Words in the bitmap of `near`, for 64 slots each: enough for the finest grain.
     FAR_BITS = 6       # Bits of the tick that each level of `far` tells apart.
     FAR_LEVELS = 8
+    FAR_STRANDS = 8    # Lists per slot of `far`.
 
 
 cdef struct Event:
@@ -46,6 +48,7 @@ cdef struct Wheel:
     uint64_t most_window_bits             # The limit on `window_bits`.
     uint64_t window_mask                  # 2^window_bits - 1.
     uint64_t grain                        # A slot of `near` is 2^grain ticks long.
+    uint64_t strands                      # The lists in use in each slot of `far`: 1 or FAR_STRANDS.
     Fifo due
     uint64_t far_bits[FAR_LEVELS]         # One bit for each occupied slot.
     uint64_t near_bits[NEAR_WORDS]
@@ -69,7 +72,7 @@ cdef class EventQueue:
     cdef Pool events
     cdef uint32_t* near       # The first event of each slot, or 0.
     cdef uint32_t no_event    # Always 0.
-    cdef Fifo* far            # 64 slots a level.
+    cdef Fifo* far            # 64 slots a level, and FAR_STRANDS lists a slot.
     cdef Table handlers
     cdef uint64_t stop_at     # `run` returns when `wheel.executed` reaches this.
     cdef list referenced      # Keeps alive what `handlers` points to.

@@ -14,6 +14,7 @@ EVENT = struct_dtype((<Event*>probe())[0], sizeof(Event))
 WHEEL = struct_dtype((<Wheel*>probe())[0], sizeof(Wheel))
 
 LAST_TICK = UINT64_MAX - 1
+cdef uint64_t TICK_MIXER = 0x9E3779B97F4A7C15ULL  # Multiplying by it spreads ticks that are multiples of a period.
 
 cdef enum:
     # The longest window is 2^this ticks of 1 ps. In a longer one, a sudden burst would crowd a slot.
@@ -38,7 +39,7 @@ cdef class EventQueue:
         """Makes an empty queue. `coarseness` is about log2 of a tick in picoseconds, and affects only speed."""
         cdef Table wheel = Table(WHEEL)
         cdef Table near = Table(np.uint32, NEAR_WORDS * 64)
-        cdef Table far = Table(FIFO, FAR_LEVELS * 64)
+        cdef Table far = Table(FIFO, FAR_LEVELS * 64 * FAR_STRANDS)
         self.events = Pool(EVENT)
         self.tables = wheel, near, far
         self.wheel = <Wheel*>wheel.data
@@ -47,6 +48,7 @@ cdef class EventQueue:
         self.wheel.window_mask = (1ULL << self.wheel.window_bits) - 1
         self.wheel.window_end = self.wheel.window_mask
         self.wheel.grain = self.wheel.window_bits - MAX_SLOT_BITS
+        self.wheel.strands = 1
         self.near = <uint32_t*>near.data
         self.far = <Fifo*>far.data
         self.handlers = Table(np.dtype((np.void, sizeof(Handler))))
@@ -184,6 +186,11 @@ cdef inline bint runs_before(const Event* a, const Event* b) noexcept nogil:
     return a.tick < b.tick or (a.tick == b.tick and a.priority < b.priority)
 
 
+cdef inline Fifo* far_slot(EventQueue self, uint32_t level, uint32_t slot) noexcept nogil:
+    """Returns the first strand of a slot of `far`."""
+    return self.far + (level * 64 + slot) * FAR_STRANDS
+
+
 cdef inline void file_event(EventQueue self, Event* events, uint32_t row) noexcept nogil:
     """Puts an event that is beyond the horizon into its slot of `near` or `far`."""
     cdef Wheel* wheel = self.wheel
@@ -194,7 +201,8 @@ cdef inline void file_event(EventQueue self, Event* events, uint32_t row) noexce
     cdef uint64_t differing_bits = (tick ^ wheel.window_end) >> wheel.window_bits
     cdef uint32_t level = (63 - leading_zeros(differing_bits)) // FAR_BITS
     cdef uint32_t slot = (tick >> (wheel.window_bits + level * FAR_BITS)) & 63
-    push(self.events, self.far + level * 64 + slot, row)
+    cdef uint32_t strand = (tick * TICK_MIXER >> 32) & (wheel.strands - 1)  # The events of one tick share a strand.
+    push(self.events, far_slot(self, level, slot) + strand, row)
     wheel.far_bits[level] |= 1ULL << slot
 
 
@@ -288,6 +296,7 @@ cdef void reshape_window(EventQueue self, Tick within, uint64_t bits, uint64_t g
     self.wheel.window_bits = bits
     self.wheel.window_mask = (1ULL << bits) - 1
     self.wheel.window_end = within | self.wheel.window_mask
+    self.wheel.strands = FAR_STRANDS if bits < self.wheel.most_window_bits else 1
     while row:
         following = events[row].next
         file_event(self, events, row)
@@ -297,14 +306,18 @@ cdef void reshape_window(EventQueue self, Tick within, uint64_t bits, uint64_t g
 cdef uint32_t empty_far(EventQueue self) noexcept nogil:
     """Empties `far`, and returns the head of one list of its events."""
     cdef Event* events = <Event*>self.events.data
-    cdef uint32_t slot
+    cdef Fifo* strands
+    cdef uint32_t level, strand
     cdef uint32_t head = 0
-    for slot in range(FAR_LEVELS * 64):
-        if self.far[slot].head:
-            events[self.far[slot].tail].next = head
-            head = self.far[slot].head
-            self.far[slot].head = 0
-            self.wheel.far_bits[slot >> 6] = 0
+    for level in range(FAR_LEVELS):
+        while self.wheel.far_bits[level]:
+            strands = far_slot(self, level, lowest_bit(self.wheel.far_bits[level]))
+            self.wheel.far_bits[level] &= self.wheel.far_bits[level] - 1
+            for strand in range(self.wheel.strands):
+                if strands[strand].head:
+                    events[strands[strand].tail].next = head
+                    head = strands[strand].head
+                    strands[strand].head = 0
     return head
 
 
@@ -333,7 +346,6 @@ cdef bint advance_window(EventQueue self, Tick limit) noexcept nogil:
     """
     cdef Wheel* wheel = self.wheel
     cdef Event* events = <Event*>self.events.data
-    cdef uint32_t row, following
     cdef uint32_t level = 0
     cdef uint64_t executed = wheel.executed - wheel.executed_before_window
     # Shrinking gives up the window's first half, so no event may be possible there any more.
@@ -350,11 +362,14 @@ cdef bint advance_window(EventQueue self, Tick limit) noexcept nogil:
         level += 1
         if level == FAR_LEVELS:
             return False
-    cdef Fifo* slot = self.far + level * 64 + lowest_bit(wheel.far_bits[level])
+    cdef Fifo* strands = far_slot(self, level, lowest_bit(wheel.far_bits[level]))
     cdef uint32_t shift = wheel.window_bits + level * FAR_BITS
     # A slot with one event, as when little happens, takes the window straight to it.
-    cdef Tick first = events[slot.head].tick
-    cdef Tick start = first if slot.head == slot.tail else (first >> shift) << shift
+    cdef Fifo* strand = strands
+    while strand.head == 0:
+        strand += 1
+    cdef Tick first = events[strand.head].tick
+    cdef Tick start = first if wheel.strands == 1 and strand.head == strand.tail else (first >> shift) << shift
     if start > limit:
         return False
     wheel.window_end = min(start | wheel.window_mask, UINT64_MAX - 1)
@@ -364,13 +379,24 @@ cdef bint advance_window(EventQueue self, Tick limit) noexcept nogil:
     wheel.grain = wheel.window_bits - min(max(event_bits + 2, <int>MIN_SLOT_BITS), <int>MAX_SLOT_BITS)
     wheel.executed_before_window = wheel.executed
     wheel.far_bits[level] &= wheel.far_bits[level] - 1
-    row = slot.head
-    slot.head = 0
-    while row:
-        following = events[row].next
-        file_event(self, events, row)
-        row = following
+    refile_strands(self, strands)
     return True
+
+
+cdef inline void refile_strands(EventQueue self, Fifo* strands) noexcept nogil:
+    """Files anew the events of a slot of `far` that the window has entered, taking one from each strand in turn."""
+    cdef Event* events = <Event*>self.events.data
+    cdef uint32_t strand, row
+    cdef bint any_left = True
+    while any_left:
+        any_left = False
+        for strand in range(self.wheel.strands):
+            row = strands[strand].head
+            if row:
+                strands[strand].head = events[row].next
+                prefetch(events + events[row].next)
+                any_left |= events[row].next != 0
+                file_event(self, events, row)
 
 
 cdef int refuse_tick(Tick tick, Tick now) except -1 nogil:
