@@ -71,6 +71,7 @@ def test_files_as_people_save_them(tmp_path, text, ids, save):
     [
         rows("{0},{1}", "from,to\n"),
         rows('"{0}";"{1}";"0,5"', '"Source";"Target";"Weight"\n'),
+        rows('"{0}" , "{1}" ', '"from" , "to" \n'),
         rows("{0}, {1}, 2020-01-01 10:00", "a, b, time\n"),
         rows("{0}\t{1}\tknows well", "First node\tSecond node\tKind\n"),
         rows("{n},{0},{1}", ",source,target\n"),
@@ -109,6 +110,8 @@ def test_further_columns_and_headers(tmp_path, text):
         (LIST + "1.000 2\n", ":5: a vertex id is '1.000'"),
         (LIST + "1.23457E+11 2\n", ":5: a vertex id is '1.23457E"),
         (LIST + "9" * 5000 + " 2\n", ":5: .* more than 40 digits"),
+        (LIST + '"5"6 7\n', ":5: a quoted field does not end at a separator"),
+        (LIST + " {}\n", ":5: expected 2 columns"),
         ("1,2,3\n4,,5\n", ":2: a vertex id is missing"),
         ("1\t2\t3\n4\t\t5\n", ":2: expected 3 columns"),
         ("#REF!,2\n" + LIST, ":1: a vertex id is '#REF!'"),

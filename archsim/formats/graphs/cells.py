@@ -1,6 +1,5 @@
 """Splits the lines of a graph's file into cells, and reads vertex ids from the cells."""
 
-import csv
 import io
 import re
 from decimal import Decimal
@@ -9,6 +8,7 @@ import numpy as np
 
 from archsim.core.arrays import Ints
 from archsim.core.errors import excerpt
+from archsim.formats.delimited import BLANKS, BadLine, split_line
 
 MAX_ID_DIGITS = 40
 _SEPARATOR = re.compile(r'(?:"[^"]*"|[^,;|\s]*) *([,;|\t]?)')  # It is whatever follows the first cell.
@@ -21,33 +21,22 @@ _SCIENTIFIC = re.compile(r"[0-9](?:\.(?P<decimals>[0-9]{1,20}))?[eE]\+?(?P<expon
 _EXACT_DIGITS = 15  # A float holds any whole number of so many digits.
 
 
-class BadLine(Exception):
-    """A line cannot be used. The reader adds the file and the line's number to the message."""
-
-
 def has_cells(line: str) -> bool:
     """Returns whether a line holds anything but a comment or a spreadsheet's empty cells."""
     return not _NO_CELLS.match(line)
 
 
 def separator_of(line: str) -> str:
-    """Returns the character that separates a line's cells, where a space stands for any run of blanks."""
+    """Returns the character that separates a line's cells, which may be BLANKS."""
     found = _SEPARATOR.match(line.strip())
-    return found[1] if found and found[1] else " "
+    return found[1] if found and found[1] else BLANKS
 
 
 def split(line: str, separator: str) -> list[str]:
-    """Returns a line's cells, without their quotes and the blanks around them."""
+    """Returns a line's cells, without a remark that follows them."""
     if ("#" in line or "%" in line or "{" in line) and (before_remark := _REMARK.match(line)):
         line = before_remark[1]
-    if separator == " ":
-        line = " ".join(line.split())
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error as error:
-        raise BadLine(f"the line cannot be split into cells: {error}") from None
+    return split_line(line, separator)
 
 
 def cells_of(line: str) -> list[str]:
@@ -55,7 +44,7 @@ def cells_of(line: str) -> list[str]:
     separator = separator_of(line)
     cells = split(line, separator)
     if separator == "\t" and not all(cell and " " not in cell for cell in cells[:2]):
-        return split(line, " ")  # These tabs only align the columns.
+        return split(line, BLANKS)  # These tabs only align the columns.
     return cells
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from archsim.core.arrays import Ints
 from archsim.core.errors import excerpt
-from archsim.formats.graphs.cells import BadLine, cells_of, count_filled, plain_pairs, separator_of, split, whole_number
+from archsim.formats.delimited import BadLine
+from archsim.formats.graphs.cells import cells_of, count_filled, plain_pairs, separator_of, split, whole_number
 from archsim.formats.graphs.graph import Graph
 from archsim.formats.graphs.matrix_market import BANNER
 from archsim.formats.graphs.numbering import Ids

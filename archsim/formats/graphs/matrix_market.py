@@ -6,7 +6,8 @@ import numpy as np
 
 from archsim.core.arrays import Ints
 from archsim.core.errors import excerpt
-from archsim.formats.graphs.cells import BadLine, cells_of, count_filled, plain_pairs, whole_number
+from archsim.formats.delimited import BadLine
+from archsim.formats.graphs.cells import cells_of, count_filled, plain_pairs, whole_number
 from archsim.formats.graphs.graph import Graph, why_too_large
 from archsim.formats.graphs.numbering import Ids
 

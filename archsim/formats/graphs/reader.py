@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from archsim.core.errors import InputError
-from archsim.formats.graphs.cells import BadLine, has_cells
+from archsim.formats.delimited import BadLine
+from archsim.formats.graphs.cells import has_cells
 from archsim.formats.graphs.edge_list import EdgeList
 from archsim.formats.graphs.graph import Graph, why_too_large
 from archsim.formats.graphs.matrix_market import BANNER, MatrixMarket

@@ -1,19 +1,17 @@
 """Finds how a file of ratings is laid out: its separator, its header, and which column holds what."""
 
-import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.errors import InputError, excerpt
+from archsim.formats.delimited import BLANKS, split_line
 from archsim.formats.ratings.fields import is_number
 from archsim.io.notices import notify
 
 ADD_HEADER = "start the file with a header that names user, item and rating"
-_SPACE = " "  # As a separator, it stands for any run of white space.
-_SEPARATORS = ("::", "\t", ";", ",", "|", _SPACE)  # A file's is the first that gives enough fields.
-_UNIT_SEPARATOR = "\x1f"  # It stands in for "::", because the csv module takes only one character.
+_SEPARATORS = ("::", "\t", ";", ",", "|", BLANKS)  # A file's is the first that gives enough fields.
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 # What a header may call each column, in lower case and without punctuation.
 _NAMES = {
@@ -44,10 +42,10 @@ class Columns(NamedTuple):
 
     def fields(self, text: str) -> list[str]:
         """Returns a line's fields, of which there are at least `width`, or raises ValueError."""
-        fields = _split(text, self.separator)
+        fields = split_line(text, self.separator)
         if len(fields) == self.width:
             return fields
-        if self.separator == "\t" and len(aligned := _split(text, _SPACE)) == self.width:
+        if self.separator == "\t" and len(aligned := split_line(text, BLANKS)) == self.width:
             return aligned  # The line has several tabs in a row, or spaces in their place.
         if len(fields) < self.width or any(fields[self.width :]):
             raise ValueError(
@@ -112,27 +110,11 @@ def _separate(text: str) -> tuple[str, list[str]]:
     """Returns the separator of a line, and its fields without the empty ones at the end."""
     for separator in _SEPARATORS:
         try:
-            fields = _split(text, separator)
+            fields = split_line(text, separator)
         except ValueError:
             continue
         while fields and not fields[-1]:
             fields.pop()
         if len(fields) >= len(_IN_ORDER):
             return separator, fields
-    return _SPACE, []
-
-
-def _split(text: str, separator: str) -> list[str]:
-    """Returns a line's fields, without their quotes and the spaces around them, or raises ValueError."""
-    if '"' not in text:
-        return text.split() if separator == _SPACE else [field.strip() for field in text.split(separator)]
-    if separator == _SPACE:
-        text = " ".join(text.split())
-    elif separator == "::":
-        text = text.replace(separator, _UNIT_SEPARATOR)
-        separator = _UNIT_SEPARATOR
-    try:
-        fields = next(csv.reader([text.rstrip(" ")], delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        raise ValueError(f"a quoted field does not end at a separator on this line: {excerpt(text)}") from None
-    return [field.strip() for field in fields]
+    return BLANKS, []
