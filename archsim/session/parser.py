@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from _typeshed import SupportsWrite
 
 END_OF_FLAGS = "--"
+_FLAG_SIMILARITY = 0.65  # Above the usual 0.6, because any two flags have their dashes in common.
 
 
 class ValueForSwitch(UserError):
@@ -72,7 +73,7 @@ class Parser(argparse.ArgumentParser):
             return f"unexpected argument {excerpt(word)}"
         return f"{self.prog} has no flag {flag}{self.suggest_flag(flag) or '; --help lists them'}"
 
-    def suggest_flag(self, flag: str, cutoff: float = 0.6) -> str:
+    def suggest_flag(self, flag: str, cutoff: float = _FLAG_SIMILARITY) -> str:
         """Returns "; did you mean '--x'?" if a known flag is at least `cutoff` similar to this one, or else ''."""
         hint = suggestion(flag, self.known_flags, cutoff)
         return hint if hint.endswith("?") else ""

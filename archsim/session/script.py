@@ -41,6 +41,7 @@ class ScriptParser(CommonParser):
         self._default_machine = machine
         self._default_workload = workload
         self._added_objects: dict[str, SimObject] = {}
+        self._choices: list[str] = []  # The --machine and the --workload that have added their flags.
         if machine is not None:
             self._machine_flag = self.add_argument("--machine", metavar="NAME")
         if workload is not None:
@@ -98,6 +99,8 @@ class ScriptParser(CommonParser):
         if "player" in self._added_objects and word.startswith("-") and trace is not None:
             cause = "is no task graph or program trace" if is_file(trace) else "does not exist"
             message += f" (the flags depend on the trace, and {excerpt(trace)} {cause})"
+        elif self._choices and word.startswith("-"):
+            message += f" (the flags are those of {' and '.join(self._choices)})"
         return message
 
     def run(self, root: Root, options: argparse.Namespace) -> ExitEvent:
@@ -137,6 +140,7 @@ class ScriptParser(CommonParser):
             chosen["machine"] = machine_for(machine, to_run) if isinstance(to_run, Workload) else machine
         if workload:
             chosen["workload"] = workload
+        self._choices = [f"--{attribute} {getattr(names, attribute)}" for attribute in chosen]
         for attribute, member in chosen.items():
             self._add_flags_of(member, title=f"{attribute} {getattr(names, attribute)}", attribute=attribute)
         return chosen

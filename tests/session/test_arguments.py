@@ -86,6 +86,13 @@ def test_a_script_that_only_mentions_its_arguments_refuses_an_unknown_flag(cli):
     assert cli("s.py", "--max-tik", 5) == (2, "", "archsim: s.py has no flag --max-tik; did you mean '--max-tick'?\n")
 
 
+def test_a_flag_of_another_workload_is_refused_with_the_choices_that_bring_the_flags(cli):
+    assert cli("se.py", "--workload", "bfs", "--dataset", "x").err == (
+        "archsim: se.py has no flag --dataset; --help lists them "
+        "(the flags are those of --machine emu-chick and --workload bfs)\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("start", "flag", "ending"),
     [

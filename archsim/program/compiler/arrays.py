@@ -89,6 +89,8 @@ def load(builder: Builder, element: Element) -> Register:
 def store(builder: Builder, element: Element, value: Register) -> None:
     """Emits the write of an element."""
     array = element.array
+    if array.words and (element.type, value.type) == (Type.INT, Type.FLOAT):
+        raise builder.where.error(f"the local array '{array.name}' holds ints; for floats, begin it as [0.0] * length")
     stored = builder.convert(value, element.type, f"an element of an {array.type}")
     if array.words:
         builder.emit(Op.LOCAL_STORE, array, element.position, stored, result=array, variant=array.words)
