@@ -13,6 +13,8 @@ from archsim import program as language
 from archsim.core.errors import KernelFault
 from archsim.program import (
     Array,
+    Matrix,
+    Ragged,
     barrier,
     here,
     kernel,
@@ -82,6 +84,40 @@ def test_nested_loops_start_their_threads_at_the_data(nodelets):
     index = np.arange(50)
     assert program._arguments[0].target.values.tolist() == (index + 10 + 100 * (index % nodelets)).tolist()
     assert values["system.migrations"] == 0
+
+
+@kernel
+def two_rounds(meeting: Array[int], seen: Array[int], threads: int) -> None:
+    for thread in parallel_range(threads, grain=1):
+        for i in parallel_range(3, grain=1):
+            remote_add(seen, thread, i)
+        barrier(meeting, 0, threads)  # Nobody would get past it if the inner loop waited for the other iterations.
+        remote_add(seen, thread, 10)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7, 16])
+def test_an_inner_loop_does_not_wait_for_the_outer_loops_other_iterations(threads):
+    program = Program(two_rounds, lambda memory: (memory.local([0]), memory.striped([0] * threads), threads))
+    run(program, 3)
+    assert program.array(1).tolist() == [13] * threads
+
+
+@kernel
+def sum_rows(matrix: Matrix[int], ragged: Ragged[int], sums: Array[int]) -> None:
+    for r in parallel_range(len(matrix), grain=1, at=matrix):
+        sums[r] = matrix[r, 0] + matrix[r, 3]
+    for r in parallel_range(len(ragged), grain=1, at=ragged):
+        sums[r] += ragged[r][r]
+
+
+def test_a_loop_starts_each_thread_at_its_row():
+    def arguments(memory):
+        ragged = memory.ragged([[100] * (r + 1) for r in range(7)])
+        return memory.matrix(np.arange(28).reshape(7, 4)), ragged, memory.striped([0] * 7)
+
+    program = Program(sum_rows, arguments)
+    assert run(program, 3)["system.migrations"] == 0
+    assert program._arguments[2].values.tolist() == [8 * r + 103 for r in range(7)]
 
 
 def test_a_loop_passes_only_the_variables_that_it_reads():

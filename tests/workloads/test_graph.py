@@ -168,6 +168,12 @@ def test_hubs_do_not_hold_up_a_search():
     assert split < whole / 2
 
 
+@pytest.mark.parametrize("workload", ["bfs", "pagerank", "triangles"])
+def test_fewer_threads_than_places_work_side_by_side(workload):
+    one, two = (archsim.run("emu-chick", workload, scale=8, threads=threads)["simSeconds"] for threads in (1, 2))
+    assert one / two > 1.6
+
+
 def test_one_thread_works_alone():
     found = stats("bfs", scale=9, threads=1)
     assert found["threadLife"] == pytest.approx(found["kernelTime"], rel=0.02)

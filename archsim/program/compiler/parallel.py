@@ -11,6 +11,9 @@ The loop becomes a thread function of its own, which takes the variables that th
             body
 
 The thread that meets the loop spawns one such thread for the whole range, and syncs.
+
+A sync in the body, such as that of an inner parallel loop, must not wait for the threads of other iterations. So if the
+body has one, a thread that has spawned any of those also spawns its own share, and runs no iteration itself.
 """
 
 from __future__ import annotations
@@ -20,9 +23,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from archsim.program.bytecode import Op
+from archsim.program.compiler import arrays
 from archsim.program.compiler.expressions import Expressions
 from archsim.program.compiler.ir import Builder, Label, Record, Register, ThreadFunction, Type
 from archsim.program.compiler.messages import require_positive
+from archsim.program.rows import Matrix
 
 
 class Range(NamedTuple):
@@ -33,12 +38,19 @@ class Range(NamedTuple):
     step: Register
 
 
+class _Homes(NamedTuple):
+    """Where a loop's threads start: the one whose first iteration is i, at the home of `words[i * stride]`."""
+
+    words: Register
+    stride: Register
+
+
 class _Splitting(NamedTuple):
     """How a loop is split among threads."""
 
     step: Register
     grain: Register  # The most iterations that one thread runs.
-    at: Register | None  # The array at whose element i the thread starts whose first iteration is i.
+    at: _Homes | None
 
 
 class _Captures:
@@ -99,10 +111,20 @@ def _read_keywords(scope: Expressions, keywords: list[ast.keyword], step: Regist
         require_positive(scope, grain, "the grain of parallel_range()")
     else:
         grain = _divide_up(scope, count, scope.builder.constant(scope.builder.unit.target.slots))
-    at = scope.register(given["at"]) if "at" in given else None
-    if at and (not at.type.element or at.words):
-        raise scope.error("at= takes an array in simulated memory")
-    return _Splitting(step, grain, at)
+    return _Splitting(step, grain, _read_homes(scope, given["at"]) if "at" in given else None)
+
+
+def _read_homes(scope: Expressions, node: ast.expr) -> _Homes:
+    """Compiles the value of `at=`. For a Matrix or a Ragged, iteration i belongs to the place of row i."""
+    value = scope.value(node)
+    one = scope.builder.constant(1)
+    if arrays.has_rows(value) and value.type.cls is Matrix:
+        return _Homes(arrays.field_of(value, "words"), arrays.field_of(value, "columns"))
+    if arrays.has_rows(value):
+        return _Homes(arrays.field_of(value, "start"), one)
+    if isinstance(value, Record) or not value.type.element or value.words:
+        raise scope.error("at= takes an array in simulated memory, a Matrix or a Ragged")
+    return _Homes(value, one)
 
 
 def _thread_function(
@@ -114,9 +136,9 @@ def _thread_function(
     builder = Builder(scope.builder.unit, scope.builder.where)
     captures = _Captures(builder)
     variables = {name: captures.value(value) for name, value in scope.variables.items()}
-    splitting = _Splitting(
-        captures.register(outer.step), captures.register(outer.grain), outer.at and captures.register(outer.at)
-    )
+    step = captures.register(outer.step)
+    grain = captures.register(outer.grain)
+    splitting = _Splitting(step, grain, outer.at and _Homes(*map(captures.register, outer.at)))
     first = Register(Type.INT, "first")
     count = Register(Type.INT, "count")
     stop = _after(builder, first, count, splitting.step)
@@ -124,19 +146,37 @@ def _thread_function(
     compile_share(builder, variables, Range(first, stop, splitting.step))
 
     # Only now is it known which variables the body reads, and so which the spawns before it must pass.
-    used = {*splitting, *(source for instruction in builder.code for source in instruction.sources)}
+    used = {step, grain, *(splitting.at or ()), *(source for instruction in builder.code for source in instruction.sources)}
     passed = {outside: inside for outside, inside in captures.inner.items() if inside in used}
     if local := next((register for register in passed if register.words), None):
         raise scope.error(f"the local array '{local.name}' cannot be used in a parallel loop, whose threads are others")
     function = ThreadFunction(builder, [*passed.values(), first, count])
+    body_syncs = any(instruction.op == Op.SYNC for instruction in builder.code)
+    end = Label()
     with builder.at_start():
-        _split(builder, function, splitting, first, count)
+        if body_syncs:
+            _split_and_hand_over(builder, function, splitting, end)
+        else:
+            _split(builder, function, splitting)
+    builder.place(end)
     builder.end_thread(None)
     return function, list(passed)
 
 
-def _split(builder: Builder, function: ThreadFunction, splitting: _Splitting, first: Register, count: Register) -> None:
+def _split_and_hand_over(builder: Builder, function: ThreadFunction, splitting: _Splitting, end: Label) -> None:
+    """Emits the code by which a thread with too many iterations spawns threads for all of them, and goes to `end`."""
+    *variables, first, count = function.parameters
+    few_enough = Label()
+    builder.emit(Op.JUMP_AT_MOST, count, splitting.grain, variant=True, target=few_enough)
+    _split(builder, function, splitting)
+    _spawn(builder, function, splitting.at, variables, first, count)
+    builder.emit(Op.JUMP, target=end)
+    builder.place(few_enough)
+
+
+def _split(builder: Builder, function: ThreadFunction, splitting: _Splitting) -> None:
     """Emits the loop that hands the upper half of a thread's iterations to a child, until few enough are left."""
+    *variables, first, count = function.parameters
     again = Label()
     done = Label()
     builder.place(again)
@@ -144,27 +184,31 @@ def _split(builder: Builder, function: ThreadFunction, splitting: _Splitting, fi
     half = builder.compute(Op.SHIFT_RIGHT, Type.INT, count, builder.constant(1))
     builder.emit(Op.SUBTRACT, count, half, result=count)
     middle = _after(builder, first, count, splitting.step)
-    _spawn(builder, function, splitting.at, function.parameters[:-2], middle, half)
+    _spawn(builder, function, splitting.at, variables, middle, half)
     builder.emit(Op.JUMP, target=again)
     builder.place(done)
 
 
 def _after(builder: Builder, first: Register, count: Register, step: Register) -> Register:
     """Emits first + count * step."""
-    distance = count if step.constant == 1 else builder.compute(Op.MULTIPLY, Type.INT, count, step)
-    return builder.compute(Op.ADD, Type.INT, first, distance)
+    return builder.compute(Op.ADD, Type.INT, first, _times(builder, count, step))
+
+
+def _times(builder: Builder, number: Register, factor: Register) -> Register:
+    return number if factor.constant == 1 else builder.compute(Op.MULTIPLY, Type.INT, number, factor)
 
 
 def _spawn(
     builder: Builder,
     function: ThreadFunction,
-    at: Register | None,
+    at: _Homes | None,
     variables: list[Register],
     first: Register,
     count: Register,
 ) -> None:
     """Emits the spawn of a thread for `count` iterations from `first` on."""
     if at:
-        builder.emit(Op.SPAWN_AT, at, first, *variables, first, count, spawned=function)
+        position = _times(builder, first, at.stride)
+        builder.emit(Op.SPAWN_AT, at.words, position, *variables, first, count, spawned=function)
     else:
         builder.emit(Op.SPAWN, *variables, first, count, spawned=function)
