@@ -146,7 +146,8 @@ def _thread_function(
     compile_share(builder, variables, Range(first, stop, splitting.step))
 
     # Only now is it known which variables the body reads, and so which the spawns before it must pass.
-    used = {step, grain, *(splitting.at or ()), *(source for instruction in builder.code for source in instruction.sources)}
+    used = {source for instruction in builder.code for source in instruction.sources}
+    used |= {step, grain, *(splitting.at or ())}
     passed = {outside: inside for outside, inside in captures.inner.items() if inside in used}
     if local := next((register for register in passed if register.words), None):
         raise scope.error(f"the local array '{local.name}' cannot be used in a parallel loop, whose threads are others")
