@@ -1,3 +1,5 @@
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -17,11 +19,15 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """The archsim command, in this process and in an empty folder."""
+    """The archsim command, in this process and in an empty folder. No later test sees the modules of that folder."""
     monkeypatch.chdir(tmp_path)
+    already_imported = set(sys.modules)
 
     def call(*arguments):
         status = main([str(argument) for argument in arguments])
         return Outcome(status, *capsys.readouterr())
 
-    return call
+    yield call
+    for name in sys.modules.keys() - already_imported:
+        if Path(getattr(sys.modules[name], "__file__", None) or "/").is_relative_to(tmp_path):
+            del sys.modules[name]

@@ -4,11 +4,22 @@ import sys
 import types
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import NamedTuple
 
-from archsim.io.reading import compile_python
+from archsim.io.notices import notify
+from archsim.io.reading import compile_python, file_digest
 
-# The folder of each neighbour that such a file has imported. Like `sys.modules`, this belongs to the process.
-_folder_of_neighbour: dict[str, str] = {}
+
+class _Neighbour(NamedTuple):
+    """A module that such a file has imported from its own folder."""
+
+    folder: str
+    file: str | None  # None for a package that is only a folder.
+    digest: str | None
+
+
+# By the modules' names. Like `sys.modules`, this belongs to the process.
+_neighbours: dict[str, _Neighbour] = {}
 
 
 def run_as_module(path: Path) -> types.ModuleType:
@@ -16,31 +27,58 @@ def run_as_module(path: Path) -> types.ModuleType:
     module = types.ModuleType(f"archsim_workload_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # For annotations. A file of the same name replaces it.
+    code = compile_python(path)
     # Python remembers where a relative folder was when it first searched it, whatever the working folder is later.
     folder = str(path.parent.absolute())
-    _forget_namesakes(folder)
+    _forget_outdated_neighbours(folder)
+    _warn_of_hidden_neighbours(path, folder, code.co_names)
     already_imported = set(sys.modules)
     sys.path.insert(0, folder)
     try:
-        exec(compile_python(path), vars(module))
+        exec(code, vars(module))
     finally:
         sys.path.remove(folder)
-        for name in sys.modules.keys() - already_imported:
-            if _has_module(folder, name):
-                _folder_of_neighbour[name] = folder
+        _note_neighbours(folder, sys.modules.keys() - already_imported)
     return module
 
 
+def _note_neighbours(folder: str, new_modules: set[str]) -> None:
+    """Notes which of the modules that a file has just imported lie in its folder."""
+    for name in new_modules:
+        package = name.partition(".")[0]
+        file = getattr(sys.modules[name], "__file__", None)
+        is_users = package in new_modules or package in _neighbours  # archsim itself may lie in the folder too.
+        if is_users and _has_module(folder, name) and (file is None or Path(file).is_relative_to(folder)):
+            _neighbours[name] = _Neighbour(folder, file, file and file_digest(file))
+
+
 def _has_module(folder: str, name: str) -> bool:
-    return "." not in name and PathFinder.find_spec(name, [folder]) is not None
+    """Returns whether a folder has a module, or the package that holds it."""
+    return PathFinder.find_spec(name.partition(".")[0], [folder]) is not None
 
 
-def _forget_namesakes(folder: str) -> None:
-    """Forgets each neighbour of an earlier file in another folder, if this folder has a module of the same name.
+def _forget_outdated_neighbours(folder: str) -> None:
+    """Has Python import the earlier files' neighbours anew, if one was edited or has a namesake in this folder.
 
     Otherwise, of two workloads that each have a `sizes.py` beside them, the second would run with the first's sizes.
+    All are forgotten together, because they may have imported each other.
     """
-    namesakes = {name for name, home in _folder_of_neighbour.items() if home != folder and _has_module(folder, name)}
-    for name in list(sys.modules):
-        if name.partition(".")[0] in namesakes:
-            del sys.modules[name]
+    if any(_is_outdated(name, neighbour, folder) for name, neighbour in _neighbours.items()):
+        for name in _neighbours:
+            sys.modules.pop(name, None)
+        _neighbours.clear()
+
+
+def _is_outdated(name: str, neighbour: _Neighbour, folder: str) -> bool:
+    if neighbour.folder != folder:
+        return _has_module(folder, name)
+    return neighbour.file is not None and file_digest(neighbour.file) != neighbour.digest
+
+
+def _warn_of_hidden_neighbours(path: Path, folder: str, names: tuple[str, ...]) -> None:
+    """Warns if the file names a neighbour, in whose place it will get a module that something else has imported."""
+    for name in names:
+        imported = getattr(sys.modules.get(name), "__file__", None)
+        neighbour = Path(folder, f"{name}.py")
+        if imported and neighbour.is_file() and neighbour.resolve() != Path(imported).resolve():
+            notify(f"{path}: '{name}' is {imported}, which was imported before, and not {neighbour}; rename one")

@@ -86,7 +86,6 @@ def files_limited_to(size):
 )
 def test_no_output_replaces_an_input(cli, monkeypatch, arguments):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.delitem(sys.modules, "neighbour", raising=False)
     Path("saved").mkdir()
     files = dict.fromkeys(("data", "traffic.txt", "saved/checkpoint.zip"), DATA) | {
         "top.yaml": "base: base.yaml",

@@ -1,3 +1,4 @@
+import colorsys
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,20 @@ def test_files_in_two_folders_each_import_their_own_neighbour(cli, monkeypatch, 
         monkeypatch.chdir(folder)
         source = f"from {neighbour} import LENGTH\n" + SUM.replace("length=10", "length=LENGTH")
         assert result(cli, source) == sum(range(length))
+
+
+def test_an_edited_neighbour_is_imported_anew_with_those_that_import_it(cli):
+    Path("edited_outer.py").write_text("from edited_inner import LENGTH\n")
+    source = "from edited_outer import LENGTH\n" + SUM.replace("length=10", "length=LENGTH")
+    for length in (3, 30):
+        Path("edited_inner.py").write_text(f"LENGTH = {length}\n")
+        assert result(cli, source) == sum(range(length))
+
+
+def test_a_neighbour_that_an_imported_module_hides_gets_a_warning(cli):
+    Path("colorsys.py").write_text("")
+    Path("mine.py").write_text("import colorsys\n" + SUM)
+    assert f"'colorsys' is {colorsys.__file__}, which was imported before" in cli("se.py", "--workload", "mine.py").err
 
 
 def test_the_numbers_that_check_returns_are_statistics(cli):
