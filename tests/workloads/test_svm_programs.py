@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import archsim
 from archsim.objects import Svm
 from archsim.stats import read_stats
-from archsim.workloads.svm.synthetic import Shape, synthesize
+from archsim.workloads.svm.synthetic import SHAPES, Shape, row_lengths, synthesize
 from tests.helpers import PROJECT, build, simulated
 
 W = "system.workload"
@@ -108,7 +108,8 @@ def test_plain_stores_need_no_atomics_and_lose_updates():
 @pytest.mark.parametrize("algorithm", ["hogwild", "buckwild", "minibatch", "locked"])
 def test_a_tree_starts_each_shards_thread_once(algorithm):
     values, _ = train(3, threads=20, spawn="tree", algorithm=algorithm)
-    assert (values[f"{W}.samplesTrained"], values["system.spawns"]) == (2 * 60, 2 * (20 + 3))
+    threads_per_epoch = 20 + 3 + 1  # The shards', the teams', and the one that starts the teams'.
+    assert (values[f"{W}.samplesTrained"], values["system.spawns"]) == (2 * 60, 2 * threads_per_epoch)
 
 
 def test_a_tree_is_faster_where_starting_the_threads_is_most_of_the_work():
@@ -296,3 +297,15 @@ def test_a_mistake_in_an_algorithm_gets_one_message(cli, source, flags, message)
     Path("mine.py").write_text(source)
     outcome = cli(*JOB, "--algorithm", "mine.py", *flags.split())
     assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+
+
+@pytest.mark.parametrize(("dataset", "skew"), [("webspam", 1), ("small", 3), ("covtype", 2)])
+def test_row_skew_keeps_the_mean_length_where_rows_reach_their_limits(dataset, skew):
+    shape = SHAPES[dataset]
+    lengths = row_lengths(shape, 2000, skew, seed=1)
+    assert lengths.mean() == pytest.approx(shape.non_zeros, rel=0.005)
+    assert (lengths.min() >= 1, lengths.max()) == (True, shape.features)
+
+
+def test_dense_rows_have_no_skew(cli):
+    assert "cannot vary around 2,000" in cli("se.py", "--dataset", "epsilon", "--samples", 9, "--row-skew", 1).err

@@ -311,6 +311,11 @@ class Options(ProgramWorkload):
         )
         if shape.non_zeros > shape.features:
             raise ConfigError(f"{self}.non_zeros is {shape.non_zeros:,}, but there are {shape.features:,} features")
+        if self.row_skew and shape.non_zeros in (1, shape.features):
+            raise ConfigError(
+                f"{self}.row_skew: a sample has from 1 to {shape.features:,} non-zeros, "
+                f"so their numbers cannot vary around {shape.non_zeros:,}"
+            )
         entries = shape.samples * (shape.non_zeros + 2)  # A sample's label and start count as two more non-zeros.
         require_memory(
             entries * _SIMULATOR_BYTES_PER_NON_ZERO + shape.features * BYTES_PER_FEATURE,

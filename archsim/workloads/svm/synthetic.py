@@ -1,11 +1,12 @@
 """Synthetic data in the shape of well-known sets. Only the shape is theirs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from archsim.core.arithmetic import ceil_div
-from archsim.core.arrays import Ints
+from archsim.core.arrays import Floats, Ints
 from archsim.core.random import stream_seed
 from archsim.formats.samples import Samples
 from archsim.workloads.svm.sampler import draw_samples, gaussians
@@ -13,6 +14,7 @@ from archsim.workloads.svm.sampler import draw_samples, gaussians
 LABEL_NOISE = 0.1  # The deviation of the noise on a planted score, whose own deviation is 1.
 TRAINING_SAMPLES_PER_TEST_SAMPLE = 4
 MAX_TEST_SAMPLES = 2000
+_BISECTIONS = 40
 
 
 class Shape(NamedTuple):
@@ -53,8 +55,25 @@ def synthesize(shape: Shape, zipf: float, seed: int, row_skew: float = 0) -> tup
 def row_lengths(shape: Shape, count: int, skew: float, seed: int) -> Ints:
     """Returns the non-zeros of `count` rows. They are log-normal, and `skew` is the deviation of their logarithms.
 
-    Their mean is the shape's, but for the rounding of each to a whole number from 1 to the number of features.
+    No row has fewer than 1 or more than all features. The rows are scaled so that their mean is still the shape's, but
+    for the rounding of each to a whole number.
     """
     weights = np.exp(skew * gaussians(seed, count))
-    lengths: Ints = np.clip(np.rint(weights / weights.mean() * shape.non_zeros), 1, shape.features).astype(np.int64)
-    return lengths
+    lengths = weights / weights.mean() * shape.non_zeros
+    if lengths.min() < 1 or lengths.max() > shape.features:
+        lengths *= _scale_for_mean(lengths, shape)
+    rounded: Ints = np.rint(np.clip(lengths, 1, shape.features)).astype(np.int64)
+    return rounded
+
+
+def _scale_for_mean(lengths: Floats, shape: Shape) -> float:
+    """Returns the factor after which the lengths, held from 1 to the number of features, have the shape's mean."""
+    low = 1 / lengths.max()  # With this factor, every row has the least length,
+    high = shape.features / lengths.min()  # and with this one the greatest.
+    for _ in range(_BISECTIONS):
+        middle = math.sqrt(low * high)
+        if np.clip(middle * lengths, 1, shape.features).mean() < shape.non_zeros:
+            low = middle
+        else:
+            high = middle
+    return float(high)
