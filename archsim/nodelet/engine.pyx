@@ -38,7 +38,6 @@ from archsim.nodelet.messages cimport (
     MIGRANT,
     POSTED,
     answer_sender,
-    can_post,
     context_bytes,
     merges_route,
     send_context,
@@ -514,7 +513,7 @@ cdef inline int await_memory(
 
 cdef int post_remote(Engine self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
     """Posts a STORE or an UPDATE, and lets the thread go on, unless it must first have an acknowledgement."""
-    if not can_post(self, thread_id, thread):
+    if thread.posted >= self.max_posted:
         thread.status = AWAITING_ACK
         return 0
     send_posted(self, thread_id, thread, home)

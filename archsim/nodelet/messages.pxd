@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.component cimport MessagePacket, Packet, now, pack_message, post, schedule, trace
 from archsim.core.timing cimport Tick, duration, later
-from archsim.net.message.fabric cimport book_route
+from archsim.net.message.fabric cimport Fabric, book_route
 from archsim.nodelet.parts cimport BURST_TAG, MIGRATED, NET_PORT, TRACE_MIGRATION, Parts, peer_of
 from archsim.nodelet.words cimport prefetch_set
 from archsim.program.interpreter cimport Thread, thread_of
@@ -96,13 +96,6 @@ cdef inline int answer_sender(Parts self, uint32_t tag, Tick done) except -1 nog
     return 0
 
 
-# Returns whether a thread may post one more operation. Its unacknowledged ones must have been sent in the same way,
-# merged or not, or else the new one could overtake them.
-cdef inline bint can_post(Parts self, uint32_t thread_id, const Thread* thread) noexcept nogil:
-    cdef bint were_merged = family_of(self.process, thread_id).posted_until != 0
-    return thread.posted == 0 or (thread.posted < self.max_posted and were_merged == merges_route(self, thread))
-
-
 # Sends a thread's STORE or UPDATE to its word's home. The message's `address` holds the array above the index. The
 # bytes of its `command` are, from the lowest: POSTED, the Op, the Modify and the phase.
 cdef inline int send_posted(Parts self, uint32_t thread_id, Thread* thread, uint32_t home) except -1 nogil:
@@ -112,13 +105,23 @@ cdef inline int send_posted(Parts self, uint32_t thread_id, Thread* thread, uint
         address=word, payload=thread.value, min_send_ticks=0, tag=thread_id, size=POSTED_BYTES, command=command,
         destination=home,
     ))
+    send_in_order(self, family_of(self.process, thread_id), thread, home, &packet)
     thread.posted += 1
     self.count.posted += 1
     count_posted(self.process, thread.phase, POSTED_BYTES + ACK_BYTES)
-    cdef Family* family = family_of(self.process, thread_id)
-    if not merges_route(self, thread):
-        family.posted_until = 0
-        post(self, NET_PORT, &packet)
-    else:  # Routes that are booked at once could let a write overtake the thread's earlier one.
-        family.posted_until = self.fabric.send_merged(self.place, &packet, now(self), earliest=family.posted_until)
+    return 0
+
+
+# Sends a posted operation so that it overtakes none of the thread's earlier ones to the same home.
+# Links keep their messages in order, but a merged route may not, and it knows nothing of messages that go link by link.
+cdef inline int send_in_order(
+    Parts self, Family* family, const Thread* thread, uint32_t home, const Packet* packet
+) except -1 nogil:
+    family.posts_merged = merges_route(self, thread) and (thread.posted == 0 or family.posts_merged)
+    if family.posts_merged:
+        self.posted_until[home] = self.fabric.send_merged(self.place, packet, now(self), self.posted_until[home])
+    elif self.posted_until[home] > now(self):  # This can be so even after a restore has turned the merging off.
+        (<Fabric>peer_of(self, NET_PORT)).send_by_links(self.place, packet, self.posted_until[home])
+    else:
+        post(self, NET_PORT, packet)
     return 0

@@ -73,6 +73,7 @@ cdef class Parts(Component):
     cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
     cdef Pool refused
     cdef uint64_t* port_carry  # The remainder of the clock for the time that contexts hold the port.
+    cdef Tick* posted_until    # For each nodelet, when the last posted operation that was merged arrives there.
     cdef Tick time_slice
     cdef uint32_t place, core_count, slot_count, context_interval, register_interval, max_posted
     cdef uint32_t channels, interleave

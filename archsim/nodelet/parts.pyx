@@ -75,6 +75,7 @@ cdef class Parts(Component):
         self.backlogs = <Fifo*>self.add_state("backlogs", FIFO, channels)
         self.refused = self.add_pool("refused", REFUSED)
         self.port_carry = <uint64_t*>self.add_state("port_carry", "u8", 1)
+        self.posted_until = <Tick*>self.add_state("posted_until", "u8", endpoints)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
         self.migrations_to = <uint64_t*>self.add_counters([("migrationsTo", "u8")], endpoints)
 

@@ -23,7 +23,7 @@ cdef struct Family:
     uint32_t word      # While it is blocked: the word's position in its array's `words`.
     Fifo wakes         # The threads that its unlock or barrier has freed, for the machine to wake.
     uint32_t joining   # Whether it is parked until its children end.
-    Tick posted_until  # When its last posted operation reaches its home if that was sent merged, and otherwise 0.
+    uint64_t posts_merged   # Whether its last posted operation was sent with its route merged.
     Tick changes_phase      # When it last changed its phase, which may lie ahead as an Outlook's ticks do,
     uint64_t earlier_phase  # and the phase that it was in until then.
 

@@ -15,7 +15,6 @@ from archsim.program import (
     fetch_add,
     kernel,
     randrange,
-    remote_add,
     spawn_at,
     sync,
 )
@@ -77,6 +76,13 @@ def test_a_lightly_loaded_machine_takes_the_same_time_to_one_percent(flags):
     assert merged["system.memOps"] == pytest.approx(separate["system.memOps"], rel=0.01)
 
 
+@pytest.mark.parametrize("threads", [4096, 8192])
+def test_a_burst_of_posted_updates_drains_in_the_same_time_to_one_percent(threads):
+    flags = {"machine": "emu-design", "workload": "gups", "nodelets": 64, "scale": 16, "threads": threads}
+    merged, separate = archsim.run(**flags), archsim.run(**flags, merge_events=False)
+    assert merged["simSeconds"] == pytest.approx(separate["simSeconds"], rel=0.01)
+
+
 def test_the_objective_moves_by_less_than_it_does_with_the_seed():
     flags = {**SVM, "threads": 256}
     separate = [archsim.run(**flags, seed=seed, merge_events=False)["system.workload.objective"] for seed in range(3)]
@@ -107,27 +113,28 @@ def test_a_lone_thread_takes_exactly_the_same_time_and_spends_it_in_the_same_way
 
 
 @kernel
-def count_up(words: Array[int], mine: int, seen: Array[int]) -> None:
-    """Posts rising values to a word, between writes that load the links, and then reads the word back."""
-    for step in range(1, 40):
-        remote_add(seen, randrange(len(seen)), 0)
-        words[mine] = step
-    seen[mine] = words[mine]
+def write_twice(words: Array[int], first: int, step: int, pause: int) -> None:
+    """Posts two values to each of its words. The queues on the route may shrink or grow between the two."""
+    for index in range(first, len(words), step):
+        words[index] = -1
+        for _ in range(randrange(1 << randrange(pause))):
+            pass
+        words[index] = 1
 
 
 @kernel
-def counters(words: Array[int], seen: Array[int]) -> None:
-    for thread in range(len(words)):
-        spawn_at(words, randrange(len(words)), count_up, words, thread, seen)
+def writers(words: Array[int], threads: int, pause: int) -> None:
+    for thread in range(threads):
+        spawn_at(words, randrange(len(words)), write_twice, words, thread, threads, pause)
     sync()
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_threads_posted_writes_keep_their_order(seed):
-    program = Program(counters, lambda memory: (memory.striped([0] * 120), memory.striped([0] * 120)))
-    slow_links = {"network.topology.group_size": 2, "network.topology.link_bandwidth": f"{200 * 3**seed}MB/s"}
-    run(program, 8, slow_links, seed=seed)
-    assert program.array(0).tolist() == program.array(1).tolist() == [39] * 120
+@pytest.mark.parametrize("pause", [4, 8, 11])
+@pytest.mark.parametrize("bandwidth", ["200MB/s", "600MB/s", "2GB/s", "6GB/s"])
+def test_a_threads_posted_writes_keep_their_order(bandwidth, pause):
+    program = Program(writers, lambda memory: (memory.striped([0] * 20_000), 121, pause))
+    run(program, 8, {"network.topology.group_size": 2, "network.topology.link_bandwidth": bandwidth})
+    assert program.array(0).tolist() == [1] * 20_000
 
 
 @pytest.mark.parametrize("seed", range(25))

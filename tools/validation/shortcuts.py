@@ -16,6 +16,11 @@ SPAWN_COSTS = range(10, 70, 10)  # Instructions. They shift the threads' starts,
 Flags = Mapping[str, Any]  # The keywords of `archsim.run`.
 SCATTERING_POINT = {"nodelets": "8", "threads": "64", "spawn": "serial"}  # `_write_scatter` checks it, by its mean.
 UNMERGED: Flags = {"merge_events": False}
+GRAPH_CASES: list[Flags] = [
+    {"workload": "bfs", "scale": 13},
+    {"workload": "pagerank", "scale": 11},
+    {"workload": "triangles", "scale": 10},
+]
 IN_FULL: Flags = {"skip_steps": False, "fold_flows": False, "sharing_tolerance": 0}
 
 
@@ -62,6 +67,12 @@ def nodelet_groups() -> list[Group]:
         for algorithm in ("buckwild", "minibatch", "hogwild++", "locked")
         for threads in (32, 256)
     ]
+    large_machines = [("emu-chick", 64), ("emu-design", 64), ("pathfinder", 16)]
+    on_graphs = [
+        {**case, "machine": machine, "nodelets": nodelets}
+        for case in (*GRAPH_CASES, {"workload": "gups", "scale": 17})
+        for machine, nodelets in large_machines
+    ]
     return [
         Group("The Chick's measured points", chick_points(), 0.01),
         Group("STREAM on one nodelet, with 4 to 24 threads", streams, 0.01),
@@ -75,6 +86,7 @@ def nodelet_groups() -> list[Group]:
         Group("Nodelets with DRAM", [{**case, "mem_type": "DDR4_1600_1x8"} for case in programs], 0.03),
         Group("`emu-design`", [{**case, "machine": "emu-design"} for case in programs], 0.03),
         Group("`pathfinder`", [{**case, "machine": "pathfinder"} for case in programs], 0.03),
+        Group("Graphs and `gups`, on 8 or 16 nodes of each preset", on_graphs, 0.03),
     ]
 
 
@@ -86,6 +98,7 @@ def multicore_groups() -> list[Group]:
     return [
         Group("`xeon`, HogWild! on 1 to 40 cores", [{**case, "machine": "xeon"} for case in shapes], 0.05),
         Group("`xeon`, other programs", [{**case, "machine": "xeon"} for case in (*algorithms, *benchmarks)], 0.05),
+        Group("`xeon`, graphs", [{**case, "machine": "xeon"} for case in GRAPH_CASES], 0.05),
     ]
 
 

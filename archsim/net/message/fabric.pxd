@@ -10,6 +10,9 @@
 # by one, but all reach the next link's bookings at once, and seem to queue again. So a wait behind a message that came
 # over the same link is *doubtful*, as far as the message has already waited as long. A wait behind a message from
 # another link is real. The merging is suspended whenever the doubtful waits exceed their share of all messages' time.
+#
+# A queue may also be gone by the time that a message gets there, as when a burst drains. One such message can hold up
+# the end of a run. So the merging is also suspended while any message meets a long queue late on its route.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
@@ -20,7 +23,7 @@ from archsim.core.table cimport Pool, Table
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
 
 cdef enum:
-    # Merging is suspended below this, and resumes at twice as many. At 100, saturated links drifted by up to 5%.
+    # Merging is suspended below this, and resumes at twice as many. At 100, the worst drift was twice as large.
     TICKS_PER_DOUBTFUL_TICK = 400
 
 
@@ -45,9 +48,10 @@ cdef struct FabricCounters:
 
 # How far merged routes have kept to their premise, since tick 0.
 cdef struct Premise:
-    double travelled    # The ticks for which all messages have been on their way.
-    double doubtful     # The ticks of the merged messages' doubtful waits.
-    uint32_t suspended  # Endpoints must send their messages through their ports.
+    double travelled      # The ticks for which all messages have been on their way.
+    double doubtful       # The ticks of the merged messages' doubtful waits.
+    Tick long_queue_ends  # When the long queues that late messages have met will have been sent.
+    uint32_t suspended    # Endpoints must send their messages through their ports.
 
 
 cdef class Fabric(Component):
@@ -59,6 +63,7 @@ cdef class Fabric(Component):
     cdef Server* servers  # One for each link.
     cdef uint32_t* feeders  # For each link, the link over which its last merged message came.
     cdef Premise* premise
+    cdef Tick long_wait  # A longer queue is long, and a message that has been on its way for longer is late.
     cdef bint is_direct  # Every route is a single link, so that no wait is doubtful.
     cdef Pool messages
     cdef LinkCounters* link_count
@@ -67,6 +72,8 @@ cdef class Fabric(Component):
     # Sends a message that leaves `source` at the tick `start`, and has it delivered by a single event, no sooner than
     # `earliest`. Returns the tick of that event.
     cdef Tick send_merged(self, uint32_t source, const Packet* packet, Tick start, Tick earliest) except? 0 nogil
+    # Sends a message link by link, as a port does, but has it delivered no sooner than `earliest`.
+    cdef int send_by_links(self, uint32_t source, const Packet* packet, Tick earliest) except -1 nogil
 
 
 cdef inline uint32_t link_towards(Fabric self, uint32_t vertex, uint32_t destination) noexcept nogil:
@@ -76,6 +83,13 @@ cdef inline uint32_t link_towards(Fabric self, uint32_t vertex, uint32_t destina
 # Returns how long a message would wait for a link at the current tick.
 cdef inline Tick backlog_of(Fabric self, uint32_t number) noexcept nogil:
     return max(self.servers[number].free, now(self)) - now(self)
+
+
+# Suspends the merging if a message that has been on its way for so many ticks is late, and meets a long queue.
+cdef inline void check_queue(Fabric self, uint32_t number, Tick travelled) noexcept nogil:
+    if unlikely(min(travelled, backlog_of(self, number)) > self.long_wait):
+        self.premise.suspended = True
+        self.premise.long_queue_ends = max(self.premise.long_queue_ends, self.servers[number].free)
 
 
 # Books a link for a message, for at least `min_send_ticks`. Returns the tick at which it reaches the link's far end.
@@ -103,6 +117,7 @@ cdef inline Tick book_route(
     while self.links[number].target != destination:
         feeder = number
         number = link_towards(self, self.links[number].target, destination)
+        check_queue(self, number, ticks)
         repeated_wait = min(longest_wait, backlog_of(self, number))
         doubtful += repeated_wait if self.feeders[number] == feeder else 0
         self.feeders[number] = feeder

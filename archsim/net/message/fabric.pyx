@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from archsim.core.events import LAST_TICK
+
 from cpython.ref cimport PyObject
 
 from archsim.core.component cimport MessagePacket, as_message, post, schedule
@@ -15,6 +17,7 @@ cdef struct Message:
     uint32_t next
     uint32_t vertex  # The vertex that it reaches at its pending event.
     Tick sent
+    Tick earliest    # It is not delivered before this tick.
     Packet packet
 
 
@@ -24,6 +27,15 @@ MESSAGE = struct_dtype((<Message*>probe())[0], sizeof(Message))
 PREMISE = struct_dtype((<Premise*>probe())[0], sizeof(Premise))
 LINK_COUNTERS = struct_dtype((<LinkCounters*>probe())[0], sizeof(LinkCounters))
 COUNTERS = struct_dtype((<FabricCounters*>probe())[0], sizeof(FabricCounters))
+
+LONG_WAIT_HOPS = 4  # A wait is long if a large message could have crossed the slowest link so many times.
+LARGE_MESSAGE_BYTES = 200
+
+
+def hop_ticks(link):
+    """Returns about how long a large message takes to cross an idle link."""
+    byte_time, latency, _ = link
+    return latency + LARGE_MESSAGE_BYTES * (byte_time["whole"] + 1)
 
 
 cdef class Fabric(Component):
@@ -42,6 +54,7 @@ cdef class Fabric(Component):
         self.servers = <Server*>self.add_state("links", SERVER, len(links))
         self.feeders = <uint32_t*>self.add_state("feeders", "u4", len(links))
         self.premise = <Premise*>self.add_state("premise", PREMISE, 1)
+        self.long_wait = min(LONG_WAIT_HOPS * max(map(hop_ticks, links), default=0), LAST_TICK)
         self.is_direct = len(links) == self.endpoints * (self.endpoints - 1) and len(next_link) == self.endpoints
         self.messages = self.add_pool("messages", MESSAGE)
         self.arrivals[False] = self.add_handler("hop", on_hop, self.messages)
@@ -51,14 +64,16 @@ cdef class Fabric(Component):
 
     cdef int recv_message(self, uint32_t port, const Packet* packet) except -1 nogil:
         """Takes a message from an endpoint, and starts it on its way. Its destination must be another endpoint."""
-        count_departure(self, packet.size)
-        return forward(self, keep(self, port, packet, now(self)), as_message(packet).min_send_ticks)
+        return start_by_links(self, port, packet, earliest=0)
+
+    cdef int send_by_links(self, uint32_t source, const Packet* packet, Tick earliest) except -1 nogil:
+        return start_by_links(self, source, packet, earliest)
 
     cdef Tick send_merged(self, uint32_t source, const Packet* packet, Tick start, Tick earliest) except? 0 nogil:
         cdef MessagePacket fields = as_message(packet)
         cdef Tick ticks = book_route(self, source, fields.destination, fields.size, fields.min_send_ticks)
         cdef Tick arrival = max(later(start, ticks), earliest)
-        schedule(self, arrival, self.arrivals[True], keep(self, fields.destination, packet, start))
+        schedule(self, arrival, self.arrivals[True], keep(self, fields.destination, packet, start, earliest))
         return arrival
 
     cdef void settle(self) noexcept nogil:
@@ -67,10 +82,15 @@ cdef class Fabric(Component):
             self.link_count[link].linkBusyTicks += settle_busy(self.servers + link, now(self))
 
 
-cdef inline uint32_t keep(Fabric self, uint32_t vertex, const Packet* packet, Tick sent) except 0 nogil:
+cdef inline int start_by_links(Fabric self, uint32_t source, const Packet* packet, Tick earliest) except -1 nogil:
+    count_departure(self, packet.size)
+    return forward(self, keep(self, source, packet, now(self), earliest), as_message(packet).min_send_ticks)
+
+
+cdef inline uint32_t keep(Fabric self, uint32_t vertex, const Packet* packet, Tick sent, Tick earliest) except 0 nogil:
     """Copies a message into a new row, and returns that row."""
     cdef uint32_t row = take(self.messages)
-    (<Message*>self.messages.data)[row] = Message(next=0, vertex=vertex, sent=sent, packet=packet[0])
+    (<Message*>self.messages.data)[row] = Message(next=0, vertex=vertex, sent=sent, earliest=earliest, packet=packet[0])
     return row
 
 
@@ -87,7 +107,8 @@ cdef inline int deliver(Fabric self, uint32_t row) except -1 nogil:
     cdef Message* message = <Message*>self.messages.data + row
     cdef Packet packet = message.packet  # The endpoint may send in turn, which reuses the row.
     count_arrival(self, packet.size, now(self) - message.sent)
-    if self.premise.travelled >= 2 * TICKS_PER_DOUBTFUL_TICK * self.premise.doubtful:
+    cdef bint few_doubts = self.premise.travelled >= 2 * TICKS_PER_DOUBTFUL_TICK * self.premise.doubtful
+    if few_doubts and now(self) >= self.premise.long_queue_ends:
         self.premise.suspended = False
     give(self.messages, row)
     return post(self, as_message(&packet).destination, &packet)
@@ -98,6 +119,8 @@ cdef inline int forward(Fabric self, uint32_t row, Tick min_send_ticks) except -
     cdef Message* message = <Message*>self.messages.data + row
     cdef uint32_t destination = as_message(&message.packet).destination
     cdef uint32_t number = link_towards(self, message.vertex, destination)
+    check_queue(self, number, now(self) - message.sent)
     cdef Tick arrival = book_link(self, number, message.packet.size, min_send_ticks)
     message.vertex = self.links[number].target
-    return schedule(self, arrival, self.arrivals[message.vertex == destination], row)
+    cdef bint is_last_link = message.vertex == destination
+    return schedule(self, max(arrival, message.earliest if is_last_link else 0), self.arrivals[is_last_link], row)
