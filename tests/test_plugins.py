@@ -23,7 +23,7 @@ ABI_DIGESTS = {
     5: "70e3792f92504791",
     6: "7d93c5dfbc99a6e0",
     7: "4a9c6a2006d0dd3a",
-    8: "03f11afa5d4f3460",
+    8: "71e498d533755309",
 }
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """

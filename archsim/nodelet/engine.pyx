@@ -20,7 +20,7 @@ from archsim.core.table cimport Fifo, pop, push
 from archsim.core.timing cimport Tick, later
 from archsim.mem.channel cimport Channel, serve_word
 from archsim.mem.requests cimport transfers_of
-from archsim.net.message.fabric cimport Fabric, count_arrival
+from archsim.net.message.fabric cimport Fabric, count_arrival, may_book_early
 from archsim.nodelet.cores cimport (
     Departure,
     add_departure,
@@ -389,6 +389,8 @@ cdef inline int run_ahead(
 cdef int depart_ahead(Engine self, uint32_t thread_id, Thread* thread, uint32_t home, Tick issues) except -1 nogil:
     """Sends a thread to a remote word as from the tick `issues`, or else schedules its operation's issue for then."""
     if is_posted(thread) or unlikely(is_swap(thread)) or not can_depart_ahead(self, thread):
+        return schedule(self, issues, self.issue_event, thread_id)
+    if unlikely(not may_book_early(self.fabric, self.place, home, issues - now(self))):
         return schedule(self, issues, self.issue_event, thread_id)
     trace(self, TRACE_OPERATION, thread_id, 0, 0, 0)
     trace(self, TRACE_SLOT, thread_id, thread.since, issues, 0)

@@ -14,6 +14,7 @@ from archsim.program import (
     fence,
     fetch_add,
     kernel,
+    parallel_range,
     randrange,
     spawn_at,
     sync,
@@ -74,6 +75,26 @@ def test_a_lightly_loaded_machine_takes_the_same_time_to_one_percent(flags):
     merged, separate = archsim.run(**flags), archsim.run(**flags, merge_events=False)
     assert merged["simSeconds"] == pytest.approx(separate["simSeconds"], rel=0.01)
     assert merged["system.memOps"] == pytest.approx(separate["system.memOps"], rel=0.01)
+
+
+@kernel
+def short_rounds(words: Array[int], threads: int, loads: int) -> None:
+    """Its threads leave their nodelets in waves, long after their last operations."""
+    for _ in range(60):
+        for thread in parallel_range(threads, grain=1, at=words):
+            total = 0
+            for _ in range(loads):
+                total += words[8 * randrange(64) + randrange(8)]
+            words[thread] = total
+
+
+@pytest.mark.parametrize(("threads", "loads"), [(192, 2), (128, 4)])
+def test_waves_of_migrations_take_the_same_time_to_two_percent(threads, loads):
+    def seconds(merge_events):
+        program = Program(short_rounds, lambda memory: (memory.striped([0] * 512), threads, loads))
+        return archsim.run("emu-chick", program, merge_events=merge_events)["simSeconds"]
+
+    assert seconds(True) == pytest.approx(seconds(False), rel=0.02)
 
 
 @pytest.mark.parametrize("threads", [4096, 8192])

@@ -13,6 +13,10 @@
 #
 # A queue may also be gone by the time that a message gets there, as when a burst drains. One such message can hold up
 # the end of a run. So the merging is also suspended while any message meets a long queue late on its route.
+#
+# A route may also be booked before its message leaves. The part of the first link's queue that will be gone by then is
+# an *early* wait. Such waits matter little if the network is nearly idle, or if a saturated link sets the pace. In both
+# cases they are a small share of the messages' time, and only then are routes booked early.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
@@ -25,6 +29,7 @@ from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
 cdef enum:
     # Merging is suspended below this, and resumes at twice as many. At 100, the worst drift was twice as large.
     TICKS_PER_DOUBTFUL_TICK = 400
+    TICKS_PER_EARLY_TICK = 8
 
 
 # One direction of a link.
@@ -50,6 +55,7 @@ cdef struct FabricCounters:
 cdef struct Premise:
     double travelled      # The ticks for which all messages have been on their way.
     double doubtful       # The ticks of the merged messages' doubtful waits.
+    double early          # The ticks of the early waits, had all routes that could be booked early been.
     Tick long_queue_ends  # When the long queues that late messages have met will have been sent.
     uint32_t suspended    # Endpoints must send their messages through their ports.
 
@@ -83,6 +89,12 @@ cdef inline uint32_t link_towards(Fabric self, uint32_t vertex, uint32_t destina
 # Returns how long a message would wait for a link at the current tick.
 cdef inline Tick backlog_of(Fabric self, uint32_t number) noexcept nogil:
     return max(self.servers[number].free, now(self)) - now(self)
+
+
+# Counts the early wait of a message that leaves in `lead` ticks, and returns whether its route may be booked now.
+cdef inline bint may_book_early(Fabric self, uint32_t source, uint32_t destination, Tick lead) noexcept nogil:
+    self.premise.early += <int64_t>min(lead, backlog_of(self, link_towards(self, source, destination)))
+    return self.premise.travelled >= TICKS_PER_EARLY_TICK * self.premise.early
 
 
 # Suspends the merging if a message that has been on its way for so many ticks is late, and meets a long queue.
