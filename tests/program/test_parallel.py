@@ -45,10 +45,6 @@ def mark_range(seen: Array[int], start: int, stop: int, step: int, grain: int) -
     return count
 
 
-def leaves(count, grain):
-    return 1 if count <= grain else leaves(count // 2, grain) + leaves(count - count // 2, grain)
-
-
 @settings(max_examples=40)
 @given(st.integers(0, 20), st.integers(0, 60), st.integers(1, 4), st.integers(1, 9))
 def test_each_iteration_runs_once_and_before_the_loop_ends(start, stop, step, grain):
@@ -57,7 +53,7 @@ def test_each_iteration_runs_once_and_before_the_loop_ends(start, stop, step, gr
     iterations = range(start, stop, step)
     expected = [int(i in iterations and i % 7 > 0) for i in range(60)]
     assert (program.array(0).tolist(), values["system.workload.result"]) == (expected, sum(expected))
-    assert values["system.spawns"] == (leaves(len(iterations), grain) if iterations else 0)
+    assert values["system.spawns"] == math.ceil(len(iterations) / grain)
 
 
 class Vectors(NamedTuple):
@@ -118,6 +114,32 @@ def test_a_loop_starts_each_thread_at_its_row():
     program = Program(sum_rows, arguments)
     assert run(program, 3)["system.migrations"] == 0
     assert program._arguments[2].values.tolist() == [8 * r + 103 for r in range(7)]
+
+
+@kernel
+def visit(words: Array[int], index: int) -> None:
+    words[index] = words[index + 1] + words[index + 2]
+
+
+@kernel
+def visit_each(words: Array[int], in_loop: int) -> None:
+    if in_loop:
+        for index in parallel_range(6, grain=1):
+            if index == 4:
+                continue
+            visit(words, index)
+    else:
+        for index in range(6):
+            if index != 4:
+                spawn(visit, words, index)
+
+
+def test_a_thread_with_one_iteration_carries_no_loop():
+    def context_bytes(in_loop):
+        values = run(Program(visit_each, lambda memory: (memory.striped([0] * 8), in_loop)), 8)
+        return [values[f"system.nodelet{nodelet}.migrationBytes"] for nodelet in range(8)]
+
+    assert context_bytes(in_loop=True) == context_bytes(in_loop=False) != [0] * 8
 
 
 def test_a_loop_passes_only_the_variables_that_it_reads():

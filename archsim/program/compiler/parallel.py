@@ -4,13 +4,15 @@ The loop becomes a thread function of its own, which takes the variables that th
 
     def loop(variables..., first, count):
         while count > grain:
-            half = count >> 1
-            count -= half
-            spawn(loop, variables..., first + count * step, half)
+            shares = ceil(count / grain)
+            kept = (shares - (shares >> 1)) * grain
+            spawn(loop, variables..., first + kept * step, count - kept)
+            count = kept
         for i in range(first, first + count * step, step):
             body
 
-The thread that meets the loop spawns one such thread for the whole range, and syncs.
+The thread that meets the loop spawns one such thread for the whole range, and syncs. With `grain=1` the body runs
+just once, so the thread's context need not hold a serial loop's counter and bounds.
 
 A sync in the body, such as that of an inner parallel loop, must not wait for the threads of other iterations. So if the
 body has one, a thread that has spawned any of those also spawns its own share, and runs no iteration itself.
@@ -36,6 +38,10 @@ class Range(NamedTuple):
     start: Register
     stop: Register
     step: Register
+
+
+# Emits one thread's part of a loop, given its variables, and either a range or the index of its only iteration.
+ShareCompiler = Callable[[Builder, dict[str, Register | Record], Range | Register], None]
 
 
 class _Homes(NamedTuple):
@@ -77,9 +83,9 @@ def compile_parallel_loop(
     scope: Expressions,
     whole: Range,
     keywords: list[ast.keyword],
-    compile_share: Callable[[Builder, dict[str, Register | Record], Range], None],
+    compile_share: ShareCompiler,
 ) -> None:
-    """Compiles a parallel loop. `compile_share` emits the serial loop of one thread, given its variables."""
+    """Compiles a parallel loop over the range `whole`."""
     builder = scope.builder
     require_positive(scope, whole.step, "the step of parallel_range()")
     count = _divide_up(scope, scope.binary(ast.Sub(), whole.stop, whole.start), whole.step)
@@ -130,7 +136,7 @@ def _read_homes(scope: Expressions, node: ast.expr) -> _Homes:
 def _thread_function(
     scope: Expressions,
     outer: _Splitting,
-    compile_share: Callable[[Builder, dict[str, Register | Record], Range], None],
+    compile_share: ShareCompiler,
 ) -> tuple[ThreadFunction, list[Register]]:
     """Returns the loop's function, and the outer registers that it takes before `first` and `count`."""
     builder = Builder(scope.builder.unit, scope.builder.where)
@@ -141,9 +147,12 @@ def _thread_function(
     splitting = _Splitting(step, grain, outer.at and _Homes(*map(captures.register, outer.at)))
     first = Register(Type.INT, "first")
     count = Register(Type.INT, "count")
-    stop = _after(builder, first, count, splitting.step)
-    stop.name = "stop"
-    compile_share(builder, variables, Range(first, stop, splitting.step))
+    if grain.constant == 1:
+        compile_share(builder, variables, first)
+    else:
+        stop = _after(builder, first, count, step)
+        stop.name = "stop"
+        compile_share(builder, variables, Range(first, stop, step))
 
     # Only now is it known which variables the body reads, and so which the spawns before it must pass.
     used = {source for instruction in builder.code for source in instruction.sources}
@@ -182,12 +191,25 @@ def _split(builder: Builder, function: ThreadFunction, splitting: _Splitting) ->
     done = Label()
     builder.place(again)
     builder.emit(Op.JUMP_AT_MOST, count, splitting.grain, variant=True, target=done)
-    half = builder.compute(Op.SHIFT_RIGHT, Type.INT, count, builder.constant(1))
+    half = _upper_half(builder, count, splitting.grain)
     builder.emit(Op.SUBTRACT, count, half, result=count)
     middle = _after(builder, first, count, splitting.step)
     _spawn(builder, function, splitting.at, variables, middle, half)
     builder.emit(Op.JUMP, target=again)
     builder.place(done)
+
+
+def _upper_half(builder: Builder, count: Register, grain: Register) -> Register:
+    """Emits the number of iterations in the upper half of a thread's shares. Only the last share is short of `grain`.
+
+    To halve the iterations themselves could make nearly twice as many shares, and some cores would then run two.
+    """
+    one = builder.constant(1)
+    if grain.constant == 1:
+        return builder.compute(Op.SHIFT_RIGHT, Type.INT, count, one)
+    last_share = builder.compute(Op.FLOOR_DIVIDE, Type.INT, builder.compute(Op.SUBTRACT, Type.INT, count, one), grain)
+    kept_shares = builder.compute(Op.ADD, Type.INT, builder.compute(Op.SHIFT_RIGHT, Type.INT, last_share, one), one)
+    return builder.compute(Op.SUBTRACT, Type.INT, count, _times(builder, kept_shares, grain))
 
 
 def _after(builder: Builder, first: Register, count: Register, step: Register) -> Register:

@@ -278,16 +278,26 @@ class Body(Expressions):
                 "use another name, or keep a shared value in an array"
             )
 
-        def compile_share(builder: Builder, variables: dict[str, Register | Record], share: Range) -> None:
+        def compile_share(builder: Builder, variables: dict[str, Register | Record], share: Range | Register) -> None:
             body = Body(builder, self.source, self._callers)
             body._specialization = self._specialization
             body._parallel_loop = node
             body.variables = {known: value for known, value in variables.items() if known not in counters}
-            body._serial_for(node, name, share)
+            if isinstance(share, Range):
+                body._serial_for(node, name, share)
+            else:
+                body._one_iteration(node, name, share)
 
         compile_parallel_loop(self, self._range_arguments(call), call.keywords, compile_share)
         for counter in counters:  # Other threads have counted, so it has no value here.
             self.variables.pop(counter, None)
+
+    def _one_iteration(self, node: ast.For, name: str, index: Register) -> None:
+        """Compiles a loop's body to run once."""
+        end = Label()
+        self._assign_name(name, index)
+        self._loop_body(node.body, _Loop(on_continue=end, on_break=end))
+        self.builder.place(end)
 
     def _serial_for(self, node: ast.For, name: str, bounds: Range) -> None:
         """Compiles a loop over a range: a RANGE skips it if it is empty, and a LOOP at the end repeats it."""
