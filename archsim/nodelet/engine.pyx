@@ -103,6 +103,8 @@ from archsim.program.steps cimport step
 cdef enum:
     # A thread's `in_step` counts down from here. After so many operations, threads that set out together have spread.
     OPERATIONS_IN_STEP = 128
+    # A new thread's starts from here. Threads are spawned in waves, and a wave of short ones is over before it spreads.
+    OPERATIONS_AFTER_SPAWN = 16
 
 
 cdef class Engine(Parts):
@@ -593,6 +595,7 @@ cdef int spawn(Engine self, uint32_t parent_id) except -1 nogil:
     cdef Thread* parent = thread_of(self.interpreter, parent_id)
     cdef Thread* child = thread_of(self.interpreter, child_id)
     child.place = self.place
+    child.in_step = OPERATIONS_AFTER_SPAWN
     if parent.op == Op.SPAWN_AT:
         child.place = home_of(self.interpreter.layouts + parent.array, parent.index, self.place)
     self.count.spawns += 1

@@ -78,9 +78,9 @@ def test_a_lightly_loaded_machine_takes_the_same_time_to_one_percent(flags):
 
 
 @kernel
-def short_rounds(words: Array[int], threads: int, loads: int) -> None:
+def waves(words: Array[int], rounds: int, threads: int, loads: int) -> None:
     """Its threads leave their nodelets in waves, long after their last operations."""
-    for _ in range(60):
+    for _ in range(rounds):
         for thread in parallel_range(threads, grain=1, at=words):
             total = 0
             for _ in range(loads):
@@ -88,10 +88,10 @@ def short_rounds(words: Array[int], threads: int, loads: int) -> None:
             words[thread] = total
 
 
-@pytest.mark.parametrize(("threads", "loads"), [(192, 2), (128, 4)])
-def test_waves_of_migrations_take_the_same_time_to_two_percent(threads, loads):
+@pytest.mark.parametrize(("rounds", "threads", "loads"), [(60, 192, 2), (60, 400, 3), (1, 192, 1000)])
+def test_waves_of_migrations_take_the_same_time_to_two_percent(rounds, threads, loads):
     def seconds(merge_events):
-        program = Program(short_rounds, lambda memory: (memory.striped([0] * 512), threads, loads))
+        program = Program(waves, lambda memory: (memory.striped([0] * 512), rounds, threads, loads))
         return archsim.run("emu-chick", program, merge_events=merge_events)["simSeconds"]
 
     assert seconds(True) == pytest.approx(seconds(False), rel=0.02)
