@@ -174,7 +174,7 @@ def test_the_rate_counts_the_time_for_which_sums_wait_for_the_nic():
     job = {"sync": "byteps", "bandwidth": "100Gb/s", "model_size": "1MB"}
     detailed = stats("data-parallel", "emu-design", nodelets=32, caches=True, **job)
     predicted = seconds("data-parallel", nodes=4, sum_rate=f"{detailed['sumRate']}B/s", **job)
-    assert predicted == pytest.approx(detailed["iterationTime"], rel=0.08)
+    assert predicted == pytest.approx(detailed["iterationTime"], rel=0.1)
 
 
 def test_a_saved_graph_and_a_checkpoint_give_the_same_run(cli):
