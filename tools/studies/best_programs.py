@@ -56,7 +56,8 @@ class Outcome(NamedTuple):
 
 
 Best = Mapping[Machine, Outcome]
-Varied = Mapping[tuple[str, Machine], Outcome]  # By what is assumed, and the machine.
+Variant = tuple[str, Machine]  # What is assumed, and the machine.
+Varied = Mapping[Variant, Outcome]
 
 
 def run(manual: Manual) -> None:
@@ -111,33 +112,37 @@ def _design() -> NodeletMachine:
 
 
 def _search(jobs: Mapping[str, Flags]) -> Best:
-    """Returns each machine's best program. A machine's other programs stop once they are slower than its first."""
+    """Returns each machine's best program."""
     machines = [Machine(shape, "emu-design", count) for shape in jobs for count in NODELETS]
     machines += [Machine(shape, "xeon", cores) for shape in jobs for cores in CORES_FOR_NODELETS.values()]
-    programs = {machine: dict(_programs(machine)) for machine in machines}
-    firsts = {(machine, next(iter(own))): jobs[machine.shape] for machine, own in programs.items()}
-    found = measure({(machine, name): job | programs[machine][name] for (machine, name), job in firsts.items()})
-    limits = {machine: values["simTicks"] for (machine, _), values in found.items()}
-    found |= measure(
-        {
-            (machine, name): jobs[machine.shape] | flags | {"max_tick": limits[machine]}
-            for machine, own in programs.items()
-            for name, flags in own.items()
-            if (machine, name) not in found
-        }
-    )
+    found = _race(jobs, {(AS_BUILT, machine): dict(_programs(machine)) for machine in machines})
+    return {machine: outcome for (_, machine), outcome in found.items()}
+
+
+def _race(jobs: Mapping[str, Flags], programs: Mapping[Variant, Mapping[str, Flags]]) -> Varied:
+    """Returns the best of each variant's programs. Its other programs stop once they are slower than its first."""
+
+    def job(variant: Variant, name: str) -> Flags:
+        return jobs[variant[1].shape] | programs[variant][name]
+
+    firsts = [(variant, next(iter(own))) for variant, own in programs.items()]
+    found = measure({first: job(*first) for first in firsts})
+    limits = {variant: values["simTicks"] for (variant, _), values in found.items()}
+    others = [(variant, name) for variant, own in programs.items() for name in own if (variant, name) not in found]
+    found |= measure({(variant, name): job(variant, name) | {"max_tick": limits[variant]} for variant, name in others})
     best = {}
-    for machine, own in programs.items():
-        outcomes = [Outcome(name, flags, found[machine, name]) for name, flags in own.items()]
-        print(*machine, *(f"{each.program}: {each.ms:.1f} ms" for each in outcomes), sep="; ", flush=True)
+    for variant, own in programs.items():
+        outcomes = [Outcome(name, flags, found[variant, name]) for name, flags in own.items()]
+        assumed, machine = variant
+        print(assumed, *machine, *(f"{each.program}: {each.ms:.1f} ms" for each in outcomes), sep="; ", flush=True)
         fastest = min(each.ms for each in outcomes)
         close = [each for each in outcomes if each.ms <= NEARLY_AS_FAST * fastest]
-        best[machine] = min(close, key=lambda each: (each.values["threads"], each.ms))
+        best[variant] = min(close, key=lambda each: (each.values["threads"], each.ms))
     return best
 
 
 def _vary(jobs: Mapping[str, Flags], best: Best) -> Varied:
-    """Runs the nodelets' best programs under other assumptions."""
+    """Returns the nodelets' best program under each assumption. The best number of threads depends on it."""
     nodelet = _design().nodelet
     ping_pong_cycles = nodelet.context_interval + PING_PONG_REGISTERS * nodelet.register_interval
     at_every_size: dict[str, Flags] = {ATOMICS: {"update": "atomic"}, CACHES: {"caches": True, "cache_size": "1MiB"}}
@@ -149,15 +154,18 @@ def _vary(jobs: Mapping[str, Flags], best: Best) -> Varied:
             "params": {"system.nodelet.context_interval": ping_pong_cycles, "system.nodelet.register_interval": 0}
         },
     }
-    points: dict[tuple[str, Machine], Flags] = {}
+    programs: dict[Variant, dict[str, Flags]] = {}
     for machine in (machine for machine in best if machine.name != "xeon"):
+        # The best program as built comes first, since it is likely to stop the others soonest.
+        candidates = {best[machine].program: best[machine].flags} | dict(_programs(machine))
         changes = at_every_size | (beside_a_xeon if machine.size in CORES_FOR_NODELETS else {})
-        points |= {(name, machine): best[machine].flags | flags for name, flags in changes.items()}
+        for assumed, change in changes.items():
+            programs[assumed, machine] = {name: flags | change for name, flags in candidates.items()}
         if machine.size == min(CORES_FOR_NODELETS):
-            points[DEFAULT_PROGRAM, machine] = {"machine": machine.name, "nodelets": machine.size, "update": "store"}
-    found = measure({key: jobs[key[1].shape] | flags for key, flags in points.items()})
-    varied = {(AS_BUILT, machine): outcome for machine, outcome in best.items() if machine.name != "xeon"}
-    return varied | {key: Outcome(best[key[1]].program, points[key], values) for key, values in found.items()}
+            default: Flags = {"machine": machine.name, "nodelets": machine.size, "update": "store"}
+            programs[DEFAULT_PROGRAM, machine] = {"HogWild!": default}
+    as_built = {(AS_BUILT, machine): outcome for machine, outcome in best.items() if machine.name != "xeon"}
+    return {**as_built, **_race(jobs, programs)}
 
 
 def _plot(manual: Manual, best: Best, varied: Varied) -> None:
@@ -218,11 +226,14 @@ def _quote(manual: Manual, best: Best, varied: Varied) -> None:
     manual.phrase(PAGE, "the multicore wins**, by {:.1f} to {:.1f} times", 1 / max(short_rows), 1 / min(short_rows))
     winners_stay = all(
         (_lead(best, varied, assumed, shape, size) > 1) == (shape == "news20")
-        for assumed in (AS_BUILT, ATOMICS, CACHES, SLOW_LINKS, CHEAP_CONTEXTS)
+        for assumed in (AS_BUILT, ATOMICS, CACHES, SLOW_LINKS)
         for shape in SAMPLES
         for size in sizes
     )
-    manual.claim(PAGE, "No assumption that the study varies changes a winner", winners_stay)
+    manual.claim(PAGE, "Atomics, caches and slower links change no winner", winners_stay)
+    cheap = [_lead(best, varied, CHEAP_CONTEXTS, "rcv1", size) for size in sizes]
+    manual.phrase(PAGE, "would be {:.1f} to {:.1f} times as fast as the multicore there", min(cheap), max(cheap))
+    manual.claim(PAGE, "The multicore's win depends on the cost of a large context", max(cheap) > 1)
 
     def gain(assumed: str, shape: str, size: int) -> float:
         machine = Machine(shape, "emu-design", size)
@@ -234,7 +245,7 @@ def _quote(manual: Manual, best: Best, varied: Varied) -> None:
     manual.phrase(PAGE, "is {:.0f} to {:.0f} times slower than the best", min(by_default), max(by_default))
     overshoots = [_worst_overshoot(varied, shape) for shape in SAMPLES]
     manual.phrase(PAGE, "too high by up to {:.0%} on `news20`, and by up to {:.0%} on `rcv1`", *overshoots)
-    manual.claim(PAGE, "That changes no winner", max(short_rows) * (1 + overshoots[1]) < 1)
+    manual.claim(PAGE, "That changes no winner as designed", max(short_rows) * (1 + overshoots[1]) < 1)
     _quote_growth(manual, best)
 
 
