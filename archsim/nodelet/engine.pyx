@@ -103,7 +103,7 @@ from archsim.program.steps cimport step
 cdef enum:
     # A thread's `in_step` counts down from here. After so many operations, threads that set out together have spread.
     OPERATIONS_IN_STEP = 128
-    # A new thread's starts from here. Threads are spawned in waves, and a wave of short ones is over before it spreads.
+    # A new thread's `in_step` starts here, because a wave of short threads is over before it has spread.
     OPERATIONS_AFTER_SPAWN = 16
 
 

@@ -29,6 +29,7 @@ from archsim.core.timing cimport Rate, Server, Tick, book, duration, later
 cdef enum:
     # Merging is suspended below this, and resumes at twice as many. At 100, the worst drift was twice as large.
     TICKS_PER_DOUBTFUL_TICK = 400
+    # Routes are booked early only above this. A saturated SVM has 12 or more, and one under a medium load about 5.
     TICKS_PER_EARLY_TICK = 8
 
 
@@ -55,7 +56,7 @@ cdef struct FabricCounters:
 cdef struct Premise:
     double travelled      # The ticks for which all messages have been on their way.
     double doubtful       # The ticks of the merged messages' doubtful waits.
-    double early          # The ticks of the early waits, had all routes that could be booked early been.
+    double early          # The ticks of the early waits, also of the routes that were then not booked early.
     Tick long_queue_ends  # When the long queues that late messages have met will have been sent.
     uint32_t suspended    # Endpoints must send their messages through their ports.
 
