@@ -15,6 +15,7 @@ from archsim.program import (
     fetch_add,
     kernel,
     parallel_range,
+    places,
     randrange,
     spawn_at,
     sync,
@@ -84,17 +85,25 @@ def waves(words: Array[int], rounds: int, threads: int, loads: int) -> None:
         for thread in parallel_range(threads, grain=1, at=words):
             total = 0
             for _ in range(loads):
-                total += words[8 * randrange(64) + randrange(8)]
+                total += words[randrange(64) * places() + randrange(min(8, places()))]
             words[thread] = total
 
 
-@pytest.mark.parametrize(("rounds", "threads", "loads"), [(60, 192, 2), (60, 400, 3), (1, 192, 1000)])
-def test_waves_of_migrations_take_the_same_time_to_two_percent(rounds, threads, loads):
+@pytest.mark.parametrize(
+    ("rounds", "threads", "loads", "bound"),
+    [
+        (60, 192, 2, 0.01),
+        (60, 400, 3, 0.01),
+        (1, 160, 1000, 0.01),  # If routes were always booked early, this would take 1.4% longer.
+        (1, 192, 1000, 0.02),
+    ],
+)
+def test_waves_of_migrations_take_nearly_the_same_time(rounds, threads, loads, bound):
     def seconds(merge_events):
         program = Program(waves, lambda memory: (memory.striped([0] * 512), rounds, threads, loads))
         return archsim.run("emu-chick", program, merge_events=merge_events)["simSeconds"]
 
-    assert seconds(True) == pytest.approx(seconds(False), rel=0.02)
+    assert seconds(True) == pytest.approx(seconds(False), rel=bound)
 
 
 @pytest.mark.parametrize("threads", [4096, 8192])
