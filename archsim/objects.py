@@ -21,15 +21,21 @@ if TYPE_CHECKING:  # For type checkers and editors, this repeats the exported na
     from archsim.config.system import Root as Root
     from archsim.config.system import System as System
     from archsim.config.system import Workload as Workload
+    from archsim.mem.address_range import AddrRange as AddrRange
     from archsim.mem.cache.cache import MemSideCache as MemSideCache
+    from archsim.mem.crossbar.crossbar import MemXBar as MemXBar
     from archsim.mem.dram.controller import MemCtrl as MemCtrl
     from archsim.mem.dram.interface import DRAMInterface as DRAMInterface
     from archsim.mem.dram.presets import DDR3_1600_8x8 as DDR3_1600_8x8
     from archsim.mem.dram.presets import DDR4_1600_1x8 as DDR4_1600_1x8
     from archsim.mem.dram.presets import DDR4_2400_8x8 as DDR4_2400_8x8
     from archsim.mem.dram.presets import DDR5_4400_4x8 as DDR5_4400_4x8
+    from archsim.mem.dram.presets import DDR5_6400_4x8 as DDR5_6400_4x8
     from archsim.mem.dram.presets import HBM_2000_4H_1x64 as HBM_2000_4H_1x64
+    from archsim.mem.dram.presets import LPDDR5_6400_1x16_BG_BL32 as LPDDR5_6400_1x16_BG_BL32
     from archsim.mem.simple_memory import SimpleMemory as SimpleMemory
+    from archsim.mem.traffic.generator import TrafficGen as TrafficGen
+    from archsim.mem.traffic.generator import TrafficPhase as TrafficPhase
     from archsim.mem.traffic.monitor import CommMonitor as CommMonitor
     from archsim.mem.traffic.player import TracePlayer as TracePlayer
     from archsim.multicore.multicore import Multicore as Multicore

@@ -9,6 +9,9 @@ from archsim.core.responder import Responder
 from archsim.core.simulation import Simulation
 from archsim.machines.machine import Machine
 from archsim.mem.base import DRAM_BYTES, TRANSFERS, MemoryObject
+from archsim.mem.dram.mapping.base import AddressMapping
+from archsim.mem.dram.paging.base import PagePolicy
+from archsim.mem.dram.scheduling.base import DramScheduler
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.prefetch.predictor import Outcome
 from archsim.mem.replacement.base import ReplacementPolicy
@@ -17,13 +20,16 @@ from archsim.runtime.python_model import PythonModel, Wire
 __all__ = [
     "DRAM_BYTES",
     "TRANSFERS",
+    "AddressMapping",
     "Command",
     "Component",
     "ConfigError",
+    "DramScheduler",
     "Machine",
     "MemoryObject",
     "Outcome",
     "Packet",
+    "PagePolicy",
     "Prefetcher",
     "PythonModel",
     "ReplacementPolicy",

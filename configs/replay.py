@@ -1,8 +1,9 @@
-"""Replays a memory trace on one memory channel, a program trace on nodelets, or a task graph on a cluster.
+"""Replays a memory trace on memory channels, a program trace on nodelets, or a task graph on a cluster.
 
     archsim replay.py
     archsim replay.py app.trc --caches --cache-size 256KiB --prefetcher stride
     archsim replay.py app.trc --mem-type DDR5_4400_4x8 --outstanding 64 --no-timed
+    archsim replay.py app.champsimtrace.xz --channels 4 --caches --core-window 128
     archsim replay.py threads.trace --machine emu-design --nodelets 16
     archsim replay.py job.graph --machine fat-tree --nodes 64 --taper 4
 
@@ -28,11 +29,13 @@ else:
     parser.add_object("player", objects.TracePlayer(), positional="trace")
     options = parser.parse_args()
     if not isinstance(options.machine, ChannelMachine):
-        parser.error("a memory trace is what one channel sees, so --machine must be 'channel' or a file based on it")
+        parser.error("a memory trace needs no cores, so --machine must be 'channel' or a file based on it")
 
-    #   system.player      the trace's requests, in order
+    #   system.player      the trace's requests, in order; with --core-window, a core that loads stall
     #         |
     #   system.cache       with --caches; and system.cache.prefetcher
+    #         |
+    #   system.membus      with --channels, which makes system.mem_ctrl0, system.mem_ctrl1 and so on
     #         |
     #   system.mem_ctrl    a DRAM controller, and system.mem_ctrl.dram
     system = options.machine.build(options.player)

@@ -83,6 +83,27 @@ def channel(draw):
     return Run(["replay.py", "--mem-type", memory, *traffic, *(caches(draw) if draw.random() < 0.5 else [])], retimings)
 
 
+def generators(draw):
+    machine = flags(
+        generators=draw.choice([1, 3]),
+        channels=draw.choice([1, 2, 3]),
+        mem_type=draw.choice(["DDR4_2400_8x8", "LPDDR5_6400_1x16_BG_BL32"]),
+    )
+    traffic = flags(
+        duration=draw.choice(["2us", "12us"]),
+        rate=draw.choice([None, "1GB/s", "9GB/s"]),
+        pattern=draw.choice(["linear", "random"]),
+        range=draw.choice(["16KiB", "1GiB"]),
+        request_size=draw.choice([8, 64, 200]),
+        read_share=draw.choice([0, 0.7, 1]),
+    )
+    each = "system.mem_ctrl" if "--channels 1" in " ".join(machine) else "system.mem_ctrl[:]"
+    policy = ["-P", f"{each}.mem_sched_policy={draw.choice(['first-ready', 'frfcfs'])}"]
+    policy += ["-P", f"{each}.command_bus={draw.random() < 0.5}"]
+    retimings = [["--outstanding", "3"], ["-P", f"{each}.dram.tRAS=200ns"]]
+    return Run(["traffic.py", *machine, *traffic, *policy, *(caches(draw) if draw.random() < 0.5 else [])], retimings)
+
+
 def training(draw):
     """A workload for four nodes. It comes with the flags of the machine that it needs."""
     sync = draw.choice(["ring", "ps", "ps-colocated", "byteps"])
@@ -125,7 +146,7 @@ def nodelet_hosts(draw):
     return Run(["se.py", *machine, *job, *sometimes(draw, 0.5, caches=True)], [["--bandwidth", "1Gb/s"]])
 
 
-KINDS = {kind.__name__: kind for kind in (nodelets, multicore, channel, cluster, nodelet_hosts)}
+KINDS = {kind.__name__: kind for kind in (nodelets, multicore, channel, generators, cluster, nodelet_hosts)}
 
 
 def random_run(kind, seed):

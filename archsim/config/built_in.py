@@ -1,14 +1,15 @@
 """The module of each of archsim's own SimObject classes, so that a run imports only the classes that it names.
 
 The registry, the catalogs and `archsim.objects` all find a class here. A new class needs a row in one of the two
-tables, unless it is a prefetcher or a replacement policy. tests/test_imports.py notices a missing row.
+tables, unless it is a prefetcher or a policy. tests/test_imports.py notices a missing row.
 """
 
 from importlib import import_module
 from typing import Any
 
-# What `archsim.objects` exports, besides the prefetchers and the replacement policies.
+# What `archsim.objects` exports, besides the prefetchers and the policies.
 _EXPORTED = {
+    "AddrRange": "archsim.mem.address_range",
     "Bfs": "archsim.workloads.graph.bfs",
     "Chakra": "archsim.workloads.chakra.workload",
     "Chase": "archsim.workloads.micro.chase",
@@ -25,6 +26,7 @@ _EXPORTED = {
     "DDR4_1600_1x8": "archsim.mem.dram.presets",
     "DDR4_2400_8x8": "archsim.mem.dram.presets",
     "DDR5_4400_4x8": "archsim.mem.dram.presets",
+    "DDR5_6400_4x8": "archsim.mem.dram.presets",
     "DRAMInterface": "archsim.mem.dram.interface",
     "DataParallel": "archsim.workloads.training.data_parallel",
     "DirectLinks": "archsim.net.topology.base",
@@ -42,10 +44,12 @@ _EXPORTED = {
     "Host": "archsim.cluster.hardware.host",
     "HostProgram": "archsim.cluster.nodelet_host.program",
     "InstructionCosts": "archsim.program.costs",
+    "LPDDR5_6400_1x16_BG_BL32": "archsim.mem.dram.presets",
     "LlmCheckpoint": "archsim.workloads.training.checkpointing.workload",
     "Megatron": "archsim.workloads.training.megatron",
     "MemCtrl": "archsim.mem.dram.controller",
     "MemSideCache": "archsim.mem.cache.cache",
+    "MemXBar": "archsim.mem.crossbar.crossbar",
     "MessageNetwork": "archsim.net.message.network",
     "Multicore": "archsim.multicore.multicore",
     "Nodelet": "archsim.nodelet.nodelet",
@@ -69,6 +73,8 @@ _EXPORTED = {
     "Topology": "archsim.net.topology.base",
     "Torus": "archsim.net.topology.data_centre",
     "TracePlayer": "archsim.mem.traffic.player",
+    "TrafficGen": "archsim.mem.traffic.generator",
+    "TrafficPhase": "archsim.mem.traffic.generator",
     "Transport": "archsim.cluster.hardware.transport",
     "Triangles": "archsim.workloads.graph.triangles",
     "Workload": "archsim.config.system",
@@ -76,10 +82,11 @@ _EXPORTED = {
 # The bases and the machines that `archsim.objects` does not export.
 _UNEXPORTED = {
     "AnyHost": "archsim.cluster.hardware.host",
-    "CachePart": "archsim.mem.cache_part",
+    "CachePart": "archsim.mem.part",
     "ChannelMachine": "archsim.machines.channel",
     "ClusterMachine": "archsim.machines.cluster",
     "DetailedHost": "archsim.cluster.run.executor",
+    "DramPolicy": "archsim.mem.dram.policy",
     "FactorizationOptions": "archsim.workloads.factorization.options",
     "FactorizationTraining": "archsim.workloads.factorization.training",
     "GraphBenchmark": "archsim.workloads.graph.benchmark",
@@ -92,15 +99,24 @@ _UNEXPORTED = {
     "NodeletCluster": "archsim.machines.nodelet_cluster",
     "NodeletMachine": "archsim.machines.nodelets",
     "Options": "archsim.workloads.svm.options",
+    "Part": "archsim.mem.part",
+    "PhasedSource": "archsim.mem.traffic.generator",
     "Place": "archsim.program.workload",
     "SvmTraining": "archsim.workloads.svm.training",
+    "TrafficSource": "archsim.mem.traffic.source",
     "TrainingJob": "archsim.workloads.training.job",
     "Traversal": "archsim.workloads.graph.benchmark",
     "UniformTopology": "archsim.net.topology.data_centre",
 }
 _MODULE_OF = _EXPORTED | _UNEXPORTED
 # These packages find their own classes. Each has a dict of them by name, in the attribute that is given here.
-_CACHE_PARTS = {"archsim.mem.replacement": "POLICIES", "archsim.mem.prefetch": "PREFETCHERS"}
+_PARTS = {
+    "archsim.mem.replacement": "POLICIES",
+    "archsim.mem.prefetch": "PREFETCHERS",
+    "archsim.mem.dram.scheduling": "SCHEDULERS",
+    "archsim.mem.dram.mapping": "MAPPINGS",
+    "archsim.mem.dram.paging": "PAGE_POLICIES",
+}
 
 
 def load(name: str) -> Any:
@@ -108,23 +124,23 @@ def load(name: str) -> Any:
     if name in _MODULE_OF:
         # The class is missing if it is named while its own module is still being imported.
         return getattr(import_module(_MODULE_OF[name]), name, None)
-    return _cache_parts().get(name)
+    return _parts().get(name)
 
 
 def load_all() -> None:
     """Imports all of archsim's own classes, which takes most of a second."""
-    for module in (*_MODULE_OF.values(), *_CACHE_PARTS):
+    for module in (*_MODULE_OF.values(), *_PARTS):
         import_module(module)
 
 
 def exported_names() -> list[str]:
     """Returns the names that `archsim.objects` exports."""
-    return [*_EXPORTED, *_cache_parts()]
+    return [*_EXPORTED, *_parts()]
 
 
 def is_exported(name: str) -> bool:
     """Returns whether `archsim.objects` exports a name. For a name in the table, it imports nothing."""
-    return name in _EXPORTED or name in _cache_parts()
+    return name in _EXPORTED or name in _parts()
 
 
 def is_instance(member: object, name: str) -> bool:
@@ -133,9 +149,9 @@ def is_instance(member: object, name: str) -> bool:
     return any(cls.__name__ == name and cls.__module__ == module for cls in type(member).__mro__)
 
 
-def _cache_parts() -> dict[str, type]:
-    """Imports the replacement policies and the prefetchers, and returns them by name."""
+def _parts() -> dict[str, type]:
+    """Imports the prefetchers and the policies, and returns them by name."""
     parts: dict[str, type] = {}
-    for package, attribute in _CACHE_PARTS.items():
+    for package, attribute in _PARTS.items():
         parts |= getattr(import_module(package), attribute, {})  # It is missing while the package is being imported.
     return parts

@@ -70,6 +70,13 @@ def _object_type(holds: Callable[[], type[S]]) -> ValueType[S]:
     return ValueType("TYPE", parse, lambda value: value.path(), holds=holds)
 
 
+def _price_type(
+    metavar: str, parse: Callable[[object], Fraction], show: Callable[[Fraction], str], most: str
+) -> ValueType[Fraction]:
+    """Returns the type of a quantity that only prices what a run has counted. A restore may change it freely."""
+    return ValueType(metavar, parse, show, limits=("0", most), timing=True, moves_time=False)
+
+
 def _declare_by_name(name: str, declaring_module: str | None) -> Declare[Value]:
     """Returns `Param.<name>`. The class is looked up on first use, since it may be defined further down."""
     return Declare(_object_type(lambda: simobject_class(name, SimObject, declaring_module, allow_abstract=True)))
@@ -79,6 +86,7 @@ class _Param:
     """The type of `Param`. An attribute that is not listed here is taken as the name of a SimObject class.
 
     A Latency is in seconds, a Frequency in hertz and a Bandwidth in bytes per second, each as an exact Fraction.
+    So are an Energy in joules, a Current in amperes and a Voltage in volts.
     Both sizes are in bytes: "1kB" is 1,024 of them in a MemorySize, as in gem5, and 1,000 in a DataSize.
     """
 
@@ -103,6 +111,13 @@ class _Param:
     )
     Bandwidth: ClassVar[Declare[Fraction]] = Declare(
         ValueType("RATE", units.parse_bandwidth, units.show_bandwidth, limits=("1B/s", "1000PB/s"), timing=True)
+    )
+    Energy: ClassVar[Declare[Fraction]] = Declare(_price_type("ENERGY", units.parse_energy, units.show_energy, "1J"))
+    Current: ClassVar[Declare[Fraction]] = Declare(
+        _price_type("CURRENT", units.parse_current, units.show_current, "1000A")
+    )
+    Voltage: ClassVar[Declare[Fraction]] = Declare(
+        _price_type("VOLTAGE", units.parse_voltage, units.show_voltage, "1000V")
     )
 
     @staticmethod

@@ -37,6 +37,7 @@ class ValueType(Generic[T]):
     is_path: bool = False  # Whether a value names a file. In a YAML file, it is relative to that file.
     limits: tuple[Value, Value] = (None, None)  # The least and the greatest value, as `parse` takes them.
     timing: bool = False  # The default of `Parameter.timing`.
+    moves_time: bool = True  # False if a value only prices what was counted, as an energy does.
     structure: Callable[[T], Value] | None = None  # Returns the part of a value that is not timing, if it has both.
     row: Callable[[Value], object] | None = None  # Checks one inner list, if YAML gives a value as a list of lists.
 
@@ -82,7 +83,7 @@ class Parameter(Generic[T]):
             found = value.resolve(instance, self.type.holds() if self.type.holds else None)
         except ValueError as error:
             raise ConfigError(f"{instance.path()}.{self.name} is {value}, but {error}") from None
-        return self.convert(found, instance.path())
+        return None if found is None else self.convert(found, instance.path())
 
     def __set__(self, instance: ParameterOwner, value: Value) -> None:
         instance._set_parameter(self, value)

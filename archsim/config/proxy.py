@@ -1,10 +1,11 @@
-"""`Parent.clock` and `Parent.any`: parameter values that are found further up the tree."""
+"""`Parent.clock`, `Parent.any` and `Self.tCL`: parameter values that are found elsewhere in the tree."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from operator import attrgetter
+from typing import Any, Protocol
 
 from archsim.core.errors import suggestion
 
@@ -65,6 +66,19 @@ class Proxy:
         raise ValueError(f"no {wanted.__name__} is attached to anything above it")
 
 
+@dataclass(frozen=True, repr=False)
+class Derived(Proxy):
+    """A parameter's value that is computed from its own object each time it is read. `name` says how, in words."""
+
+    compute: Callable[[Any], object]
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def resolve(self, asker: TreeNode, wanted: type | None) -> object:
+        return self.compute(asker)
+
+
 class _Parent:
     """The type of `Parent`, each of whose attributes is a Proxy of that name."""
 
@@ -74,4 +88,14 @@ class _Parent:
         return Proxy(name)
 
 
+class _Self:
+    """The type of `Self`, each of whose attributes stands for the object's own parameter of that name."""
+
+    def __getattr__(self, name: str) -> Derived:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return Derived(f"Self.{name}", attrgetter(name))
+
+
 Parent = _Parent()
+Self = _Self()

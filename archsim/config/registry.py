@@ -12,7 +12,12 @@ T = TypeVar("T")
 
 def is_built_in(cls: type) -> bool:
     """Returns whether archsim itself defines a class, and not a script or a plugin."""
-    return cls.__module__.startswith("archsim.")
+    return cls.__module__.startswith("archsim.") and not has_gem5s_name(cls)
+
+
+def has_gem5s_name(cls: type) -> bool:
+    """Returns whether a class is one of `m5`'s, which share names with built-in classes and need their module."""
+    return cls.__module__.startswith("archsim.gem5.")
 
 
 def is_abstract(cls: type) -> bool:
@@ -26,10 +31,14 @@ class ClassRegistry:
     def __init__(self, root: type) -> None:
         self._root = root
         self._classes: dict[str, list[weakref.ref[type]]] = {}  # The newest of each name comes first.
+        self._by_module: dict[tuple[str | None, str], type] = {}  # Those that have gem5's names.
 
     def add(self, cls: type) -> None:
         """Registers a class, without keeping it alive."""
-        self._classes[cls.__name__] = [weakref.ref(each) for each in (cls, *self._named(cls.__name__))]
+        if has_gem5s_name(cls):
+            self._by_module[cls.__module__, cls.__name__] = cls
+        else:
+            self._classes[cls.__name__] = [weakref.ref(each) for each in (cls, *self._named(cls.__name__))]
 
     def find(self, name: str, base: type[T], module: str | None = None, allow_abstract: bool = False) -> type[T]:
         """Returns the subclass of `base` with this name, or raises ValueError.
@@ -37,6 +46,8 @@ class ClassRegistry:
         Of several, it takes the one that `module` defines, or else archsim's own, or a plugin's, or the newest. So a
         class that a script defines never changes what a preset means.
         """
+        if (module, name) in self._by_module:
+            return self._by_module[module, name]
         built_in.load(name)
 
         def fits(cls: type) -> bool:

@@ -31,6 +31,15 @@ _TIME_UNITS = _SECONDS | {
     "d": Fraction(86400),
 }
 _HERTZ = {"Hz": 1, "kHz": 10**3, "MHz": 10**6, "GHz": 10**9, "THz": 10**12}
+_JOULES = {
+    "pJ": Fraction(1, 10**12),
+    "nJ": Fraction(1, 10**9),
+    "uJ": Fraction(1, 10**6),
+    "mJ": Fraction(1, 10**3),
+    "J": Fraction(1),
+}
+_AMPERES = {"uA": Fraction(1, 10**6), "mA": Fraction(1, 10**3), "A": Fraction(1)}
+_VOLTS = {"mV": Fraction(1, 10**3), "V": Fraction(1)}
 _PREFIXES = ("", "k", "m", "g", "t", "p")
 _BINARY = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 _DECIMAL = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
@@ -117,6 +126,33 @@ def parse_frequency(value: object) -> Fraction:
     if unit.lower() in _TIME_UNITS and number:
         return 1 / (number * _TIME_UNITS[unit.lower()])
     raise ValueError("a frequency needs one of the units Hz, kHz, MHz and GHz")
+
+
+def _parse_in_units(value: object, units: Mapping[str, Fraction], what: str, example: str) -> Fraction:
+    """Returns a quantity that has one of these units. A Fraction is taken to be in the SI unit already."""
+    if isinstance(value, Fraction):
+        return value
+    number, unit = _number_and_unit(value, f"{what}, such as {example}")
+    if unit in units:
+        return number * units[unit]
+    if number == 0 and not unit:
+        return number
+    raise ValueError(f"{what} needs one of the units {', '.join(units)}")
+
+
+def parse_energy(value: object) -> Fraction:
+    """Returns an energy in joules."""
+    return _parse_in_units(value, _JOULES, "an energy", "20pJ")
+
+
+def parse_current(value: object) -> Fraction:
+    """Returns a current in amperes."""
+    return _parse_in_units(value, _AMPERES, "a current", "48mA")
+
+
+def parse_voltage(value: object) -> Fraction:
+    """Returns a voltage in volts."""
+    return _parse_in_units(value, _VOLTS, "a voltage", "1.2V")
 
 
 def _bytes_in(unit: str, base: int) -> Fraction:
@@ -214,6 +250,27 @@ def show_data_size(size: int) -> str:
 def show_bandwidth(rate: Fraction) -> str:
     """Returns a bandwidth as text in a decimal unit, such as 1.6GB/s."""
     return f"{_in_largest_unit(rate, _DECIMAL)}/s"
+
+
+def show_energy(joules: Fraction) -> str:
+    """Returns an energy as text, such as 20pJ."""
+    return _in_largest_unit(joules, _JOULES)
+
+
+def show_current(amperes: Fraction) -> str:
+    """Returns a current as text, such as 48mA."""
+    return _in_largest_unit(amperes, _AMPERES) if amperes else "0mA"
+
+
+def show_voltage(volts: Fraction) -> str:
+    """Returns a voltage as text, such as 1.2V."""
+    return _in_largest_unit(volts, _VOLTS) if volts else "0V"
+
+
+def brief_joules(joules: float) -> str:
+    """Returns an energy in four significant digits, such as "2.689 mJ"."""
+    name = _largest_unit(joules * _ROUNDS_UP, _JOULES, default="pJ")
+    return f"{float(joules / _JOULES[name]):.4g} {name}"
 
 
 def brief_bytes(size: float) -> str:

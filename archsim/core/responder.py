@@ -40,6 +40,10 @@ class Responder:
         """Returns whether it is a cache."""
         return False
 
+    def knows_classic_protocol(self) -> bool:
+        """Returns whether it takes the commands CLAIM and EVICTION of core/component.pxd."""
+        return False
+
     def only_observes(self) -> bool:
         """Returns whether every request and response passes through it unchanged, and in no time."""
         return False

@@ -28,6 +28,7 @@ class ExitCause(Enum):
     FINISHED = "exiting with last active thread context"
     LIMIT = "simulate() limit reached"
     INTERRUPT = "user interrupt received"
+    REQUESTED = "a model asked to exit"  # The event's `reason` says more.
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,11 @@ class ExitEvent:
 
     cause: ExitCause
     tick: int
+    reason: str = ""  # In the words of the model that asked for the exit, if one did.
 
     def getCause(self) -> str:
         """Returns why the simulation stopped, in gem5's words."""
-        return self.cause.value
+        return self.reason or self.cause.value
 
     def getCode(self) -> int:
         """Returns an exit status for the script: 130 after Ctrl-C, and otherwise 0."""
@@ -74,6 +76,7 @@ class Simulation:
         self.started = False  # Whether `simulate` has been called.
         self.finished = False  # Whether the last activity has ended.
         self.retimed_at: int | None = None  # The tick of the last restore under other timing.
+        self.exits: list[str] = []  # The reason of each `exit` that has not yet made `simulate` return.
         self.warnings: list[str] = []
         self.worst_rounding = 0.0  # The largest share by which `ticks` has changed a delay.
         self._alarms: list[_Alarm] = []
@@ -126,6 +129,11 @@ class Simulation:
             self.finished = True
             self.queue.stop()
 
+    def exit(self, reason: str) -> None:
+        """Makes `simulate` return after the events of this tick. The script may then go on, as in gem5."""
+        self.exits.append(reason)
+        self.queue.stop()
+
     def at(self, tick: int, action: Callable[[], object], last: bool = False) -> None:
         """Calls `action` after all events of a tick, and before its other actions unless `last` is set.
 
@@ -162,22 +170,24 @@ class Simulation:
         except BaseException:
             self.invalidate("this simulation failed half-way through an event and cannot go on")
             raise
-        self.last_exit = ExitEvent(cause, self.now)
+        self.last_exit = ExitEvent(cause, self.now, self.exits.pop(0) if cause is ExitCause.REQUESTED else "")
         return self.last_exit
 
     def _run(self, limit: int) -> ExitCause:
         """Runs events and alarms up to the tick `limit`, and returns why it stopped."""
         while True:
             stop = min([limit, *(alarm.tick for alarm in self._alarms)])
-            self._run_events(stop)
+            stop = self._run_events(stop)
             if self._interrupted:
                 return ExitCause.INTERRUPT
             if self.finished:
                 return ExitCause.FINISHED
-            if self.queue.empty and self.activities:
+            if self.exits:
+                limit = stop
+            elif self.queue.empty and self.activities:
                 waits = [f"\n  {line}" for activity in self.activities for line in activity.waiting_for()]
                 raise Deadlock(f"deadlock at tick {self.now}: no event is left, but work is{''.join(waits)}")
-            if self.queue.empty and limit == LAST_TICK:
+            elif self.queue.empty and limit == LAST_TICK:
                 return ExitCause.FINISHED
             self.queue.idle_until(stop)
             due = [alarm for alarm in self._alarms if alarm.tick == stop]
@@ -185,16 +195,21 @@ class Simulation:
                 self._alarms.remove(alarm)
                 alarm.action()
             if stop == limit:
-                return ExitCause.LIMIT
+                return ExitCause.REQUESTED if self.exits else ExitCause.LIMIT
 
-    def _run_events(self, stop: int) -> None:
-        """Runs the events up to the tick `stop` in batches, unless the run finishes or is interrupted first."""
+    def _run_events(self, stop: int) -> int:
+        """Runs the events up to the tick `stop` in batches, unless the run finishes or is interrupted first.
+
+        Returns `stop`, or the earlier tick at which a model asked to exit.
+        """
         drained = False
         while not (drained or self.finished or self._interrupted):
+            stop = self.now if self.exits else stop
             self._in_event = True
             drained = self.queue.run(stop, EVENTS_BETWEEN_POLLS)
             self._in_event = False
             self.on_poll()
+        return self.now if self.exits else stop
 
     @contextmanager
     def _deferred_interrupt(self) -> Iterator[None]:

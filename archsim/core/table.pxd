@@ -19,7 +19,7 @@ cdef object struct_dtype(dict fields, size_t size)
 # Every module that cimports any of our .pxd files looks this class up by name before it runs a line, so one that
 # was compiled against another number fails to import, where it would otherwise crash. The number goes up with
 # every change to a .pxd file; tests/test_plugins.py notices.
-cdef class Abi8:
+cdef class Abi9:
     pass
 
 

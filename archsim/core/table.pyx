@@ -50,7 +50,7 @@ cdef object struct_dtype(dict fields, size_t size):
 FIFO = struct_dtype((<Fifo*>probe())[0], sizeof(Fifo))
 
 
-cdef class Abi8:
+cdef class Abi9:
     pass
 
 

@@ -1,19 +1,20 @@
-"""The flags that describe a machine's memory channels and their caches, and the machine that is one channel."""
+"""The flags that describe a machine's memory channels and their caches, and the machine that is only those."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from archsim.config import built_in
 from archsim.config.param import Param
 from archsim.config.ports import PortRef
-from archsim.config.registry import is_built_in
-from archsim.config.simobject import SimObject, simobject_class
+from archsim.config.simobject import SimObject, simobject_class, simobject_names
 from archsim.config.system import System
 from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.machines.machine import Machine
 from archsim.mem.base import MemoryObject
 from archsim.mem.cache.cache import MemSideCache
+from archsim.mem.crossbar.crossbar import MemXBar
 from archsim.mem.dram.controller import MemCtrl
 from archsim.mem.dram.interface import DRAMInterface
 from archsim.mem.prefetch.base import Prefetcher
@@ -21,7 +22,7 @@ from archsim.mem.replacement.base import ReplacementPolicy
 from archsim.mem.simple_memory import SimpleMemory
 
 if TYPE_CHECKING:
-    from archsim.mem.traffic.player import TracePlayer
+    from archsim.mem.traffic.source import TrafficSource
 
 # For each of a machine's flags for its caches, the parameter of MemSideCache that it sets.
 _CACHE_FLAGS = {
@@ -32,7 +33,7 @@ _CACHE_FLAGS = {
     "replacement_policy": "replacement_policy",
     "prefetcher": "prefetcher",
 }
-_MEMORY_TYPES = ["SimpleMemory", *(cls.__name__ for cls in DRAMInterface.__subclasses__() if is_built_in(cls))]
+_MEMORY_TYPES = ["SimpleMemory", *(name for name in simobject_names(DRAMInterface, True) if name != "DRAMInterface")]
 _REPLACEMENT_POLICIES = ", ".join(ReplacementPolicy.short_names(False))
 _PREFETCHERS = ", ".join(Prefetcher.short_names(False))
 
@@ -45,9 +46,9 @@ class MachineOfChannels(Machine):
     mem_type = Param.String(
         None, f"Type of memory, in place of the machine's own and all its delays: {', '.join(_MEMORY_TYPES)}"
     )
-    caches = Param.Bool(False, "Whether each channel has a memory-side cache")
-    cache_size = Param.MemorySize(None, "Capacity of each channel's cache; 256KiB if not given")
-    cache_assoc = Param.Int(None, "Ways of each channel's cache; 8 if not given")
+    caches = Param.Bool(False, "Whether the channels have memory-side caches")
+    cache_size = Param.MemorySize(None, "Capacity of the caches, per channel; 256KiB if not given")
+    cache_assoc = Param.Int(None, "Ways of each cache; 8 if not given")
     cacheline_size = Param.MemorySize(None, "Bytes per cache line; 64 if not given")
     cache_partitions = Param.Int(None, "Partitions of each cache's ways, among which threads are dealt; 1 if not given")
     replacement_policy = Param.String(
@@ -64,14 +65,10 @@ class MachineOfChannels(Machine):
         The memories are the child `memory_name`. Any caches and monitors are the children `cache` and `monitor`.
         """
         stages = self._stages_before_memory()
-        memories = _add_copies(owner, memory_name, memory_of(self.memory, self.mem_type), count)
-        ports = [memory.port for memory in memories]
-        for name, template in stages.items():
-            copies = _add_copies(owner, name, template, count)
-            for copy, port in zip(copies, ports, strict=True):
-                copy.mem_side = port
-            ports = [copy.cpu_side for copy in copies]
-        return ports
+        return _add_stages(owner, stages, self._add_memories(owner, count, memory_name))
+
+    def _add_memories(self, owner: SimObject, count: int, name: str) -> list[PortRef]:
+        return [memory.port for memory in _add_copies(owner, name, memory_of(self.memory, self.mem_type), count)]
 
     def _stages_before_memory(self) -> dict[str, SimObject]:
         """Returns by name what stands in front of each memory, beginning with the stage that is next to the memory."""
@@ -108,16 +105,49 @@ class MachineOfChannels(Machine):
 
 
 class ChannelMachine(MachineOfChannels):
-    """One memory channel and a trace player, for replay.py."""
+    """Memory channels for trace players and generators. With --caches, one cache stands in front of them all."""
 
     clock = Param.Frequency("1GHz", "Clock of the cache")
+    channels = Param.Int(1, "Memory channels, over which addresses are interleaved", minimum=1, maximum=1024)
+    interleave = Param.MemorySize(None, "Bytes that go to one channel before the next; 64 if not given", minimum="1B")
     memory = MemCtrl()
+    crossbar = Param.Object(MemXBar)(
+        MemXBar(width=0, request_latency=0, response_latency=0),
+        "The crossbar that joins several requesters or channels. As it comes, it takes no time",
+    )
 
-    def build(self, player: TracePlayer | None = None) -> System:
-        """Returns a System in which `player`, or else a new TracePlayer, sends its requests to the channel."""
+    def build(self, player: TrafficSource | None = None) -> System:
+        """Returns a System in which `player`, or else a new TracePlayer, sends its requests to the channels."""
         system = System(clock=self.clock, player=player or built_in.load("TracePlayer")())
-        system.player.port = self.add_channels(system, 1, "mem_ctrl")
+        self.add_memory_system(system, [system.player])
         return system
+
+    def add_memory_system(self, system: System, sources: Sequence[TrafficSource]) -> None:
+        """Adds the cache, the crossbars and the channels to a system, and connects some of its sources to them."""
+        if self.interleave and self.channels == 1:
+            raise ConfigError("--interleave does not apply to one channel")
+        stages = self._stages_before_memory()
+        (port, *_) = memories = self._add_memories(system, self.channels, "mem_ctrl")
+        if self.channels > 1 or (len(sources) > 1 and not stages):
+            system.membus = self._new_crossbar(memories)
+            port = system.membus.cpu_side_ports
+        if "cache" in stages:
+            stages["cache"].size *= self.channels  # Its flag is per channel, in every script.
+        (port,) = _add_stages(system, stages, [port])
+        if len(sources) > 1 and stages:
+            system.cache_bus = self._new_crossbar([port])
+            port = system.cache_bus.cpu_side_ports
+        for source in sources:
+            source.port = port
+
+    def _new_crossbar(self, ports: list[PortRef]) -> MemXBar:
+        """Returns a copy of `crossbar` in front of some ports. A trace's addresses are virtual, so it takes any."""
+        crossbar = self.crossbar.clone()
+        crossbar.any_address = True
+        crossbar.mem_side_ports = ports
+        if len(ports) > 1 and self.interleave:
+            crossbar.interleave = self.interleave
+        return crossbar
 
 
 def memory_of(own: MemoryObject, mem_type: str | None) -> MemoryObject:
@@ -138,6 +168,16 @@ def memory_of(own: MemoryObject, mem_type: str | None) -> MemoryObject:
     if chosen and issubclass(chosen, MemoryObject):
         return chosen()
     raise ConfigError(f"--mem-type: there is no memory {excerpt(mem_type)}{suggestion(mem_type, _MEMORY_TYPES)}")
+
+
+def _add_stages(owner: SimObject, stages: dict[str, SimObject], ports: list[PortRef]) -> list[PortRef]:
+    """Puts a copy of each stage in front of each port, and returns the ports at which the last stage takes requests."""
+    for name, template in stages.items():
+        copies = _add_copies(owner, name, template, len(ports))
+        for copy, port in zip(copies, ports, strict=True):
+            copy.mem_side = port
+        ports = [copy.cpu_side for copy in copies]
+    return ports
 
 
 def _add_copies(owner: SimObject, name: str, template: SimObject, count: int) -> list[SimObject]:

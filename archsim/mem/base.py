@@ -1,16 +1,22 @@
-"""The base of the memories, and the questions that a requester asks about all that lies behind its port."""
+"""The base of the memories."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Protocol, runtime_checkable
+import builtins
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Protocol, runtime_checkable
 
-from archsim.config.ports import PortRef, ResponsePort
+from archsim.config.ports import ResponsePort
 from archsim.config.simobject import SimObject
+from archsim.config.units import show_capacity
 from archsim.core.errors import ConfigError
 from archsim.core.responder import Responder
+from archsim.mem.address_range import AddrRange, RangeParam
+from archsim.mem.hierarchy import Holding
+from archsim.stats.energy import energy_of
 from archsim.stats.invariants import BelowPeak, Reading
-from archsim.stats.kinds import Formula, Scalar, Total, ratio
+from archsim.stats.kinds import Formula, Scalar, Statistic, Total, Window, ratio
 
 TRANSFERS = Total(
     "transfers",
@@ -67,7 +73,11 @@ class MemoryObject(Responder, SimObject):
 
     abstract = True
 
+    range = RangeParam(None, "Addresses that it holds behind a crossbar; if not given, the crossbar interleaves")
+
     port = ResponsePort("Takes requests")
+
+    statistics: ClassVar[Sequence[Statistic]] = (energy_of("memory", lambda w: w.owner.joules(w)),)
 
     def capacity(self) -> int:
         """Returns the bytes that the memory holds."""
@@ -81,64 +91,33 @@ class MemoryObject(Responder, SimObject):
         """Returns the bursts that it served without its bus, given a dump's statistics, or None if it cannot say."""
         return None
 
-    def address_range(self) -> range | None:
-        return range(self.capacity())
+    def joules(self, window: Window) -> float:
+        """Returns the energy that it used in a window of its statistics, or nan if it cannot say."""
+        return math.nan
+
+    def holdings(self) -> list[Holding]:
+        """Returns the addresses that it serves."""
+        return [holding_of(self, self.range, self.capacity())]
+
+    def address_range(self) -> builtins.range | None:
+        if not isinstance(self.range, AddrRange):
+            return builtins.range(self.capacity())
+        if self.range.ways > 1:
+            raise ConfigError(f"{self}.range = {self.range} is interleaved, so a crossbar must be in front of it")
+        return builtins.range(self.range.start, self.holdings()[0].addresses.end)
 
 
-def behind(port: PortRef, passed: tuple[SimObject, ...] = ()) -> Iterator[SimObject]:
-    """Yields every object that the requests of a port can reach, each before the objects behind it.
-
-    `passed` holds the objects on the way so far, so that a circle of wires ends the search.
-    """
-    for peer in _peers(port):
-        if peer not in passed:
-            yield peer
-            for onward_port in _request_ports(peer):
-                yield from behind(onward_port, (*passed, peer))
-
-
-def responders_behind(port: PortRef) -> list[Responder]:
-    """Returns the Responder that answers for each object behind a port."""
-    return [as_responder(member) for member in behind(port)]
-
-
-def as_responder(member: SimObject) -> Responder:
-    """Returns the object itself or, if it lacks the mixin, a Responder that gives the default answers."""
-    return member if isinstance(member, Responder) else Responder()
-
-
-def charges_transfers(port: PortRef) -> bool:
-    """Returns whether every transfer behind a port is charged to the account of the request that caused it."""
-    return all(responder.charges_transfers() for responder in responders_behind(port))
-
-
-def capacities_behind(port: PortRef, passed: tuple[SimObject, ...] = ()) -> list[int]:
-    """Returns, for each wire of a request port, the bytes of the smallest memory to which the wire leads."""
-    capacities = []
-    for peer in _peers(port):
-        addresses = as_responder(peer).address_range()
-        onward_ports = _request_ports(peer)
-        if addresses is not None:
-            if addresses.start != 0:
-                raise ConfigError(f"{port} sends addresses from 0 on, but those of {peer} start at {addresses.start}")
-            capacities.append(addresses.stop)
-        elif onward_ports and peer not in passed:
-            further = [size for onward in onward_ports for size in capacities_behind(onward, (*passed, peer))]
-            capacities.append(min(further))
-        else:
-            raise ConfigError(f"{port} leads to {peer}, a {type(peer).__name__}, and to no MemoryObject")
-    return capacities
+def holding_of(holder: SimObject, addresses: AddrRange | None, capacity: int) -> Holding:
+    """Returns what a memory of some capacity holds: the range that the user has given, or else addresses from 0 on."""
+    if addresses is None:
+        return Holding(holder, AddrRange(capacity), placed=False)
+    if addresses.size() > capacity:
+        sizes = f"{show_capacity(addresses.size())}, which is more than its capacity of {show_capacity(capacity)}"
+        raise ConfigError(f"{holder}.range = {addresses} has {sizes}")
+    return Holding(holder, addresses, placed=True)
 
 
 def require_power_of_two(member: SimObject, name: str) -> None:
     """Raises ConfigError unless the object's parameter of this name is a power of two."""
     if (value := getattr(member, name)).bit_count() != 1:
         raise ConfigError(f"{member}.{name} is {value}, and must be a power of two")
-
-
-def _request_ports(member: SimObject) -> list[PortRef]:
-    return [port for port in member.ports() if port.declaration.role == "request"]
-
-
-def _peers(port: PortRef) -> list[SimObject]:
-    return [connection.port.owner for connection in port.connections]

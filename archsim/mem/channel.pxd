@@ -7,7 +7,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from archsim.core.component cimport Component
+from archsim.core.component cimport Component, Packet
 from archsim.core.timing cimport Rate, Server, Span, Tick, book, later, whole_ticks
 
 cdef enum:
@@ -48,6 +48,9 @@ cdef class Channel(Component):
     cdef Server* bus
     cdef ChannelCounters* count
     cdef uint64_t* word_tally  # For each Command, the calls of `serve_word` that `count` does not have yet.
+
+    # Counts a request and books the bus for it. Returns the tick at which its transfers end.
+    cdef Tick move(self, const Packet* packet) except? 0 nogil
 
 
 # Books the bus at the tick `now` for a request whose transfers take `span`, and returns when they start and end.

@@ -1,6 +1,6 @@
 """The timing of a SimpleMemory. channel.pxd is the interface."""
 
-from archsim.core.component cimport Command, Packet, now, respond, trace
+from archsim.core.component cimport Command, now, respond, trace
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport later, settle_busy, span_of
@@ -37,12 +37,15 @@ cdef class Channel(Component):
         return self.count.bytesAhead - written, written
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
+        respond(self, port, packet, later(Channel.move(self, packet), self.services[packet.command].latency))
+        return True
+
+    cdef Tick move(self, const Packet* packet) except? 0 nogil:
         cdef uint64_t moved_bytes = count_request(self, <RequestCounters*>self.count, packet) * packet.size
         count_bytes(self, packet.command, moved_bytes)
         cdef Transfers transfers = book_bus(self, packet.command, span_of(&self.byte_time, moved_bytes), now(self))
         trace(self, 0, packet.command, packet.address, transfers.start, transfers.end)
-        respond(self, port, packet, later(transfers.end, self.services[packet.command].latency))
-        return True
+        return transfers.end
 
     cdef void settle(self) noexcept nogil:
         count_tallied_words(self)

@@ -7,9 +7,10 @@ from archsim.config.trace_point import TracePoint
 from archsim.core.component import Command
 from archsim.core.simulation import Simulation
 from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, THROUGHPUT_BELOW_PEAK, MemoryObject
+from archsim.mem.blocking_channel import BlockingChannel
 from archsim.mem.channel import Channel
 from archsim.stats.invariants import Share
-from archsim.stats.kinds import Scalar, Utilization, ratio
+from archsim.stats.kinds import Scalar, Utilization, Window, ratio
 
 
 class SimpleMemory(MemoryObject):
@@ -21,6 +22,10 @@ class SimpleMemory(MemoryObject):
     read_interval = Param.Latency("0s", "Least time for which a read, or an atomic's read, occupies the memory")
     write_interval = Param.Latency("0s", "Least time for which a write, or an atomic's write, occupies the memory")
     write_latency = Param.Latency("0s", "Time that a write or an atomic adds to the latency")
+    blocking = Param.Bool(
+        False, "Whether it refuses requests while it moves bytes, and counts latency from their start"
+    )
+    byte_energy = Param.Energy("160pJ", "Energy per byte moved (Horowitz, ISSCC 2014: 1.3 nJ for a word of DRAM)")
 
     statistics = (
         *REQUEST_STATISTICS,
@@ -56,6 +61,9 @@ class SimpleMemory(MemoryObject):
     def bursts_off_the_bus(self, values: Mapping[str, float]) -> float:
         return 0
 
+    def joules(self, window: Window) -> float:
+        return float(window["bytesMoved"] * self.byte_energy)
+
     def charges_transfers(self) -> bool:
         return True
 
@@ -74,4 +82,5 @@ class SimpleMemory(MemoryObject):
         # In the order of Command: READ, WRITE, ATOMIC and FLUSH.
         intervals = [read_interval, write_interval, read_interval + write_interval, 0]
         latencies = [read_latency, write_latency, write_latency, read_latency]
-        return Channel(simulation.queue, simulation.rate(1 / self.bandwidth), intervals, latencies)
+        model = BlockingChannel if self.blocking else Channel
+        return model(simulation.queue, simulation.rate(1 / self.bandwidth), intervals, latencies)

@@ -40,6 +40,8 @@ cdef class Splitter(Component):
     # A subclass defines this to take one block's piece of the request in `row`. It returns 0, having changed nothing,
     # if it has no room. Otherwise it calls `piece_done`, now or later.
     cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil
+    # Notes that a retry is owed, and returns the value with which `recv_request` refuses.
+    cdef int refuse(self) noexcept nogil
     # Takes more of the held request, and then sends the retry if one is owed. A subclass calls this when it has made
     # room.
     cdef int resume(self) except -1 nogil

@@ -22,7 +22,7 @@ cdef class Splitter(Component):
 
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         if unlikely(self.intake.held != 0):
-            return refuse(self)
+            return self.refuse()
         cdef uint32_t row = take(self.requests)
         cdef Request* whole = request_at(self, row)
         cdef uint64_t size = first_piece_bytes(self, packet.address, packet.size)
@@ -32,7 +32,7 @@ cdef class Splitter(Component):
         whole.packet = packet[0]
         if unlikely(not self.take_piece(row, packet.address, size)):
             give(self.requests, row)
-            return refuse(self)
+            return self.refuse()
         if unlikely(rest != 0):
             self.intake[0] = Intake(
                 address=packet.address + size, size=rest, held=row, owes_retry=self.intake.owes_retry
@@ -43,6 +43,11 @@ cdef class Splitter(Component):
     cdef int take_piece(self, uint32_t row, uint64_t address, uint64_t size) except -1 nogil:
         with gil:
             raise NotImplementedError
+
+    cdef int refuse(self) noexcept nogil:
+        self.intake.owes_retry = True
+        self.refusals.numRetries += 1
+        return False
 
     cdef int resume(self) except -1 nogil:
         if unlikely(self.intake.held != 0):
@@ -56,13 +61,6 @@ cdef class Splitter(Component):
 cdef inline uint64_t first_piece_bytes(Splitter self, uint64_t address, uint64_t size) noexcept nogil:
     """Returns how many of the bytes from `address` on lie in the first block."""
     return min(size, self.block_bytes - (address & (self.block_bytes - 1)))
-
-
-cdef int refuse(Splitter self) noexcept nogil:
-    """Notes that a retry is owed, and returns the value with which `recv_request` refuses."""
-    self.intake.owes_retry = True
-    self.refusals.numRetries += 1
-    return False
 
 
 cdef int cut_held(Splitter self) except -1 nogil:

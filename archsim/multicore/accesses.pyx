@@ -297,6 +297,7 @@ cdef inline int predict(
     cdef Access access = Access(address=address, pc=thread.pc, thread=0, piece=0, command=command, outcome=outcome)
     cdef Demand ahead = Demand(line=0, account=0, core=demand.core, home=0, word=0, writes=False)
     core.prefetches.demandMisses += outcome == Outcome.MISS
+    (<Predictor>core.predictor).demanded = address
     (<Predictor>core.predictor).observe(&access)
     while (<Predictor>core.predictor).waiting.length:
         ahead.line = next_candidate(<Predictor>core.predictor) >> LINE_BITS

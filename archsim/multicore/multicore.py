@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
+from statistics import fmean
 from typing import ClassVar
 
 import numpy as np
@@ -16,13 +18,15 @@ from archsim.config.trace_point import TracePoint
 from archsim.core.arrays import AnyArray
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import capacities_behind, charges_transfers
-from archsim.mem.cache.cache import CACHE_ACCESSES, CACHE_MISSES, MISS_RATE
+from archsim.mem.cache.energy import joules_per_access
+from archsim.mem.cache.statistics import CACHE_ACCESSES, CACHE_MISSES, MISS_RATE
+from archsim.mem.hierarchy import capacities_behind, charges_transfers
 from archsim.multicore.engine import Engine
 from archsim.multicore.parts import CoherentCache, Core
 from archsim.program.costs import InstructionCosts
 from archsim.program.trace.workload import ProgramTrace
 from archsim.program.workload import MEM_OPS, MERGE_EVENTS, MIGRATIONS, SPAWNS
+from archsim.stats.energy import energy_of
 from archsim.stats.invariants import Share
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Total, Utilization, Window, ratio
 
@@ -42,6 +46,17 @@ def _failed_swaps(window: Window) -> float | None:
 def _core_utilization(window: Window) -> dict[str, float]:
     busy_ticks = window.counters["coreBusyTicks"].tolist()
     return {str(core): ratio(busy, window.ticks) for core, busy in enumerate(busy_ticks)}
+
+
+def _cache_joules(window: Window) -> float:
+    """Returns the energy of the lookups in each level, and of the fills that follow the misses."""
+    cores: list[Core] = window.owner.cores
+    levels = (
+        ([core.l1 for core in cores], window["accesses"] + window["l1Misses"]),
+        ([core.l2 for core in cores], window["l1Misses"] + window["l2Misses"]),
+        (window.owner.last_levels, window["l2Misses"] + window["lastLevelMisses"]),
+    )
+    return sum(uses * fmean(map(joules_per_access, caches)) for caches, uses in levels)
 
 
 class Multicore(SimObject):
@@ -68,7 +83,9 @@ class Multicore(SimObject):
     steal_time = Param.Latency("1us", "Time for which a thread waits before an idle core takes it", minimum="1ns")
     merge_events = Param.Bool(True, MERGE_EVENTS, timing=True)
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
+    instruction_energy = Param.Energy("300pJ", "Energy per instruction of an out-of-order core (assumed)")
 
+    numbers_each_channel_from_zero = True  # So no two of its wires may meet in a crossbar.
     values_before_added: ClassVar[Mapping[str, object]] = {"merge_events": False}
 
     net_ports = VectorEndpointPort("A wire for each socket, in order, to a network that has no other")
@@ -109,6 +126,8 @@ class Multicore(SimObject):
             _core_utilization,
             "cores",
         ),
+        replace(energy_of("cores", lambda w: w["insts"] * w.owner.instruction_energy), name="coreEnergy"),
+        replace(energy_of("caches", _cache_joules), name="cacheEnergy"),
     )
 
     invariants = (Share("coreUtilization"),)

@@ -7,6 +7,7 @@ from archsim.config.simobject import SimObject
 from archsim.config.units import show_capacity
 from archsim.core.errors import ConfigError
 from archsim.core.host import require_memory
+from archsim.mem.cache.energy import ACCESS_ENERGY
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.replacement import POLICIES
 from archsim.mem.replacement.base import ReplacementPolicy
@@ -25,6 +26,7 @@ class CoherentCache(SimObject):
     assoc = Param.Int(8, "Ways per set", minimum=1, maximum=255)
     replacement_policy = Param.Object(ReplacementPolicy)(POLICIES["LRURP"](), "Policy that chooses the line to evict")
     prefetcher = Param.Object(Prefetcher)(None, "Prefetcher, of an l2 only; it sees the misses of the l1")
+    access_energy = Param.Energy(None, ACCESS_ENERGY)
 
     def sets(self) -> int:
         """Returns the number of sets."""

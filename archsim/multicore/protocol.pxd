@@ -11,6 +11,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.table cimport Fifo, Pool
 from archsim.core.timing cimport Tick
+from archsim.mem.interleaving cimport Interleaving
 from archsim.multicore.caches cimport Caches, Demand
 from archsim.net.message.fabric cimport Fabric
 
@@ -53,7 +54,7 @@ cdef class Protocol(Caches):
     cdef uint32_t* in_service  # For each bucket, its first miss; the others follow through `chain`.
     cdef Fifo* backlogs  # For each channel, the requests that wait for its retry.
     cdef TrafficCounters* traffic
-    cdef uint32_t channels  # Per socket.
+    cdef Interleaving channels  # Those of one socket.
     cdef Tick llc_latency, snoop_latency
     cdef bint merges
     cdef Fabric fabric  # The network if events are merged, and otherwise None.

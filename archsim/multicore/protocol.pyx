@@ -22,6 +22,7 @@ from archsim.core.events cimport EventQueue
 from archsim.core.table cimport give, pop, probe, push, struct_dtype, take
 from archsim.core.timing cimport later
 from archsim.mem.backlog cimport Refused, request_again, request_or_keep
+from archsim.mem.interleaving cimport deal, interleaving_of
 from archsim.multicore.caches cimport (
     EXCLUSIVE,
     LINE_BITS,
@@ -64,7 +65,7 @@ cdef class Protocol(Caches):
     def __init__(self, EventQueue queue, cores, sockets, *, channels, llc_latency, snoop_latency, merges):
         Caches.__init__(self, queue, cores, sockets)
         self.merges = merges
-        self.channels = channels
+        self.channels = interleaving_of(LINE_BYTES, channels, 0)
         self.llc_latency = llc_latency
         self.snoop_latency = snoop_latency
         self.misses = self.add_pool("misses", MISS)
@@ -319,10 +320,10 @@ cdef int request_line(
     Protocol self, uint32_t socket, uint32_t command, uint64_t line, int64_t account, uint32_t tag
 ) except -1 nogil:
     """Sends a socket's memory a read or a write of a line. Consecutive lines go to consecutive channels."""
-    cdef uint32_t channel = socket * self.channels + line % self.channels
+    cdef uint64_t address = line << LINE_BITS
+    cdef uint32_t channel = socket * self.channels.ways + deal(&self.channels, &address)
     cdef Packet packet = pack_request(RequestPacket(
-        address=(line // self.channels) << LINE_BITS, account=account, pc=0, tag=tag, size=LINE_BYTES, command=command,
-        thread=0,
+        address=address, account=account, pc=0, tag=tag, size=LINE_BYTES, command=command, thread=0
     ))
     return request_or_keep(self, self.socket_count + channel, &packet, self.refused, self.backlogs + channel)
 

@@ -8,6 +8,7 @@ from archsim.config.simobject import SimObject
 from archsim.core.simulation import Simulation
 from archsim.mem.base import require_power_of_two
 from archsim.nodelet.bursts import Bursts
+from archsim.stats.energy import energy_of
 from archsim.stats.invariants import Share
 from archsim.stats.kinds import Scalar, Total, Utilization, ratio
 
@@ -17,6 +18,7 @@ class Dma(SimObject):
 
     burst = Param.MemorySize("64B", "Most bytes of a request to a nodelet", minimum="8B", maximum="2KiB")
     outstanding = Param.Int(256, "Most bursts that can be unanswered at once", minimum=1, maximum=65_536, timing=True)
+    byte_energy = Param.Energy("400pJ", "Energy per byte that the NIC sends, up to the other host (assumed)")
 
     net_port = EndpointPort("To the crossbar, after all the nodelets")
 
@@ -47,6 +49,7 @@ class Dma(SimObject):
             "DMA windows",
             fills_when_others_do=True,
         ),
+        energy_of("links", lambda w: w["bytesRead"] * w.owner.byte_energy),
     )
 
     invariants = (Share("windowUtilization"),)

@@ -12,12 +12,13 @@ from archsim.config.proxy import Parent
 from archsim.config.trace_point import TracePoint
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import capacities_behind, charges_transfers, responders_behind
+from archsim.mem.hierarchy import capacities_behind, charges_transfers, responders_behind
 from archsim.nodelet.dma import Dma
 from archsim.nodelet.engine import Engine
 from archsim.program.costs import InstructionCosts
 from archsim.program.memory import WORD_BYTES
 from archsim.program.workload import MEM_OPS, MERGE_EVENTS, MIGRATIONS, SPAWNS, Place
+from archsim.stats.energy import energy_of
 from archsim.stats.invariants import Share, SumOf
 from archsim.stats.kinds import INSTRUCTIONS, Formula, Scalar, Utilization, Window, ratio
 
@@ -56,7 +57,9 @@ class Nodelet(Place):
     )
     merge_events = Param.Bool(True, MERGE_EVENTS, timing=True)
     costs = Param.Object(InstructionCosts)(InstructionCosts(), "Instructions for each kind of bytecode")
+    instruction_energy = Param.Energy("70pJ", "Energy per instruction (Horowitz, ISSCC 2014: a simple core at 45 nm)")
 
+    numbers_each_channel_from_zero = True  # So no two of its wires may meet in a crossbar.
     values_before_added: ClassVar[Mapping[str, object]] = {"merge_events": False}
 
     net_port = EndpointPort("To the network. The wire's position there is the nodelet's number")
@@ -99,6 +102,7 @@ class Nodelet(Place):
             "thread slots",
             fills_when_others_do=True,
         ),
+        energy_of("cores", lambda w: w["insts"] * w.owner.instruction_energy),
     )
 
     invariants = (

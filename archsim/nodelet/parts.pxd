@@ -7,6 +7,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from archsim.core.component cimport Component, Peer
 from archsim.core.table cimport Fifo, Pool, Table
 from archsim.core.timing cimport Tick
+from archsim.mem.interleaving cimport Interleaving
 from archsim.net.message.fabric cimport Fabric
 from archsim.nodelet.cores cimport Core, Pipeline, Ring, Slots
 from archsim.program.bytecode cimport COST_CLASSES
@@ -76,7 +77,7 @@ cdef class Parts(Component):
     cdef Tick* posted_until    # For each nodelet, when the last posted operation that was merged arrives there.
     cdef Tick time_slice
     cdef uint32_t place, core_count, slot_count, context_interval, register_interval, max_posted
-    cdef uint32_t channels, interleave
+    cdef Interleaving channels
     cdef bint needs_origin  # Something behind a channel reads a request's pc or thread.
     cdef bint plain  # Every port leads straight to a Channel, which needs no packets.
     cdef PyObject* only_channel  # The Channel, if it is plain and has only one; and otherwise NULL.

@@ -12,6 +12,7 @@ from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport settle_busy
 from archsim.mem.backlog cimport Refused, request_again
 from archsim.mem.channel cimport Channel
+from archsim.mem.interleaving cimport gather, interleaving_of
 from archsim.nodelet.cores cimport SHORT_RUNS, Departure, Departures, run_of, settle_slots
 from archsim.program.bytecode cimport Word
 from archsim.program.layout cimport word_at
@@ -57,8 +58,7 @@ cdef class Parts(Component):
         self.register_interval = register_interval
         self.nic = endpoints - 1
         self.max_posted = max_posted
-        self.channels = channels
-        self.interleave = interleave
+        self.channels = interleaving_of(interleave, channels, 0)
         self.needs_origin = needs_origin
         self.merges = merges
         self.many_threads = self.slot_count + 1
@@ -93,9 +93,8 @@ cdef class Parts(Component):
     cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
         """Looks up the word at a channel's address in the program's arrays."""
         cdef uint64_t array
-        cdef uint64_t stripe = address // self.interleave
         cdef const Word* word
-        address += (stripe * (self.channels - 1) + port - FIRST_CHANNEL) * self.interleave  # Undoes `route`.
+        address = gather(&self.channels, port - FIRST_CHANNEL, address)
         for array in range(self.interpreter.layout_table.rows):
             word = word_at(self.interpreter.layouts + array, address, self.place)
             if word != NULL:

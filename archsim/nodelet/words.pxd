@@ -7,21 +7,13 @@ from archsim.core.bits cimport prefetch, unlikely
 from archsim.core.component cimport Command, MessagePacket, Packet, RequestPacket, as_message, pack_request
 from archsim.mem.backlog cimport request_or_keep
 from archsim.mem.channel cimport Channel
+from archsim.mem.interleaving cimport deal
 from archsim.nodelet.direct cimport JOB_BITS, WRITE_BURST
 from archsim.nodelet.parts cimport BURST_TAG, FIRST_CHANNEL, POSTED_TAG, Parts, peer_of
 from archsim.program.bytecode cimport Op, Word
 from archsim.program.interpreter cimport Thread, thread_of
 from archsim.program.layout cimport WORD_BYTES, Layout, address_at_home, modify, word_of
 from archsim.program.process cimport POSTED_KINDS, count_operation, family_of, kind_of
-
-
-# Returns an address's channel, and changes the address to the channel's own, so that each sees no gaps.
-cdef inline uint32_t route(Parts self, uint64_t* address) noexcept nogil:
-    if self.channels == 1:
-        return 0
-    cdef uint64_t stripe = address[0] // self.interleave
-    address[0] -= (stripe - stripe // self.channels) * self.interleave
-    return stripe % self.channels
 
 
 # Fills in a request's pc and thread. A posted write has left its pc behind, and a Dma's burst has neither.
@@ -35,7 +27,7 @@ cdef inline void name_origin(Parts self, RequestPacket* request) noexcept nogil:
 cdef inline int submit(Parts self, RequestPacket request) except -1 nogil:
     if self.needs_origin:
         name_origin(self, &request)
-    cdef uint32_t channel = route(self, &request.address)
+    cdef uint32_t channel = deal(&self.channels, &request.address)
     cdef Packet packet = pack_request(request)
     return request_or_keep(self, FIRST_CHANNEL + channel, &packet, self.refused, self.backlogs + channel)
 
@@ -62,7 +54,7 @@ cdef inline PyObject* plain_channel(Parts self, const Layout* layout, uint32_t i
         if not self.plain:
             return NULL
         address = address_at_home(layout, index)
-        channel = peer_of(self, FIRST_CHANNEL + route(self, &address))
+        channel = peer_of(self, FIRST_CHANNEL + deal(&self.channels, &address))
     return NULL if unlikely((<Channel>channel).traced != 0) else channel
 
 

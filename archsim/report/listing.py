@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeGuard, TypeVar
 
 from archsim import objects
 from archsim.config import built_in, plugins
@@ -79,8 +79,18 @@ def reference_page() -> str:
     members = [*(cls() for cls in classes), *(cls() for cls in MACHINES.own_classes())]
     for member in members:
         blocks += [f"## {type(member).__name__}", _first_line_of_doc(member)]
-        blocks += map(_as_markdown, _without_empty(_tables_of(member)))
+        if built_in.is_instance(member, "DRAMInterface") and type(member).__name__ != "DRAMInterface":
+            blocks += ["It has the parameters of [`DRAMInterface`](#draminterface), with these defaults:"]
+            blocks.append(_as_markdown(_defaults_of_preset(member)))
+        else:
+            blocks += map(_as_markdown, _without_empty(_tables_of(member)))
     return "\n\n".join(blocks)
+
+
+def _defaults_of_preset(preset: SimObject) -> Table:
+    """Returns the table of the parameters in which a DRAM preset differs from DRAMInterface."""
+    usual = _parameters_table(objects.DRAMInterface()).rows
+    return Table("", ("Parameter", "Default"), [row[:2] for row in _parameters_table(preset).rows if row not in usual])
 
 
 def _object_named(name: str) -> SimObject | None:
@@ -92,10 +102,15 @@ def _object_named(name: str) -> SimObject | None:
     if not built_in.is_exported(name) and name not in plugins.offered("object"):
         return None
     exported = getattr(objects, name)
-    member = exported() if isinstance(exported, type) else exported
-    if not isinstance(member, SimObject):
-        raise UserError(f"{name} is a proxy, not an object")
-    return member
+    if not _is_object_class(exported):
+        raise UserError(
+            f"{name} is {'a range of addresses' if isinstance(exported, type) else 'a proxy'}, not an object"
+        )
+    return exported()
+
+
+def _is_object_class(exported: object) -> TypeGuard[type[SimObject]]:
+    return isinstance(exported, type) and issubclass(exported, SimObject)
 
 
 def _concrete_classes(with_plugins: bool = True) -> list[type[SimObject]]:
@@ -107,7 +122,7 @@ def _concrete_classes(with_plugins: bool = True) -> list[type[SimObject]]:
                 exported.append(plugins.load(entry, SimObject))
             except UserError as error:
                 notify(str(error))
-    return [cls for cls in exported if isinstance(cls, type) and cls is not SimObject and not is_abstract(cls)]
+    return [cls for cls in exported if _is_object_class(cls) and cls is not SimObject and not is_abstract(cls)]
 
 
 def _first_line_of_doc(member: SimObject | type[SimObject]) -> str:

@@ -70,20 +70,24 @@ class Assembly(Simulation):
 
     def dump_stats(self) -> Values:
         """Adds a block to stats.txt, and returns its statistics by name."""
-        self._record_step("dump")
+        self.record_step("dump")
         return self._own_recorder().dump().values()
 
     def reset_stats(self) -> None:
         """Starts a new window of statistics."""
-        self._record_step("reset")
+        self.record_step("reset")
         self._own_recorder().reset()
 
     def periodic_dump(self, ticks: int | None) -> None:
         """Dumps and resets the statistics at every multiple of `ticks`. None, or 0, stops that."""
         self.period = tick_count(ticks) if ticks else None
-        self._record_step("period", self.period)
+        self.record_step("period", self.period)
         self._period_changes += 1
         self._await_period(self._period_changes)
+
+    def record_step(self, *step: object) -> None:
+        """Notes in the run's record what the script does now: a name that session/rerun.py knows, and its arguments."""
+        self.record.steps.append((self._moment(), *step))
 
     def _create_components(self) -> None:
         """Creates the models, parents first. A workload that serves another comes after all else."""
@@ -119,9 +123,6 @@ class Assembly(Simulation):
         if self.finished:
             return LAST_TICK
         return self.now if self.started else None
-
-    def _record_step(self, *step: object) -> None:
-        self.record.steps.append((self._moment(), *step))
 
     def _own_recorder(self) -> Recorder:
         if any(member._simulation is not self for member in self.objects):

@@ -102,6 +102,8 @@ class Instance(Assembly):
             own.mkdir(exist_ok=True)
             member.write_results(own)
             member.finish_files()
+            if own != folder and not any(own.iterdir()):
+                own.rmdir()
         for name, text in (
             ("config.ini", config_ini(self._description)),
             ("config.json", config_json(self._description, self.record.describe(self.seed, self._moment()))),

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from archsim.config.registry import has_gem5s_name
 from archsim.config.simobject import SimObject
 from archsim.core.version import VERSION
 from archsim.io.guard import Guard
@@ -18,7 +19,7 @@ class RunRecord:
     """A run's inputs, the sources of its classes, and its dumps and resets. Making one also guards those inputs."""
 
     def __init__(self, objects: Sequence[SimObject], checkpoint: Path | None) -> None:
-        self.steps: list[tuple[object, ...]] = []  # Each dump, reset and change of period: tick, name, arguments.
+        self.steps: list[tuple[object, ...]] = []  # Each dump, reset and the like: tick, name, arguments.
         self.inputs: dict[str, str] = {}  # Each file as it was named, with its SHA-256.
         self._absolute: dict[str, str] = {}
         self._restore = str(checkpoint) if checkpoint else None
@@ -28,24 +29,26 @@ class RunRecord:
         self._from_script: list[str] = []  # The objects whose class the script defines.
         # The tree's description lists children in another order than that in which they are created and reported.
         self._child_order = {member.path(): list(member._children) for member in objects if len(member._children) > 1}
-        self._add_input(self._restore)
+        self.add_input(self._restore)
         for member in objects:
             for path in input_files(member):
-                self._add_input(path)
+                self.add_input(path)
             module = type(member).__module__
             if source := getattr(member, "_source_file", None):
                 self._sources[member.path()] = source
-                self._add_input(source)
+                self.add_input(source)
             elif module == "__main__":
                 self._from_script.append(member.path())
                 self._command = list(sys.argv)  # Only the script itself can define that class again.
-                self._add_input(self._command[0])
+                self.add_input(self._command[0])
+            elif has_gem5s_name(type(member)):
+                self._sources[member.path()] = module
             elif not module.startswith("archsim."):
                 self._sources[member.path()] = module
                 file = getattr(sys.modules.get(module), "__file__", None)
                 if file and "site-packages" not in Path(file).parts:
                     self._modules[module] = file
-                    self._add_input(file)
+                    self.add_input(file)
         guard_files(objects, self.inputs, checkpoint)
 
     def describe(self, seed: int, stop: int | None) -> dict[str, object]:
@@ -76,7 +79,8 @@ class RunRecord:
             if path != self._restore:
                 guard.note_input(absolute)
 
-    def _add_input(self, path: str | None) -> None:
+    def add_input(self, path: str | None) -> None:
+        """Notes a file that the run reads."""
         if path and path not in self.inputs and (sha256 := file_digest(path)):
             self.inputs[path] = sha256
             self._absolute[path] = str(Path(path).absolute())

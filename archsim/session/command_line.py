@@ -101,6 +101,25 @@ class CommandLine:
         _warn_of_unclaimed_flags(unknown, own, parser)
         return Settings.from_options(options)
 
+    def scripts_own_arguments(self) -> list[str]:
+        """Returns the arguments without the common flags that `settings` takes, each of which has one value."""
+        from archsim.session.script_source import own_arguments
+
+        own = own_arguments(self.script)
+        parser = CommonParser(str(self.script), add_help=False)
+        parser.add_common_flags()
+        kept: list[str] = []
+        words = iter(self.arguments)
+        for word in words:
+            flag = word.partition("=")[0] if word.startswith("--") else word[:2]
+            if word == END_OF_FLAGS:
+                return [*kept, word, *words]
+            if flag not in parser.known_flags or own.claims(word):
+                kept.append(word)
+            elif word == flag:
+                next(words, None)
+        return kept
+
     def settings_over(self, parsed: Settings, parsed_arguments: Sequence[str]) -> Settings:
         """Returns the common flags for a script that has given a ScriptParser a list of its own making.
 

@@ -15,6 +15,7 @@ from archsim.config.rebuild import rebuild
 from archsim.config.simobject import SimObject, simobject_class
 from archsim.core.errors import InputError
 from archsim.core.events import LAST_TICK
+from archsim.core.simulation import ExitCause
 from archsim.core.version import VERSION
 from archsim.io.notices import announce_code, notify
 from archsim.io.reading import compile_python, file_digest, read_text
@@ -83,7 +84,7 @@ class Record:
             raise InputError(self._path, None, f"the run cannot be rebuilt: {error}") from None
         for step in steps:
             if step.tick is not None:
-                instance.simulate(max(0, step.tick - instance.now))
+                _simulate_until(instance, step.tick)
             # With other timing, from -P, the workload may end before a step's tick.
             ended_early = instance.finished and step.tick not in (None, LAST_TICK)
             if not ended_early:
@@ -106,12 +107,14 @@ class Record:
             "dump": instance.dump_stats,
             "reset": instance.reset_stats,
             "period": _do_nothing if period_is_given else instance.periodic_dump,
+            "start": partial(_start_generator, instance),
             "stop": _do_nothing,
         }
         for tick, name, *arguments in self._run.get("steps", [[LAST_TICK, "stop"]]):
             if name == "stop" and instance.max_tick is not None:
                 yield _Step(LAST_TICK, _do_nothing)
-            elif run_was_restored or (tick or 0) >= instance.now:  # A checkpoint from --restore holds earlier steps.
+            # A checkpoint from --restore holds the earlier steps, but not what a generator was given.
+            elif run_was_restored or (tick or 0) >= instance.now or name == "start":
                 yield _Step(tick, partial(actions[name], *arguments))
 
     def _define_scripts_classes(self, command: list[str]) -> None:
@@ -177,6 +180,17 @@ class Record:
             return str(shipped)
         cause = "has changed since that run" if any(digests.values()) else "is missing"
         raise InputError(self._path, None, f"the input {entry['path']} ({entry['absolute']}) {cause}")
+
+
+def _simulate_until(instance: Instance, tick: int) -> None:
+    """Simulates up to a tick, and past any exit that a model asks for on the way."""
+    while instance.simulate(max(0, tick - instance.now)).cause is ExitCause.REQUESTED:
+        pass
+
+
+def _start_generator(instance: Instance, path: str, states: object) -> None:
+    """Starts a gem5 script's generator with the states that it went through."""
+    next(member for member in instance.objects if member.path() == path).start_recorded(states)
 
 
 def _do_nothing(*_arguments: object) -> None:

@@ -15,6 +15,7 @@ from archsim.io.outdir import Outdir
 from archsim.io.reading import compile_python, is_file
 from archsim.runtime.instance import observed_by
 from archsim.session.command_line import CommandLine
+from archsim.session.gem5_alias import m5_importable
 from archsim.session.preload import put_first_on_path
 from archsim.session.session import Session
 from archsim.session.settings import Debugging
@@ -54,7 +55,11 @@ def run_in_session(session: Session) -> int:
     Root.newest = None
     make_current(None)
     try:
-        with _as_main_module(session.command_line) as module, observed_by(session):
+        with (
+            _as_main_module(session.command_line) as module,
+            m5_importable(session.results_folder, session.hide_common_flags),
+            observed_by(session),
+        ):
             if record:
                 record.repeat(session)
             else:

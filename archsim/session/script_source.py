@@ -66,7 +66,7 @@ def _syntax_trees(file: str, package: str, seen: set[str]) -> Iterator[ast.AST]:
     imported = [name for node in ast.walk(tree) for name in _names_imported_by(node, package)]
     for name in imported:
         top_package = name.partition(".")[0]
-        if top_package == "archsim" or top_package in sys.stdlib_module_names:
+        if top_package in ("archsim", "m5") or top_package in sys.stdlib_module_names:
             continue
         module = sys.modules.get(name)
         source = getattr(module, "__file__", None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class Session:
     ) -> None:
         self.command_line = command_line
         self.settings: Settings | None = None  # The script's parser sets them, if it has one.
+        self.results_folder = outdir.destination
         self.started_count = 0
         self.interrupted = False
         self._trace_paths = TracePaths(outdir.destination, command_line.arguments, in_sweep)
@@ -52,6 +54,12 @@ class Session:
         self._unsaved: dict[int, Instance] = {}
         self._controls: dict[int, Controls] = {}
         self._summaries: dict[int, str] = {}
+
+    def hide_common_flags(self) -> None:
+        """Takes the flags that every script takes out of `sys.argv`, since a gem5 script's parser would refuse them."""
+        if not self.command_line.is_record:
+            self.settings = self.command_line.settings()
+            sys.argv[1:] = self.command_line.scripts_own_arguments()
 
     def starting(self, root: Root) -> str | None:
         """Applies the flags to a tree that is about to be built, and claims its files. Returns --restore's folder."""

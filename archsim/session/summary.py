@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from archsim.config.units import brief_bytes, brief_seconds
+from archsim.config.system import System, Workload
+from archsim.config.units import brief_bytes, brief_joules, brief_seconds
 from archsim.core.simulation import ExitCause
 from archsim.runtime.instance import Instance
 from archsim.session.table import Row, format_table
@@ -71,16 +72,20 @@ def summarize(instance: Instance) -> Summary:
     values = dump.lines.by_name()
     paths = [workload.path() for workload in instance.workloads]
     rows = [("simulated time", _simulated_time(instance, values))]
+    last_of_system = {_system_of(workload): workload for workload in instance.workloads}
     for workload in instance.workloads:
-        system = workload.path().rpartition(".")[0]
+        system = _system_of(workload)
         rows += workload.summary(values)
-        rows += _memory_rows(values, system)
-        rows += _cache_rows(values, system)
-        rows += _context_warning(values, system)
+        if workload is last_of_system[system]:
+            rows += _memory_rows(values, system)
+            rows += _cache_rows(values, system)
+            rows += _context_warning(values, system)
         rows += _breakdown(values, f"{workload.path()}.lineMigrations", "from lines", most=3)
         rows += _breakdown(values, f"{workload.path()}.threadTime", "threads' time", most=5)
         if len(parts_of(values, f"{workload.path()}.phaseMemOps")[0]) > _ONE_PHASE_AND_TOTAL:
             rows += _breakdown(values, f"{workload.path()}.phaseTime", "by phase", most=5)
+    for system in last_of_system:
+        rows += _energy_row(values, system)
     if loads := _loads(dump):
         own_limits = (workload.own_limit(values) for workload in instance.workloads)
         workloads_limit = next((limit for limit in own_limits if limit), None)
@@ -98,6 +103,12 @@ def format_summary(summary: Summary, instance: Instance, folder: Path, file_rows
     """Returns the summary as it is printed, followed by the host's time and the names of the files written."""
     host_time = brief_seconds(instance.recorder.dumps[-1].lines.by_name()["hostSeconds"])
     return format_table([*summary.rows, ("host time", host_time), ("results", str(folder)), *file_rows])
+
+
+def _system_of(workload: Workload) -> str:
+    """Returns the path of the System whose totals a workload's rows are followed by."""
+    systems = (ancestor.path() for ancestor in workload.ancestors() if isinstance(ancestor, System))
+    return next(systems, workload.path().rpartition(".")[0])
 
 
 def _saturated_resource(loads: list[Load]) -> str | None:
@@ -134,7 +145,7 @@ def _simulated_time(instance: Instance, values: Mapping[str, float]) -> str:
         text += f" since the last reset, of {brief_seconds(values['finalTick'] / values['simFreq'])}"
     if instance.last_exit is None:
         text += ", since the script did not call simulate()"
-    elif not instance.finished and instance.workloads:
+    elif not instance.finished and instance.workloads and instance.activities:
         interrupted = instance.last_exit.cause is ExitCause.INTERRUPT
         text += f", {'interrupted' if interrupted else 'stopped'} before the workload's end"
     return text
@@ -170,9 +181,23 @@ def _coherence_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
 
 def _cache_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
     if accesses := values.get(f"{system}.cacheAccesses"):
-        yield "cache", f"{accesses:,} accesses, {values[f'{system}.cacheMissRate']:.2%} missed"
+        levels = dict(zip(*parts_of(values, f"{system}.cacheAccessesByLevel"), strict=True))
+        for level in sorted(levels, key=int):
+            missed = values[f"{system}.cacheMissRateByLevel::{level}"]
+            yield (
+                f"level {level} caches",
+                f"{levels[level]:,} accesses" + (f", {missed:.2%} missed" if levels[level] else ""),
+            )
+        if not levels:
+            yield "cache", f"{accesses:,} accesses, {values[f'{system}.cacheMissRate']:.2%} missed"
         if (issued := values.get(f"{system}.prefetches")) is not None:
             yield "prefetches", f"{issued:,} issued, {values[f'{system}.usefulPrefetches']:,} used"
+
+
+def _energy_row(values: Mapping[str, float], system: str) -> Iterator[Row]:
+    if (joules := values.get(f"{system}.energy", 0)) > 0:  # It may be nan.
+        for label, shares in _breakdown(values, f"{system}.energyByPart", "energy", most=5):
+            yield label, f"{brief_joules(joules)}, an estimate: {shares}"
 
 
 def _context_warning(values: Mapping[str, float], system: str) -> Iterator[Row]:

@@ -85,7 +85,7 @@ def _plain(value: float) -> float:
 
 @dataclass(frozen=True)
 class Total(Statistic):
-    """A System's sum of all the Scalars and Vectors below it that give this as their `total`."""
+    """A System's sum of all the Scalars, Vectors and Summands below it that name this Total."""
 
     at_root: bool = False  # Whether it is one sum for the whole simulation, and not one per System.
 
@@ -162,6 +162,17 @@ class Formula(Statistic):
         if isinstance(value, Mapping):
             return self._lines(list(value), list(value.values()))
         return [] if value is None else [self._line(value)]
+
+
+@dataclass(frozen=True)
+class Summand(Formula):
+    """A number that is computed at each dump, and is added to some Totals of the System."""
+
+    totals: tuple[Total, ...]
+    has_a_line: bool = True  # Whether its owner also shows it.
+
+    def lines(self, window: Window) -> Iterable[Line]:
+        return super().lines(window) if self.has_a_line else []
 
 
 @dataclass(frozen=True)

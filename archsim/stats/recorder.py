@@ -15,6 +15,7 @@ from archsim.stats.kinds import (
     Counters,
     Scalar,
     Statistic,
+    Summand,
     Total,
     TotalRatio,
     Utilization,
@@ -170,8 +171,7 @@ class Recorder:
         for each in measured:
             systems_above = [system for system in self._systems if each.path.startswith(f"{system}.")]
             for statistic, lines in each.statistics:
-                if isinstance(statistic, (Scalar, Vector)) and (total := statistic.total):
-                    contribution = lines[-1].value  # A Vector's last line is its own total.
+                for total, contribution in _contributions(statistic, lines, each.window):
                     for owner in [_ROOT] if total.at_root else systems_above:
                         totals[owner][total] = totals[owner].get(total, 0) + contribution
         return totals
@@ -214,6 +214,16 @@ def _measure(source: Source, ticks: int, seconds: float) -> _Measured:
         (statistic, Lines.of(statistic.lines(window)).under(path)) for statistic in source.declared_statistics()
     ]
     return _Measured(path, window, statistics)
+
+
+def _contributions(statistic: Statistic, lines: Lines, window: Window) -> list[tuple[Total, float]]:
+    """Returns each Total to which a statistic adds, with the amount."""
+    if isinstance(statistic, (Scalar, Vector)) and statistic.total:
+        return [(statistic.total, lines[-1].value)]  # A Vector's last line is its own total.
+    if isinstance(statistic, Summand):
+        amount = lines[-1].value if lines else statistic.compute(window)
+        return [(total, amount) for total in statistic.totals] if isinstance(amount, (int, float)) else []
+    return []
 
 
 def _total_lines(path: str, totals: Mapping[Total, float], ratios: Sequence[TotalRatio]) -> Iterator[Line]:

@@ -49,3 +49,8 @@ llm-checkpoint: >
   --tokens 1e10 --mode hierarchical --failure-rate 500 --campaigns 10
 recsys: cluster.py --workload recsys --nodes 4 --batch 256 --gpu-memory 4GiB --memory-size 4GiB --disks 1 --pcie-bandwidth 16GB/s
 xeon: se.py --machine xeon --cores 4 --cores-per-socket 2 --channels 1 --cache-size 20KiB --samples 200 --epochs 2
+generators: >
+  traffic.py --generators 3 --channels 3 --rate 12GB/s --jitter 0.5 --read-share 0.7 --duration 40us --caches
+  --mem-type LPDDR5_6400_1x16_BG_BL32 -P system.mem_ctrl[:].mem_sched_policy=frfcfs -P system.mem_ctrl[:].command_bus=true
+tiers: examples/tiers.py --max-tick 60us
+gem5-script: examples/gem5_hierarchy.py --duration 50us

@@ -4,6 +4,7 @@ Where the controller keeps earliest ticks, this looks back at the commands thems
 """
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 LINE = re.compile(r": (\w+) rank (\d+)(?: bank (\d+) (?:row|address) (\w+))? at (\d+)$")
@@ -25,6 +26,22 @@ def parse(log):
     return sorted(commands, key=lambda command: command.tick)
 
 
+def locate(address, dram):
+    """The rank, the bank and the row of an address."""
+    banks = dram.banks_per_rank * dram.ranks_per_channel
+    row, bank = divmod(address // dram.row_size, banks)
+    if dram.addr_mapping == "RoCoRaBaCh":
+        bank = address // dram.burst_size % banks
+    elif dram.addr_mapping == "Xor":
+        bank ^= row % banks
+    return *divmod(bank, dram.banks_per_rank), row
+
+
+def most_commands_in_a_window(commands, ticks):
+    """Precharges are left out, since one that a column command brings with it takes no cycle."""
+    return max(Counter(c.tick // ticks for c in commands if c.name in ("ACT", "RD", "WR")).values())
+
+
 def broken_rules(commands, dram, **changed):
     """The names of the rules that some command breaks. `changed` holds times, in ticks, in place of the DRAM's."""
     t = {name: int(getattr(dram, name) * 10**12) for name in dram._parameters if name.startswith("t")} | changed
@@ -40,6 +57,13 @@ def broken_rules(commands, dram, **changed):
 
     def data_end(command):
         return data(command)[1]
+
+    def on_the_bus(command):
+        """The stretches of a burst's data: one, or two halves with a gap."""
+        (start, end), half = data(command), t["tBURST_MIN"]
+        return [(start, start + half), (end - half, end)] if dram.tBURST_MIN != dram.tBURST else [(start, end)]
+
+    bursts = []
 
     for c in commands:
         bank = "bank", c.rank, c.bank
@@ -68,16 +92,18 @@ def broken_rules(commands, dram, **changed):
             require("tRP", c.tick, ("PRE", rank))
             refreshes[c.rank] = done + 1
         else:
-            rest, own_bank = divmod(c.number // dram.row_size, dram.banks_per_rank)
-            row, own_rank = divmod(rest, dram.ranks_per_channel)
-            if (own_rank, own_bank, row) != (c.rank, c.bank, rows.get(bank)):
+            if locate(c.number, dram) != (c.rank, c.bank, rows.get(bank)):
                 broken.add("the address is not in the open row")
-            require("tRCD", c.tick, ("ACT", bank))
+            require("tRCD" if c.name == "RD" else "tRCD_WR", c.tick, ("ACT", bank))
+            earlier = [stretch for burst in bursts[-3:] for stretch in on_the_bus(burst)]
+            if any(start < until and since < end for start, end in on_the_bus(c) for since, until in earlier):
+                broken.add("tBURST")
+            if bursts and data(c)[0] < data(bursts[-1])[0]:
+                broken.add("the data is out of order")
+            bursts.append(c)
             for name in ("RD", "WR"):
                 require("tCCD_L", c.tick, (name, group))
                 for other in range(dram.ranks_per_channel):
-                    if (name, ("rank", other)) in last and data(c)[0] < data_end(last[name, ("rank", other)]):
-                        broken.add("tBURST")
                     if other != c.rank:
                         require("tCS", data(c)[0], (name, ("rank", other)), data_end)
             if c.name == "RD":

@@ -108,8 +108,10 @@ def test_every_request_is_answered_and_the_counts_add_up(seed, line, ways, entri
     assert v["upper.demandAccesses::total"] == lines == v["upper.demandHits::total"] + v["upper.demandMisses::total"]
     pieces = max(1, line // 64)
     assert v["lower.demandAccesses::read"] == pieces * v["upper.fills"]
-    assert v["lower.demandAccesses::write"] == pieces * v["upper.writebacks::total"]
-    assert v["memory.readReqs"] == v["lower.demandMisses::total"] - v["lower.demandMshrHits::total"]
+    assert (v["lower.demandAccesses::write"], v["lower.writebacksTaken"]) == (0, pieces * v["upper.writebacks::total"])
+    demanded = v["lower.demandMisses::total"] - v["lower.demandMshrHits::total"]
+    assert v["memory.readReqs"] == v["lower.fills"] >= demanded
+    assert v["lower.fills"] == demanded or line < 64  # Only the write-back of part of a line fetches the rest.
     assert v["memory.writeReqs"] == v["lower.writebacks::total"]
     assert v["upper.dirtyLines"] == sum(word & 3 == 2 for word in upper._component.state["tags"].array.tolist())
 

@@ -1,4 +1,5 @@
 import io
+import random
 from itertools import groupby
 
 import pytest
@@ -9,11 +10,12 @@ import archsim
 from archsim.core.errors import ConfigError
 from archsim.objects import DDR4_2400_8x8, DRAMInterface, MemCtrl
 from tests.helpers import NS, simulated
-from tests.mem.dram_checker import broken_rules, parse
+from tests.mem.dram_checker import broken_rules, most_commands_in_a_window, parse
 from tests.mem.rig import APART, ATOMIC, FLUSH, READ, WRITE, drive, replay, rig, short, storm
 from tools.validation import dram as validation
 
 PRESETS = ["DDR4_2400_8x8", "DDR4_1600_1x8", "DDR5_4400_4x8", "HBM_2000_4H_1x64", "DDR3_1600_8x8"]
+PRESETS += ["DDR5_6400_4x8", "LPDDR5_6400_1x16_BG_BL32"]
 BANK, RANK, ROW = 2**13, 2**17, 2**18  # Steps of the address, in DDR4_2400_8x8.
 HIT, CLOSED, CONFLICT = 37.492, 51.652, 65.812  # ns: both ends, tCL and tBURST; and tRCD; and tRP.
 
@@ -30,23 +32,27 @@ def latencies(requests, dram=(), **controller):
     return drive(requests, memory=MemCtrl(dram=DDR4_2400_8x8(**dict(dram)), **controller))[0]
 
 
-@settings(max_examples=150)
+@settings(max_examples=200)
 @given(
     st.integers(0, 10**6),
     st.sampled_from(PRESETS),
-    st.sampled_from(["open", "open_adaptive", "close"]),
+    st.sampled_from(["open", "open_adaptive", "close", "close_adaptive"]),
     st.sampled_from([0, 1, 3, 16]),
     st.sampled_from([2**12, 2**19, 2**22, 2**40]),
     st.sampled_from([(64, 128, 16), (1, 1, 1), (4, 8, 16), (16, 16, 2)]),
     st.sampled_from([2 * NS, 40 * NS]),
 )
 def test_random_traffic_breaks_no_rule_and_loses_no_burst(seed, preset, policy, most, span, queues, gap):
-    memory = MemCtrl(dram=preset)
+    draw = random.Random(seed)
+    memory = MemCtrl(dram=preset, mem_sched_policy=draw.choice(["first-ready", "first-ready", "frfcfs", "fcfs"]))
+    memory.command_bus, memory.stagger_refresh = draw.random() < 0.5, draw.random() < 0.5
+    memory.dram.addr_mapping = draw.choice(["RoRaBaCoCh", "RoRaBaChCo", "RoCoRaBaCh", "Xor"])
     memory.read_buffer_size, memory.write_buffer_size, memory.min_writes_per_switch = queues
     memory.dram.page_policy, memory.dram.max_accesses_per_row = policy, most
     requests = storm(seed, 400, span, gap=gap)
     commands, answered, v = logged(requests, memory)
     assert broken_rules(commands, memory.dram) == set()
+    assert not memory.command_bus or most_commands_in_a_window(commands, int(memory.dram.tCK * 10**12)) == 1
     assert min(answered) >= 10
     size, names = memory.dram.burst_size, [command.name for command in commands]
 
@@ -73,7 +79,7 @@ def busy_log():
 
 
 @pytest.mark.parametrize(
-    "rule", [n for n in DRAMInterface._parameters if n[0] == "t" and n not in ("tCK", "tCL", "tCWL")]
+    "rule", [n for n in DRAMInterface._parameters if n[0] == "t" and n not in ("tCK", "tCL", "tCWL", "tBURST_MIN")]
 )
 def test_each_rule_is_met_exactly_so_the_checker_sees_one_tick_more(busy_log, rule):
     commands, dram = busy_log
@@ -195,7 +201,9 @@ def test_a_read_waits_for_its_ranks_refresh_only():
     assert latencies([(4000 * NS, READ, 0), (4000 * NS, READ, RANK)]) == pytest.approx([250 + CLOSED, CLOSED])
 
 
-@pytest.mark.parametrize(("preset", "peak"), list(zip(PRESETS, [19.2e9, 1.6e9, 17.6e9, 16e9, 12.8e9], strict=True)))
+@pytest.mark.parametrize(
+    ("preset", "peak"), list(zip(PRESETS, [19.2e9, 1.6e9, 17.6e9, 16e9, 12.8e9, 25.6e9, 12.8e9], strict=True))
+)
 def test_a_preset_comes_near_its_peak_bandwidth(preset, peak):
     values = replay(mem_type=preset, pattern="random", span="128KiB", write_share=0, outstanding=64, requests=20_000)
     assert 0.85 * peak < values["player.bandwidth"] < peak
@@ -219,6 +227,10 @@ def test_nodelets_run_on_dram_and_must_fit_in_it():
         ("dram.row_size=32", "burst_size is 64, which is more than row_size"),
         ("dram.tREFI=400ns", "tREFI must be more"),
         ("dram.page_policy=closed", "did you mean 'close'"),
+        ("dram.tBURST_MIN=2ns", "must be tBURST, or a third"),
+        ("dram.addr_mapping=RoBaCo", "there is no AddressMapping"),
+        ("mem_sched_policy=frfcf", "did you mean 'frfcfs'"),
+        ("command_window=10ns", "since command_bus is off"),
         ("write_low_thresh_perc=90", "more than write_high_thresh_perc"),
     ],
 )

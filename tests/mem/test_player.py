@@ -1,5 +1,6 @@
 """The player, replay.py, and the monitor that records what it can replay."""
 
+import math
 import os
 import threading
 from pathlib import Path
@@ -158,7 +159,8 @@ def test_a_version_1_checkpoint_of_a_replay_goes_on_as_an_uninterrupted_run(cli)
     flags = "--requests 600 --span 1MiB --caches --cache-size 1KiB --prefetcher tagged --replacement-policy tree-plru"
     assert cli("-d", "whole", "replay.py", *flags.split()).status == 0
     assert cli("replay.py", *flags.split(), "--restore", PROJECT / "tests/mem/checkpoint-version-1").status == 0
-    assert cli("diff", "whole", "m5out").status == 0
+    assert cli("diff", "whole", "m5out", "--ignore", "*.energy*").status == 0
+    assert math.isnan(read_stats("m5out/stats.txt")[0]["system.energy"])  # That release did not count all of it.
 
 
 def test_a_trace_may_be_a_pipe(cli):

@@ -1,5 +1,6 @@
 """The checkpoints of every released version, of each kind of machine, go on to the released result."""
 
+import math
 import shlex
 from fnmatch import fnmatch
 
@@ -26,6 +27,7 @@ QUEUED_WRITES = ("sim[ST]*", "finalTick", "system.dramBytes", "system.mem_ctrl.*
 COVERAGE = ("*.prefetcher.coverage",)
 # These are nan after a restore of a release that did not count them.
 NOT_COUNTED = ("*.phaseTime::*", "*.peakThreads")
+DRAMS_ENERGY = ("system.energy", "*.energyByPart::memory", "*.energyByCause::*", "*.mem*.energy")
 CORRECTED = {
     "1/runs/hogwild-cached": COVERAGE,
     "1/runs/dram": QUEUED_WRITES,
@@ -52,6 +54,9 @@ def test_a_released_checkpoint_goes_on_to_the_released_result_and_to_that_of_a_w
 
     mixed = PARENTS_WAITS if "include the waits of parents" in said else ()
     apart = (*mixed, "*.foldedR*")  # A checkpoint of a run that folded no replicas goes on without folding.
+    if ".energyByCause::" in (tmp_path / "whole/stats.txt").read_text():
+        apart += DRAMS_ENERGY
+        assert math.isnan(read_stats(tmp_path / "restored/stats.txt")[-1]["system.energy"])
     if case in PROGRAMS:
         apart += NOT_COUNTED
     assert last_dump(tmp_path / "restored/stats.txt", apart) == last_dump(tmp_path / "whole/stats.txt", apart)

@@ -66,7 +66,7 @@ def make_trace(pattern: str, path: Path, requests: int = REQUESTS) -> Path:
     return path
 
 
-def points() -> Iterator[Point]:
+def points(command_bus: bool = False) -> Iterator[Point]:
     """Simulates each row of dram.csv."""
     with tempfile.TemporaryDirectory() as folder:
         for row in read_rows("dram.csv"):
@@ -75,6 +75,7 @@ def points() -> Iterator[Point]:
             if not trace.exists():
                 make_trace(row["pattern"], trace)
             system = ChannelMachine().build(TracePlayer(trace=trace, outstanding=outstanding))
+            system.mem_ctrl.command_bus = command_bus
             system.mem_ctrl.dram.page_policy = "open"
             system.mem_ctrl.dram.max_accesses_per_row = 0
             instance = instantiate(root=Root(system=system))
@@ -122,5 +123,10 @@ def run(manual: Manual) -> None:
     manual.phrase(
         PAGE, "The bandwidth's mean error is {:.1%}, and its worst error is {:.1%}", errors.mean, errors.worst
     )
+    with_bus = errors_of(point.error for point in points(command_bus=True))
+    print(f"With the command bus: {with_bus}")
+    manual.require(with_bus.mean <= errors.mean, f"The command bus makes DRAM's errors larger: {with_bus}")
+    manual.phrase(PAGE, "With `command_bus`, they are {:.1%} and {:.1%}", with_bus.mean, with_bus.worst)
     worst = max(found, key=lambda point: abs(point.error))
     manual.claim(PAGE, "The error is largest on `mixed`", worst.pattern == "mixed")
+    manual.claim(PAGE, "the command bus accounts for over half of it", with_bus.worst < worst.error / 2)

@@ -17,7 +17,8 @@ from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
-from archsim.mem.base import MemoryObject, behind
+from archsim.mem.base import MemoryObject
+from archsim.mem.hierarchy import behind
 from archsim.net.message.network import MessageNetwork
 from archsim.net.topology.base import Crossbar
 from archsim.nodelet.dma import Dma

@@ -21,13 +21,18 @@ _CLEAR_MARGIN = 0.25
 
 
 class ChampSimScanner:
-    """Turns the chunks of a ChampSim trace into records. `name` is one of LAYOUTS."""
+    """Turns the chunks of a ChampSim trace into records. `name` is one of LAYOUTS.
 
-    def __init__(self, name: str = "champsim") -> None:
+    With `numbered`, a record's time is the number of instructions before its own. Otherwise it is 0.
+    """
+
+    def __init__(self, name: str = "champsim", numbered: bool = False) -> None:
+        self.instructions = 0  # Those scanned so far.
         self.offset = 0  # In the file, of the first byte that has not been scanned.
         self.rest = b""  # The start of an instruction that has not yet come whole.
         self.caveats: dict[str, int] = {}  # What the replay does not obey, each with its first offset.
         self._layout = LAYOUTS[name]
+        self._numbered = numbered
         self._address_space: int | None = None  # That of the first instruction with an access.
 
     def scan(self, chunk: bytes) -> Rows:
@@ -46,6 +51,9 @@ class ChampSimScanner:
         records["address"] = addresses[rows, slots]
         records["pc"] = instructions["ip"][rows]
         records["kind"] = np.where(slots < load_slots, Kind.LOAD, Kind.STORE)
+        if self._numbered:
+            records["time"] = self.instructions + rows
+        self.instructions += len(instructions)
         return records
 
     def _refuse_bad_flags(self, instructions: Rows) -> None:

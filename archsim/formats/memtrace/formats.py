@@ -14,6 +14,7 @@ class Format(NamedTuple):
     has_pcs: bool = False  # Whether it can give the address of the instruction that makes an access.
     counts_cycles: bool = False  # Whether its times are cycles of a clock that the file does not state.
     marks_fetches: bool = False  # Whether it tells instruction fetches from other reads.
+    counts_instructions: bool = False  # Whether it says how many instructions precede each access.
 
     @property
     def is_text(self) -> bool:
@@ -33,12 +34,14 @@ FORMATS = {
         _GEM5_ASCII,
         Format("dramsim3", "0x2000D5C0 READ 30", _DDR4_2400_CYCLE, block=64, counts_cycles=True, marks_fetches=True),
         Format("ramulator", "0x12345680 R", block=64),
-        Format("ramulator-cpu", "3 20734016", _RAMULATOR_CPU_CYCLE, block=64, counts_cycles=True),
+        Format(
+            "ramulator-cpu", "3 20734016", _RAMULATOR_CPU_CYCLE, block=64, counts_cycles=True, counts_instructions=True
+        ),
         Format("ramulator2", "LD 0x12340", block=64),
         Format("din", "0 1000' or 'r 0x1000 4", marks_fetches=True),  # A message adds the outer quotes.
         Format("lackey", "L 1fff000508,8", has_pcs=True, marks_fetches=True),
-        Format("champsim", block=8, has_pcs=True),
-        Format("champsim-cloudsuite", block=8, has_pcs=True),
+        Format("champsim", block=8, has_pcs=True, counts_instructions=True),
+        Format("champsim-cloudsuite", block=8, has_pcs=True, counts_instructions=True),
     )
 }
 # gem5's decoder may put flags before the tick, and a pc after it. For a line with just one, a variant says which.

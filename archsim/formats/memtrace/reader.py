@@ -28,20 +28,28 @@ class TraceReader:
     """Iterates over a memory trace in arrays of records, none of them empty. It reads the file once, so a pipe works.
 
     `name` is the format's, and is detected if None. `block` is the bytes per request, a power of two, for a format
-    that has no sizes. `cycle` is the seconds per cycle, for a format that counts cycles.
+    that has no sizes. `cycle` is the seconds per cycle, for a format that counts cycles. With `numbered`, the times of
+    a format that counts instructions are the instructions before each record.
 
     Whatever the file asks for and the records cannot express is named once on standard error, when it is first read,
     and is kept in `warnings`.
     """
 
     def __init__(
-        self, path: str | Path, name: str | None = None, block: int | None = None, cycle: Fraction | None = None
+        self,
+        path: str | Path,
+        name: str | None = None,
+        block: int | None = None,
+        cycle: Fraction | None = None,
+        numbered: bool = False,
     ) -> None:
         self.path = path
         self.share_read: float | None = None  # Of the file's bytes so far. None for a pipe.
         self.warnings: list[str] = []
         self.has_fetches = False  # Whether any record so far is an instruction fetch.
         self._named_by_user = name is not None
+        self._numbered = numbered
+        self._champsim: ChampSimScanner | None = None
 
         chunks = read_chunks(path, self._set_share_read)
         first_chunks = list(islice(chunks, 2))  # A second one shows that the first is not the whole file.
@@ -71,6 +79,10 @@ class TraceReader:
     def __iter__(self) -> Iterator[Records]:
         return self._batches
 
+    def instructions_read(self) -> int:
+        """Returns the instructions so far, if the format has instructions that no record shows, and otherwise 0."""
+        return self._champsim.instructions if self._champsim else 0
+
     def _set_share_read(self, share: float) -> None:
         self.share_read = share
 
@@ -95,7 +107,8 @@ class TraceReader:
             return self._scan_text(chunks)
         if self.format.name == "gem5":
             return self._scan_gem5(chunks)
-        return self._scan_binary(ChampSimScanner(self.format.name), chunks)
+        self._champsim = ChampSimScanner(self.format.name, self._numbered)
+        return self._scan_binary(self._champsim, chunks)
 
     def _scan_text(self, chunks: Iterator[bytes]) -> Iterator[Records]:
         """Yields the records of a text format, regrouping the chunks into whole lines."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from archsim.config.param import Param
 from archsim.config.ports import RequestPort, ResponsePort
@@ -17,35 +17,18 @@ from archsim.core.responder import Responder, SetLocations
 from archsim.core.simulation import Simulation
 from archsim.mem.base import require_power_of_two
 from archsim.mem.cache.controller import CacheController
+from archsim.mem.cache.energy import ACCESS_ENERGY
+from archsim.mem.cache.levels import is_last_level, level_of, rivals_of, takes_only_from_caches
+from archsim.mem.cache.statistics import INVARIANTS, STATISTICS, totals_of
+from archsim.mem.hierarchy import knows_classic_protocol, limits_behind, peers, routes_to
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.prefetch.predictor import Outcome
 from archsim.mem.replacement import POLICIES
 from archsim.mem.replacement.base import ReplacementPolicy
-from archsim.stats.invariants import Share, SumOf
-from archsim.stats.kinds import Formula, Scalar, Total, TotalRatio, Utilization, Vector, Window, ratio
+from archsim.stats.kinds import Statistic
 
-CACHE_ACCESSES = Total("cacheAccesses", "Demands that caches took, a line at a time", "Count")
-CACHE_MISSES = Total("cacheMisses", "Demands that missed a cache", "Count")
-MISS_RATE = TotalRatio("cacheMissRate", "Cache misses / cache accesses", "Ratio", CACHE_MISSES, CACHE_ACCESSES)
-_COMMANDS = ("read", "write", "atomic")
 _HOST_BYTES_PER_LINE = 28
-
-
-def _by_command(name: str, description: str, total: Total | None = None) -> Vector:
-    """Returns a statistic that counts reads, writes and atomics separately."""
-    return Vector(name, description, "Count", lambda _: _COMMANDS, total)
-
-
-def _ratios(name: str, description: str, unit: str, part: str, whole: str) -> Formula:
-    """Returns a statistic that divides the counter `part` by the counter `whole`, for each command and in total."""
-
-    def compute(window: Window) -> dict[str, float]:
-        parts = window.counters[part].tolist()
-        wholes = window.counters[whole].tolist()
-        by_command = dict(zip(_COMMANDS, map(ratio, parts, wholes), strict=True))
-        return {**by_command, "total": ratio(window[part], window[whole])}
-
-    return Formula(name, description, unit, compute)
+_NO_LIMIT = 2**32 - 1
 
 
 def _describe_demand(_: MemSideCache, command: int, address: int, outcome: int, thread: int) -> str:
@@ -58,7 +41,7 @@ def _describe_eviction(_: MemSideCache, address: int, dirty: int, *__: int) -> s
 
 
 class MemSideCache(Responder, SimObject):
-    """A set-associative, write-back, write-allocate cache in front of one channel. It does atomics itself."""
+    """A set-associative, write-back, write-allocate cache. It does atomics itself, and snoops no other cache."""
 
     size = Param.MemorySize("256KiB", "Capacity of the cache", minimum="8B")
     assoc = Param.Int(8, "Ways per set", minimum=1, maximum=65_536)
@@ -71,68 +54,25 @@ class MemSideCache(Responder, SimObject):
     response_latency = Param.Cycles(2, "Cycles from a fill's arrival to the answer")
     lookup_interval = Param.Cycles(1, "Cycles from the start of one lookup to the next")
     mshrs = Param.Int(64, "Most fills that can be outstanding at once", minimum=1, maximum=65_536, timing=True)
+    targets_per_mshr = Param.Int(
+        None, "Most demands that wait for one fill; no limit if not given", minimum=1, maximum=65_536, timing=True
+    )
     write_buffers = Param.Int(
         32, "Most write-backs that can be unanswered at once", minimum=1, maximum=65_536, timing=True
     )
     fetch_on_full_write = Param.Bool(True, "Whether a write of a whole line fetches it, as other misses do")
+    classic_protocol = Param.Bool(False, "Whether it sends evictions and claims lines as gem5's classic cache does")
     replacement_policy = Param.Object(ReplacementPolicy)(POLICIES["LRURP"](), "Policy that chooses the line to evict")
     prefetcher = Param.Object(Prefetcher)(None, "Prefetcher that names lines to fetch ahead")
+    access_energy = Param.Energy(None, ACCESS_ENERGY)
 
     cpu_side = ResponsePort("Takes requests")
-    mem_side = RequestPort("To the memory, or to another cache")
+    mem_side = RequestPort("To a memory, a crossbar or another cache")
 
     cold_state = ("requests", "intake", "transfers", "targets", "queues")
 
-    statistics = (
-        _by_command("demandAccesses", "Demands, a line at a time: hits + misses + late", CACHE_ACCESSES),
-        _by_command("demandHits", "Demands that found their line"),
-        _by_command(
-            "demandMisses", "Demands that found neither their line nor a prefetch of it on its way", CACHE_MISSES
-        ),
-        _by_command("demandMshrHits", "Misses that joined an outstanding miss"),
-        _by_command("demandLate", "Demands that were the first to join a prefetch on its way"),
-        _ratios("demandMissRate", "Misses / accesses", "Ratio", "demandMisses", "demandAccesses"),
-        _ratios(
-            "demandAvgMissLatency",
-            "Mean time from taking a miss to its answer",
-            "Tick",
-            "demandMissLatency",
-            "missesServed",
-        ),
-        MISS_RATE,
-        Scalar("fills", "Lines asked of the memory, for misses and prefetches", "Count"),
-        Vector("writebacks", "Dirty lines written to the memory", "Count", lambda _: ("eviction", "flush")),
-        Scalar("replacements", "Lines evicted to make room", "Count"),
-        Scalar("flushes", "Flushes taken, a line at a time", "Count"),
-        Scalar("dirtyLines", "Lines that are dirty now, and so not yet counted as written back", "Count"),
-        Scalar("numRetries", "Times that a request was refused, for want of an MSHR, a write buffer or a way", "Count"),
-        Utilization(
-            "lookupUtilization",
-            "Share of the time in which no other lookup could start",
-            "Ratio",
-            lambda w: ratio(w["lookupTicks"], w.ticks),
-            "cache lookups",
-        ),
-        Utilization(
-            "mshrUtilization",
-            "Share of the MSHRs in use",
-            "Ratio",
-            lambda w: ratio(w["mshrTicks"], w["mshrTicksOnOffer"]),
-            "MSHRs",
-            fills_when_others_do=True,
-        ),
-    )
-
-    invariants = (
-        Share("lookupUtilization"),
-        Share("mshrUtilization"),
-        Share("demandMissRate"),
-        SumOf(
-            "demandAccesses::total",
-            "hits, misses and late prefetches",
-            lambda r: [r[f"demand{kind}::total"] for kind in ("Hits", "Misses", "Late")],
-        ),
-    )
+    statistics = STATISTICS
+    invariants = INVARIANTS
 
     trace_points = (
         TracePoint("Cache", "Each demand and what it found, and each eviction", _describe_demand),
@@ -147,6 +87,17 @@ class MemSideCache(Responder, SimObject):
     def sets(self) -> int:
         """Returns the number of sets."""
         return self.size // (self.assoc * self.line_size)
+
+    def read_cycles(self) -> int:
+        """Returns the cycles of a read that hits."""
+        return max(self.tag_latency, self.data_latency)
+
+    def rivals(self) -> list[MemSideCache]:
+        """Returns the caches of other requesters that can hold the same lines as this one, once it is instantiated."""
+        return self._rivals
+
+    def declared_statistics(self) -> Sequence[Statistic]:
+        return [*super().declared_statistics(), *(self._totals if self._simulation else ())]
 
     def validate(self) -> None:
         require_power_of_two(self, "line_size")
@@ -163,7 +114,10 @@ class MemSideCache(Responder, SimObject):
         require_memory(self.size // self.line_size * _HOST_BYTES_PER_LINE, f"{self}.size = {show_capacity(self.size)}")
 
     def create(self, simulation: Simulation) -> CacheController:
-        read_cycles = max(self.tag_latency, self.data_latency)
+        self._rivals = [cache for cache in rivals_of(self) if isinstance(cache, MemSideCache)]
+        takes_write_backs = takes_only_from_caches(self)
+        self._totals = totals_of(level_of(self), is_first=not takes_write_backs, is_last=is_last_level(self))
+        read_cycles = self.read_cycles()
         write_cycles = read_cycles + self.write_latency
         atomic_cycles = write_cycles + self.data_latency
         self._controller = CacheController(
@@ -173,8 +127,13 @@ class MemSideCache(Responder, SimObject):
             line_bytes=self.line_size,
             partitions=self.partitions,
             mshrs=self.mshrs,
+            targets_per_mshr=self.targets_per_mshr or _NO_LIMIT,
             write_buffers=self.write_buffers,
             fetch_on_full_write=self.fetch_on_full_write,
+            takes_write_backs=takes_write_backs,
+            classic_protocol=self.classic_protocol,
+            classic_behind=knows_classic_protocol(peers(self.mem_side)[0]),
+            held_behind=routes_to(limits_behind(self.mem_side)) if self.prefetcher else None,
             lookup_interval=simulation.rate(self.lookup_interval / self.clock),
             tag_latency=simulation.ticks(self.tag_latency / self.clock),
             hit_latency=[
@@ -187,6 +146,11 @@ class MemSideCache(Responder, SimObject):
     def init(self) -> None:
         predictor = self.prefetcher._component if self.prefetcher else None
         self._controller.attach(self.replacement_policy._component, predictor)
+        self._controller.watch([rival._controller for rival in self._rivals], self._warn_of_sharing)
+
+    def restored(self) -> None:
+        if self._rivals and self.read_counters()["sharedWrittenLines"].any():
+            self._warn_of_sharing()
 
     def charges_transfers(self) -> bool:
         return True
@@ -195,6 +159,9 @@ class MemSideCache(Responder, SimObject):
         return self.partitions > 1 or self.prefetcher is not None
 
     def caches_lines(self) -> bool:
+        return True
+
+    def knows_classic_protocol(self) -> bool:
         return True
 
     def lookahead(self) -> SetLocations:
@@ -225,3 +192,9 @@ class MemSideCache(Responder, SimObject):
     def start_cold(self, added: bool) -> bool:
         self._controller.start_cold(added)
         return True
+
+    def _warn_of_sharing(self) -> None:
+        self.simulation.warn(
+            "private caches share lines that one of them has written, and they do not snoop, so they miss less than "
+            "coherent caches would; each cache's sharedWrittenLines counts those lines"
+        )

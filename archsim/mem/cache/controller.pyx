@@ -5,10 +5,12 @@ needs no event. A miss has two: *send* when its lookup ends, and *done* when the
 """
 
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from archsim.core.bits cimport lowest_bit, unlikely
+from archsim.core.bits cimport unlikely
 from archsim.core.component cimport (
+    CLAIM,
+    EVICTION,
     Charge,
     Command,
     Packet,
@@ -18,37 +20,31 @@ from archsim.core.component cimport (
     now,
     pack_request,
     peek,
-    request,
     respond,
     retry,
     schedule,
     trace,
 )
 from archsim.core.events cimport EventQueue
-from archsim.core.table cimport Fifo, Pool, Table, give, pop, probe, push, struct_dtype, take
-from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
-from archsim.mem.prefetch.predictor cimport Access, Candidate, Outcome, Predictor
-from archsim.mem.replacement.ranking cimport Ranking
-from archsim.mem.splitter cimport Splitter, piece_done, request_at
-from archsim.mem.tags cimport (
-    CLEAN,
-    DIRTY,
-    EMPTY,
-    KIND,
-    NO_WAY,
-    PENDING,
-    PREFETCHED,
-    STATE_BITS,
-    Tags,
-    choose,
-    find,
-    set_of,
+from archsim.core.table cimport Fifo, give, pop, push, take
+from archsim.core.timing cimport Tick, later
+from archsim.mem.cache.sharing cimport look_for_sharing
+from archsim.mem.cache.state cimport (
+    CPU_SIDE,
+    NO_SLOT,
+    CacheState,
+    DemandCounters,
+    Target,
+    Transfer,
+    add_fills,
+    start_lookup,
+    transfer_at,
 )
-
-cdef enum:
-    CPU_SIDE = 0
-    MEM_SIDE = 1
-    NO_SLOT = -1
+from archsim.mem.cache.transfers cimport awaits_retry, has_write_buffer, is_miss, new_transfer, send, send_queued
+from archsim.mem.prefetch.predictor cimport Access, Candidate, Outcome
+from archsim.mem.routes cimport NO_WIRE, route
+from archsim.mem.splitter cimport Splitter, piece_done, request_at
+from archsim.mem.tags cimport CLEAN, DIRTY, EMPTY, KIND, NO_WAY, PENDING, PREFETCHED, STATE_BITS, choose, find, set_of
 
 cdef enum:  # MemSideCache.trace_points.
     TRACE_DEMAND
@@ -60,146 +56,25 @@ cdef enum:  # The rows of `writebacks`.
     BY_FLUSH
 
 
-# One of the cache's requests to the memory: a fill, which is an MSHR; a write-back, which is an entry of the write
-# buffer; or a flush. The request's tag is this row's number.
-cdef struct Transfer:
-    uint32_t next
-    uint32_t then  # The transfer that is sent right after this one, or 0.
-    int64_t slot   # The slot that a fill goes to, or NO_SLOT.
-    Fifo targets   # The pieces of requests that wait for this transfer.
-    uint64_t sent  # The memory has taken it, and has not yet answered.
-    Packet packet
-
-
-# A piece of a request that waits for a transfer.
-cdef struct Target:
-    uint32_t next
-    uint32_t request  # Its row of the Splitter's `requests`.
-    Tick arrived
-    Tick earliest  # When it would have been done as a hit.
-    uint64_t missed  # It counts towards the misses' mean latency.
-
-
-cdef struct Queues:
-    Server lookups
-    Fifo backlog    # Transfers that wait for the memory's retry.
-    uint64_t fills   # MSHRs in use.
-    uint64_t writes  # Entries of the write buffer in use.
-    Tick fills_changed
-    uint64_t added  # A restore added the cache, so the memory may hold requests that did not come through here.
-    uint64_t draining  # `drain_writes` waits for the write-backs' answers.
-
-
-cdef struct DemandCounters:  # A row for each of READ, WRITE and ATOMIC.
-    uint64_t demandAccesses
-    uint64_t demandHits
-    uint64_t demandMisses
-    uint64_t demandMshrHits
-    uint64_t demandLate
-    uint64_t missesServed
-    double demandMissLatency
-
-
-cdef struct Counters:
-    uint64_t fills
-    uint64_t replacements
-    uint64_t flushes
-    uint64_t dirtyLines
-    uint64_t lookupTicks
-    double mshrTicks
-    double mshrTicksOnOffer  # A restore may lower their number, and then those in use stay until their fills end.
-
-
-TRANSFER = struct_dtype((<Transfer*>probe())[0], sizeof(Transfer))
-TARGET = struct_dtype((<Target*>probe())[0], sizeof(Target))
-QUEUES = struct_dtype((<Queues*>probe())[0], sizeof(Queues))
-DEMAND_COUNTERS = struct_dtype((<DemandCounters*>probe())[0], sizeof(DemandCounters))
-COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
-
-
-cdef class CacheController(Splitter):
+cdef class CacheController(CacheState):
     """A write-back, write-allocate cache with MSHRs, a write buffer and an optional prefetcher."""
 
-    cdef Tags tags
-    cdef uint32_t* fill_of  # For each pending slot, its transfer.
-    cdef int64_t* dirtied_by  # For each dirty slot, the account that pays for its write-back.
-    cdef Table allowed  # Keeps alive the scratch space of `tags`.
-    cdef Ranking ranking
-    cdef Predictor predictor
-    cdef Pool transfers, targets
-    cdef Queues* queues
-    cdef DemandCounters* demands
-    cdef uint64_t* writebacks
-    cdef Counters* count
-    cdef Rate lookup_interval
-    cdef Tick tag_latency, response_latency
-    cdef Tick hit_latency[3]  # For a READ, a WRITE and an ATOMIC.
-    cdef uint32_t line_bits, partitions, mshrs, write_buffers, send_event, done_event
-    cdef bint fetch_on_full_write
-    cdef readonly list drain_listeners
-
-    def __init__(
-        self, EventQueue queue, *, sets, ways, line_bytes, partitions, mshrs, write_buffers, fetch_on_full_write,
-        lookup_interval, tag_latency, hit_latency, response_latency,
-    ):
-        Splitter.__init__(self, queue, line_bytes)
-        self.line_bits = lowest_bit(line_bytes)
-        self.partitions = partitions
-        self.mshrs = mshrs
-        self.write_buffers = write_buffers
-        self.fetch_on_full_write = fetch_on_full_write
-        self.lookup_interval = lookup_interval
-        self.tag_latency = tag_latency
-        self.hit_latency = hit_latency
-        self.response_latency = response_latency
-        self.drain_listeners = []
-        self.allowed = Table("u1", ways)
-        self.tags = Tags(<uint64_t*>self.add_state("tags", "u8", sets * ways), <uint8_t*>self.allowed.data, sets, ways)
-        self.fill_of = <uint32_t*>self.add_state("fill_of", "u4", sets * ways)
-        self.dirtied_by = <int64_t*>self.add_state("dirtied_by", "i8", sets * ways)
-        self.transfers = self.add_pool("transfers", TRANSFER)
-        self.targets = self.add_pool("targets", TARGET)
-        self.queues = <Queues*>self.add_state("queues", QUEUES, 1)
-        self.demands = <DemandCounters*>self.add_counters(DEMAND_COUNTERS, 3)
-        self.writebacks = <uint64_t*>self.add_counters([("writebacks", "u8")], 2)
-        self.count = <Counters*>self.add_counters(COUNTERS, 1)
+    def __init__(self, EventQueue queue, **settings):
+        CacheState.__init__(self, queue, **settings)
         self.send_event = self.add_handler("send", on_send, self.transfers)
         self.done_event = self.add_handler("done", on_done, self.transfers)
 
-    def attach(self, Ranking ranking not None, Predictor predictor):
-        """Gives the cache the components of its replacement policy and, if it has one, of its prefetcher."""
-        self.ranking = ranking
-        self.predictor = predictor
-        if predictor is not None:
-            predictor.cache = self
-
-    def reset_counters(self):
-        cdef uint64_t dirty = self.count.dirtyLines
-        Splitter.reset_counters(self)
-        self.count.dirtyLines = dirty
-
-    def drain_writes(self):
-        """Returns True if no write-back is unanswered. Otherwise it starts a drain, and returns False.
-
-        A drain only waits: the write-backs are on their way already, and dirty lines stay in the cache.
-        """
-        self.queues.draining = self.queues.writes != 0
-        return not self.queues.draining
-
-    def start_cold(self, bint added):
-        """Ends a restore that has kept no line. The fills under way still answer their requests."""
-        self.transfers.array["slot"] = NO_SLOT
-        self.queues.added |= added
-
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         """Answers a hit within one line at once, without a row for the request. The Splitter takes all others."""
+        if unlikely(self.classic_protocol) and not has_room(self):  # Then it refuses hits too.
+            return self.refuse()
         cdef uint64_t line = packet.address >> self.line_bits
         cdef uint64_t set = set_of(&self.tags, line)
         cdef int64_t way = find(&self.tags, set, line)
         cdef bint in_one_line = (packet.address + packet.size - 1) >> self.line_bits == line
         if way < 0 or not in_one_line or self.tags.words[set * self.tags.ways + way] & PENDING:
             return Splitter.recv_request(self, port, packet)
-        if unlikely(packet.command == Command.FLUSH or self.intake.held):
+        if unlikely(packet.command >= Command.FLUSH or self.intake.held):
             return Splitter.recv_request(self, port, packet)
         cdef Tick done
         cdef int outcome = use_line(self, packet, set, way, &done)
@@ -216,13 +91,20 @@ cdef class CacheController(Splitter):
         cdef Tick done
         if unlikely(packet.command == Command.FLUSH):
             return flush(self, row, &packet, line, slot)
+        if unlikely(packet.command == EVICTION):
+            give(self.requests, row)
+            return True
+        if unlikely(packet.command == CLAIM):
+            return take_claim(self, row, &packet, line, slot)
         if way < 0:
             if not take_miss(self, row, &packet, set, line, size):
                 return False
             count_demand(self, &packet, address, Outcome.MISS)
             return True
-        cdef int outcome = use_line(self, &packet, set, way, &done)
         cdef bint pending = self.tags.words[slot] & PENDING
+        if pending and transfer_at(self, self.fill_of[slot]).target_count >= self.targets_per_mshr:
+            return False
+        cdef int outcome = use_line(self, &packet, set, way, &done)
         if pending:
             wait_for(self, self.fill_of[slot], row, done, outcome == Outcome.JOINED)
         count_demand(self, &packet, address, outcome)
@@ -237,9 +119,9 @@ cdef class CacheController(Splitter):
         return schedule(self, done, self.done_event, packet.tag)
 
     cdef int recv_retry(self, uint32_t port) except -1 nogil:
-        if self.queues.added and not self.queues.backlog.head:  # The memory refused the requester before the restore.
+        if self.queues.added and not awaits_retry(self):  # The memory refused the requester before the restore.
             return retry(self, CPU_SIDE)
-        return send_backlog(self)
+        return send_queued(self)
 
     cdef bint recv_peek(self, uint32_t port, uint64_t address, int64_t* value) noexcept nogil:
         """Asks the requester for a word. The cache's own prefetcher, which asks as CPU_SIDE, sees only filled lines."""
@@ -253,37 +135,18 @@ cdef class CacheController(Splitter):
     cdef void recv_charge(self, uint32_t port, int64_t account, Charge what) noexcept nogil:
         charge(self, CPU_SIDE, account, what)
 
-    cdef void settle(self) noexcept nogil:
-        self.count.lookupTicks += settle_busy(&self.queues.lookups, now(self))
-        add_fills(self, 0)
-
-
-cdef inline Transfer* transfer_at(CacheController self, uint32_t row) noexcept nogil:
-    return <Transfer*>self.transfers.data + row
-
-
-cdef inline Tick start_lookup(CacheController self) noexcept nogil:
-    """Books the next lookup, and returns the tick at which it starts."""
-    cdef Tick busy = duration(&self.lookup_interval, 1, &self.queues.lookups.carry)
-    return book(&self.queues.lookups, now(self), busy) - busy
-
-
-cdef inline void add_fills(CacheController self, int change) noexcept nogil:
-    """Changes the number of MSHRs in use, after adding the time since the last change to their counters."""
-    cdef double elapsed = now(self) - self.queues.fills_changed
-    self.count.mshrTicks += elapsed * <int64_t>self.queues.fills
-    self.count.mshrTicksOnOffer += elapsed * <int64_t>max(self.mshrs, self.queues.fills)
-    self.queues.fills_changed = now(self)
-    self.queues.fills += change
-
 
 # Demands.
+
+cdef inline bint is_write_back(CacheController self, const Packet* packet) noexcept nogil:
+    return self.takes_write_backs and packet.command == Command.WRITE
+
 
 cdef inline int count_demand(CacheController self, const Packet* packet, uint64_t address, int outcome) except -1 nogil:
     """Counts and traces a demand that the cache has taken, and shows it to the prefetcher."""
     self.demands[packet.command].demandAccesses += 1
     trace(self, TRACE_DEMAND, packet.command, address, outcome, as_request(packet).thread)
-    if self.predictor is not None:
+    if self.predictor is not None and not is_write_back(self, packet):
         predict(self, packet, address, <Outcome>outcome)
     return 0
 
@@ -299,16 +162,21 @@ cdef inline int use_line(
     cdef uint64_t word = self.tags.words[slot]
     cdef bint first_use = word & KIND == PREFETCHED
     cdef bint pending = word & PENDING != 0
-    cdef DemandCounters* demands = self.demands + packet.command
+    cdef DemandCounters* demands = self.demands[packet.command]
     cdef bint was_dirty = word & KIND == DIRTY
     cdef bint dirty = (packet.command != Command.READ) | was_dirty
     done[0] = later(start_lookup(self), self.hit_latency[packet.command])
     if unlikely(dirty > was_dirty):  # One comparison, since the host cannot predict either side alone.
         self.count.dirtyLines += 1
         self.dirtied_by[slot] = as_request(packet).account
+        look_for_sharing(self, word >> STATE_BITS, written=True)
     self.tags.words[slot] = (word & ~<uint64_t>KIND) + CLEAN + dirty  # DIRTY is CLEAN + 1.
     self.ranking.touch(set, way)
-    if unlikely(first_use):
+    if unlikely(first_use) and is_write_back(self, packet):  # The prefetched line is replaced unread.
+        self.predictor.count.pfUnused += 1
+        self.predictor.count.pfInFlight -= pending
+        self.predictor.count.pfResidentUnused -= not pending
+    elif unlikely(first_use):
         self.predictor.count.pfUseful += 1
         if pending:
             self.predictor.count.pfLate += 1
@@ -344,14 +212,42 @@ cdef inline int take_miss(
         self.count.dirtyLines += 1
         self.dirtied_by[set * self.tags.ways + way] = as_request(packet).account
     count_miss(self, packet)
+    cdef uint32_t command = Command.READ
     if unlikely(not self.fetch_on_full_write) and packet.command == Command.WRITE and size == self.block_bytes:
-        if write_back:
-            schedule(self, later(start, self.tag_latency), self.send_event, write_back)
-        count_served(self, packet.command, done - now(self))
-        piece_done(self, row, done)
-    else:
-        fill = fetch(self, packet, set * self.tags.ways + way, write_back, start)
-        wait_for(self, fill, row, done, missed=True)
+        if not (self.classic_protocol and self.classic_behind) or self.takes_write_backs:
+            if write_back:
+                schedule(self, later(start, self.tag_latency), self.send_event, write_back)
+            count_served(self, packet.command, done - now(self))
+            piece_done(self, row, done)
+            return True
+        command = CLAIM
+    fill = fetch(self, packet, command, set * self.tags.ways + way, write_back, start)
+    wait_for(self, fill, row, done, missed=True)
+    return True
+
+
+cdef int take_claim(
+    CacheController self, uint32_t row, const Packet* packet, uint64_t line, int64_t slot
+) except -1 nogil:
+    """Grants a claim by dropping its line, which the claimant overwrites. A claim of a missing line is passed on.
+
+    Returns False if it must wait for the line's fill or for an MSHR.
+    """
+    cdef uint64_t word = EMPTY if slot == NO_SLOT else self.tags.words[slot]
+    cdef uint32_t onward
+    if word & PENDING or (word == EMPTY and self.classic_behind and not has_room(self)):
+        return False
+    if word == EMPTY and self.classic_behind:
+        onward = new_transfer(self, as_request(packet), CLAIM, line)
+        add_fills(self, 1)
+        wait_for(self, onward, row, earliest=0, missed=False)
+        schedule(self, later(start_lookup(self), self.tag_latency), self.send_event, onward)
+        return True
+    if word != EMPTY:
+        self.tags.words[slot] = EMPTY
+        self.count.dirtyLines -= word & KIND == DIRTY
+        count_if_unused(self, word)
+    piece_done(self, row, later(start_lookup(self), self.hit_latency[<int>Command.READ]))
     return True
 
 
@@ -361,7 +257,7 @@ cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_
     Returns False if it must wait for the line's fill or for a write buffer.
     """
     cdef uint64_t word = EMPTY if slot == NO_SLOT else self.tags.words[slot]
-    if word & PENDING or (word & KIND == DIRTY and self.queues.writes >= self.write_buffers):
+    if word & PENDING or (word & KIND == DIRTY and not has_write_buffer(self)):
         return False
     cdef uint32_t write_back = evict(self, packet, word, slot, BY_FLUSH)
     cdef uint32_t onward = new_transfer(self, as_request(packet), Command.FLUSH, line)
@@ -378,7 +274,8 @@ cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_
 cdef inline void count_miss(CacheController self, const Packet* packet) noexcept nogil:
     """Counts a miss, and charges it to the request's account."""
     self.demands[packet.command].demandMisses += 1
-    charge(self, CPU_SIDE, as_request(packet).account, Charge(misses=1, transfers=0, bytes=0))
+    if not is_write_back(self, packet):
+        charge(self, CPU_SIDE, as_request(packet).account, Charge(misses=1, transfers=0, bytes=0))
 
 
 cdef inline void count_served(CacheController self, uint32_t command, Tick latency) noexcept nogil:
@@ -392,6 +289,7 @@ cdef inline int wait_for(CacheController self, uint32_t fill, uint32_t row, Tick
     cdef uint32_t target = take(self.targets)
     (<Target*>self.targets.data)[target] = Target(0, row, arrived=now(self), earliest=earliest, missed=missed)
     push(self.targets, &transfer_at(self, fill).targets, target)
+    transfer_at(self, fill).target_count += 1
     return 0
 
 
@@ -403,6 +301,7 @@ cdef int predict(CacheController self, const Packet* packet, uint64_t address, O
     cdef RequestPacket demand = as_request(packet)
     cdef Access access = Access(address, demand.pc, demand.thread, piece, demand.command, outcome)
     self.predictor.count.demandMisses += outcome == Outcome.MISS or outcome == Outcome.JOINED
+    self.predictor.demanded = address
     self.predictor.thread = demand.thread
     self.predictor.account = demand.account
     self.predictor.observe(&access)
@@ -421,7 +320,7 @@ cdef int prefetch(CacheController self) except -1 nogil:
         line = candidate.address >> self.line_bits
         set = set_of(&self.tags, line)
         way = NO_WAY
-        if find(&self.tags, set, line) < 0:
+        if find(&self.tags, set, line) < 0 and is_held_behind(self, line):
             if not has_room(self):
                 break
             way = choose_way(self, set, candidate.thread)
@@ -436,15 +335,19 @@ cdef int prefetch(CacheController self) except -1 nogil:
             address=0, account=candidate.account, pc=0, tag=0, size=0, command=Command.READ, thread=candidate.thread
         ))
         write_back = replace(self, &origin, set, way, line, PREFETCHED)
-        fetch(self, &origin, set * self.tags.ways + way, write_back, start_lookup(self))
+        fetch(self, &origin, Command.READ, set * self.tags.ways + way, write_back, start_lookup(self))
     return 0
+
+
+cdef inline bint is_held_behind(CacheController self, uint64_t line) noexcept nogil:
+    return self.held_behind is None or route(self.held_behind, line << self.line_bits, 1).wire != NO_WIRE
 
 
 # Ways.
 
 cdef inline bint has_room(CacheController self) noexcept nogil:
     """Returns whether a miss can start, which needs a free MSHR and a free entry of the write buffer."""
-    return self.queues.fills < self.mshrs and self.queues.writes < self.write_buffers
+    return self.queues.fills < self.mshrs and has_write_buffer(self)
 
 
 cdef inline int64_t choose_way(CacheController self, uint64_t set, uint32_t thread) except -2 nogil:
@@ -466,19 +369,20 @@ cdef inline int64_t replace(
     word[0] = line << STATE_BITS | kind
     self.count.replacements += old != EMPTY
     self.ranking.insert(set, way)
+    look_for_sharing(self, line, written=kind == DIRTY)
     return evict(self, origin, old, set * self.tags.ways + way, BY_EVICTION)
 
 
 cdef inline int64_t evict(
     CacheController self, const Packet* origin, uint64_t word, int64_t slot, uint32_t cause
 ) except -1 nogil:
-    """Accounts for a line that leaves a slot, given its tag word. Returns the transfer that writes it back, or 0."""
+    """Accounts for a line that leaves a slot, given its tag word. Returns the transfer that it causes, or 0."""
     if word != EMPTY:
         trace(self, TRACE_EVICTION, word >> STATE_BITS << self.line_bits, word & KIND == DIRTY, 0, 0)
-    if unlikely(word & KIND == PREFETCHED):
-        self.predictor.count.pfResidentUnused -= 1
-        self.predictor.count.pfUnused += 1
+    count_if_unused(self, word)
     if word & KIND != DIRTY:
+        if unlikely(self.classic_protocol) and self.classic_behind and word != EMPTY:
+            return new_transfer(self, as_request(origin), EVICTION, word >> STATE_BITS)
         return 0
     cdef RequestPacket write_back = as_request(origin)
     write_back.pc = 0  # No instruction names this address.
@@ -490,59 +394,32 @@ cdef inline int64_t evict(
     return row
 
 
+cdef inline void count_if_unused(CacheController self, uint64_t word) noexcept nogil:
+    """Counts a prefetched line that leaves without having been used, given its tag word."""
+    if unlikely(word & KIND == PREFETCHED):
+        self.predictor.count.pfResidentUnused -= 1
+        self.predictor.count.pfUnused += 1
+
+
 # The memory's side.
 
-cdef inline uint32_t new_transfer(
-    CacheController self, RequestPacket origin, uint32_t command, uint64_t line
-) except 0 nogil:
-    """Returns the row of a new request for a whole line, with the account, the pc and the thread of `origin`."""
-    cdef uint32_t row = take(self.transfers)
-    cdef Transfer* transfer = transfer_at(self, row)
-    transfer.then = 0
-    transfer.slot = NO_SLOT
-    transfer.targets.head = 0
-    transfer.packet = pack_request(RequestPacket(
-        address=line << self.line_bits, account=origin.account, pc=origin.pc, tag=row, size=self.block_bytes,
-        command=command, thread=origin.thread,
-    ))
-    return row
-
-
 cdef inline uint32_t fetch(
-    CacheController self, const Packet* origin, uint64_t slot, uint32_t write_back, Tick start
+    CacheController self, const Packet* origin, uint32_t command, uint64_t slot, uint32_t write_back, Tick start
 ) except 0 nogil:
-    """Starts the fill of a slot, and returns its transfer. It is sent after the lookup, with `write_back` behind it."""
-    cdef uint32_t row = new_transfer(self, as_request(origin), Command.READ, self.tags.words[slot] >> STATE_BITS)
+    """Starts a slot's fill or claim, and returns that transfer. It is sent after the lookup, and then `write_back`."""
+    cdef uint32_t row = new_transfer(self, as_request(origin), command, self.tags.words[slot] >> STATE_BITS)
     transfer_at(self, row).slot = slot
     transfer_at(self, row).then = write_back
     self.tags.words[slot] |= PENDING
     self.fill_of[slot] = row
-    self.count.fills += 1
+    self.count.fills += command == Command.READ
     add_fills(self, 1)
     schedule(self, later(start, self.tag_latency), self.send_event, row)
     return row
 
 
 cdef int on_send(PyObject* owner, uint32_t row) except -1 nogil:
-    """Queues a transfer and those that follow it, and sends them unless the memory owes a retry."""
-    cdef bint refused = (<CacheController>owner).queues.backlog.head != 0
-    while row:
-        push((<CacheController>owner).transfers, &(<CacheController>owner).queues.backlog, row)
-        row = transfer_at(<CacheController>owner, row).then
-    return 0 if refused else send_backlog(<CacheController>owner)
-
-
-cdef inline int send_backlog(CacheController self) except -1 nogil:
-    """Sends the queued transfers to the memory, until it refuses one."""
-    cdef Packet packet
-    while self.queues.backlog.head:
-        packet = transfer_at(self, self.queues.backlog.head).packet
-        transfer_at(self, packet.tag).sent = True
-        if not request(self, MEM_SIDE, &packet):
-            transfer_at(self, packet.tag).sent = False
-            break
-        pop(self.transfers, &self.queues.backlog)
-    return 0
+    return send(<CacheController>owner, row)
 
 
 cdef bint is_own_transfer(CacheController self, const Packet* packet) noexcept nogil:
@@ -575,7 +452,8 @@ cdef inline int finish_transfer(CacheController self, uint32_t row) except -1 no
     cdef Fifo waiting = transfer.targets
     cdef Target target
     cdef Tick done
-    if transfer.packet.command == Command.READ:
+    cdef uint32_t eviction = transfer.then if unlikely(self.classic_protocol) and is_miss(transfer) else 0
+    if is_miss(transfer):
         add_fills(self, -1)
     self.queues.writes -= transfer.packet.command == Command.WRITE
     if unlikely(self.queues.draining != 0) and not self.queues.writes:
@@ -586,6 +464,8 @@ cdef inline int finish_transfer(CacheController self, uint32_t row) except -1 no
             self.predictor.count.pfInFlight -= 1
             self.predictor.count.pfResidentUnused += 1
     give(self.transfers, row)
+    if unlikely(eviction != 0):
+        send(self, eviction)
     while waiting.head:
         target = (<Target*>self.targets.data)[waiting.head]
         give(self.targets, pop(self.targets, &waiting))

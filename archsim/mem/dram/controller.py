@@ -8,12 +8,17 @@ from fractions import Fraction
 
 from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
+from archsim.config.units import show_time
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, THROUGHPUT_BELOW_PEAK, MemoryObject
-from archsim.mem.dram.interface import PAGE_POLICIES, DRAMInterface
+from archsim.mem.dram.channel import COMMAND_WINDOWS, DramChannel
+from archsim.mem.dram.energy import rank_energy
+from archsim.mem.dram.interface import DRAMInterface
+from archsim.mem.dram.mapping.base import AddressMapping
+from archsim.mem.dram.paging.base import PagePolicy
 from archsim.mem.dram.presets import DDR4_2400_8x8
-from archsim.mem.dram.scheduler import Scheduler
+from archsim.mem.dram.scheduling.base import DramScheduler
 from archsim.stats.invariants import Share
 from archsim.stats.kinds import Formula, Scalar, Utilization, Window, ratio
 
@@ -55,10 +60,17 @@ def _busiest_bank_share(window: Window) -> float:
     return ratio(min(most_activates * row_cycle, window.ticks), window.ticks)
 
 
+def _energy_by_cause(window: Window) -> dict[str, float] | None:
+    if not window.owner.dram.VDD:
+        return None
+    return {cause: joules.sum() for cause, joules in rank_energy(window.owner.dram, window)._asdict().items()}
+
+
 class MemCtrl(MemoryObject):
-    """A DRAM channel: first-ready, first-come-first-served, with a write queue that drains in batches."""
+    """A DRAM channel and its controller, which has a read queue, and a write queue that drains in batches."""
 
     dram = Param.Object(DRAMInterface)(DDR4_2400_8x8(), "The channel's DRAM devices")
+    mem_sched_policy = DramScheduler.parameter("first-ready", "Policy that chooses the next burst")
     read_buffer_size = Param.Int(64, "Bursts that the read queue holds", minimum=1, maximum=4096, timing=True)
     write_buffer_size = Param.Int(128, "Bursts that the write queue holds", minimum=1, maximum=4096, timing=True)
     write_high_thresh_perc = Param.Int(
@@ -72,6 +84,14 @@ class MemCtrl(MemoryObject):
         timing=True,
     )
     min_writes_per_switch = Param.Int(16, "Fewest writes that a drain serves", minimum=1, maximum=4096, timing=True)
+    min_reads_per_switch = Param.Int(
+        1, "Fewest reads between two drains, while reads wait", minimum=1, maximum=4096, timing=True
+    )
+    command_bus = Param.Bool(False, "Whether commands contend for a bus that takes one per tCK")
+    command_window = Param.Latency(
+        None, "Time over which the command bus's limit is kept; tCK if not given", maximum="1us", timing=False
+    )
+    stagger_refresh = Param.Bool(True, "Whether the ranks refresh in turn, and not all at once")
     static_frontend_latency = Param.Latency("10ns", "Time added to every response", maximum="1s")
     static_backend_latency = Param.Latency(
         "10ns", "Time added to the response to a read from the devices", maximum="1s"
@@ -103,6 +123,7 @@ class MemCtrl(MemoryObject):
             "Tick",
             lambda w: ratio(w["totQLat"], w["readBursts"]),
         ),
+        Formula("energyByCause", "Energy from the devices' currents", "Joule", _energy_by_cause),
         THROUGHPUT,
         Utilization(
             "utilization",
@@ -138,10 +159,15 @@ class MemCtrl(MemoryObject):
         return self.dram.size
 
     def peak_bandwidth(self) -> float:
-        return float(self.dram.burst_size / self.dram.tBURST)
+        return float(self.dram.burst_size / self.dram.bus_time())
 
     def bursts_off_the_bus(self, values: Mapping[str, float]) -> float:
         return values.get(f"{self}.mergedWrBursts", 0) + values.get(f"{self}.servicedByWrQ", 0)
+
+    def joules(self, window: Window) -> float:
+        if self.dram.VDD:
+            return float(rank_energy(self.dram, window).total().sum())
+        return float(window["bytesMoved"] * self.dram.byte_energy)
 
     def charges_transfers(self) -> bool:
         return True
@@ -155,29 +181,67 @@ class MemCtrl(MemoryObject):
     def validate(self) -> None:
         if self.write_low_thresh_perc > self.write_high_thresh_perc:
             raise ConfigError(f"{self}.write_low_thresh_perc is more than write_high_thresh_perc")
+        if self.command_bus:
+            self._check_command_window()
+        elif self.command_window is not None:
+            raise ConfigError(f"{self}.command_window does not apply, since command_bus is off")
 
-    def create(self, simulation: Simulation) -> Scheduler:
+    def create(self, simulation: Simulation) -> DramChannel:
         dram = self.dram
-        if simulation.ticks(dram.tBURST) == 0:
-            raise ConfigError(f"{dram}.tBURST is shorter than root.tick")
-        return Scheduler(
+        for name in ("tBURST_MIN", "tCK") if self.command_bus else ("tBURST_MIN",):
+            if simulation.ticks(getattr(dram, name)) == 0:
+                raise ConfigError(f"{dram}.{name.removesuffix('_MIN')} is shorter than root.tick")
+        scheduler = DramScheduler.coerce(self.mem_sched_policy)
+        assert isinstance(scheduler, DramScheduler)
+        self._channel = scheduler.controller(
             simulation.queue,
             times={name: simulation.ticks(time) for name, time in dram.times().items()},
+            bus_ticks=simulation.ticks(dram.bus_time()),
             burst_bytes=dram.burst_size,
-            row_bytes=dram.row_size,
             ranks=dram.ranks_per_channel,
             banks_per_rank=dram.banks_per_rank,
-            groups_per_rank=dram.bank_groups_per_rank,
-            activation_limit=dram.activation_limit,
-            page_policy=PAGE_POLICIES.index(dram.page_policy),
+            groups_per_rank=dram.bank_groups_per_rank or 1,
+            activation_limit=dram.activation_limit or 1,
+            activate_cycles=dram.activate_cycles,
             max_accesses=dram.max_accesses_per_row,
+            command_window=simulation.ticks(self._command_window()) if self.command_bus else 0,
+            staggers_refresh=self.stagger_refresh,
             entries=(self.read_buffer_size, self.write_buffer_size),
             high_writes=self._writes_at(self.write_high_thresh_perc),
             low_writes=self._writes_at(self.write_low_thresh_perc),
             min_writes=self.min_writes_per_switch,
+            min_reads=self.min_reads_per_switch,
             frontend=simulation.ticks(self.static_frontend_latency),
             backend=simulation.ticks(self.static_backend_latency),
         )
+        return self._channel
+
+    def init(self) -> None:
+        self._channel.attach(
+            AddressMapping.held_by(self.dram, "addr_mapping")._component,
+            PagePolicy.held_by(self.dram, "page_policy")._component,
+            DramScheduler.held_by(self, "mem_sched_policy")._component,
+        )
+
+    def startup(self) -> None:
+        self._channel.start()
+
+    def restored(self) -> None:
+        self._channel.restored()
+
+    def _command_window(self) -> Fraction:
+        return self.dram.tCK if self.command_window is None else self.command_window
+
+    def _check_command_window(self) -> None:
+        """Raises ConfigError unless a window takes a command, and no command is booked more windows ahead than fit."""
+        dram = self.dram
+        if self._command_window() < dram.tCK:
+            raise ConfigError(f"{self}.command_window is less than tCK, {show_time(dram.tCK)}")
+        between_activates = max(dram.tRRD, dram.tRRD_L, dram.tXAW / (dram.activation_limit or 1))
+        waits = [time for name, time in dram.times().items() if name not in ("tREFI", "tRFC")]
+        least = sum(waits, dram.banks_per_rank * between_activates) / COMMAND_WINDOWS
+        if self._command_window() < least:
+            raise ConfigError(f"{self}.command_window must be at least {float(least * 10**9):.3g}ns with these times")
 
     def _writes_at(self, percent: int) -> int:
         """Returns the queued writes at which the write queue is this full, rounded up and at least 1."""

@@ -1,8 +1,9 @@
 # DRAM's timing rules. Each command moves on the earliest ticks of the commands that may follow it. Which command to
-# issue is scheduler.pyx's business.
+# issue is the business of bank_by_bank.pyx or burst_by_burst.pyx.
 
 from libc.stdint cimport UINT32_MAX, uint32_t, uint64_t
 
+from archsim.core.bits cimport unlikely
 from archsim.core.table cimport Fifo
 from archsim.core.timing cimport Tick, later
 
@@ -15,10 +16,11 @@ cdef enum:
 
 
 # The timing parameters in ticks, none above 2^41. DRAMInterface describes them, except that tRTW is here the gap on the
-# bus between a read's data and a write's.
+# bus between a read's data and a write's, and tRCD the longer of the times for a read and for a write.
 cdef struct Times:
     Tick tCK, tBURST, tCCD_L, tRCD, tCL, tCWL, tRP, tRAS, tRRD, tRRD_L, tXAW, tWR, tWTR, tWTR_L, tRTP, tRTW, tCS
-    Tick tRFC, tREFI
+    Tick tRFC, tREFI, tBURST_MIN
+    Tick rcd_lead[2]  # For each direction, how much less than tRCD it needs.
 
 
 cdef struct Bank:
@@ -29,7 +31,7 @@ cdef struct Bank:
     uint32_t open
     uint32_t accesses  # Column commands since the row was opened.
 
-    # The rest is the scheduler's.
+    # The rest is the controller's.
     Fifo queue[2]      # For each direction, its bursts, oldest first.
     uint32_t hit[2]    # For each direction, the oldest queued burst in the open row, or 0.
     uint32_t opened_for  # The direction for which the row was opened.
@@ -51,11 +53,25 @@ cdef struct Rank:
     Tick refresh_at                    # When its next refresh is due. From then on, the refresh comes first.
     Tick window[MAX_ACTIVATION_LIMIT]  # A ring: tXAW after each of the last activates.
     uint64_t oldest                    # The position in `window` of the oldest of those activates.
+    Tick refreshed_at                  # When its last refresh ends.
+    Tick weave_at                      # If bursts interleave: the one tick at which a second can join the last.
 
 
-# Returns the earliest tick for a read or a write command to a bank.
-cdef inline Tick column_time(const Bank* bank, const Group* group, const Rank* rank, uint32_t direction) noexcept nogil:
-    return max(bank.column_at, group.column_at[direction], rank.column_at[direction])
+# Returns the earliest tick from `tick` on for a read or a write command, leaving out the wait for its own row.
+cdef inline Tick bus_time(
+    const Times* times, const Group* group, const Rank* rank, uint32_t direction, Tick tick
+) noexcept nogil:
+    tick = max(tick, group.column_at[direction], rank.column_at[direction])
+    if unlikely(rank.weave_at != 0) and tick > rank.weave_at:
+        return max(tick, later(rank.weave_at, times.tBURST - times.tBURST_MIN))
+    return tick
+
+
+# Returns the earliest tick from `tick` on for a read or a write command to a bank's open row.
+cdef inline Tick column_time(
+    const Times* times, const Bank* bank, const Group* group, const Rank* rank, uint32_t direction, Tick tick
+) noexcept nogil:
+    return bus_time(times, group, rank, direction, max(tick, bank.column_at - times.rcd_lead[direction]))
 
 
 # Returns the earliest tick for an activate of a bank.
@@ -98,6 +114,8 @@ cdef inline Tick column(
         write_data = max(later(end, gap_before_write), later(tick, times.tBURST + times.tCWL))
         postpone(&ranks[rank].column_at[READS], read_data - times.tCL)
         postpone(&ranks[rank].column_at[WRITES], write_data - times.tCWL)
+    if unlikely(times.tBURST_MIN != times.tBURST):
+        leave_room_to_weave(times, ranks + bank.rank, direction, tick)
     postpone(&group.column_at[READS], later(tick, times.tCCD_L))
     postpone(&group.column_at[WRITES], later(tick, times.tCCD_L))
     if direction == WRITES:
@@ -106,6 +124,16 @@ cdef inline Tick column(
     postpone(&bank.precharge_at, later(end, times.tWR) if direction == WRITES else later(tick, times.tRTP))
     bank.accesses += bank.accesses < UINT32_MAX  # The count saturates.
     return end
+
+
+# Lets the rank's next burst in the same direction fill the gap in the burst at `tick`, unless that one has itself
+# filled a gap. LPDDR5 sends a long burst in two halves, between which half of another bank group's burst fits.
+cdef inline void leave_room_to_weave(const Times* times, Rank* rank, uint32_t direction, Tick tick) noexcept nogil:
+    if tick == rank.weave_at:
+        rank.weave_at = 0
+    else:
+        rank.weave_at = later(tick, times.tBURST_MIN)
+        rank.column_at[direction] = rank.weave_at
 
 
 # Moves an earliest tick on to `tick`, unless it is later already.

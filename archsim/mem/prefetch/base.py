@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from archsim.config.param import Param
 from archsim.core.simulation import Simulation
-from archsim.mem.cache_part import CachePart
+from archsim.mem.part import CachePart
 from archsim.mem.prefetch.predictor import Predictor, ScriptedPredictor
 from archsim.stats.invariants import Reading, Share, SumOf
 from archsim.stats.kinds import Formula, Scalar, Total, Window, ratio
@@ -40,6 +40,9 @@ class Prefetcher(CachePart):
     degree = Param.Int(1, "Lines that the prefetcher names at once", minimum=1, maximum=256)
     queue_size = Param.Int(
         32, "Most named lines that wait for an MSHR; the oldest is dropped", minimum=1, maximum=65_536
+    )
+    page_bytes = Param.MemorySize(
+        None, "If given, no line is named outside the demand's page of this size", minimum="8B", timing=True
     )
 
     statistics = (

@@ -56,6 +56,8 @@ cdef class Predictor(Component):
     cdef int64_t line_bytes
     cdef int64_t degree
     cdef uint64_t queue_size
+    cdef uint64_t page_bytes  # 0 if a prefetch may leave the demand's page.
+    cdef uint64_t demanded    # The address of the demand that is being observed.
     cdef Component cache
     cdef uint32_t thread  # The thread and the account of the demand that is being observed.
     cdef int64_t account
@@ -65,7 +67,7 @@ cdef class Predictor(Component):
 
     # Sees each demand, a line at a time, after the cache has taken it.
     cdef int observe(self, const Access* access) except -1 nogil
-    # Queues the line that holds `address + offset`, unless that is outside the address space.
+    # Queues the line that holds `address + offset`, unless that is outside the address space or the page.
     cdef int propose(self, uint64_t address, int64_t offset) except -1 nogil
     # Takes the oldest candidate off the queue. The caller counts it as issued or dropped.
     cdef void identify(self) noexcept nogil

@@ -21,6 +21,7 @@ cdef class Predictor(Component):
         self.line_bytes = prefetcher.cache.line_size
         self.degree = prefetcher.degree
         self.queue_size = prefetcher.queue_size
+        self.page_bytes = prefetcher.page_bytes or 0
         self.candidates = self.add_pool("candidates", CANDIDATE)
         self.waiting = <Waiting*>self.add_state("waiting", WAITING, 1)
         self.count = <PrefetchCounters*>self.add_counters(COUNTERS, 1)
@@ -39,6 +40,8 @@ cdef class Predictor(Component):
 
     cdef int propose(self, uint64_t address, int64_t offset) except -1 nogil:
         if (address + offset < address) != (offset < 0):  # The sum has wrapped around.
+            return 0
+        if self.page_bytes and (address + offset) // self.page_bytes != self.demanded // self.page_bytes:
             return 0
         if self.waiting.length == self.queue_size:
             self.identify()

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from archsim.core.simulation import Simulation
-from archsim.mem.cache_part import CachePart
+from archsim.mem.part import CachePart
 from archsim.mem.replacement.ranking import Ranking, ScriptedRanking
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from archsim.config.param import Param
@@ -17,22 +18,26 @@ from archsim.formats.memtrace.writer import TraceEncoder
 from archsim.io.failures import writing
 from archsim.io.scratch import Scratch
 from archsim.mem.traffic.tap import Tap
-from archsim.stats.kinds import Scalar
+from archsim.stats.kinds import Distribution, Scalar, Statistic
 
 _SUFFIXES = (".trc", ".trc.gz")
 _MAX_NAME_BYTES = 255
 _GZIP = 31  # zlib's `wbits` for that container.
+_LATENCIES = (
+    Distribution("readLatencyHist", "Time from passing a read on to its answer", "Tick"),
+    Distribution("writeLatencyHist", "Time from passing a write on to its answer", "Tick"),
+)
 
 
 class CommMonitor(Responder, SimObject):
     """Sits on a memory wire, takes no time, and records its requests as a trace in gem5's format."""
 
     trace_file = Param.String(None, "Name of the trace among the results; PATH.trc.gz if not given", timing=True)
+    record = Param.Bool(True, "Whether it writes a trace", timing=True)
+    latencies = Param.Bool(False, "Whether it measures how long requests take")
 
     cpu_side = ResponsePort("Takes requests")
     mem_side = RequestPort("Passes requests on")
-
-    cold_state = ()
 
     statistics = (
         Scalar("readReqs", "Read requests passed on", "Count"),
@@ -42,6 +47,14 @@ class CommMonitor(Responder, SimObject):
         Scalar("bytesRead", "Bytes of the reads and atomics", "Byte"),
         Scalar("bytesWritten", "Bytes of the writes and atomics", "Byte"),
     )
+
+    @property
+    def cold_state(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        """A restore may add a monitor, unless that would have to know the requests that are under way."""
+        return None if self.latencies else ()
+
+    def declared_statistics(self) -> Sequence[Statistic]:
+        return [*super().declared_statistics(), *(_LATENCIES if self.latencies else ())]
 
     def splice(self, port: PortRef, position: int = 0) -> None:
         """Inserts the monitor into a wire that a memory port, of either role, already has."""
@@ -55,6 +68,8 @@ class CommMonitor(Responder, SimObject):
         return f"{self.path()}.trc.gz" if self.trace_file is None else self.trace_file
 
     def validate(self) -> None:
+        if self.trace_file and not self.record:
+            raise ConfigError(f"{self}.trace_file does not apply, since record is off")
         self._check_name()
         name = self.file_name()
         *_, root = self.ancestors()
@@ -78,26 +93,31 @@ class CommMonitor(Responder, SimObject):
             )
 
     def create(self, simulation: Simulation) -> Tap:
-        self._spool = _Spool(self.path(), TraceEncoder("gem5", simulation.tick), self.file_name().endswith(".gz"))
-        self._tap = Tap(simulation.queue, self._spool.add)
+        if self.record:
+            self._spool = _Spool(self.path(), TraceEncoder("gem5", simulation.tick), self.file_name().endswith(".gz"))
+        self._tap = Tap(simulation.queue, self._spool.add if self.record else None, self.latencies)
         return self._tap
 
     def charges_transfers(self) -> bool:
         return True
 
+    def knows_classic_protocol(self) -> bool:
+        return True
+
     def only_observes(self) -> bool:
         return True
 
-    def restored(self) -> str:
-        return "records only the requests that follow the checkpoint"
+    def restored(self) -> str | None:
+        return "records only the requests that follow the checkpoint" if self.record else None
 
     def result_files(self) -> list[str]:
         self._check_name()
-        return [self.file_name()]
+        return [self.file_name()] if self.record else []
 
     def write_results(self, folder: Path) -> None:
-        self._tap.hand_over()
-        self._spool.copy_to(folder / self.file_name())
+        if self.record:
+            self._tap.hand_over()
+            self._spool.copy_to(folder / self.file_name())
 
 
 class _Spool:

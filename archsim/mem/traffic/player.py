@@ -2,40 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
 from archsim.config.param import Param
-from archsim.config.ports import RequestPort
-from archsim.config.system import System, Workload
-from archsim.config.trace_point import TracePoint
-from archsim.config.units import brief_seconds, show_capacity, show_time
+from archsim.config.simobject import SimObject
+from archsim.config.system import System
+from archsim.config.units import brief_seconds, show_capacity, show_frequency, show_time
 from archsim.core.arrays import AnyArray
-from archsim.core.component import Command
 from archsim.core.errors import ConfigError, InputError, excerpt
 from archsim.core.simulation import Simulation
-from archsim.formats.memtrace.formats import NAMED
+from archsim.formats.memtrace.formats import FORMATS, NAMED
 from archsim.formats.memtrace.record import Limit
 from archsim.io.reading import is_file
-from archsim.mem.base import (
-    MemoryObject,
-    QueueingMemory,
-    WriteBuffer,
-    behind,
-    peak_in,
-    require_power_of_two,
-    responders_behind,
-)
+from archsim.mem.base import require_power_of_two
+from archsim.mem.hierarchy import behind, is_cache, responders_behind
 from archsim.mem.replacement.base import ReplacementPolicy
+from archsim.mem.traffic.core import Core
+from archsim.mem.traffic.core_statistics import CORE_STATISTICS
 from archsim.mem.traffic.feeder import Feeder
-from archsim.mem.traffic.generator import PATTERNS, generate
+from archsim.mem.traffic.patterns import PATTERNS, generate
+from archsim.mem.traffic.source import TrafficSource
 from archsim.runtime.instance import Instance
-from archsim.stats.invariants import BelowPeak, Reading
-from archsim.stats.kinds import Distribution, Formula, Scalar, ratio
 
 if TYPE_CHECKING:
     from archsim.formats.memtrace.reader import Records, TraceReader
@@ -46,18 +38,12 @@ _DEFAULT_PATTERN = "hot-set"
 _DEFAULT_SPAN = 64 * 2**20
 _DEFAULT_WRITE_SHARE = 0.25
 _DEFAULT_SIZE = 64
+# Ramulator's core has these two.
+_DEFAULT_CORE_WIDTH = 4
+_DEFAULT_CORE_CLOCK = Fraction(3_200_000_000)
 
 _NO_LIMIT = 2**64 - 1
-_BYTES_PER_GB = 1e9
 _ON_TIME = 0.1  # A replay keeps up with its trace if it lags by less than this share of the measured time.
-
-
-def _peak_without_a_cache(reading: Reading) -> float:
-    """Returns the memory's peak bandwidth if every byte of the player's crossed its bus, and otherwise infinity."""
-    memory = reading.window.owner._uncached_memory()
-    if memory is None or memory.bursts_off_the_bus(reading.values) != 0:
-        return math.inf
-    return peak_in(reading, memory)
 
 
 def _describe_requests(own: Mapping[str, float]) -> str:
@@ -68,6 +54,12 @@ def _describe_requests(own: Mapping[str, float]) -> str:
     if own["numSkipped"]:
         parts.append(f"{own['numSkipped']:,} records skipped")
     return "; ".join(parts)
+
+
+def _counts_cycles(member: SimObject) -> bool:
+    """Returns whether an object's clock matters: it is a cache, or a crossbar that takes time."""
+    times = ("width", "header_latency", "request_latency", "response_latency")
+    return is_cache(member) or any(getattr(member, name) for name in times if name in member._parameters)
 
 
 class _BatchTimes:
@@ -96,10 +88,8 @@ class _BatchTimes:
         return int(self._times[:count].max(initial=0))
 
 
-class TracePlayer(Workload):
-    """Replays a memory trace or, given none, generated traffic."""
-
-    parameter_only = False
+class TracePlayer(TrafficSource):
+    """Replays a memory trace, perhaps on a core that its loads can stall. Given no trace, it generates traffic."""
 
     trace = Param.Path(None, "The trace, plain or in gzip, bzip2 or xz")
     format = Param.Choice(list(NAMED))(None, "Format of the trace, if the content does not tell")
@@ -119,101 +109,57 @@ class TracePlayer(Workload):
     requests = Param.Int(
         None, f"Most requests after the warm-up; without a trace, {GENERATED_REQUESTS:,} if not given", minimum=1
     )
+    core_window = Param.Int(
+        None, "Instructions in flight in a core that runs the trace, and that its loads stall", minimum=1, maximum=2**20
+    )
+    core_width = Param.Int(None, "Instructions per cycle of that core; 4 if not given", minimum=1, maximum=1024)
+    core_clock = Param.Frequency(None, "Clock of that core; 3.2GHz if not given", timing=False)
+    instruction_energy = Param.Energy("300pJ", "Energy per instruction of that core (assumed)")
     pattern = Param.Choice(PATTERNS)(None, "Address pattern of generated traffic; hot-set if not given")
     span = Param.MemorySize(None, "Bytes that generated traffic covers; 64MiB if not given", minimum=1)
     write_share = Param.Float(None, "Share of writes in generated traffic; 0.25 if not given", minimum=0, maximum=1)
 
-    port = RequestPort("To a cache or a memory")
-
-    statistics = (
-        Scalar("numPackets", "Requests sent", "Count"),
-        Scalar("numFetches", "Requests sent that are instruction fetches, which count as reads", "Count"),
-        Scalar("numSkipped", "Records not sent: those that move no data, and fetches if they are off", "Count"),
-        Scalar("numDelayed", "Requests held back past their time in the trace, not counting those due at 0", "Count"),
-        Scalar("numRetries", "Times that a request was refused", "Count"),
-        Scalar("totalReads", "Reads completed", "Count"),
-        Scalar("totalWrites", "Writes completed", "Count"),
-        Scalar("bytesRead", "Bytes of the reads completed", "Byte"),
-        Scalar("bytesWritten", "Bytes of the writes completed", "Byte"),
-        Formula(
-            "avgReadLatency",
-            "Mean time from first offering a read to its answer",
-            "Tick",
-            lambda w: ratio(w["totalReadLatency"], w["totalReads"]),
-        ),
-        Formula(
-            "avgWriteLatency",
-            "Mean time from first offering a write to its answer",
-            "Tick",
-            lambda w: ratio(w["totalWriteLatency"], w["totalWrites"]),
-        ),
-        Distribution("readLatency", "Time from first offering a read to its answer", "Tick"),
-        Formula("readBW", "Bytes read per second", "(Byte/Second)", lambda w: ratio(w["bytesMovedByReads"], w.seconds)),
-        Formula(
-            "writeBW", "Bytes written per second", "(Byte/Second)", lambda w: ratio(w["bytesMovedByWrites"], w.seconds)
-        ),
-        Formula(
-            "bandwidth",
-            "Bytes read and written per second; with no cache, counted as the memory moves them",
-            "(Byte/Second)",
-            lambda w: ratio(w["bytesMovedByReads"] + w["bytesMovedByWrites"], w.seconds),
-        ),
-    )
-
-    invariants = (BelowPeak("bandwidth", "the memory's peak", _peak_without_a_cache),)
-
-    trace_points = (
-        TracePoint(
-            "Player",
-            "Each request as it is sent",
-            lambda _, command, address, size, due: f"{Command(command).name} {address:#x}, {size} bytes, due at {due}",
-        ),
-    )
-
-    state = ("_lead_at_reset",)
+    statistics = CORE_STATISTICS
 
     _reader: TraceReader | None
 
     def validate(self) -> None:
+        super().validate()
         if self.request_size:
             require_power_of_two(self, "request_size")
         if self.trace is not None and not is_file(self.trace):
             raise ConfigError(f"{self}.trace: there is no file {excerpt(self.trace, 200)}")
         if self.trace is None:
-            self._refuse_if_given(["format", "trace_clock"], "a trace, and none is named")
+            self._refuse_if_given(["format", "trace_clock", "core_window"], "a trace, and none is named")
         else:
             self._refuse_if_given(["pattern", "span", "write_share"], "generated traffic, not to a trace")
+        if not self.core_window:
+            self._refuse_if_given(["core_width", "core_clock"], "a core, and core_window is not given")
+        elif self.trace_clock or not self.timed:
+            raise ConfigError(f"{self}: trace_clock and timed do not apply to a core, which has a core_clock")
         if self.trace_clock and not self.timed:
             raise ConfigError(f"{self}.trace_clock does not apply, since timed is off")
         if (self.span or _DEFAULT_SPAN) < (self.request_size or _DEFAULT_SIZE):
             raise ConfigError(f"{self}.span is less than one request")
 
     def create(self, simulation: Simulation) -> Feeder:
-        self._lead_at_reset = (0.0, 0.0)
-        self._reader = None
+        self._reader = self._open_trace()
         self._batch_times = _BatchTimes()
-        if self.trace is not None:
-            from archsim.formats.memtrace.reader import TraceReader  # It imports the scanners of all the formats.
-
-            cycle_time = 1 / self.trace_clock if self.trace_clock else None
-            self._reader = TraceReader(self.trace, self.format, self.request_size, cycle_time)
         requests = self.requests or (None if self._reader else GENERATED_REQUESTS)
         self._request_limit = self.warmup + requests if requests else None
-        self._feeder = Feeder(
+        model = partial(Core, window=self.core_window) if self.core_window else Feeder
+        self._feeder = model(
             simulation.queue,
             self,
             self._batch_times.follow(self._reader) if self._reader else self._generate(),
-            unit=simulation.rate(self._time_unit()),
-            outstanding=self.outstanding,
+            unit=simulation.rate(self._slot() if self.core_window else self._time_unit()),
             warmup=self.warmup,
             most=self._request_limit or _NO_LIMIT,
             fetches=self.fetches,
+            outstanding=self.outstanding,
+            held=self.addresses_to_check(),
         )
         return self._feeder
-
-    def init(self) -> None:
-        for buffer in self._write_buffers():
-            buffer.drain_listeners.append(self._feeder.drained)
 
     def startup(self) -> None:
         self.simulation.begin(self)
@@ -227,22 +173,14 @@ class TracePlayer(Workload):
         name = self._reader.format.name if self._reader else None
         return {"reading of its trace": name} if name in ("din", "dramsim3", "champsim-cloudsuite") else {}
 
-    def read_counters(self) -> Mapping[str, AnyArray]:
-        """Adds the bytes from which the rates are computed. They differ from those completed only in mid-run."""
-        counters = dict(super().read_counters())
-        completed = counters["bytesRead"], counters["bytesWritten"]
-        names = "bytesMovedByReads", "bytesMovedByWrites"
-        for name, done, lead, lead_at_reset in zip(names, completed, self._lead(), self._lead_at_reset, strict=True):
-            counters[name] = np.add(done, lead - lead_at_reset).clip(min=0)  # Rounding may leave it just below 0.
-        return counters
+    def cycle(self) -> Fraction:
+        """Returns the seconds per cycle of its core."""
+        return 1 / (self.core_clock or _DEFAULT_CORE_CLOCK)
 
-    def reset_counters(self) -> None:
-        super().reset_counters()
-        self._lead_at_reset = self._lead()
-
-    def drain_writes(self) -> bool:
-        """Returns whether every write has reached its end. If not, it starts the drain of the nearest buffer."""
-        return all(buffer.drain_writes() for buffer in self._write_buffers())
+    def instructions_read(self) -> int:
+        """Returns the trace's instructions so far, if it has any that make no access. Its core asks at the end."""
+        assert self._reader
+        return self._reader.instructions_read()
 
     def warmed_up(self) -> None:
         """Resets the statistics. The feeder calls this once the warm-up has completed."""
@@ -254,7 +192,7 @@ class TracePlayer(Workload):
         if requests <= self.warmup:
             cause = f"its {requests:,} requests leave none after a warm-up of {self.warmup:,}"
             raise InputError(self.trace, None, cause if self.warmup else "it has no request to replay")
-        self.simulation.end(self)
+        super().ended(requests)
 
     def too_late(self, request: int) -> NoReturn:
         """Raises InputError. The feeder calls this for a request whose time does not fit in a tick."""
@@ -265,34 +203,26 @@ class TracePlayer(Workload):
         by_bytes = self._reader.share_read if self._reader else None
         return max((share for share in (by_count, by_bytes) if share is not None), default=None)
 
-    def waiting_for(self) -> list[str]:
-        return [f"{self} waits for {self.port.connections[0]} to answer or to take a request"]
-
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        own = {name.removeprefix(f"{self}."): value for name, value in values.items()}
-        rows = [
-            ("trace", self._describe_source() + self._describe_warmup()),
-            ("requests", _describe_requests(own)),
-            ("pace", f"at most {self.outstanding:,} outstanding{self._describe_timing(own['numDelayed'])}"),
-        ]
-        if own["totalReads"] + own["totalWrites"] and values["simTicks"]:
-            rows.append(("bandwidth", f"{own['bandwidth'] / _BYTES_PER_GB:.4g} GB/s"))
-        if own["totalReads"]:
-            rows.append(("read latency", brief_seconds(own["avgReadLatency"] / values["simFreq"])))
+        own = self.own_values(values)
+        if len(self.sources()) > 1:
+            rows = [self.brief_row(values, *([f"IPC {own['ipc']:.4g}"] if self.core_window else []))]
+        else:
+            rows = [
+                ("trace", self._describe_source() + self._describe_warmup()),
+                ("requests", _describe_requests(own)),
+                *self._pace_rows(own),
+                *self.rate_rows(values),
+            ]
         rows += [("warning", warning) for warning in self._late_start(values)]
-        for member in behind(self.port):
-            row_hit_rate = values.get(f"{member}.rowHitRate", math.nan)
-            if row_hit_rate >= 0:  # It is nan for an object that is no DRAM, or that has moved nothing.
-                rows.append(("DRAM", f"{values[f'{member}.bytesMoved']:,} bytes moved, {row_hit_rate:.1%} row hits"))
-        warnings = [*(self._reader.warnings if self._reader else ()), *self._idle_flags(), *self._above_peak(values)]
+        rows += self.memory_rows(values)
+        warnings = [*(self._reader.warnings if self._reader else ()), *self._idle_flags(), *self.above_peak(values)]
         return rows + [("warning", warning) for warning in warnings]
 
     def own_limit(self, values: Mapping[str, float]) -> str:
-        waited = 0.0
-        for kind in ("Read", "Write"):
-            if completed := values[f"{self}.total{kind}s"]:
-                waited += values[f"{self}.avg{kind}Latency"] * completed
-        in_flight = ratio(waited, values["simTicks"])  # The mean, by Little's law.
+        if self.core_window:
+            return self._cores_limit(values)
+        in_flight = self.mean_in_flight(values)
         # A replay that keeps up with its trace can end no sooner, however often it fills its slots.
         keeps_up = self._lag(values) < _ON_TIME * values["simSeconds"]
         if self._time_unit() and (keeps_up or in_flight < self.outstanding / 2):
@@ -300,6 +230,42 @@ class TracePlayer(Workload):
             return f"the trace's own times, which kept {in_flight:.3g} requests in flight; {remedy}"
         remedy = f"{self}.outstanding (replay.py's --outstanding) allows more"
         return f"latency, with {self.outstanding:,} outstanding; {remedy}"
+
+    def _cores_limit(self, values: Mapping[str, float]) -> str:
+        stalled = 1 - values[f"{self}.ipc"] / self._width()
+        cause = "latency" if stalled > 0.5 else "the core's width"
+        return f"{cause}: the core stalled for {max(stalled, 0):.1%} of its time"
+
+    def _open_trace(self) -> TraceReader | None:
+        if self.trace is None:
+            return None
+        from archsim.formats.memtrace.reader import TraceReader  # It imports the scanners of all the formats.
+
+        cycle_time = 1 / self.trace_clock if self.trace_clock else None
+        reader = TraceReader(self.trace, self.format, self.request_size, cycle_time, numbered=bool(self.core_window))
+        if self.core_window and not reader.format.counts_instructions:
+            counting = ", ".join(name for name, each in FORMATS.items() if each.counts_instructions)
+            cause = f"a core needs a trace that counts instructions ({counting}), and this is {reader.format.name}"
+            raise InputError(self.trace, None, cause)
+        return reader
+
+    def _width(self) -> int:
+        """Returns the instructions per cycle that its core can reach."""
+        return min(self.core_width or _DEFAULT_CORE_WIDTH, self.core_window or 1)
+
+    def _slot(self) -> Fraction:
+        return self.cycle() / self._width()
+
+    def _pace_rows(self, own: Mapping[str, float]) -> list[tuple[str, str]]:
+        outstanding = f"at most {self.outstanding:,} outstanding"
+        if not self.core_window:
+            return [("pace", outstanding + self._describe_timing(own["numDelayed"]))]
+        core = f"{self._width()} wide at {show_frequency(1 / self.cycle())}, with a window of {self.core_window:,}"
+        misses = f", and {own['mpki']:.4g} misses per thousand" if "mpki" in own else ""
+        return [
+            ("core", f"{core} and {outstanding}"),
+            ("IPC", f"{own['ipc']:.4g}, over {own['insts']:,} instructions{misses}"),
+        ]
 
     def _lag(self, values: Mapping[str, float]) -> float:
         """Returns the seconds by which the simulation is past the latest time among the records just sent."""
@@ -312,29 +278,6 @@ class TracePlayer(Workload):
             if getattr(self, name) is not None:
                 raise ConfigError(f"{self}.{name} applies to {applies_to}")
 
-    def _write_buffers(self) -> list[WriteBuffer]:
-        """Returns the components behind the port that answer writes early, the nearest first."""
-        components: list[object] = [member._component for member in behind(self.port)]
-        return [component for component in components if isinstance(component, WriteBuffer)]
-
-    def _uncached_memory(self) -> MemoryObject | None:
-        """Returns the memory, if every request goes straight to it."""
-        first = next((each for each in responders_behind(self.port) if not each.only_observes()), None)
-        return first if isinstance(first, MemoryObject) else None
-
-    def _lead(self) -> tuple[float, float]:
-        """Returns, for reads and for writes, the bytes that the memory has moved less the bytes that have completed.
-
-        A read moves before it completes, and a DRAM controller completes a write before it moves. Rates that
-        counted completions would therefore exceed the memory's peak in a short window.
-        """
-        memory = self._uncached_memory()
-        if memory is None or not isinstance(memory._component, QueueingMemory):
-            return 0.0, 0.0
-        reads_in_flight, writes_in_flight = self._feeder.bytes_in_flight()
-        reads_waiting, writes_waiting = memory._component.bytes_waiting()
-        return reads_in_flight - reads_waiting, writes_in_flight - writes_waiting
-
     def _late_start(self, values: Mapping[str, float]) -> Iterator[str]:
         """Yields a warning if the wait for the trace's first request is more than a tenth of the measured time."""
         wait = float(self._time_unit() * self._reader.first_time) if self._reader else 0
@@ -342,17 +285,6 @@ class TracePlayer(Workload):
         if measured_from_start and wait > values["simSeconds"] / 10:
             idle = f"the first request is due at {brief_seconds(wait)}, and rates include that wait"
             yield f"{idle}; --warmup 1 leaves it out"
-
-    def _above_peak(self, values: Mapping[str, float]) -> Iterator[str]:
-        """Yields an explanation if a DRAM's write queue has raised the bandwidth above the DRAM's peak."""
-        memory = self._uncached_memory()
-        if memory is None:
-            return
-        absorbed = memory.bursts_off_the_bus(values)
-        if absorbed and values[f"{self}.bandwidth"] > memory.peak_bandwidth():
-            peak = f"{memory.peak_bandwidth() / _BYTES_PER_GB:.3g} GB/s"
-            cause = f"{absorbed:,} bursts hit in its write queue and never used the bus"
-            yield f"the bandwidth is above the DRAM's {peak}, because {cause}"
 
     def _idle_flags(self) -> Iterator[str]:
         """Names the settings that were accepted, and that do nothing, or less than they say, for this traffic."""
@@ -369,17 +301,17 @@ class TracePlayer(Workload):
         # A model of the user's own may use the seed or the clock in any way.
         if all(type(member).__module__.startswith("archsim.") for member in members):
             is_random = any(isinstance(member, ReplacementPolicy) and member.uses_seed for member in members)
-            has_cache = any(responder.caches_lines() for responder in responders)
+            is_clocked = any(map(_counts_cycles, members))
             if reader and self.simulation.seed and not is_random:
                 yield "--seed does nothing, because nothing in this replay is random"
-            if isinstance(self._parent, System) and self._parent.clock != System().clock and not has_cache:
+            if isinstance(self._parent, System) and self._parent.clock != System().clock and not is_clocked:
                 yield "--clock does nothing, because only a cache counts its cycles; a trace's clock is --trace-clock"
         for responder in responders:
             yield from responder.replay_warnings(source)
 
     def _time_unit(self) -> Fraction:
         """Returns the seconds per unit of the trace's times, or 0 if no request waits for its time."""
-        if not (self.timed and self._reader and self._reader.unit):
+        if self.core_window or not (self.timed and self._reader and self._reader.unit):
             return Fraction(0)
         if self._reader.format.name == "dramsim3" and not self.trace_clock:  # It counts the DRAM's cycles.
             for responder in responders_behind(self.port):

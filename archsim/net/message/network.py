@@ -13,6 +13,7 @@ from archsim.io.reading import digest
 from archsim.net.message.fabric import Fabric
 from archsim.net.topology.base import GroupedTopology, Topology
 from archsim.net.topology.routes import find_routes
+from archsim.stats.energy import energy_of
 from archsim.stats.invariants import AtMost, Share, sent_so_far
 from archsim.stats.kinds import Distribution, Scalar, Utilization, Vector, Window, ratio
 
@@ -36,6 +37,7 @@ class MessageNetwork(SimObject):
     """Stores and forwards messages. Each direction of a link sends one at a time, and the rest queue for it."""
 
     topology = Param.Object(Topology)(GroupedTopology(), "Shape of the network: a Topology, or a networkx graph")
+    byte_energy = Param.Energy("40pJ", "Energy per byte and link that it crosses (assumed)")
 
     endpoints = VectorNetworkPort("To the endpoints; the nth wire is node n of the graph")
 
@@ -60,6 +62,7 @@ class MessageNetwork(SimObject):
             lambda window: _utilization(window, of_ports=False),
             "links between switches",
         ),
+        energy_of("links", lambda w: w["linkBytes"] * w.owner.byte_energy),
     )
 
     invariants = (

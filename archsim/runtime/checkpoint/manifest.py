@@ -30,9 +30,7 @@ class SavedObject(_State, total=False):
     unnamed_arrays: list[str]  # Only in an upgraded checkpoint: the keys of its `state_arrays`, in their order.
 
 
-class Manifest(TypedDict):
-    """All of a checkpoint but its arrays."""
-
+class _Manifest(TypedDict):
     version: int
     archsim: str  # The release that wrote it.
     software: str | None  # A digest of the code that built its programs and graphs, if that is known.
@@ -48,6 +46,12 @@ class Manifest(TypedDict):
     objects: dict[str, SavedObject]  # By path.
     caveats: list[str]  # What every run that goes on from this state must say.
     statistics: SavedStatistics
+
+
+class Manifest(_Manifest, total=False):
+    """All of a checkpoint but its arrays."""
+
+    exits: list[str]  # The reasons of the exits that models have asked for, and that the script has not yet seen.
 
 
 class Checkpoint(NamedTuple):

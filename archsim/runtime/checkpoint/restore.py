@@ -212,6 +212,7 @@ class Restoration:
         assembly.queue.resume(manifest["tick"], events)
 
         assembly.finished = manifest["finished"]
+        assembly.exits = manifest.get("exits", [])
         assembly.recorder.put_back(manifest["statistics"])
         assembly.periodic_dump(manifest["period"])
 

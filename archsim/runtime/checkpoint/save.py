@@ -32,6 +32,7 @@ def save_checkpoint(assembly: Assembly, folder: str | Path) -> None:
         users_code=assembly.record.users_code_digest(),
         tick=assembly.now,
         finished=assembly.finished,
+        exits=assembly.exits,
         period=assembly.period,
         activities=[member.path() for member in assembly.objects if member in assembly.activities],
         structure=describe_structure(assembly),

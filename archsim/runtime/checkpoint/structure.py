@@ -28,7 +28,7 @@ def describe_timing(objects: Iterable[SimObject]) -> dict[str, Json]:
         f"{member.path()}.{name}": parameter.show(getattr(member, name))
         for member in objects
         for name, parameter in member._parameters.items()
-        if parameter.is_timing and name not in WITHOUT_EFFECT_ON_TIME
+        if parameter.is_timing and parameter.type.moves_time and name not in WITHOUT_EFFECT_ON_TIME
     }
 
 

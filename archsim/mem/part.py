@@ -1,20 +1,22 @@
-"""What replacement policies and prefetchers share: each is a cache's parameter, and is one file of its package."""
+"""What prefetchers and policies share: each is the parameter of a cache or a DRAM, and is one file of its package."""
 
 from __future__ import annotations
 
 import importlib
 import pkgutil
 import re
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from archsim.config.simobject import SimObject, simobject_class, simobject_names
 from archsim.core.errors import ConfigError, excerpt, suggestion
 
+P = TypeVar("P", bound="Part")
+
 _WORD_BOUNDARY = "(?<=[a-z])(?=[A-Z])"  # Within a class's name.
 
 
-class CachePart(SimObject):
-    """The base of a cache's exchangeable parts, which a user may select by a short name.
+class Part(SimObject):
+    """The base of a model's exchangeable parts, which a user may select by a short name.
 
     For example, NextLinePrefetcher is `next-line`, and TreePLRURP is `tree-plru`.
     """
@@ -23,12 +25,10 @@ class CachePart(SimObject):
     parameter_only = True
     suffix: ClassVar[str]  # The ending of the subclasses' names, which the short names leave out.
 
-    @property
-    def cache(self) -> SimObject:
-        """The cache whose part this is, which has a `line_size`, an `assoc` and `sets()`."""
-        if self._parent is None:
-            raise ConfigError(f"{self} has not been given to a cache")
-        return self._parent
+    @classmethod
+    def shorten(cls, name: str) -> str:
+        """Returns the short name of the subclass that has this name."""
+        return re.sub(_WORD_BOUNDARY, "-", name.removesuffix(cls.suffix)).lower()
 
     @classmethod
     def short_names(cls, with_plugins: bool = True) -> dict[str, str]:
@@ -37,18 +37,20 @@ class CachePart(SimObject):
         Without `with_plugins`, it lists only archsim's own classes, whatever a script has defined by then.
         """
         known = simobject_names(cls, only_built_in=not with_plugins)
-        names = sorted(name for name in known if name.endswith(cls.suffix))
-        return {re.sub(_WORD_BOUNDARY, "-", name.removesuffix(cls.suffix)).lower(): name for name in names}
+        return {cls.shorten(name): name for name in sorted(known) if name.endswith(cls.suffix)}
 
     @classmethod
     def coerce(cls, value: object) -> object:
         """Turns a short name into an object, ignoring case, hyphens and underscores. Other values pass unchanged."""
-        if not isinstance(value, str) or value.removesuffix("()") in simobject_names(cls):
+        if not isinstance(value, str):
             return value
-        known = cls.short_names()
-        for short, name in known.items():
-            if short.replace("-", "") == re.sub("[-_]", "", value.lower()):
-                return simobject_class(name, cls)()
+        for with_plugins in (False, True):  # Looking for plugins takes a while.
+            known = cls.short_names(with_plugins)
+            for short, name in known.items():
+                if _plain(short) == _plain(value):
+                    return simobject_class(name, cls)()
+        if value.removesuffix("()") in simobject_names(cls):
+            return value
         raise ValueError(f"there is no {cls.__name__} called {excerpt(value)}{suggestion(value, known)}")
 
     def require(self, *methods: str) -> None:
@@ -58,7 +60,20 @@ class CachePart(SimObject):
                 raise ConfigError(f"{self}: {type(self).__name__} must define {method}()")
 
 
-def classes_in(package: str, base: type[CachePart]) -> dict[str, type[CachePart]]:
+class CachePart(Part):
+    """The base of a cache's prefetcher and of its replacement policy."""
+
+    abstract = True
+
+    @property
+    def cache(self) -> SimObject:
+        """The cache whose part this is, which has a `line_size`, an `assoc` and `sets()`."""
+        if self._parent is None:
+            raise ConfigError(f"{self} has not been given to a cache")
+        return self._parent
+
+
+def classes_in(package: str, base: type[P]) -> dict[str, type[P]]:
     """Imports every module of a package, and returns the subclasses of `base` in them by name.
 
     A new prefetcher or policy is therefore one new file, and needs no line anywhere else.
@@ -71,3 +86,7 @@ def classes_in(package: str, base: type[CachePart]) -> dict[str, type[CachePart]
         for name, cls in vars(module).items()
         if isinstance(cls, type) and issubclass(cls, base)
     }
+
+
+def _plain(short_name: str) -> str:
+    return re.sub("[-_]", "", short_name.lower())

@@ -3,7 +3,9 @@ from collections.abc import Callable, Sequence
 from archsim.core.component import Component
 from archsim.core.events import EventQueue
 
-class Scheduler(Component):
+COMMAND_WINDOWS: int  # The windows of the command bus that it keeps track of at once.
+
+class DramChannel(Component):
     """The timing of a MemCtrl. Times are in ticks, and `entries` has the sizes of the read and the write queue."""
 
     def __init__(
@@ -11,21 +13,30 @@ class Scheduler(Component):
         queue: EventQueue,
         *,
         times: dict[str, int],
+        bus_ticks: int,
         burst_bytes: int,
-        row_bytes: int,
         ranks: int,
         banks_per_rank: int,
         groups_per_rank: int,
         activation_limit: int,
-        page_policy: int,
+        activate_cycles: int,
         max_accesses: int,
+        command_window: int,
+        staggers_refresh: bool,
         entries: Sequence[int],
         high_writes: int,
         low_writes: int,
         min_writes: int,
+        min_reads: int,
         frontend: int,
         backend: int,
     ) -> None: ...
+    def attach(self, decoder: Component | None, closer: Component | None, picker: Component | None) -> None:
+        """Gives the controller the components of its address mapping, its page policy and its scheduler."""
+    def start(self) -> None:
+        """Begins a run from tick 0."""
+    def restored(self) -> None:
+        """Works out what a checkpoint of an earlier release lacks."""
     @property
     def drain_listeners(self) -> list[Callable[[int], None]]:
         """The functions that are told the tick at which a drain ends."""

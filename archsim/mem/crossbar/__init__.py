@@ -1,0 +1,1 @@
+"""The memory crossbar, which joins any number of requesters to any number of memories."""
