@@ -92,6 +92,10 @@ class Parameter(Generic[T]):
         """Returns a copy of the declaration with another default. `owner` is the class's name, for a message."""
         return replace(self, default=self.convert(default, owner))
 
+    def allowing(self, value: Value) -> Parameter[T]:
+        """Returns the declaration, or a copy that takes None if that is the value and is not the default."""
+        return replace(self, default=None) if value is None and self.default is not None else self
+
     def convert(self, value: Value, owner: str) -> Value:
         """Returns a value as it is stored, or raises ConfigError. `owner` is the object's path, for the message."""
         if value is REQUIRED or isinstance(value, Proxy) or (value is None and self.default is None):

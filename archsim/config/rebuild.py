@@ -18,7 +18,6 @@ default changes results, or changes the default of a parameter that some release
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 from archsim.config.describe import IDENTITY_KEYS, Entry, child_entries
 from archsim.config.ports import Connection
@@ -111,7 +110,7 @@ def _set(member: SimObject, name: str, value: object) -> None:
     """Sets a parameter as `setattr` does, but also to None where that is no longer its default."""
     parameter = member._parameters.get(name)
     if parameter and value is None:
-        replace(parameter, default=None).__set__(member, None)
+        parameter.allowing(None).__set__(member, None)
     else:
         setattr(member, name, value)
 

@@ -197,7 +197,7 @@ class SimObject:
 
     def member_names(self) -> list[str]:
         """Returns the names of the object's parameters, ports and children."""
-        return [*self._parameters, *self._ports, *self._children]
+        return list(dict.fromkeys([*self._parameters, *self._ports, *self._children]))
 
     def flag_owners(self) -> list[SimObject]:
         """Returns the objects whose parameters serve as this one's flags and as the keys of its YAML file."""
@@ -210,7 +210,8 @@ class SimObject:
         SimObject.__init__(copy)
         for name, value in self._values.items():
             if name not in self._children:
-                copy._set_parameter(self._parameters[name], value)
+                parameter = self._parameters[name]
+                copy._set_parameter(parameter.allowing(value), value)
         for name, member in self._children.items():
             setattr(copy, name, _cloned(member))
         return copy

@@ -27,12 +27,6 @@ cpdef enum Command:
     FLUSH
 
 
-# Two more commands, which only archsim's caches and crossbars exchange, and only from a cache with `classic_protocol`.
-cdef enum:
-    CLAIM = 4     # Asks for the right to write a whole line, without the line's data.
-    EVICTION = 5  # Says that a clean line has been dropped. It alone gets no response.
-
-
 # The cost of a request, which a cache or a memory reports to the request's sender.
 cdef struct Charge:
     uint32_t misses

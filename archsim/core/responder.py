@@ -40,8 +40,8 @@ class Responder:
         """Returns whether it is a cache."""
         return False
 
-    def knows_classic_protocol(self) -> bool:
-        """Returns whether it takes the commands CLAIM and EVICTION of core/component.pxd."""
+    def knows_cache_commands(self) -> bool:
+        """Returns whether it takes the commands of mem/commands.pxd, which say what a cache's request is for."""
         return False
 
     def only_observes(self) -> bool:

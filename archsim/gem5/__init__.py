@@ -3,13 +3,14 @@
 Its objects are subclasses of archsim's own, with the names, the defaults and the statistics of gem5 24.0.
 """
 
+from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 
 from archsim.config.simobject import NoSuchMember
 from archsim.core.current import current
 from archsim.core.current import current_tick as curTick
 from archsim.core.events import LAST_TICK
-from archsim.core.simulation import ExitEvent
+from archsim.core.simulation import ExitCause, ExitEvent
 from archsim.gem5 import objects, params, proxy, stats, ticks, util
 from archsim.gem5.util import convert, fatal, panic
 from archsim.runtime.instance import instantiate
@@ -43,7 +44,9 @@ _DECLARATIONS = (
 
 def simulate(ticks: int = MaxTick) -> ExitEvent:
     """Runs until a generator asks to exit, or for `ticks` from now. It may be called again."""
-    return current().simulate(None if isinstance(ticks, int) and ticks >= LAST_TICK else ticks)
+    event = current().simulate(None if isinstance(ticks, int) and ticks >= LAST_TICK else ticks)
+    # With nothing left to do, gem5 idles up to its limit.
+    return replace(event, reason=ExitCause.LIMIT.value) if event.cause is ExitCause.FINISHED else event
 
 
 def checkpoint(folder: str) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from fractions import Fraction
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from archsim.config.param import Declare, Param
 from archsim.config.parameter import AnyParameter, Value, ValueType
 from archsim.config.proxy import Derived, Parent
 from archsim.config.simobject import SimObject
-from archsim.stats.kinds import Formula, Statistic, Window
+from archsim.gem5.values import as_in_gem5
+from archsim.stats.kinds import Formula, Statistic, TotalRatio, Window
+
+G = TypeVar("G", bound="Gem5Object")
 
 
 def only(value: Value, reason: str) -> AnyParameter:
@@ -42,7 +44,21 @@ class Gem5Object(SimObject):
     port_names: ClassVar[Mapping[str, str]] = {}  # archsim's name for each port that gem5 names otherwise.
 
     def declared_statistics(self) -> Sequence[Statistic]:
-        return list({each.name: each for each in super().declared_statistics()}.values())
+        """Returns the last statistic of each name. A ratio of totals is a System's line, so it replaces none."""
+        last = {(each.name, isinstance(each, TotalRatio)): each for each in super().declared_statistics()}
+        return list(last.values())
+
+    def __call__(self: G, **members: Value) -> G:
+        """Returns a copy with some members changed."""
+        copy = self.clone()
+        for name, value in members.items():
+            setattr(copy, name, value)
+        return copy
+
+    def __getattribute__(self, name: str) -> Value:
+        value = super().__getattribute__(name)
+        parameter = type(self)._parameters.get(name)
+        return as_in_gem5(parameter, value) if parameter else value
 
     def __getattr__(self, name: str) -> Value:
         return getattr(self, self.port_names[name]) if name in self.port_names else super().__getattr__(name)
@@ -50,7 +66,7 @@ class Gem5Object(SimObject):
     def __setattr__(self, name: str, value: object) -> None:
         parameter = self._parameters.get(name)
         if value is None and parameter and parameter.type.holds:  # gem5's NULL removes an object that is the default.
-            self._set_parameter(replace(parameter, default=None), None)
+            self._set_parameter(parameter.allowing(None), None)
         else:
             super().__setattr__(self.port_names.get(name, name), value)
 
@@ -99,7 +115,13 @@ class SrcClockDomain(ClockDomain):
     voltage_domain = Param.Object(VoltageDomain)(None, "The supply of the objects that have this clock")
 
     def frequency(self) -> Fraction:
-        return self.clock
+        return Fraction(self.clock)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Takes a list of one clock, as gem5 does. A longer list is for scaling the frequency, and is refused."""
+        if name == "clock" and isinstance(value, list) and len(value) == 1:
+            (value,) = value
+        super().__setattr__(name, value)
 
 
 class DerivedClockDomain(ClockDomain):

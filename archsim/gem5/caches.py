@@ -8,8 +8,12 @@ from typing import Any
 
 from archsim.config.param import Param
 from archsim.config.proxy import Parent, Self
+from archsim.core.errors import ConfigError
 from archsim.gem5.base import CLOCK_OF_DOMAIN, ClockedObject, Gem5Object, only, statistic, without_effect
+from archsim.gem5.params import AllMemory
+from archsim.mem.address_range import RangesParam
 from archsim.mem.cache.cache import MemSideCache
+from archsim.mem.hierarchy import holdings_of
 from archsim.mem.prefetch import PREFETCHERS
 from archsim.mem.replacement import POLICIES
 from archsim.stats.invariants import Invariant
@@ -64,6 +68,7 @@ class Cache(ClockedObject, MemSideCache):
     clusivity = only("mostly_incl", "every fill takes a way")
     writeback_clean = only(False, "only dirty lines are written back")
     is_read_only = without_effect(False, "it only makes gem5 refuse writes")
+    addr_ranges = RangesParam([AllMemory], "Addresses that it takes, which must be all")
 
     clock = CLOCK_OF_DOMAIN
     line_size = Parent.cache_line_size
@@ -84,21 +89,39 @@ class Cache(ClockedObject, MemSideCache):
         """Leaves out the sum of hits, misses and late prefetches, since gem5 counts those as misses."""
         return [each for each in super().declared_invariants() if each.name != "demandAccesses::total"]
 
+    def validate(self) -> None:
+        super().validate()
+        whole = [each for each in self.addr_ranges if each.ways == 1]
+        for held in (holding.addresses for holding in holdings_of(self)):
+            if not any(each.start <= held.start and held.end <= each.end for each in whole):
+                raise ConfigError(
+                    f"{self}.addr_ranges cannot be honoured: a cache takes all that lies behind it, as {held}"
+                )
+
     def read_cycles(self) -> int:
         return self.tag_latency + self.data_latency if self.sequential_access else super().read_cycles()
 
 
-class StridePrefetcher(Gem5Object, _Stride):
+class _Prefetching(Gem5Object):
+    """gem5's parameters and defaults for any prefetcher."""
+
+    abstract = True
+
+    page_bytes = Param.MemorySize("4KiB", "No line is named outside the demand's page", minimum="8B", timing=True)
+    prefetch_on_access = Param.Bool(False, "Whether it sees hits too, and not only misses and first uses", timing=True)
+    prefetch_on_pf_hit = only(True, "a prefetcher always sees the first use of a prefetched line")
+    on_miss = only(False, "a prefetcher always sees the first use of a prefetched line")
+    latency = only(1, "a prefetch is ready with the next lookup")
+
+
+class StridePrefetcher(_Prefetching, _Stride):
     """Follows each generator's stride, within a page."""
 
-    page_bytes = "4KiB"
 
-
-class TaggedPrefetcher(Gem5Object, _Tagged):
+class TaggedPrefetcher(_Prefetching, _Tagged):
     """Fetches the lines that follow a miss or a prefetched line's first use, within a page."""
 
     degree = 2
-    page_bytes = "4KiB"
 
 
 class RRIPRP(Gem5Object, _Srrip):

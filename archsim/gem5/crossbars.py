@@ -44,6 +44,7 @@ class BaseXBar(ClockedObject, MemXBar):
     frontend_latency = Param.Cycles("Cycles to decide where a request goes")
     forward_latency = Param.Cycles("Cycles to pass a request on")
     response_latency = Param.Cycles("Cycles that a response takes to cross")
+    system_port_wire = Param.Int(None, "The number that gem5 gives the wire of system_port, which layers' names skip")
     header_latency = 1
     request_latency = Derived("the sum of its latencies for a request", lambda crossbar: crossbar.request_cycles())
 
@@ -68,10 +69,12 @@ class BaseXBar(ClockedObject, MemXBar):
             ("respLayer", "responseTicks", self.cpu_side_ports),
         ):
             for wire in range(len(port.connections)):
+                skips = layer == "respLayer" and self.system_port_wire is not None and wire >= self.system_port_wire
+                name = f"{layer}{wire + 1 if skips else wire}"
                 ticks = partial(_occupancy, counter, wire)
                 share = partial(_utilization, counter, wire)
-                layers.append(statistic(f"{layer}{wire}.occupancy", "Tick", "Time for which a wire was busy", ticks))
-                layers.append(statistic(f"{layer}{wire}.utilization", "Ratio", "Its share of the time", share))
+                layers.append(statistic(f"{name}.occupancy", "Tick", "Time for which a wire was busy", ticks))
+                layers.append(statistic(f"{name}.utilization", "Ratio", "Its share of the time", share))
         return [*super().declared_statistics(), *layers]
 
 

@@ -84,18 +84,8 @@ def rank_statistics(rank: int) -> Iterator[Formula]:
 
 
 CONTROLLER_STATISTICS = (
-    statistic(
-        "readBursts",
-        "Count",
-        "Read bursts, with those that the write queue served",
-        lambda w: w["readBursts"] + w["servicedByWrQ"],
-    ),
-    statistic(
-        "writeBursts",
-        "Count",
-        "Write bursts, with those that merged with a queued write",
-        lambda w: w["writeBursts"] + w["mergedWrBursts"],
-    ),
+    _counter("readBursts", "Count", "Read bursts taken, with those that the write queue served", "readBurstsTaken"),
+    _counter("writeBursts", "Count", "Write bursts taken, with those that merged", "writeBurstsTaken"),
     _counter("bytesReadSys", "Byte", "Bytes that requests read", "bytesOfReads"),
     _counter("bytesWrittenSys", "Byte", "Bytes that requests wrote", "bytesOfWrites"),
     statistic("avgRdBWSys", "(Byte/Second)", "Bytes read per second", lambda w: ratio(w["bytesOfReads"], w.seconds)),

@@ -85,6 +85,7 @@ class PyTrafficGen(ClockedObject, PhasedSource):
         return super().create(simulation)
 
     def restored(self) -> None:
+        super().restored()
         self._schedule.is_restored = self._pacer.phases > 0
 
     def createIdle(self, duration: int) -> State:
@@ -196,7 +197,7 @@ class PyTrafficGen(ClockedObject, PhasedSource):
             raise ConfigError(f"{self}.{call} ends with four numbers: two periods, the reads and a limit") from None
         except ConfigError:
             raise ConfigError(f"{self}.{call} takes only whole numbers, 0 or more") from None
-        if not 1 <= size <= Limit.MAX_SIZE or not start + size <= end <= NO_LIMIT:
+        if not 1 <= size <= Limit.MAX_SIZE or not start < end <= NO_LIMIT - size:
             raise ConfigError(f"{self}.{call}: {start:#x} to {end:#x} has no block of {size:,} bytes")
         if not shortest <= longest < NO_LIMIT or reads > _PER_CENT:
             raise ConfigError(f"{self}.{call}: the shorter period comes first, and the reads are at most 100 per cent")
@@ -205,7 +206,7 @@ class PyTrafficGen(ClockedObject, PhasedSource):
             ticks=_ticks(duration),
             requests=min(-(-most_bytes // size) or NO_LIMIT, NO_LIMIT),
             first=start,
-            span=end - start,
+            span=-(-(end - start) // size) * size,  # A block that starts before the end counts whole.
             size=size,
             stride=size,
             run=size,

@@ -19,6 +19,7 @@ from archsim.mem.traffic import monitor
 from archsim.stats.kinds import Formula, Window, ratio
 
 _TICKS_PER_SECOND = 10**12
+_NO_HISTOGRAMS = "a monitor has only the histograms of latency"
 _NO_VALUES = "memories hold no values"
 
 Count = Callable[[Window], float]
@@ -55,7 +56,7 @@ class AbstractMemory(ClockedObject):
 
     range = RangeParam("128MiB", "Addresses that it holds")
     null = without_effect(False, _NO_VALUES)
-    in_addr_map = without_effect(True, _NO_VALUES)
+    in_addr_map = only(True, "every memory takes requests")
     kvm_map = without_effect(True, _NO_VALUES)
     conf_table_reported = without_effect(True, "no operating system runs")
 
@@ -101,6 +102,13 @@ class CommMonitor(Gem5Object, monitor.CommMonitor):
     }
 
     disable_latency_hists = Param.Bool(False, "Whether latencies are left unmeasured")
+    sample_period = without_effect("1ms", _NO_HISTOGRAMS)
+    disable_addr_dists = only(True, _NO_HISTOGRAMS)
+    disable_bandwidth_hists = without_effect(False, _NO_HISTOGRAMS)
+    disable_burst_length_hists = without_effect(False, _NO_HISTOGRAMS)
+    disable_itt_dists = without_effect(False, _NO_HISTOGRAMS)
+    disable_outstanding_hists = without_effect(False, _NO_HISTOGRAMS)
+    disable_transaction_hists = without_effect(False, _NO_HISTOGRAMS)
     latencies = Derived("not disable_latency_hists", lambda self: not self.disable_latency_hists)
     record = Derived("whether it has a MemTraceProbe", lambda self: self.probe() is not None)
     trace_file = Derived("its MemTraceProbe's", lambda self: self.probe() and self.probe().file_name())

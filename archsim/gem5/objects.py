@@ -102,8 +102,9 @@ _REFUSED = {
         LPDDR5_6400_1x16_BG_BL16 WideIO_200_1x128
     """,
     _NOT_MODELLED: """
-        BadAddr Bridge DRAMsim3 HBMCtrl HeteroMemCtrl MemCheckerMonitor MemFootprintProbe NoncoherentCache NVMInterface
-        NVM_2400_1x64 RangeAddrMapper RubySystem SerialLink SimpleMemDelay StackDistProbe
+        BadAddr BaseSetAssoc Bridge CompressedTags DRAMsim3 FALRU HBMCtrl HeteroMemCtrl MemCheckerMonitor MemDelay
+        MemFootprintProbe NoncoherentCache NVMInterface NVM_2400_1x64 RangeAddrMapper RubySystem SectorTags SerialLink
+        SimpleMemDelay StackDistProbe SubSystem WriteAllocator
     """,
 }
 _REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}

@@ -3,6 +3,7 @@
 from archsim.config.param import Param, VectorParam
 from archsim.config.units import parse_int
 from archsim.core.errors import ConfigError
+from archsim.gem5.values import Number
 from archsim.mem import address_range
 
 __all__ = ["NULL", "Addr", "AddrRange", "AllMemory", "MaxAddr", "MaxTick", "Param", "VectorParam"]
@@ -39,11 +40,12 @@ class AddrRange(address_range.AddrRange):
             interleave=2 ** (intlvHighBit + 1 - bits) if bits else 1,
             xor_bit=xorHighBit + 1 - bits if xorHighBit else 0,
         )
+        vars(self).update(start=Number(self.start), end=Number(self.end))
 
 
 def Addr(value: int | str) -> int:
     """Returns an address, given a number or a size such as "512MiB"."""
-    return address_range.parse_address(value)
+    return Number(address_range.parse_address(value))
 
 
 AllMemory = AddrRange(0, MaxAddr)

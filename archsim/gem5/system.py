@@ -4,11 +4,12 @@
 from __future__ import annotations
 
 from archsim.config import system
-from archsim.config.param import Declare, Param
+from archsim.config.param import Param
 from archsim.config.ports import PortRef
 from archsim.core.errors import ConfigError
 from archsim.gem5.base import CLOCK_OF_DOMAIN, ClockDomain, Gem5Object, without_effect
-from archsim.mem.address_range import RangeParam
+from archsim.gem5.crossbars import BaseXBar
+from archsim.mem.address_range import RangesParam
 
 
 class System(Gem5Object, system.System):
@@ -18,7 +19,7 @@ class System(Gem5Object, system.System):
     clock = CLOCK_OF_DOMAIN
     cache_line_size = Param.MemorySize("64B", "Bytes per line of every cache", minimum="8B")
     mem_mode = Param.String("atomic", "gem5's way of accessing memory, which must be set to `timing`")
-    mem_ranges = Declare(RangeParam.value_type, vector=True)([], "Ranges for the script to give to its memories")
+    mem_ranges = RangesParam([], "Ranges for the script to give to its memories")
     mmap_using_noreserve = without_effect(False, "memories hold no values")
 
     def validate(self) -> None:
@@ -29,6 +30,11 @@ class System(Gem5Object, system.System):
         """Leaves out the wire of `system_port`, through which gem5 only loads a program."""
         if not (name == "system_port" and isinstance(value, PortRef)):
             super().__setattr__(name, value)
+        elif isinstance(value.owner, BaseXBar):
+            value.owner.system_port_wire = len(value.connections)
+
+    def restored(self) -> str:
+        return "goes on with the checkpoint's statistics, which gem5 would not; m5.stats.reset() starts them anew"
 
 
 class Root(Gem5Object, system.Root):

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from archsim.config.param import Declare
-from archsim.config.parameter import ValueType
+from archsim.config.parameter import Value, ValueType
 from archsim.config.units import parse_capacity, parse_int, show_capacity
 from archsim.core.errors import ConfigError, excerpt
 
@@ -113,4 +113,6 @@ def _start_and_end(bounds: list[int], size: int | str | None) -> tuple[int, int]
     raise ValueError("give a size, a start and an end, or a start and size=")
 
 
-RangeParam: Declare[AddrRange] = Declare(ValueType("RANGE", parse_range, repr))
+_RANGE: ValueType[Value] = ValueType("RANGE", parse_range, repr)
+RangeParam: Declare[AddrRange] = Declare(_RANGE)
+RangesParam: Declare[tuple[AddrRange, ...]] = Declare(_RANGE, vector=True)

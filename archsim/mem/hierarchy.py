@@ -85,12 +85,12 @@ def is_cache(member: SimObject) -> bool:
     return as_responder(member).caches_lines()
 
 
-def knows_classic_protocol(member: SimObject) -> bool:
-    """Returns whether an object takes claims and evictions. A monitor takes them if the object behind it does."""
+def knows_cache_commands(member: SimObject) -> bool:
+    """Returns whether an object takes a cache's commands. A monitor takes them if the object behind it does."""
     responders = map(as_responder, (member, *reachable(ports_of(member, "request"), "request")))
     for responder in responders:
-        if not (responder.knows_classic_protocol() and responder.only_observes()):
-            return responder.knows_classic_protocol()
+        if not (responder.knows_cache_commands() and responder.only_observes()):
+            return responder.knows_cache_commands()
     return False
 
 

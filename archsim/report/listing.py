@@ -17,7 +17,7 @@ from archsim.core.errors import UserError, excerpt, suggestion
 from archsim.io.notices import notify
 from archsim.machines.catalog import MACHINES
 from archsim.runtime.tracing import debug_flags
-from archsim.stats.kinds import Scalar, Statistic, TotalRatio, Vector
+from archsim.stats.kinds import Scalar, Statistic, Summand, TotalRatio, Vector
 from archsim.workloads.catalog import WORKLOADS
 
 S = TypeVar("S", bound=SimObject)
@@ -205,14 +205,18 @@ def _ports_table(member: SimObject) -> Table:
 
 
 def _statistics_table(member: SimObject) -> Table:
-    rows: list[Cells] = [(each.name, each.unit, _meaning_of(each)) for each in member.declared_statistics()]
+    rows: list[Cells] = [(_name_of(each), each.unit, _meaning_of(each)) for each in member.declared_statistics()]
     return Table("Statistics", ("Statistic", "Unit", ""), rows)
+
+
+def _name_of(statistic: Statistic) -> str:
+    return statistic.totals[0].name if isinstance(statistic, Summand) and not statistic.has_a_line else statistic.name
 
 
 def _meaning_of(statistic: Statistic) -> str:
     if isinstance(statistic, (Scalar, Vector)) and statistic.total:
         return f"{statistic.description}; adds to {statistic.total.name}"
-    if isinstance(statistic, TotalRatio):
+    if isinstance(statistic, TotalRatio) or _name_of(statistic) != statistic.name:
         return f"{statistic.description}; a line of the System"
     return statistic.description
 

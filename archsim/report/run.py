@@ -284,8 +284,12 @@ def _memory(run: Scope) -> Iterator[Section]:
     """Yields the section on memory-side caches, DRAM's row buffers, and the latency of reads."""
     panels = []
     outcomes = {"hits": "Hits", "late prefetches": "Late", "misses": "Misses"}
-    demands = {label: run.total(rf".*\.demand{name}::(read|write|atomic)") for label, name in outcomes.items()}
-    if any(demands.values()):
+    demands = {label: run.total(rf".*\.demand{name}::total") for label, name in outcomes.items()}
+    if run.total(r".*\.overallAccesses::total"):  # As in gem5, these caches' misses include the late prefetches.
+        demands["misses"] -= demands["late prefetches"]
+    if by_level := _demands_by_level(run):
+        panels.append(_bars(by_level, Axis("Demands"), "Caches"))
+    elif any(demands.values()):
         panels.append(_bars(demands, Axis("Demands"), "Memory-side caches"))
     if run.total(r".*\.(read|write)Bursts"):
         panels.append(_bars(_row_buffer_outcomes(run), Axis("Bursts"), "DRAM"))
@@ -293,19 +297,31 @@ def _memory(run: Scope) -> Iterator[Section]:
     if panels:
         pictures.append(Picture("memory", _side_by_side(*panels), "Summed over all channels."))
     if reads := _reads_by_latency(run):
-        caption = "The latency of reads, in buckets that double. Empty ones are left out."
+        caption = "The latency of reads, of all requesters, in buckets that double. Empty ones are left out."
         pictures.append(Picture("latency", _side_by_side(_bars(reads, Axis("Reads"))), caption))
     if pictures:
         yield Section("Caches and DRAM", pictures)
 
 
+def _demands_by_level(run: Scope) -> dict[str, float]:
+    """Returns the hits and the misses of each level of caches, or nothing if there is only one level."""
+    outcomes: dict[str, float] = {}
+    for match, accesses in run.matching(r"(.*)\.cacheAccessesByLevel::(\d+)"):
+        system, level = match.groups()
+        misses = run.values[f"{system}.cacheMissesByLevel::{level}"]
+        outcomes |= {f"level {level} hits": accesses - misses, f"level {level} misses": misses}
+    return outcomes
+
+
 def _row_buffer_outcomes(run: Scope) -> dict[str, float]:
     """Returns the row hits and misses of reads and of writes, summed over all DRAM channels."""
     outcomes = {}
+    # Under gem5's names, a controller's bursts include those that never reach its DRAM.
+    owners = r".*\.dram" if run.matching(r".*\.dram\.readBursts") else ".*"
     for direction in ("read", "write"):
-        hits = run.total(rf".*\.{direction}RowHits")
+        hits = run.total(rf"{owners}\.{direction}RowHits")
         outcomes[f"{direction} row hits"] = hits
-        outcomes[f"{direction} row misses"] = run.total(rf".*\.{direction}Bursts") - hits
+        outcomes[f"{direction} row misses"] = run.total(rf"{owners}\.{direction}Bursts") - hits
     return outcomes
 
 

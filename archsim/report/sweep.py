@@ -18,7 +18,7 @@ from archsim.report.sweep_curves import Meaning, Row, curves_section, short_name
 
 # Without --stat, the page shows the first few of these that the sweep has, for a system or for a part of one.
 USUAL_STATISTICS = (
-    *("goodput", "days", "timeToTarget", "iterationTime", "workload.throughput", "busBandwidth", "bandwidth"),
+    *("goodput", "days", "timeToTarget", "iterationTime", "workload.throughput", "busBandwidth", "ipc", "bandwidth"),
     *("bitErrorRate", "simSeconds", "objective", "avgReadLatency", "cacheMissRate", "rowHitRate", "migrations"),
     "dramBytes",
 )

@@ -7,15 +7,35 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from archsim.core.errors import ConfigError
 
+_GEM5S_MAIN = "__m5_main__"
 _NO_LIBRARY = "archsim cannot honour gem5's standard library; build the memory system from m5.objects"
 
 
 class _NoSuchModule(ConfigError, ModuleNotFoundError):
     """The error for one of gem5's modules that archsim lacks."""
+
+
+class _MainName(str):
+    """The name `__main__`, for a script that compares its name with the one that gem5 gives it."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return other in ("__main__", _GEM5S_MAIN)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def run_as_main(code: CodeType, namespace: dict[str, object]) -> None:
+    """Runs a script's code. If it asks whether its name is gem5's `__m5_main__`, the answer is yes."""
+    if _GEM5S_MAIN in repr(code.co_consts):
+        namespace["__name__"] = _MainName("__main__")
+    exec(code, namespace)
 
 
 class _Alias:

@@ -21,6 +21,7 @@ from archsim.io.notices import announce_code, notify
 from archsim.io.reading import compile_python, file_digest, read_text
 from archsim.runtime.instance import Instance, instantiate, observed_by
 from archsim.runtime.run_files import trace_writers
+from archsim.session.gem5_alias import run_as_main
 from archsim.session.preload import put_first_on_path
 from archsim.session.session import Session
 from archsim.session.trace_paths import RecordedPath
@@ -126,7 +127,7 @@ class Record:
         namespace = vars(sys.modules["__main__"])
         namespace["__file__"] = script
         with suppress(_ReachedInstantiate), observed_by(_StopAtInstantiate()):
-            exec(compile_python(Path(script)), namespace)
+            run_as_main(compile_python(Path(script)), namespace)
 
     def _make_object(self, entry: Entry) -> SimObject:
         """Returns a new object of an entry's class, which is from a workload file, a module, the script or archsim."""

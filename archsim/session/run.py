@@ -15,7 +15,7 @@ from archsim.io.outdir import Outdir
 from archsim.io.reading import compile_python, is_file
 from archsim.runtime.instance import observed_by
 from archsim.session.command_line import CommandLine
-from archsim.session.gem5_alias import m5_importable
+from archsim.session.gem5_alias import m5_importable, run_as_main
 from archsim.session.preload import put_first_on_path
 from archsim.session.session import Session
 from archsim.session.settings import Debugging
@@ -63,7 +63,7 @@ def run_in_session(session: Session) -> int:
             if record:
                 record.repeat(session)
             else:
-                exec(compile_python(script), vars(module))
+                run_as_main(compile_python(script), vars(module))
         if Root.newest and not session.started_count:
             print(f"archsim: {script} made a Root but did not call instantiate(), so nothing ran", file=sys.stderr)
     except SystemExit as stop:

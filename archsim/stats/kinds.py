@@ -184,4 +184,9 @@ class Utilization(Formula):
     fills_when_others_do: bool = False
 
 
+def adding(total: Total, compute: Callable[[Window], float]) -> Summand:
+    """Returns a statistic that only adds to a Total, and has no line of its own."""
+    return Summand(f"its part of {total.name}", total.description, total.unit, compute, (total,), has_a_line=False)
+
+
 INSTRUCTIONS = Total("simInsts", "Number of instructions simulated", "Count", at_root=True)

@@ -120,7 +120,8 @@ def test_a_controller_has_gem5s_statistics_in_gem5s_units(cli, preset, peak):
     assert v["memory.bytesReadSys"] == v["memory.dram.bytesRead::total"] == v["membus.pktSize::total"] == 64_000
     assert v["memory.dram.busUtil"] == pytest.approx(100 * 3200 / peak, rel=1e-3)
     assert sum(count for name, count in v.items() if ".perBankRdBursts::" in name) == v["memory.dram.readBursts"]
-    assert (v["membus.pktCount::total"], v["membus.respLayer0.occupancy"]) == (2000, 1000 * 5 * NS)
+    # The system's port is the crossbar's first wire.
+    assert (v["membus.pktCount::total"], v["membus.respLayer1.occupancy"]) == (2000, 1000 * 5 * NS)
     picojoules = sum(value for name, value in v.items() if name.endswith(".totalEnergy"))
     assert picojoules == pytest.approx(v["memory.energy"] * 1e12 if preset.startswith("DDR") else 0)
 
@@ -143,6 +144,30 @@ def test_a_cache_has_gem5s_statistics(cli, settings, misses, hit_ticks):
     ] * 3
     assert v["cache.overallMissRate::total"] == misses / 16
     assert v["tgen.totalReadLatency"] == (16 - misses) * hit_ticks + v["cache.overallMissLatency::total"]
+
+
+def test_a_write_back_is_one_packet_and_a_fill_two(cli):
+    machine = SIMPLE + CROSSED.replace("tgen.port", "cache.mem_side") + "system.tgen.port = system.cache.cpu_side\n"
+    writes = "gen.createLinear(10**7, 0, 2**20, 32, 10**5, 10**5, 0, 64 * 20)"
+    v = statistics(cli, script("system.cache = Cache(**L1)\n" + machine, writes))
+    assert (v["cache.writebacks::total"], v["membus.pktCount::total"]) == (20 - 16, 2 * 20 + 4)
+
+
+def test_a_script_may_use_gem5s_name_for_its_main_module_and_gem5s_values(cli):
+    ending = """
+if __name__ == "__m5_main__":
+    dram = system.memory.dram
+    print(system.cache_line_size.value, dram.tBURST.getValue(), dram.addr_mapping.value)
+    print(system.clk_domain.clock[0].value, dram(tCL="20ns").tCL.value, m5.simulate(5).getCause())
+"""
+    machine = DRAM + DIRECT + "system.clk_domain.clock = ['2GHz']\n"
+    outcome = cli("-q", script(machine, ONE_READ, ending=ending))
+    assert outcome.out.splitlines() == ["64 3332 RoRaBaCoCh", "5e-10 2e-08 simulate() limit reached"]
+
+
+def test_a_generators_end_may_be_the_last_address_of_a_block(cli):
+    v = statistics(cli, script(SIMPLE + DIRECT, "gen.createLinear(10**6, 0, 63, 64, 1000, 1000, 100, 128)"))
+    assert v["tgen.totalReads"] == 2
 
 
 def test_states_are_taken_one_by_one_and_each_exit_returns_to_the_script(cli):
@@ -223,6 +248,11 @@ def test_what_cannot_be_honoured_is_refused_by_name(cli, line, message):
         (SIMPLE + DIRECT, "gen.createLinear(10, 0, 64, 64, 2, 1, 100, 0)", "the shorter period comes first"),
         (SIMPLE + DIRECT, "gen.createTrace(10, 'absent')", "there is no file 'absent'"),
         (SIMPLE + DIRECT, "5", "needs states"),
+        (
+            SIMPLE + "system.cache = Cache(addr_ranges=[AddrRange('1MiB')], **L1)\n" + CACHED,
+            ONE_READ,
+            "addr_ranges cannot be honoured",
+        ),
         (
             SIMPLE + CROSSED,
             "gen.createRandom(10, 0, 2**30, 64, 1, 1, 100, 0)",

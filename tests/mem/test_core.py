@@ -49,6 +49,13 @@ def test_ipc_equals_a_hand_calculation(tmp_path, lines, core, instructions, cycl
     assert v["player.ipc"] == pytest.approx(instructions / cycles)
 
 
+def test_a_traces_write_backs_are_no_demands_of_a_cache(cli):
+    Path("trace").write_text("".join(f"99 {4096 * line} {4096 * line + 64}\n" for line in range(10)))
+    assert cli("replay.py", "trace", "--format", "ramulator-cpu", "--caches", "--core-window", "128").status == 0
+    v = short(read_stats("m5out/stats.txt")[0])
+    assert (v["cache.demandAccesses::total"], v["player.mpki"]) == (10, 10)
+
+
 def stepped(kinds, window, width, outstanding, latency):
     """The slots that a core takes, if it is simulated slot by slot. `kinds` has " ", "R" or "W" per instruction."""
     width = min(width, window)

@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import pytest
 
@@ -196,7 +197,18 @@ def test_each_current_and_voltage_counts(name):
     def joules(**params):
         return replay(requests=3000, params=params)["energy"]
 
-    assert not math.isclose(joules(**{f"mem_ctrl.dram.{name}": "1A" if name[0] == "I" else "5V"}), joules())
+    assert not math.isclose(
+        joules(**{f"mem_ctrl.dram.{name}": getattr(DDR4_2400_8x8(), name) + Fraction(1, 1000)}), joules()
+    )
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("IDD4R=1mA", "IDD4R is less than the standby current, IDD3N"), ("byte_energy=1pJ", "does not apply")],
+)
+def test_currents_and_costs_that_make_no_sense_are_refused(cli, setting, message):
+    status, _, err = cli("replay.py", "--requests", "1", "-P", f"system.mem_ctrl.dram.{setting}")
+    assert (status, message in err) == (2, True), err
 
 
 def test_a_dram_without_currents_has_a_cost_per_byte():

@@ -1,3 +1,4 @@
+import csv
 import io
 import itertools
 import re
@@ -95,22 +96,33 @@ def test_a_restore_in_any_phase_is_exact(tmp_path, tick):
     assert simulated(restored.stats()) == simulated(whole.stats())
 
 
+def test_a_phase_with_its_own_end_takes_neither_of_the_generators_and_none_removes_a_value():
+    phases = [TrafficPhase(duration="40ns"), TrafficPhase(requests=3, rate=None), TrafficPhase()]
+    requests, _ = sent(TrafficGen(rate="6.4GB/s", requests=2, phases=phases))
+    assert [nanosecond for nanosecond, *_ in requests] == [0, 10, 20, 30, 40, 40, 40, 40, 50]
+
+
 def test_latency_against_load_is_one_sweep(cli):
-    rates = "rate=2GB/s,10GB/s,16GB/s,30GB/s"
-    assert cli("sweep", "traffic.py", "--duration", "100us", "--vary", rates).status == 0
-    runs = [read_stats(path)[0] for path in sorted(Path("m5out").rglob("stats.txt"))]
-    runs.sort(key=lambda v: v["system.tgen0.bandwidth"])
-    assert [v["system.tgen0.bandwidth"] for v in runs[:2]] == pytest.approx([2e9, 10e9], rel=0.01)
-    latencies = [v["system.tgen0.avgReadLatency"] for v in runs]
+    flags = "--generators", "2", "--duration", "100us", "--vary", "rate=1GB/s,5GB/s,8GB/s,15GB/s"
+    assert cli("sweep", "traffic.py", *flags).status == 0
+    with Path("m5out/results.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert [float(row["system.bandwidth"]) for row in rows[:2]] == pytest.approx([2e9, 10e9], rel=0.01)
+    latencies = [float(row["system.avgReadLatency"]) for row in rows]
     assert latencies == sorted(latencies)
     assert latencies[-1] > 3 * latencies[0]
 
 
+def test_the_time_that_a_generator_loses_is_what_its_requests_are_late_by():
+    _, v = sent(TrafficGen(outstanding=1, rate="6.4GB/s", requests=1000))
+    assert v["tgen.lostTicks"] == pytest.approx(1000 * (100 - 10) * NS, rel=0.003)
+
+
 def test_a_generator_that_cannot_keep_its_rate_says_so(cli):
-    assert "sent only" not in cli("traffic.py", "--duration", "50us", "--rate", "5GB/s").out
-    assert re.search(
-        r"sent only 4\d\.\d% of its 40 GB/s", cli("traffic.py", "--duration", "50us", "--rate", "40GB/s").out
-    )
+    assert "fell behind" not in cli("traffic.py", "--duration", "50us", "--rate", "5GB/s").out
+    summary = cli("traffic.py", "--duration", "50us", "--rate", "40GB/s").out
+    (percent,) = re.findall(r"fell behind its rate by ([\d.]+)% of the time", summary)
+    assert float(percent) == pytest.approx(100 - read_stats("m5out/stats.txt")[0]["system.bandwidth"] / 40e7, abs=1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 import archsim
-from archsim.objects import MemSideCache, MemXBar, Root, SimpleMemory, System
+from archsim.objects import MemSideCache, MemXBar, Root, SimpleMemory, System, TrafficGen
 from tests.helpers import NS
 from tests.mem.rig import APART, READ, WRITE, Driver, drive, one_by_one, short
 
@@ -45,6 +45,49 @@ def test_private_caches_that_share_a_written_line_are_reported(first, second, sh
     assert v["l10.sharedWrittenLines"] + v["l11.sharedWrittenLines"] == shared
     assert ["do not snoop" in warning for warning in instance.warnings] == [True] * shared
     assert "l2.sharedWrittenLines" not in v
+
+
+def beside_a_cache(cached, direct, **settings):
+    """Runs two requesters on a shared cache. The first has a cache of two lines, and the second has none."""
+    system = System(driver=[Driver(cached), Driver(direct)], memory=SimpleMemory(bandwidth="1000PB/s"))
+    system.l1 = MemSideCache(size=128, assoc=2, cpu_side=system.driver[0].port, **settings)
+    system.l2 = MemSideCache(size=4096, mem_side=system.memory.port)
+    system.bus = MemXBar(cpu_side_ports=[system.l1.mem_side, system.driver[1].port], mem_side_ports=system.l2.cpu_side)
+    instance = archsim.instantiate(root=Root(system=system))
+    instance.simulate()
+    return short(instance.stats())
+
+
+def test_a_cache_that_also_serves_a_requester_tells_its_writes_from_write_backs():
+    v = beside_a_cache(one_by_one([(WRITE, 64 * line) for line in range(4)]), one_by_one([(WRITE, 1024)] * 3))
+    assert (v["l2.demandAccesses::read"], v["l2.demandAccesses::write"], v["l2.writebacksTaken"]) == (4, 3, 2)
+    assert (v["cacheAccesses"], v["cacheMisses"]) == (7, 5)
+
+
+def test_the_prefetches_of_a_cache_in_front_are_no_demands():
+    v = beside_a_cache(one_by_one([0, 1024]), [], prefetcher=archsim.objects.NextLinePrefetcher())
+    assert (v["l2.demandAccesses::total"], v["l2.prefetchesTaken"], v["memory.readReqs"]) == (2, 2, 4)
+
+
+@pytest.mark.parametrize(("read_share", "warns"), [(1, False), (0.5, True)])
+def test_a_requester_without_a_cache_that_shares_a_written_line_is_reported(read_share, warns):
+    system = System(tgen=[TrafficGen(range="1KiB", read_share=share, requests=100) for share in (1, read_share)])
+    system.cache = MemSideCache(cpu_side=system.tgen[0].port)
+    system.bus = MemXBar(cpu_side_ports=[system.cache.mem_side, system.tgen[1].port])
+    system.memory = SimpleMemory(port=system.bus.mem_side_ports)
+    instance = archsim.instantiate(root=Root(system=system))
+    instance.simulate()
+    assert ["do not snoop" in warning for warning in instance.warnings] == [True] * warns
+    assert (instance.stats()["system.tgen1.sharedWrittenLines"] > 0) == warns
+
+
+def test_a_prefetcher_can_be_shown_only_misses_and_first_uses():
+    def issued(**settings):
+        cache = MemSideCache(prefetcher=archsim.objects.StridePrefetcher(degree=1, **settings))
+        backwards_then_hits = [64 * line for line in (5, 0, 3, 1, 4, 2, 1, 2, 3, 4, 5)]
+        return drive(one_by_one(backwards_then_hits), cache=cache)[1]["cache.prefetcher.pfIssued"]
+
+    assert (issued(), issued(prefetch_on_access=False)) == (1, 0)
 
 
 def test_the_classic_protocol_claims_whole_lines_and_announces_clean_evictions():

@@ -18,9 +18,9 @@ from archsim.core.simulation import Simulation
 from archsim.mem.base import require_power_of_two
 from archsim.mem.cache.controller import CacheController
 from archsim.mem.cache.energy import ACCESS_ENERGY
-from archsim.mem.cache.levels import is_last_level, level_of, rivals_of, takes_only_from_caches
+from archsim.mem.cache.levels import SHARING_WARNING, is_last_level, level_of, rivals_of
 from archsim.mem.cache.statistics import INVARIANTS, STATISTICS, totals_of
-from archsim.mem.hierarchy import knows_classic_protocol, limits_behind, peers, routes_to
+from archsim.mem.hierarchy import knows_cache_commands, limits_behind, peers, routes_to
 from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.prefetch.predictor import Outcome
 from archsim.mem.replacement import POLICIES
@@ -115,8 +115,7 @@ class MemSideCache(Responder, SimObject):
 
     def create(self, simulation: Simulation) -> CacheController:
         self._rivals = [cache for cache in rivals_of(self) if isinstance(cache, MemSideCache)]
-        takes_write_backs = takes_only_from_caches(self)
-        self._totals = totals_of(level_of(self), is_first=not takes_write_backs, is_last=is_last_level(self))
+        self._totals = totals_of(level_of(self), is_last=is_last_level(self))
         read_cycles = self.read_cycles()
         write_cycles = read_cycles + self.write_latency
         atomic_cycles = write_cycles + self.data_latency
@@ -130,9 +129,8 @@ class MemSideCache(Responder, SimObject):
             targets_per_mshr=self.targets_per_mshr or _NO_LIMIT,
             write_buffers=self.write_buffers,
             fetch_on_full_write=self.fetch_on_full_write,
-            takes_write_backs=takes_write_backs,
             classic_protocol=self.classic_protocol,
-            classic_behind=knows_classic_protocol(peers(self.mem_side)[0]),
+            commands_known=knows_cache_commands(peers(self.mem_side)[0]),
             held_behind=routes_to(limits_behind(self.mem_side)) if self.prefetcher else None,
             lookup_interval=simulation.rate(self.lookup_interval / self.clock),
             tag_latency=simulation.ticks(self.tag_latency / self.clock),
@@ -161,7 +159,7 @@ class MemSideCache(Responder, SimObject):
     def caches_lines(self) -> bool:
         return True
 
-    def knows_classic_protocol(self) -> bool:
+    def knows_cache_commands(self) -> bool:
         return True
 
     def lookahead(self) -> SetLocations:
@@ -194,7 +192,4 @@ class MemSideCache(Responder, SimObject):
         return True
 
     def _warn_of_sharing(self) -> None:
-        self.simulation.warn(
-            "private caches share lines that one of them has written, and they do not snoop, so they miss less than "
-            "coherent caches would; each cache's sharedWrittenLines counts those lines"
-        )
+        self.simulation.warn(SHARING_WARNING)

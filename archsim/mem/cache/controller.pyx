@@ -9,8 +9,6 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
 from archsim.core.component cimport (
-    CLAIM,
-    EVICTION,
     Charge,
     Command,
     Packet,
@@ -28,7 +26,7 @@ from archsim.core.component cimport (
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, give, pop, push, take
 from archsim.core.timing cimport Tick, later
-from archsim.mem.cache.sharing cimport look_for_sharing
+from archsim.mem.cache.sharing cimport look_for_sharing, pointers_to
 from archsim.mem.cache.state cimport (
     CPU_SIDE,
     NO_SLOT,
@@ -41,6 +39,7 @@ from archsim.mem.cache.state cimport (
     transfer_at,
 )
 from archsim.mem.cache.transfers cimport awaits_retry, has_write_buffer, is_miss, new_transfer, send, send_queued
+from archsim.mem.commands cimport CLAIM, EVICTION, FILL, PREFETCH, WRITE_BACK, plain
 from archsim.mem.prefetch.predictor cimport Access, Candidate, Outcome
 from archsim.mem.routes cimport NO_WIRE, route
 from archsim.mem.splitter cimport Splitter, piece_done, request_at
@@ -64,6 +63,11 @@ cdef class CacheController(CacheState):
         self.send_event = self.add_handler("send", on_send, self.transfers)
         self.done_event = self.add_handler("done", on_done, self.transfers)
 
+    def watch(self, rivals, on_sharing):
+        """Has the cache count the written lines that it shares with these others, and report the first."""
+        self.rivals = pointers_to(rivals)
+        self.on_sharing = on_sharing
+
     cdef int recv_request(self, uint32_t port, const Packet* packet) except -1 nogil:
         """Answers a hit within one line at once, without a row for the request. The Splitter takes all others."""
         if unlikely(self.classic_protocol) and not has_room(self):  # Then it refuses hits too.
@@ -74,7 +78,7 @@ cdef class CacheController(CacheState):
         cdef bint in_one_line = (packet.address + packet.size - 1) >> self.line_bits == line
         if way < 0 or not in_one_line or self.tags.words[set * self.tags.ways + way] & PENDING:
             return Splitter.recv_request(self, port, packet)
-        if unlikely(packet.command >= Command.FLUSH or self.intake.held):
+        if unlikely(plain(packet.command) >= Command.FLUSH or self.intake.held):
             return Splitter.recv_request(self, port, packet)
         cdef Tick done
         cdef int outcome = use_line(self, packet, set, way, &done)
@@ -138,15 +142,17 @@ cdef class CacheController(CacheState):
 
 # Demands.
 
-cdef inline bint is_write_back(CacheController self, const Packet* packet) noexcept nogil:
-    return self.takes_write_backs and packet.command == Command.WRITE
+cdef inline bint is_demand(const Packet* packet) noexcept nogil:
+    """Returns whether a request that uses a line is a demand, and not another cache's prefetch or write-back."""
+    return packet.command < PREFETCH
 
 
 cdef inline int count_demand(CacheController self, const Packet* packet, uint64_t address, int outcome) except -1 nogil:
     """Counts and traces a demand that the cache has taken, and shows it to the prefetcher."""
     self.demands[packet.command].demandAccesses += 1
-    trace(self, TRACE_DEMAND, packet.command, address, outcome, as_request(packet).thread)
-    if self.predictor is not None and not is_write_back(self, packet):
+    self.count.fillsTaken += packet.command == FILL
+    trace(self, TRACE_DEMAND, plain(packet.command), address, outcome, as_request(packet).thread)
+    if self.predictor is not None and is_demand(packet):
         predict(self, packet, address, <Outcome>outcome)
     return 0
 
@@ -164,15 +170,15 @@ cdef inline int use_line(
     cdef bint pending = word & PENDING != 0
     cdef DemandCounters* demands = self.demands[packet.command]
     cdef bint was_dirty = word & KIND == DIRTY
-    cdef bint dirty = (packet.command != Command.READ) | was_dirty
-    done[0] = later(start_lookup(self), self.hit_latency[packet.command])
+    cdef bint dirty = (plain(packet.command) != Command.READ) | was_dirty
+    done[0] = later(start_lookup(self), self.hit_latency[plain(packet.command)])
     if unlikely(dirty > was_dirty):  # One comparison, since the host cannot predict either side alone.
         self.count.dirtyLines += 1
         self.dirtied_by[slot] = as_request(packet).account
         look_for_sharing(self, word >> STATE_BITS, written=True)
     self.tags.words[slot] = (word & ~<uint64_t>KIND) + CLEAN + dirty  # DIRTY is CLEAN + 1.
     self.ranking.touch(set, way)
-    if unlikely(first_use) and is_write_back(self, packet):  # The prefetched line is replaced unread.
+    if unlikely(first_use) and packet.command == WRITE_BACK:  # The prefetched line is replaced unread.
         self.predictor.count.pfUnused += 1
         self.predictor.count.pfInFlight -= pending
         self.predictor.count.pfResidentUnused -= not pending
@@ -204,17 +210,17 @@ cdef inline int take_miss(
     if unlikely(way < 0):
         return False
     cdef Tick start = start_lookup(self)
-    cdef Tick done = later(start, self.hit_latency[packet.command])
-    cdef uint32_t kind = CLEAN if packet.command == Command.READ else DIRTY
+    cdef Tick done = later(start, self.hit_latency[plain(packet.command)])
+    cdef uint32_t kind = CLEAN if plain(packet.command) == Command.READ else DIRTY
     cdef uint32_t write_back = replace(self, packet, set, way, line, kind)
     cdef uint32_t fill
     if kind == DIRTY:
         self.count.dirtyLines += 1
         self.dirtied_by[set * self.tags.ways + way] = as_request(packet).account
     count_miss(self, packet)
-    cdef uint32_t command = Command.READ
-    if unlikely(not self.fetch_on_full_write) and packet.command == Command.WRITE and size == self.block_bytes:
-        if not (self.classic_protocol and self.classic_behind) or self.takes_write_backs:
+    cdef uint32_t command = FILL if is_demand(packet) else PREFETCH
+    if unlikely(needs_no_fill(self, packet, size)):
+        if not (self.classic_protocol and self.commands_known) or packet.command == WRITE_BACK:
             if write_back:
                 schedule(self, later(start, self.tag_latency), self.send_event, write_back)
             count_served(self, packet.command, done - now(self))
@@ -226,6 +232,13 @@ cdef inline int take_miss(
     return True
 
 
+cdef inline bint needs_no_fill(CacheController self, const Packet* packet, uint64_t size) noexcept nogil:
+    """Returns whether the piece of a request that misses replaces its whole line, which then is not fetched."""
+    if size != self.block_bytes:
+        return False
+    return packet.command == WRITE_BACK or (packet.command == Command.WRITE and not self.fetch_on_full_write)
+
+
 cdef int take_claim(
     CacheController self, uint32_t row, const Packet* packet, uint64_t line, int64_t slot
 ) except -1 nogil:
@@ -235,9 +248,9 @@ cdef int take_claim(
     """
     cdef uint64_t word = EMPTY if slot == NO_SLOT else self.tags.words[slot]
     cdef uint32_t onward
-    if word & PENDING or (word == EMPTY and self.classic_behind and not has_room(self)):
+    if word & PENDING or (word == EMPTY and self.commands_known and not has_room(self)):
         return False
-    if word == EMPTY and self.classic_behind:
+    if word == EMPTY and self.commands_known:
         onward = new_transfer(self, as_request(packet), CLAIM, line)
         add_fills(self, 1)
         wait_for(self, onward, row, earliest=0, missed=False)
@@ -274,7 +287,7 @@ cdef int flush(CacheController self, uint32_t row, const Packet* packet, uint64_
 cdef inline void count_miss(CacheController self, const Packet* packet) noexcept nogil:
     """Counts a miss, and charges it to the request's account."""
     self.demands[packet.command].demandMisses += 1
-    if not is_write_back(self, packet):
+    if is_demand(packet):
         charge(self, CPU_SIDE, as_request(packet).account, Charge(misses=1, transfers=0, bytes=0))
 
 
@@ -299,8 +312,10 @@ cdef int predict(CacheController self, const Packet* packet, uint64_t address, O
     """Shows a demand to the prefetcher, and starts the prefetches that it names."""
     cdef uint32_t piece = (address >> self.line_bits) - (packet.address >> self.line_bits)
     cdef RequestPacket demand = as_request(packet)
-    cdef Access access = Access(address, demand.pc, demand.thread, piece, demand.command, outcome)
+    cdef Access access = Access(address, demand.pc, demand.thread, piece, plain(demand.command), outcome)
     self.predictor.count.demandMisses += outcome == Outcome.MISS or outcome == Outcome.JOINED
+    if outcome == Outcome.HIT and not self.predictor.sees_hits:
+        return 0
     self.predictor.demanded = address
     self.predictor.thread = demand.thread
     self.predictor.account = demand.account
@@ -314,7 +329,7 @@ cdef int prefetch(CacheController self) except -1 nogil:
     cdef Packet origin
     cdef uint64_t line, set
     cdef int64_t way
-    cdef uint32_t write_back
+    cdef uint32_t write_back, command
     while self.predictor.waiting.length:
         candidate = (<Candidate*>self.predictor.candidates.data)[self.predictor.waiting.candidates.head]
         line = candidate.address >> self.line_bits
@@ -335,7 +350,9 @@ cdef int prefetch(CacheController self) except -1 nogil:
             address=0, account=candidate.account, pc=0, tag=0, size=0, command=Command.READ, thread=candidate.thread
         ))
         write_back = replace(self, &origin, set, way, line, PREFETCHED)
-        fetch(self, &origin, Command.READ, set * self.tags.ways + way, write_back, start_lookup(self))
+        # gem5's lower caches count a prefetch as a demand.
+        command = FILL if self.classic_protocol else PREFETCH
+        fetch(self, &origin, command, set * self.tags.ways + way, write_back, start_lookup(self))
     return 0
 
 
@@ -381,13 +398,13 @@ cdef inline int64_t evict(
         trace(self, TRACE_EVICTION, word >> STATE_BITS << self.line_bits, word & KIND == DIRTY, 0, 0)
     count_if_unused(self, word)
     if word & KIND != DIRTY:
-        if unlikely(self.classic_protocol) and self.classic_behind and word != EMPTY:
+        if unlikely(self.classic_protocol) and self.commands_known and word != EMPTY:
             return new_transfer(self, as_request(origin), EVICTION, word >> STATE_BITS)
         return 0
     cdef RequestPacket write_back = as_request(origin)
     write_back.pc = 0  # No instruction names this address.
     write_back.account = self.dirtied_by[slot]
-    cdef uint32_t row = new_transfer(self, write_back, Command.WRITE, word >> STATE_BITS)
+    cdef uint32_t row = new_transfer(self, write_back, WRITE_BACK, word >> STATE_BITS)
     self.queues.writes += 1
     self.writebacks[cause] += 1
     self.count.dirtyLines -= 1
@@ -412,7 +429,7 @@ cdef inline uint32_t fetch(
     transfer_at(self, row).then = write_back
     self.tags.words[slot] |= PENDING
     self.fill_of[slot] = row
-    self.count.fills += command == Command.READ
+    self.count.fills += command != CLAIM
     add_fills(self, 1)
     schedule(self, later(start, self.tag_latency), self.send_event, row)
     return row
@@ -455,7 +472,7 @@ cdef inline int finish_transfer(CacheController self, uint32_t row) except -1 no
     cdef uint32_t eviction = transfer.then if unlikely(self.classic_protocol) and is_miss(transfer) else 0
     if is_miss(transfer):
         add_fills(self, -1)
-    self.queues.writes -= transfer.packet.command == Command.WRITE
+    self.queues.writes -= plain(transfer.packet.command) == Command.WRITE
     if unlikely(self.queues.draining != 0) and not self.queues.writes:
         announce_drained(self)
     if transfer.slot != NO_SLOT:

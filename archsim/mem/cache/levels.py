@@ -1,7 +1,12 @@
 """Where a cache stands among the other caches of its hierarchy."""
 
 from archsim.config.simobject import SimObject
-from archsim.mem.hierarchy import in_front, is_cache, is_origin, peers, ports_of, reachable
+from archsim.mem.hierarchy import in_front, is_cache, peers, ports_of, reachable
+
+SHARING_WARNING = (
+    "a private cache shares written lines with another requester, and caches do not snoop, so they miss less than "
+    "coherent caches would; sharedWrittenLines counts those lines"
+)
 
 
 def level_of(cache: SimObject, passed: tuple[SimObject, ...] = ()) -> int:
@@ -10,26 +15,23 @@ def level_of(cache: SimObject, passed: tuple[SimObject, ...] = ()) -> int:
     return 1 + max((level_of(member, (*passed, cache)) for member in nearest), default=0)
 
 
-def takes_only_from_caches(cache: SimObject) -> bool:
-    """Returns whether every request reaches a cache through another cache, so that each write is a write-back."""
-    return not any(is_origin(member) for member in in_front(cache, stops=is_cache))
-
-
 def is_last_level(cache: SimObject) -> bool:
     """Returns whether no other cache lies between a cache and its memories."""
     return not any(map(is_cache, reachable(ports_of(cache, "request"), "request")))
 
 
-def rivals_of(cache: SimObject) -> list[SimObject]:
-    """Returns the caches that stand beside a cache: their requests meet its requests, but neither passes the other.
+def rivals_of(member: SimObject) -> list[SimObject]:
+    """Returns the caches that stand beside a cache or a requester: their requests meet its own, which do not pass them.
 
-    The search ends wherever requests fan out, since the addresses on the two sides may differ.
+    The search ends wherever requests fan out, since the addresses on the two sides may differ. A requester's search
+    also ends at its first cache, which then looks out for it.
     """
-    downstream = list(reachable(ports_of(cache, "request"), "request", stops=_fans_out))
-    if not any(port.declaration.vector for member in downstream for port in ports_of(member, "response")):
+    stops = _fans_out if is_cache(member) else lambda other: _fans_out(other) or is_cache(other)
+    downstream = list(reachable(ports_of(member, "request"), "request", stops))
+    if not any(port.declaration.vector for each in downstream for port in ports_of(each, "response")):
         return []
-    on_its_way = {cache, *downstream, *in_front(cache)}
-    upstream = (other for member in downstream for other in in_front(member, stops=_fans_out))
+    on_its_way = {member, *downstream, *in_front(member)}
+    upstream = (other for each in downstream for other in in_front(each, stops=_fans_out))
     return [other for other in dict.fromkeys(upstream) if is_cache(other) and other not in on_its_way]
 
 

@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from archsim.core.component cimport Packet, now
 from archsim.core.table cimport Fifo, Pool, Table
 from archsim.core.timing cimport Rate, Server, Tick, book, duration
+from archsim.mem.commands cimport CACHE_COMMANDS
 from archsim.mem.prefetch.predictor cimport Predictor
 from archsim.mem.replacement.ranking cimport Ranking
 from archsim.mem.routes cimport Routes
@@ -64,15 +65,15 @@ cdef struct DemandCounters:  # A row for each of READ, WRITE and ATOMIC.
     double demandMissLatency
 
 
-# The same for the write-backs of the caches in front, which are no demands.
-cdef struct WriteBackCounters:
-    uint64_t writebacksTaken
-    uint64_t writebackHits
-    uint64_t writebackMisses
-    uint64_t writebackMshrHits
-    uint64_t writebacksLate
-    uint64_t writebackMissesServed
-    double writebackMissLatency
+# The same for the requests of the caches in front that are no demands: a row for PREFETCH, and one for WRITE_BACK.
+cdef struct OtherCounters:
+    uint64_t otherAccesses
+    uint64_t otherHits
+    uint64_t otherMisses
+    uint64_t otherMshrHits
+    uint64_t otherLate
+    uint64_t otherMissesServed
+    double otherMissLatency
 
 
 cdef struct Counters:
@@ -82,6 +83,7 @@ cdef struct Counters:
     uint64_t dirtyLines
     uint64_t lookupTicks
     uint64_t sharedWrittenLines
+    uint64_t fillsTaken  # The demands that are fills of the caches in front.
     double mshrTicks
     double mshrTicksOnOffer  # A restore may lower their number, and then those in use stay until their fills end.
 
@@ -95,7 +97,7 @@ cdef class CacheState(Splitter):
     cdef Predictor predictor
     cdef Pool transfers, targets
     cdef Queues* queues
-    cdef DemandCounters* demands[3]  # For a READ, a WRITE and an ATOMIC.
+    cdef DemandCounters* demands[CACHE_COMMANDS]  # The row in which each command that uses a line counts.
     cdef uint64_t* writebacks
     cdef Counters* count
     cdef Rate lookup_interval
@@ -103,9 +105,8 @@ cdef class CacheState(Splitter):
     cdef Tick hit_latency[3]  # For a READ, a WRITE and an ATOMIC.
     cdef uint32_t line_bits, partitions, mshrs, targets_per_mshr, write_buffers, send_event, done_event
     cdef bint fetch_on_full_write
-    cdef bint takes_write_backs  # Only caches are in front of it, so every write is a write-back.
     cdef bint classic_protocol
-    cdef bint classic_behind  # What lies behind it takes claims and evictions.
+    cdef bint commands_known  # What lies behind it takes the commands of commands.pxd.
     cdef Routes held_behind  # The addresses that it may prefetch, or None for all.
     cdef Table rivals  # A pointer to each CacheState that can hold the same lines without this one knowing.
     cdef object on_sharing  # Is called when `sharedWrittenLines` counts its first.

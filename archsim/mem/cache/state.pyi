@@ -19,9 +19,8 @@ class CacheState(Component):
         targets_per_mshr: int,
         write_buffers: int,
         fetch_on_full_write: bool,
-        takes_write_backs: bool,
         classic_protocol: bool,
-        classic_behind: bool,
+        commands_known: bool,
         held_behind: Routes | None,
         lookup_interval: dict[str, int],
         tag_latency: int,
@@ -30,8 +29,6 @@ class CacheState(Component):
     ) -> None: ...
     def attach(self, ranking: Component | None, predictor: Component | None) -> None:
         """Gives the cache the components of its replacement policy and, if it has one, of its prefetcher."""
-    def watch(self, rivals: Sequence[CacheState], on_sharing: Callable[[], None]) -> None:
-        """Has the cache count the written lines that it shares with these others, and report the first."""
     @property
     def drain_listeners(self) -> list[Callable[[int], None]]:
         """The functions that are told the tick at which a drain ends."""

@@ -1,19 +1,18 @@
 """A cache's state, and its wiring. state.pxd is the interface."""
 
-from cpython.ref cimport PyObject
 from libc.stdint cimport uint8_t
 
 from archsim.core.bits cimport lowest_bit
-from archsim.core.component cimport Command
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport probe, struct_dtype
 from archsim.core.timing cimport settle_busy
+from archsim.mem.commands cimport FILL, PREFETCH, WRITE_BACK
 
 TRANSFER = struct_dtype((<Transfer*>probe())[0], sizeof(Transfer))
 TARGET = struct_dtype((<Target*>probe())[0], sizeof(Target))
 QUEUES = struct_dtype((<Queues*>probe())[0], sizeof(Queues))
 DEMAND_COUNTERS = struct_dtype((<DemandCounters*>probe())[0], sizeof(DemandCounters))
-WRITE_BACK_COUNTERS = struct_dtype((<WriteBackCounters*>probe())[0], sizeof(WriteBackCounters))
+OTHER_COUNTERS = struct_dtype((<OtherCounters*>probe())[0], sizeof(OtherCounters))
 COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
 
@@ -22,7 +21,7 @@ cdef class CacheState(Splitter):
 
     def __init__(
         self, EventQueue queue, *, sets, ways, line_bytes, partitions, mshrs, targets_per_mshr, write_buffers,
-        fetch_on_full_write, takes_write_backs, classic_protocol, classic_behind, held_behind, lookup_interval,
+        fetch_on_full_write, classic_protocol, commands_known, held_behind, lookup_interval,
         tag_latency, hit_latency, response_latency,
     ):
         Splitter.__init__(self, queue, line_bytes)
@@ -31,10 +30,9 @@ cdef class CacheState(Splitter):
         self.mshrs = mshrs
         self.write_buffers = write_buffers
         self.targets_per_mshr = targets_per_mshr
-        self.fetch_on_full_write = fetch_on_full_write and not takes_write_backs
-        self.takes_write_backs = takes_write_backs
+        self.fetch_on_full_write = fetch_on_full_write
         self.classic_protocol = classic_protocol
-        self.classic_behind = classic_behind
+        self.commands_known = commands_known
         self.held_behind = held_behind
         self.rivals = Table("uintp", 0)
         self.lookup_interval = lookup_interval
@@ -50,9 +48,12 @@ cdef class CacheState(Splitter):
         self.targets = self.add_pool("targets", TARGET)
         self.queues = <Queues*>self.add_state("queues", QUEUES, 1)
         cdef DemandCounters* demands = <DemandCounters*>self.add_counters(DEMAND_COUNTERS, 3)
-        self.demands = [demands, demands + 1, demands + 2]
-        if takes_write_backs:
-            self.demands[<int>Command.WRITE] = <DemandCounters*>self.add_counters(WRITE_BACK_COUNTERS, 1)
+        cdef DemandCounters* others = <DemandCounters*>self.add_counters(OTHER_COUNTERS, 2)
+        for command in range(3):
+            self.demands[command] = demands + <int>command
+        self.demands[FILL] = demands
+        self.demands[PREFETCH] = others
+        self.demands[WRITE_BACK] = others + 1
         self.writebacks = <uint64_t*>self.add_counters([("writebacks", "u8")], 2)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
 
@@ -62,14 +63,6 @@ cdef class CacheState(Splitter):
         self.predictor = predictor
         if predictor is not None:
             predictor.cache = self
-
-    def watch(self, rivals, on_sharing):
-        """Has the cache count the written lines that it shares with these others, which outlive it."""
-        cdef CacheState rival
-        self.rivals.resize(len(rivals))
-        for position, rival in enumerate(rivals):
-            (<PyObject**>self.rivals.data)[position] = <PyObject*>rival
-        self.on_sharing = on_sharing
 
     def reset_counters(self):
         cdef uint64_t dirty = self.count.dirtyLines

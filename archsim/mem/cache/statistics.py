@@ -2,44 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from archsim.mem.cache.energy import joules_per_access
-from archsim.mem.hierarchy import in_front, is_origin
+from archsim.mem.hierarchy import in_front, is_cache, is_origin
 from archsim.stats.energy import energy_of
 from archsim.stats.invariants import Share, SumOf
 from archsim.stats.kinds import (
     Formula,
     Scalar,
     Statistic,
-    Summand,
     Total,
     TotalRatio,
     Utilization,
     Vector,
     Window,
+    adding,
     ratio,
 )
 
-CACHE_ACCESSES = Total("cacheAccesses", "Demands that the first level of caches took, a line at a time", "Count")
+CACHE_ACCESSES = Total("cacheAccesses", "Demands that requesters made of caches, a line at a time", "Count")
 CACHE_MISSES = Total("cacheMisses", "Demands that missed the last level of caches", "Count")
 MISS_RATE = TotalRatio("cacheMissRate", "Cache misses / cache accesses", "Ratio", CACHE_MISSES, CACHE_ACCESSES)
 _COMMANDS = ("read", "write", "atomic")
 
 
-def totals_of(level: int, is_first: bool, is_last: bool) -> list[Statistic]:
+def totals_of(level: int, is_last: bool) -> list[Statistic]:
     """Returns what a cache adds to its System's totals. A cache in a stack also adds to the totals of its level."""
-    accesses = [CACHE_ACCESSES] if is_first else []
-    misses = [CACHE_MISSES] if is_last else []
-    miss_rates = []
-    if not (is_first and is_last):
-        accesses.append(Total(f"cacheAccessesByLevel::{level}", "Demands that a level of caches took", "Count"))
-        misses.append(Total(f"cacheMissesByLevel::{level}", "Demands that missed a level of caches", "Count"))
-        name = f"cacheMissRateByLevel::{level}"
-        miss_rates.append(TotalRatio(name, "A level's misses / its accesses", "Ratio", misses[-1], accesses[-1]))
-    return [_added_to(accesses, "demandAccesses"), _added_to(misses, "demandMisses"), *miss_rates]
+    added: list[Statistic] = [adding(CACHE_ACCESSES, lambda w: w["demandAccesses"] - w["fillsTaken"])]
+    if is_last:
+        added.append(adding(CACHE_MISSES, lambda w: w["demandMisses"]))
+    if level > 1 or not is_last:
+        accesses = Total(f"cacheAccessesByLevel::{level}", "Demands that a level of caches took", "Count")
+        misses = Total(f"cacheMissesByLevel::{level}", "Demands that missed a level of caches", "Count")
+        added += [
+            adding(accesses, lambda w: w["demandAccesses"]),
+            adding(misses, lambda w: w["demandMisses"]),
+            TotalRatio(f"cacheMissRateByLevel::{level}", "A level's misses / its accesses", "Ratio", misses, accesses),
+        ]
+    return added
 
 
-def _added_to(totals: list[Total], counter: str) -> Summand:
-    return Summand(f"{counter} in totals", "", "Count", lambda w: w[counter], tuple(totals), has_a_line=False)
+def _from_caches_in_front(row: int) -> Callable[[Window], float | None]:
+    """Returns a function that gives a row of the requests that are no demands, or None if no cache is in front."""
+    return lambda w: int(w.counters["otherAccesses"][row]) if any(map(is_cache, in_front(w.owner))) else None
 
 
 def _by_command(name: str, description: str) -> Vector:
@@ -68,8 +74,8 @@ def _mpki(window: Window) -> float | None:
 
 
 def _joules(window: Window) -> float:
-    uses = ("demandAccesses", "writebacksTaken", "flushes", "fills", "writebacks")
-    return sum(window[name] for name in uses if name in window.counters) * joules_per_access(window.owner)
+    uses = ("demandAccesses", "otherAccesses", "flushes", "fills", "writebacks")
+    return sum(window[name] for name in uses) * joules_per_access(window.owner)
 
 
 STATISTICS = (
@@ -91,10 +97,10 @@ STATISTICS = (
     Scalar("fills", "Lines asked of the memory, for misses and prefetches", "Count"),
     Vector("writebacks", "Dirty lines written to the memory", "Count", lambda _: ("eviction", "flush")),
     Formula(
-        "writebacksTaken",
-        "Write-backs of the caches in front, which are no demands",
-        "Count",
-        lambda w: w["writebacksTaken"] if "writebacksTaken" in w.counters else None,
+        "prefetchesTaken", "Prefetches of the caches in front, which are no demands", "Count", _from_caches_in_front(0)
+    ),
+    Formula(
+        "writebacksTaken", "Write-backs of the caches in front, which are no demands", "Count", _from_caches_in_front(1)
     ),
     Formula(
         "sharedWrittenLines",

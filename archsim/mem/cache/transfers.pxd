@@ -5,9 +5,10 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
-from archsim.core.component cimport CLAIM, EVICTION, Command, Packet, RequestPacket, pack_request, request
+from archsim.core.component cimport Command, Packet, RequestPacket, pack_request, request
 from archsim.core.table cimport Fifo, give, pop, push, take
 from archsim.mem.cache.state cimport MEM_SIDE, NO_SLOT, CacheState, Queues, Transfer, transfer_at
+from archsim.mem.commands cimport CLAIM, EVICTION, plain
 
 
 # Returns the row of a new request for a whole line, with the account, the pc and the thread of `origin`.
@@ -22,7 +23,7 @@ cdef inline uint32_t new_transfer(
     transfer.target_count = 0
     transfer.packet = pack_request(RequestPacket(
         address=line << self.line_bits, account=origin.account, pc=origin.pc, tag=row, size=self.block_bytes,
-        command=command, thread=origin.thread,
+        command=command if self.commands_known else plain(command), thread=origin.thread,
     ))
     return row
 
@@ -37,7 +38,7 @@ cdef inline bint awaits_retry(CacheState self) noexcept nogil:
 
 # Returns whether a transfer takes an MSHR.
 cdef inline bint is_miss(const Transfer* transfer) noexcept nogil:
-    return transfer.packet.command == Command.READ or transfer.packet.command == CLAIM
+    return plain(transfer.packet.command) == Command.READ or transfer.packet.command == CLAIM
 
 
 # Queues a transfer and those that follow it, and sends them unless the memory owes a retry.

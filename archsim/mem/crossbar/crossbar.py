@@ -27,7 +27,7 @@ from archsim.mem.hierarchy import (
     describe_holdings,
     holdings_of,
     in_front,
-    knows_classic_protocol,
+    knows_cache_commands,
     peers,
     ports_of,
     reachable,
@@ -138,6 +138,7 @@ class MemXBar(Responder, SimObject):
         """Returns the addresses that it serves, and who holds them."""
         wires = self._holdings_by_wire()
         if not _interleaves(wires):
+            self._refuse_overlaps([holding for wire in wires for holding in wire])
             return [holding._replace(routed=True) for wire in wires for holding in wire]
         own = holding_of(self, self.range, self._interleaved_capacity(wires))
         is_unbounded = self.any_address or not all(holding.bounded for wire in wires for holding in wire)
@@ -157,7 +158,7 @@ class MemXBar(Responder, SimObject):
     def needs_request_origin(self) -> bool:
         return False
 
-    def knows_classic_protocol(self) -> bool:
+    def knows_cache_commands(self) -> bool:
         return True
 
     def request_bandwidth_limit(self) -> float:
@@ -192,7 +193,7 @@ class MemXBar(Responder, SimObject):
             header_cycles=self.header_latency,
             request_latency=simulation.ticks(self.request_latency / self.clock),
             response_latency=simulation.ticks(self.response_latency / self.clock),
-            passes_claims=[knows_classic_protocol(peer) for peer in peers(self.mem_side_ports)],
+            commands_known=[knows_cache_commands(peer) for peer in peers(self.mem_side_ports)],
         )
 
     def _holdings_by_wire(self) -> list[list[Holding]]:
@@ -251,7 +252,8 @@ class MemXBar(Responder, SimObject):
             for member in (peer, *reachable(ports_of(peer, "request"), "request")):
                 if member in first_wire:
                     raise ConfigError(
-                        f"{self} reaches {member} through both {first_wire[member]} and {connection.port}"
+                        f"{self} reaches {member} through both {first_wire[member]} and {connection.port}; "
+                        "its wires must lead to different memories, so give each slice of a cache its own"
                     )
                 first_wire[member] = connection.port
 

@@ -21,7 +21,7 @@ class Switch(Component):
         header_cycles: int,
         request_latency: int,
         response_latency: int,
-        passes_claims: list[bool],
+        commands_known: list[bool],
     ) -> None: ...
     def bytes_held(self) -> int:
         """Returns the bytes that it has taken and has not yet passed on."""

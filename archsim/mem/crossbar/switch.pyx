@@ -12,8 +12,6 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from archsim.core.bits cimport leading_zeros, unlikely
 from archsim.core.component cimport (
-    CLAIM,
-    EVICTION,
     Charge,
     Command,
     Component,
@@ -33,6 +31,7 @@ from archsim.core.component cimport (
 from archsim.core.events cimport EventQueue
 from archsim.core.table cimport Fifo, Pool, Table, give, pop, probe, push, struct_dtype, take
 from archsim.core.timing cimport Rate, Server, Tick, book, duration, later, settle_busy
+from archsim.mem.commands cimport CLAIM, EVICTION, WRITE_BACK, plain
 from archsim.mem.routes cimport NO_WIRE, Route, Routes, route
 
 
@@ -102,7 +101,7 @@ cdef class Switch(Component):
     cdef Outlet* outlets
     cdef InletCounters* inlet_counts
     cdef OutletCounters* outlet_counts
-    cdef Table passes_claims  # For each outlet, whether a claim goes on. If not, the crossbar grants it.
+    cdef Table commands_known  # For each outlet, whether it takes a cache's commands. If not, claims end here.
     cdef Rate cycle
     cdef Tick request_latency, response_latency
     cdef uint32_t inlet_count, outlet_count, width, header_cycles
@@ -111,7 +110,7 @@ cdef class Switch(Component):
 
     def __init__(
         self, EventQueue queue, Routes routes not None, refuse_address, *, inlets, outlets, cycle, width,
-        header_cycles, request_latency, response_latency, passes_claims,
+        header_cycles, request_latency, response_latency, commands_known,
     ):
         Component.__init__(self, queue)
         self.routes = routes
@@ -124,8 +123,8 @@ cdef class Switch(Component):
         self.header_cycles = header_cycles
         self.request_latency = request_latency
         self.response_latency = response_latency
-        self.passes_claims = Table("u1", outlets)
-        self.passes_claims.array[:] = passes_claims
+        self.commands_known = Table("u1", outlets)
+        self.commands_known.array[:] = commands_known
         self.transits = self.add_pool("transits", TRANSIT)
         self.waiters = self.add_pool("waiters", WAITER)
         self.inlets = <Inlet*>self.add_state("inlets", INLET, inlets)
@@ -212,15 +211,15 @@ cdef inline uint32_t beats_of(Switch self, uint32_t size) noexcept nogil:
 
 
 cdef inline bint writes(uint32_t command) noexcept nogil:
-    return command == Command.WRITE or command == Command.ATOMIC
+    return plain(command) == Command.WRITE or command == Command.ATOMIC
 
 
 cdef inline bint reads(uint32_t command) noexcept nogil:
-    return command == Command.READ or command == Command.ATOMIC
+    return plain(command) == Command.READ or command == Command.ATOMIC
 
 
 cdef inline bint has_data(uint32_t command) noexcept nogil:
-    return command <= Command.ATOMIC
+    return plain(command) <= Command.ATOMIC
 
 
 # Requests.
@@ -265,9 +264,12 @@ cdef inline int send_piece(Switch self, uint32_t row, Route piece) except -1 nog
     fields.tag = row
     if fields.account:
         fields.account = fields.account << self.inlet_bits | inlet
+    cdef bint commands_known = (<uint8_t*>self.commands_known.data)[piece.wire]
+    if not commands_known:
+        fields.command = plain(fields.command)
     cdef Packet packet = pack_request(fields)
     outlet.granted = 0
-    if unlikely(fields.command == CLAIM) and not (<uint8_t*>self.passes_claims.data)[piece.wire]:
+    if unlikely(fields.command == CLAIM) and not commands_known:
         piece_done(self, row, now(self))
     elif not request(self, self.inlet_count + piece.wire, &packet):
         outlet.refused = True
@@ -276,7 +278,7 @@ cdef inline int send_piece(Switch self, uint32_t row, Route piece) except -1 nog
     occupy(self, piece.wire, self.header_cycles + (beats_of(self, piece.size) if writes(fields.command) else 0))
     self.outlet_counts[piece.wire].requestsOut += 1
     self.outlet_counts[piece.wire].bytesOut += piece.size if has_data(fields.command) else 0
-    trace(self, 0, fields.command, address, inlet, piece.wire)
+    trace(self, 0, plain(fields.command), address, inlet, piece.wire)
     return True
 
 
@@ -371,7 +373,8 @@ cdef inline int piece_done(Switch self, uint32_t row, Tick tick) except -1 nogil
     tick = later(transit.done, self.request_latency)
     if writes(transit.packet.command):
         tick = later(tick, duration(&self.cycle, transit.beats, &carry))
-    if self.header_cycles == 0 and self.width == 0:  # Responses cannot get in each other's way.
+    # Nobody waits for a write-back, so its answer is no packet. Other answers may need no time on their wire either.
+    if transit.packet.command == WRITE_BACK or (self.header_cycles == 0 and self.width == 0):
         return answer(self, row, tick)
     return schedule(self, tick, self.response_event, row)
 
@@ -388,5 +391,5 @@ cdef int on_response(PyObject* owner, uint32_t row) except -1 nogil:
 cdef inline int answer(Switch self, uint32_t row, Tick sets_out) except -1 nogil:
     cdef Transit transit = transit_at(self, row)[0]  # The requester may send from within `respond`, and reuse the row.
     give(self.transits, row)
-    self.inlet_counts[transit.inlet].responsesOut += 1
+    self.inlet_counts[transit.inlet].responsesOut += transit.packet.command != WRITE_BACK
     return respond(self, transit.inlet, &transit.packet, later(sets_out, self.response_latency))

@@ -76,12 +76,14 @@ cdef struct Ahead:
 
 
 cdef struct Counters:
-    uint64_t readBursts  # These three pairs are in the order of the directions.
+    uint64_t readBursts  # These four pairs are in the order of the directions.
     uint64_t writeBursts
     uint64_t readRowHits
     uint64_t writeRowHits
     uint64_t bytesOfReads
     uint64_t bytesOfWrites
+    uint64_t readBurstsTaken
+    uint64_t writeBurstsTaken
     uint64_t servicedByWrQ
     uint64_t mergedWrBursts
     uint64_t queuedWrites

@@ -153,6 +153,8 @@ cdef class DramChannel(Splitter):
             self.reconsider()  # A restore may have made the queue shorter, so that no drain has begun.
             return False
         self.decoder.locate(address, &location)
+        self.count.readBurstsTaken += reads
+        self.count.writeBurstsTaken += writes
         self.count.bytesOfReads += reads * size
         self.count.bytesOfWrites += writes * size
         if reads and not in_write_queue(self, location.bank, address, last):

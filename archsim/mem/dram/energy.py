@@ -37,15 +37,11 @@ def rank_energy(dram: DRAMInterface, window: Window) -> RankEnergy:
     """Returns the energy of each rank, given a window of its controller's counters."""
     was_counted = not math.isnan(window["activeTicks"])  # An earlier release's checkpoint has only some counters.
 
-    def watts(current: str) -> float:
-        """Returns a rank's power at one of the data sheet's currents, from both supplies."""
-        device = getattr(dram, current) * dram.VDD + getattr(dram, f"{current}2") * dram.VDD2
-        return float(device * dram.devices_per_rank)
-
     def by_rank(counter: str) -> Floats:
         counts: Floats = window.counters[counter].reshape(dram.ranks_per_channel, -1).sum(axis=1, dtype=float)
         return counts if was_counted else counts * math.nan
 
+    watts = dram.watts
     row_open = by_rank("activeTicks") * float(dram.simulation.tick)
     refreshing = by_rank("rankRefreshes") * float(dram.tRFC)
     # A refresh is counted whole when it comes due, so part of it may lie beyond a short window.

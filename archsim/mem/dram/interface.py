@@ -74,7 +74,7 @@ class DRAMInterface(SimObject):
     tRTW = _time("1.666ns", "Time from a read command to a write command in its rank, less tBURST")
     tCS = _time("1.666ns", "Gap on the bus between the data of two ranks")
     tRFC = _time("350ns", "Time for which a refresh stops its rank")
-    tREFI = _time("7.8us", "Time from one refresh of a rank to the next")
+    tREFI = Param.Latency("7.8us", "Time from one refresh of a rank to the next", maximum="1000s")
 
     devices_per_rank = Param.Int(8, "Devices in a rank, each of which draws the currents", minimum=1, maximum=1024)
     VDD = Param.Voltage("0V", "Voltage of the main supply; 0 if the currents are not known")
@@ -117,6 +117,11 @@ class DRAMInterface(SimObject):
             times["tXAW"] = Fraction(0)
         return times
 
+    def watts(self, current: str) -> float:
+        """Returns a rank's power at one of the data sheet's currents, such as "IDD0", from both supplies."""
+        device = getattr(self, current) * self.VDD + getattr(self, f"{current}2") * self.VDD2
+        return float(device * self.devices_per_rank)
+
     def validate(self) -> None:
         for name in ("burst_size", "row_size", "ranks_per_channel", "banks_per_rank"):
             require_power_of_two(self, name)
@@ -129,9 +134,21 @@ class DRAMInterface(SimObject):
             raise ConfigError(f"{self}: ranks_per_channel x banks_per_rank is more than the limit of {MAX_BANKS} banks")
         if self.tBURST not in (self.tBURST_MIN, 3 * self.tBURST_MIN):
             raise ConfigError(f"{self}.tBURST_MIN must be tBURST, or a third of it for two halves and a gap")
+        self._check_currents()
         # A bound on any one wait, so that a refresh is over before the next is due and leaves time for a burst.
         counted_once = {name: time for name, time in self.times().items() if name not in ("tREFI", "tBURST_MIN")}
         counted_once["tRCD"] = max(self.tRCD, counted_once.pop("tRCD_WR"))
         needed = sum(counted_once.values(), self.tRP)
         if self.tREFI <= needed:
             raise ConfigError(f"{self}.tREFI must be more than the other times together, {show_time(needed)}")
+
+    def _check_currents(self) -> None:
+        """Raises ConfigError if a command would draw less than standby, or if a cost that is given would go unused."""
+        # IDD0 is a mean over a row's opening and closing, so a data sheet may have it below IDD3N.
+        standby = {"IDD0": "IDD2N", "IDD4R": "IDD3N", "IDD4W": "IDD3N", "IDD5": "IDD3N"}
+        for command, idle in standby.items():
+            if self.watts(command) < self.watts(idle):
+                raise ConfigError(f"{self}.{command} is less than the standby current, {idle}")
+        cost = self._parameters["byte_energy"]
+        if self.VDD and self.byte_energy != cost.convert(cost.default, self.path()):
+            raise ConfigError(f"{self}.byte_energy does not apply, since its energy follows from its currents")

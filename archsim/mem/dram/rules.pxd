@@ -15,8 +15,8 @@ cdef enum:
     MAX_ACTIVATION_LIMIT = 16
 
 
-# The timing parameters in ticks, none above 2^41. DRAMInterface describes them, except that tRTW is here the gap on the
-# bus between a read's data and a write's, and tRCD the longer of the times for a read and for a write.
+# The timing parameters in ticks, none but tREFI above 2^41. DRAMInterface describes them, except that tRTW is here the
+# gap on the bus between a read's data and a write's, and tRCD the longer of the times for a read and for a write.
 cdef struct Times:
     Tick tCK, tBURST, tCCD_L, tRCD, tCL, tCWL, tRP, tRAS, tRRD, tRRD_L, tXAW, tWR, tWTR, tWTR_L, tRTP, tRTW, tCS
     Tick tRFC, tREFI, tBURST_MIN

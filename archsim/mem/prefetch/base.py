@@ -41,6 +41,9 @@ class Prefetcher(CachePart):
     queue_size = Param.Int(
         32, "Most named lines that wait for an MSHR; the oldest is dropped", minimum=1, maximum=65_536
     )
+    prefetch_on_access = Param.Bool(
+        True, "Whether a MemSideCache shows it hits too, and not only misses and first uses", timing=True
+    )
     page_bytes = Param.MemorySize(
         None, "If given, no line is named outside the demand's page of this size", minimum="8B", timing=True
     )

@@ -58,6 +58,7 @@ cdef class Predictor(Component):
     cdef uint64_t queue_size
     cdef uint64_t page_bytes  # 0 if a prefetch may leave the demand's page.
     cdef uint64_t demanded    # The address of the demand that is being observed.
+    cdef bint sees_hits
     cdef Component cache
     cdef uint32_t thread  # The thread and the account of the demand that is being observed.
     cdef int64_t account

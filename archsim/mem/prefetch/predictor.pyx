@@ -22,6 +22,7 @@ cdef class Predictor(Component):
         self.degree = prefetcher.degree
         self.queue_size = prefetcher.queue_size
         self.page_bytes = prefetcher.page_bytes or 0
+        self.sees_hits = prefetcher.prefetch_on_access
         self.candidates = self.add_pool("candidates", CANDIDATE)
         self.waiting = <Waiting*>self.add_state("waiting", WAITING, 1)
         self.count = <PrefetchCounters*>self.add_counters(COUNTERS, 1)

@@ -8,5 +8,12 @@ class Core(Feeder):
     """The timing of a TracePlayer with a `core_window`. `unit` is an instruction's slot, and the rest as in Feeder."""
 
     def __init__(
-        self, queue: EventQueue, host: object, batches: Iterator[Rows], *, window: int, **settings: object
+        self,
+        queue: EventQueue,
+        host: object,
+        batches: Iterator[Rows],
+        *,
+        window: int,
+        marks_write_backs: bool,
+        **settings: object,
     ) -> None: ...

@@ -11,9 +11,10 @@ this with a core that steps through every instruction.
 from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
-from archsim.core.component cimport now
+from archsim.core.component cimport Command, now
 from archsim.core.table cimport Fifo, Pool, give, pop, probe, push, struct_dtype, take
 from archsim.core.timing cimport Tick
+from archsim.mem.commands cimport WRITE_BACK
 from archsim.mem.traffic.feeder cimport Feeder
 from archsim.mem.traffic.requester cimport Progress, first_offered, has_record, offer, pass_record, sleep_until
 
@@ -57,10 +58,12 @@ cdef class Core(Feeder):
     cdef Pipeline* pipeline
     cdef CoreCounters* core_count
     cdef uint64_t window
+    cdef bint marks_write_backs  # Whether an instruction's second access is a write-back, and goes out as one.
 
-    def __init__(self, *arguments, window, **settings):
+    def __init__(self, *arguments, window, marks_write_backs, **settings):
         Feeder.__init__(self, *arguments, **settings)
         self.window = window
+        self.marks_write_backs = marks_write_backs
         self.loads = self.add_pool("loads", LOAD)
         self.pipeline = <Pipeline*>self.add_state("pipeline", PIPELINE, 1)
         self.core_count = <CoreCounters*>self.add_counters(CORE_COUNTERS, 1)
@@ -134,6 +137,7 @@ cdef inline int send_next(Core self) except -1 nogil:
     if self.progress.in_flight >= self.outstanding:
         return False
     cdef uint32_t row = 0 if self.next_record.kind & 1 else take(self.loads)  # The odd Kinds write.
+    self.write_command = WRITE_BACK if self.marks_write_backs and instruction < pipeline.begun else Command.WRITE
     if not offer(self, self.next_record, due, first_offered(self), row):
         if row:
             give(self.loads, row)

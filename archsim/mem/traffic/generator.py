@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import ClassVar, TypeVar
@@ -11,6 +11,7 @@ from archsim.config.param import Param, VectorParam
 from archsim.config.parameter import Parameter
 from archsim.config.proxy import Proxy
 from archsim.config.simobject import SimObject
+from archsim.config.system import Workload
 from archsim.config.units import show_capacity
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
@@ -19,16 +20,19 @@ from archsim.mem.address_range import AddrRange, RangeParam
 from archsim.mem.hierarchy import limits_behind, routes_to
 from archsim.mem.traffic.pacer import Pacer, Pattern
 from archsim.mem.traffic.phase import NO_LIMIT, Phase
-from archsim.mem.traffic.source import BYTES_PER_GB, TrafficSource
-from archsim.stats.kinds import Scalar, Statistic
+from archsim.mem.traffic.source import TrafficSource, rate_of
+from archsim.stats.kinds import Scalar, Statistic, Total, TotalRatio, adding, ratio
 
 T = TypeVar("T")
 
 MOST_OUTSTANDING = 2**20
 _DEFAULT_DURATION = Fraction(1, 1000)
 _PC_BYTES = 4
-_KEEPS_UP = 0.99  # A generator has its rate if it sends this share of it.
+_NOTICEABLE = 0.01  # A generator that loses more than this share of the time has missed its rate.
 _MOSTLY = 0.7  # From this share on, a limit on the requests in flight is called the bottleneck.
+_BANDWIDTH = Total("bandwidth", "Bytes per second that the generators read and wrote", "(Byte/Second)")
+_READS = Total("generatedReads", "Reads that the generators completed", "Count")
+_READ_TICKS = Total("generatedReadTicks", "The latencies of those reads, summed", "Tick")
 
 
 class PhasedSource(TrafficSource):
@@ -42,6 +46,11 @@ class PhasedSource(TrafficSource):
 
     statistics: ClassVar[Sequence[Statistic]] = (
         Scalar("retryTicks", "Time for which requests were held back, by the port or for a slot", "Tick"),
+        Scalar("lostTicks", "Time by which it fell behind its rate, since it does not catch up", "Tick"),
+        adding(_BANDWIDTH, rate_of("bytesMovedByReads", "bytesMovedByWrites")),
+        adding(_READS, lambda w: w["totalReads"]),
+        adding(_READ_TICKS, lambda w: w["totalReadLatency"]),
+        TotalRatio("avgReadLatency", "Mean latency of the generators' reads", "Tick", _READ_TICKS, _READS),
     )
 
     def create(self, simulation: Simulation) -> Pacer:
@@ -76,15 +85,23 @@ class PhasedSource(TrafficSource):
         requests = f"{own['totalReads']:,} reads, {own['totalWrites']:,} writes; {own['numDelayed']:,} were held back"
         return [("requests", requests), *self.rate_rows(values), *self.memory_rows(values), *warnings]
 
-    def own_limit(self, values: Mapping[str, float]) -> str:
-        sources = [source for source in self.sources() if isinstance(source, PhasedSource)]
+    def own_limit(self, values: Mapping[str, float]) -> str | None:
+        *_, root = self.ancestors()
+        workloads = [member for member in root.descendants() if isinstance(member, Workload)]
+        sources = [workload for workload in workloads if isinstance(workload, PhasedSource)]
+        if sources != workloads:  # The others know better what limits them.
+            return None
         fullest = max(sources, key=lambda source: source.mean_in_flight(values) / source.outstanding)
         if fullest.mean_in_flight(values) >= _MOSTLY * fullest.outstanding:
-            return f"latency, with {fullest.outstanding:,} outstanding from {fullest}"
-        held = max(sources, key=lambda source: values[f"{source}.retryTicks"])
-        if values[f"{held}.retryTicks"] >= _MOSTLY * values["simTicks"]:
-            return f"latency, with the full queues of what lies behind {held}"
+            return f"latency or the order of service: {fullest} kept {fullest.outstanding:,} requests outstanding"
+        held = max(sources, key=lambda source: source.share_lost(values))
+        if held.share_lost(values) > _NOTICEABLE or values[f"{held}.retryTicks"] >= _MOSTLY * values["simTicks"]:
+            return f"latency or the order of service: full queues held {held} back"
         return "the generators' own rates"
+
+    def share_lost(self, values: Mapping[str, float]) -> float:
+        """Returns the share of the window by which it fell behind its rate."""
+        return min(ratio(values[f"{self}.lostTicks"], values["simTicks"]), 1)
 
 
 def _from_generator(name: str) -> Parameter[T]:
@@ -98,8 +115,10 @@ class _Traffic(SimObject):
     abstract = True
 
     rate = Param.Bandwidth(None, "Bytes that it asks for per second; if not given, as many as `outstanding` allows")
-    duration = Param.Latency(None, "Time for which it asks; 1ms if neither this nor `requests` is given", minimum="1ps")
-    requests = Param.Int(None, "Most requests", minimum=1, timing=True)
+    duration = Param.Latency(
+        None, "Time for which it asks; 1ms if neither this nor `requests` is given", minimum="1ps", timing=False
+    )
+    requests = Param.Int(None, "Most requests", minimum=1)
     pattern = Param.Choice(["random", "linear", "idle"])("random", "Order of the addresses; `idle` sends nothing")
     range = RangeParam("256MiB", "Addresses that it covers, such as 1GiB or 16GiB..17GiB")
     stride = Param.MemorySize(None, "Bytes between the addresses that it uses; request_size if not given", minimum=1)
@@ -124,6 +143,16 @@ class TrafficPhase(SimObject):
     request_size: Parameter[int] = _from_generator("request_size")
     read_share: Parameter[float] = _from_generator("read_share")
     jitter: Parameter[float] = _from_generator("jitter")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Lets None stand for no value. A phase that has an end of its own takes neither of the generator's."""
+        if value is None and name in ("rate", "duration", "requests", "stride"):
+            self._values[name] = None
+            return
+        super().__setattr__(name, value)
+        other_end = {"duration": "requests", "requests": "duration"}.get(name)
+        if other_end and isinstance(self._values[other_end], Proxy):
+            self._values[other_end] = None
 
 
 class TrafficGen(_Traffic, PhasedSource):
@@ -156,6 +185,7 @@ class TrafficGen(_Traffic, PhasedSource):
         self._pacer.begin()
 
     def restored(self) -> None:
+        super().restored()
         if self._pacer.phases:
             self._pacer.resume(self._phases[self._pacer.phases - 1].compiled(self.simulation))
 
@@ -170,7 +200,10 @@ class TrafficGen(_Traffic, PhasedSource):
         return None
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
-        return [*super().summary(values), *(("warning", text) for text in self._missed_rate(values))]
+        rows = super().summary(values)
+        if (lost := self.share_lost(values)) > _NOTICEABLE:
+            rows.append(("warning", f"{self} was held back, and fell behind its rate by {lost:.1%} of the time"))
+        return rows
 
     def _settings(self) -> list[_Traffic | TrafficPhase]:
         return list(self.phases) or [self]
@@ -193,15 +226,3 @@ class TrafficGen(_Traffic, PhasedSource):
             spread=round(2 * (period - shortest) / self.simulation.tick),
             closed_loop=not settings.rate and settings.pattern != "idle",
         )
-
-    def _missed_rate(self, values: Mapping[str, float]) -> Iterator[str]:
-        """Yields a warning if a generator with one phase has sent noticeably less than its rate asks for."""
-        (settings, *others) = self._settings()
-        is_whole_run = self.simulation.finished and values["simTicks"] == values["finalTick"]
-        if others or not (settings.rate and is_whole_run and self._phases[0].ticks) or settings.pattern == "idle":
-            return
-        seconds = self._phases[0].ticks * self.simulation.tick
-        asked = min(float(settings.rate * seconds / settings.request_size), self._phases[0].requests)
-        if values[f"{self}.numDelayed"] and (share := values[f"{self}.numPackets"] / asked) < _KEEPS_UP:
-            rate = f"{float(settings.rate) / BYTES_PER_GB:.4g} GB/s"
-            yield f"{self} was held back, and sent only {share:.1%} of its {rate}"

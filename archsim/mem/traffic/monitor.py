@@ -101,7 +101,7 @@ class CommMonitor(Responder, SimObject):
     def charges_transfers(self) -> bool:
         return True
 
-    def knows_classic_protocol(self) -> bool:
+    def knows_cache_commands(self) -> bool:
         return True
 
     def only_observes(self) -> bool:

@@ -54,6 +54,12 @@ cdef struct Pace:
     uint32_t running  # It has a phase.
 
 
+cdef struct Delays:
+    uint64_t retryTicks
+    uint64_t lostTicks
+
+
+DELAYS = struct_dtype((<Delays*>probe())[0], sizeof(Delays))
 PACE = struct_dtype((<Pace*>probe())[0], sizeof(Pace))
 
 
@@ -65,7 +71,7 @@ cdef class Pacer(Requester):
 
     cdef Phase phase
     cdef Pace* pace
-    cdef uint64_t* held_ticks
+    cdef Delays* delays
     cdef uint64_t pc
     cdef bint elastic
     cdef uint32_t due_event
@@ -76,7 +82,7 @@ cdef class Pacer(Requester):
         self.elastic = elastic
         self.pace = <Pace*>self.add_state("pace", PACE, 1)
         self.pace.random = random
-        self.held_ticks = <uint64_t*>self.add_counters([("retryTicks", "u8")], 1)
+        self.delays = <Delays*>self.add_counters(DELAYS, 1)
         self.due_event = self.add_handler("due", on_due, None)
 
     def begin(self):
@@ -176,6 +182,8 @@ cdef inline int make_request(Pacer self) except -1 nogil:
     else:
         due = later(pace.from_tick, next_period(self)) if pace.made or self.phase.waits_first else pace.from_tick
         make_access(self)
+        if due < now(self) and not self.phase.closed_loop:
+            self.delays.lostTicks += now(self) - due
     pace.due = max(due, now(self))
     pace.has_request = pace.due < pace.ends_at
     pace.made = pace.made + 1 if pace.has_request else UINT64_MAX
@@ -230,7 +238,7 @@ cdef inline void note_sent(Pacer self) noexcept nogil:
     cdef Pace* pace = self.pace
     cdef Tick held = now(self) - pace.due
     pace.has_request = False
-    self.held_ticks[0] += held
+    self.delays.retryTicks += held
     if self.phase.pattern != Pattern.TRACE:
         pace.from_tick = pace.due
     if self.elastic:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
@@ -20,7 +20,7 @@ from archsim.formats.memtrace.formats import FORMATS, NAMED
 from archsim.formats.memtrace.record import Limit
 from archsim.io.reading import is_file
 from archsim.mem.base import require_power_of_two
-from archsim.mem.hierarchy import behind, is_cache, responders_behind
+from archsim.mem.hierarchy import behind, is_cache, knows_cache_commands, peers, responders_behind
 from archsim.mem.replacement.base import ReplacementPolicy
 from archsim.mem.traffic.core import Core
 from archsim.mem.traffic.core_statistics import CORE_STATISTICS
@@ -43,6 +43,7 @@ _DEFAULT_CORE_WIDTH = 4
 _DEFAULT_CORE_CLOCK = Fraction(3_200_000_000)
 
 _NO_LIMIT = 2**64 - 1
+_OFTEN = 0.25  # A core that stalls for more than this share of its time is limited by latency.
 _ON_TIME = 0.1  # A replay keeps up with its trace if it lags by less than this share of the measured time.
 
 
@@ -147,7 +148,10 @@ class TracePlayer(TrafficSource):
         self._batch_times = _BatchTimes()
         requests = self.requests or (None if self._reader else GENERATED_REQUESTS)
         self._request_limit = self.warmup + requests if requests else None
-        model = partial(Core, window=self.core_window) if self.core_window else Feeder
+        model: Callable[..., Feeder] = Feeder
+        if self._reader and self.core_window:
+            marks = self._reader.format.name == "ramulator-cpu" and knows_cache_commands(peers(self.port)[0])
+            model = partial(Core, window=self.core_window, marks_write_backs=marks)
         self._feeder = model(
             simulation.queue,
             self,
@@ -162,6 +166,8 @@ class TracePlayer(TrafficSource):
         return self._feeder
 
     def startup(self) -> None:
+        if self.warmup and len(self.sources()) > 1:
+            self.simulation.warn("a player's warm-up ends by resetting the statistics of the other requesters too")
         self.simulation.begin(self)
         self._feeder.start()
 
@@ -233,7 +239,7 @@ class TracePlayer(TrafficSource):
 
     def _cores_limit(self, values: Mapping[str, float]) -> str:
         stalled = 1 - values[f"{self}.ipc"] / self._width()
-        cause = "latency" if stalled > 0.5 else "the core's width"
+        cause = "latency" if stalled > _OFTEN else "the core's width"
         return f"{cause}: the core stalled for {max(stalled, 0):.1%} of its time"
 
     def _open_trace(self) -> TraceReader | None:

@@ -4,11 +4,22 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from archsim.core.bits cimport unlikely
-from archsim.core.component cimport Component, Packet, RequestPacket, now, pack_request, request, schedule, trace
+from archsim.core.component cimport (
+    Command,
+    Component,
+    Packet,
+    RequestPacket,
+    now,
+    pack_request,
+    request,
+    schedule,
+    trace,
+)
 from archsim.core.histogram cimport Histogram
-from archsim.core.table cimport Pool, give, take
+from archsim.core.table cimport Pool, Table, give, take
 from archsim.core.timing cimport Tick
 from archsim.formats.memtrace.record cimport Kind, Record
+from archsim.mem.cache.sharing cimport is_shared
 from archsim.mem.routes cimport NO_WIRE, Routes, route
 
 
@@ -48,11 +59,12 @@ cdef struct Counters:
     uint64_t numDelayed
     uint64_t numRetries
     uint64_t idleTicks  # The time since it ended, while others went on.
+    uint64_t sharedWrittenLines
     Histogram readLatency
 
 
 cdef class Requester(Component):
-    cdef object host     # Has `drain_writes()`, `ended(requests)` and `refuse_address(address)`.
+    cdef object host     # Has `drain_writes()`, `ended(requests)`, `refuse_address(address)` and `warn_of_sharing()`.
     cdef object batches  # An iterator over arrays of records.
     cdef object batch    # Keeps alive what `next_record` points to.
     cdef const Record* next_record
@@ -62,6 +74,8 @@ cdef class Requester(Component):
     cdef Counters* count
     cdef Pool flights
     cdef Routes held  # The addresses that it may send, or None if they are for others to check.
+    cdef Table rivals  # A pointer to each cache that can hold its lines, although its requests do not pass that cache.
+    cdef uint32_t write_command  # The command with which the next write goes out.
     cdef uint64_t outstanding
     cdef uint32_t wake_event, complete_event
 
@@ -97,9 +111,10 @@ cdef inline int sleep_until(Requester self, Tick tick) except -1 nogil:
 cdef inline int offer(Requester self, const Record* access, Tick due, Tick offered, uint64_t note) except -1 nogil:
     cdef Progress* progress = self.progress
     cdef uint32_t row = take(self.flights)
-    cdef uint32_t writes = access.kind & 1  # The odd Kinds write. As a Command, 0 is READ and 1 is WRITE.
+    cdef uint32_t writes = access.kind & 1  # The odd Kinds write.
+    cdef uint32_t command = self.write_command if writes else Command.READ
     cdef Packet packet = pack_request(RequestPacket(
-        address=access.address, account=0, pc=access.pc, tag=row, size=access.size, command=writes, thread=0
+        address=access.address, account=0, pc=access.pc, tag=row, size=access.size, command=command, thread=0
     ))
     if unlikely(self.held is not None) and route(self.held, access.address, 1).wire == NO_WIRE:
         with gil:
@@ -112,7 +127,12 @@ cdef inline int offer(Requester self, const Record* access, Tick due, Tick offer
         progress.blocked = True
         self.count.numRetries += 1
         return False
-    trace(self, 0, packet.command, packet.address, packet.size, due)
+    trace(self, 0, writes, packet.address, packet.size, due)  # As a Command, 0 is READ and 1 is WRITE.
+    if unlikely(self.rivals.rows != 0) and is_shared(self.rivals, packet.address, writes):
+        self.count.sharedWrittenLines += 1
+        if self.count.sharedWrittenLines == 1:
+            with gil:
+                self.host.warn_of_sharing()
     progress.refused = False
     progress.in_flight += 1
     progress.sent += 1

@@ -1,8 +1,12 @@
+from collections.abc import Sequence
+
 from archsim.core.component import Component
 
 class Requester(Component):
     """Sends requests, with a limited number in flight, and counts them."""
 
+    def watch(self, rivals: Sequence[Component | None]) -> None:
+        """Has it count the written lines that it shares with these caches."""
     def start(self) -> None:
         """Schedules the first request."""
     def drained(self, tick: int) -> None:

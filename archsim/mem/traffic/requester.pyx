@@ -8,6 +8,7 @@ from libc.stdint cimport uint8_t
 from archsim.core.events cimport EventQueue
 from archsim.core.histogram cimport sample
 from archsim.core.table cimport probe, struct_dtype
+from archsim.mem.cache.sharing cimport pointers_to
 
 FLIGHT = struct_dtype((<Flight*>probe())[0], sizeof(Flight))
 PROGRESS = struct_dtype((<Progress*>probe())[0], sizeof(Progress))
@@ -22,11 +23,17 @@ cdef class Requester(Component):
         self.host = host
         self.outstanding = outstanding
         self.held = held
+        self.rivals = pointers_to([])
+        self.write_command = Command.WRITE
         self.progress = <Progress*>self.add_state("progress", PROGRESS, 1)
         self.flights = self.add_pool("flights", FLIGHT)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
         self.wake_event = self.add_handler("wake", on_wake, None)
         self.complete_event = self.add_handler("complete", on_complete, None)
+
+    def watch(self, rivals):
+        """Has it count the written lines that it shares with these caches."""
+        self.rivals = pointers_to(rivals)
 
     def start(self):
         """Schedules the first request."""

@@ -16,6 +16,8 @@ from archsim.core.arrays import AnyArray
 from archsim.core.component import Command
 from archsim.core.errors import ConfigError
 from archsim.mem.base import MemoryObject, QueueingMemory, WriteBuffer, peak_in
+from archsim.mem.cache.cache import MemSideCache
+from archsim.mem.cache.levels import SHARING_WARNING, rivals_of
 from archsim.mem.hierarchy import (
     behind,
     describe_holdings,
@@ -35,7 +37,7 @@ BYTES_PER_GB = 1e9
 _MOST_MEMORIES_LISTED = 8  # In the summary. More are summed.
 
 
-def _rate(*counters: str) -> Callable[[Window], float]:
+def rate_of(*counters: str) -> Callable[[Window], float]:
     """Returns a function that gives the counters' sum per second, over the part of a window before the source ended."""
 
     def compute(window: Window) -> float:
@@ -83,14 +85,20 @@ class TrafficSource(Workload):
             "Tick",
             lambda w: ratio(w["totalWriteLatency"], w["totalWrites"]),
         ),
+        Formula(
+            "sharedWrittenLines",
+            "Requests for a line that another requester's cache held, one of the two having written it",
+            "Count",
+            lambda w: w["sharedWrittenLines"] if w.owner._rivals else None,
+        ),
         Distribution("readLatency", "Time from first offering a read to its answer", "Tick"),
-        Formula("readBW", "Bytes read per second", "(Byte/Second)", _rate("bytesMovedByReads")),
-        Formula("writeBW", "Bytes written per second", "(Byte/Second)", _rate("bytesMovedByWrites")),
+        Formula("readBW", "Bytes read per second", "(Byte/Second)", rate_of("bytesMovedByReads")),
+        Formula("writeBW", "Bytes written per second", "(Byte/Second)", rate_of("bytesMovedByWrites")),
         Formula(
             "bandwidth",
             "Bytes read and written per second; with no cache, counted as the memory moves them",
             "(Byte/Second)",
-            _rate("bytesMovedByReads", "bytesMovedByWrites"),
+            rate_of("bytesMovedByReads", "bytesMovedByWrites"),
         ),
     )
 
@@ -119,9 +127,19 @@ class TrafficSource(Workload):
 
     def init(self) -> None:
         self._lead_at_reset = (0.0, 0.0)
+        self._rivals = [cache for cache in rivals_of(self) if isinstance(cache, MemSideCache)]
+        self.requester.watch([cache._component for cache in self._rivals])
         for buffers in self._write_buffers():
             for buffer in buffers:
                 buffer.drain_listeners.append(self.requester.drained)
+
+    def restored(self) -> None:
+        if self.read_counters()["sharedWrittenLines"].any():
+            self.warn_of_sharing()
+
+    def warn_of_sharing(self) -> None:
+        """Says that its requests pass by a cache that holds their lines."""
+        self.simulation.warn(SHARING_WARNING)
 
     def addresses_to_check(self) -> Routes | None:
         """Returns the addresses that it may send, if a memory has a range and no crossbar checks it."""
@@ -148,9 +166,10 @@ class TrafficSource(Workload):
     def drain_writes(self) -> bool:
         """Returns whether every write has reached its end. If not, it starts to drain the caches, or else the memories.
 
-        While other work goes on, nothing is drained, because that would change how the memories serve that work.
+        Beside other work, nothing is drained: that would change how the memories serve that work, or would charge
+        everyone's writes to the source that ends last.
         """
-        if self.simulation.activities != [self]:
+        if not self.is_alone():
             return True
         # Each list is built whole, so that the channels drain at the same time.
         return all(all([buffer.drain_writes() for buffer in buffers]) for buffers in self._write_buffers())  # noqa: C419
@@ -194,6 +213,11 @@ class TrafficSource(Workload):
         rates = [f"{text} per read" if label == "read latency" else text for label, text in self.rate_rows(values)]
         parts = [*first, f"{own['totalReads'] + own['totalWrites']:,} requests", *rates]
         return self.path().removeprefix("system."), ", ".join(parts)
+
+    def is_alone(self) -> bool:
+        """Returns whether it is the only workload of its simulation."""
+        *_, root = self.ancestors()
+        return not any(isinstance(member, Workload) and member is not self for member in root.descendants())
 
     def sources(self) -> list[TrafficSource]:
         """Returns all the sources of its simulation."""

@@ -5,8 +5,6 @@ from archsim.formats.memtrace.record import RECORD
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from archsim.core.component cimport (
-    CLAIM,
-    EVICTION,
     Charge,
     Command,
     Component,
@@ -24,6 +22,7 @@ from archsim.core.histogram cimport Histogram, sample
 from archsim.core.table cimport Pool, Table, give, probe, struct_dtype, take
 from archsim.core.timing cimport Tick
 from archsim.formats.memtrace.record cimport Kind, Record
+from archsim.mem.commands cimport CLAIM, EVICTION, plain
 
 cdef enum:
     CPU_SIDE = 0
@@ -88,6 +87,7 @@ cdef class Tap(Component):
             return request(self, MEM_SIDE, packet)
         if not (request(self, MEM_SIDE, packet) if self.timed is None else request_timed(self, seen)):
             return False
+        seen.command = plain(seen.command)
         if seen.command != CLAIM:
             (&self.count.readReqs)[seen.command] += 1
         if seen.command in (Command.READ, Command.ATOMIC):
@@ -127,9 +127,9 @@ cdef int respond_timed(Tap self, Packet packet, Tick done) except -1 nogil:
     cdef Timed timed = (<Timed*>self.timed.data)[packet.tag]
     give(self.timed, packet.tag)
     packet.tag = timed.tag
-    if packet.command == Command.READ:
+    if plain(packet.command) == Command.READ:
         sample(&self.latencies.readLatencyHist, done - timed.taken)
-    elif packet.command == Command.WRITE:
+    elif plain(packet.command) == Command.WRITE:
         sample(&self.latencies.writeLatencyHist, done - timed.taken)
     return respond(self, CPU_SIDE, &packet, done)
 
