@@ -53,6 +53,7 @@ CHANGES = {
 }
 # These have tests of their own, since HogWild! does not feel them.
 ELSEWHERE = {"workload", "costs", "max_posted", "fitted_context", "size", "endpoints_are_nodes"}
+ELSEWHERE |= {"instruction_energy", "byte_energy", "range", "blocking"}
 
 
 def ticks(settings):

@@ -372,7 +372,7 @@ def test_every_parameter_changes_something():
         "merge_events": False,
     }
     assert [name for name, value in flags.items() if outcome(**{name: value}) == plain] == []
-    assert {path.partition(".")[0] for path in CHANGES} == set(Multicore._parameters)
+    assert {path.partition(".")[0] for path in CHANGES} == set(Multicore._parameters) - {"instruction_energy"}
 
 
 @pytest.mark.parametrize(

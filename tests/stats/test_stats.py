@@ -46,7 +46,9 @@ def test_two_windows_sum_to_the_whole(whole, share):
     totals = r"simTicks|simInsts|system\.\w+|.*latency::(samples|\d+-\d+)"
     names = [name for name in whole if name.partition("::")[0] in counters or re.fullmatch(totals, name)]
     assert len(names) > 250
-    assert {name: first.get(name, 0) + second.get(name, 0) for name in names} == {name: whole[name] for name in names}
+    summed = {name: first.get(name, 0) + second.get(name, 0) for name in names}
+    assert summed.pop("system.energy") == pytest.approx(whole["system.energy"], rel=1e-12)  # It is no whole number.
+    assert summed == {name: whole[name] for name in summed}
     assert second["finalTick"] == whole["finalTick"]
     for window in (first, second):
         assert not any(value > 1 for name, value in window.items() if "tilization" in name)
