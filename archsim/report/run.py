@@ -306,7 +306,8 @@ def _memory(run: Scope) -> Iterator[Section]:
 def _demands_by_level(run: Scope) -> dict[str, float]:
     """Returns the hits and the misses of each level of caches, or nothing if there is only one level."""
     outcomes: dict[str, float] = {}
-    for match, accesses in run.matching(r"(.*)\.cacheAccessesByLevel::(\d+)"):
+    levels = run.matching(r"(.*)\.cacheAccessesByLevel::(\d+)")
+    for match, accesses in sorted(levels, key=lambda found: int(found[0][2])):
         system, level = match.groups()
         misses = run.values[f"{system}.cacheMissesByLevel::{level}"]
         outcomes |= {f"level {level} hits": accesses - misses, f"level {level} misses": misses}
