@@ -9,9 +9,11 @@ from archsim.config import built_in, plugins
 from archsim.config.simobject import SimObject as SimObject
 
 if TYPE_CHECKING:  # For type checkers and editors, this repeats the exported names of config/built_in.py.
+    from archsim.cluster.allocation import Allocation as Allocation
     from archsim.cluster.collectives.library import CollectiveLibrary as CollectiveLibrary
     from archsim.cluster.hardware.host import Host as Host
     from archsim.cluster.hardware.transport import Transport as Transport
+    from archsim.cluster.jobs import Jobs as Jobs
     from archsim.cluster.nodelet_host.host import NodeletHost as NodeletHost
     from archsim.cluster.nodelet_host.program import HostProgram as HostProgram
     from archsim.cluster.system import Cluster as Cluster
@@ -52,6 +54,7 @@ if TYPE_CHECKING:  # For type checkers and editors, this repeats the exported na
     from archsim.net.topology.data_centre import FatTree as FatTree
     from archsim.net.topology.data_centre import Star as Star
     from archsim.net.topology.data_centre import Torus as Torus
+    from archsim.net.topology.sites import Sites as Sites
     from archsim.nodelet.dma import Dma as Dma
     from archsim.nodelet.nodelet import Nodelet as Nodelet
     from archsim.program.costs import InstructionCosts as InstructionCosts

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from archsim.cluster.run.executor import Executor
 from archsim.cluster.run.folded import NO_LEADER, FoldedReplicas
+from archsim.cluster.run.loaded_job import LoadedJob
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST
 from archsim.cluster.system import Cluster
@@ -54,8 +56,26 @@ def _from_executor(read: Callable[[Executor], float | None]) -> Callable[[Window
     return formula
 
 
+def _of_one_among_jobs(name: str, description: str, unit: str, read: Callable[[LoadedJob, Window], float]) -> Formula:
+    """Returns a statistic that a workload has only as one of several jobs."""
+    return Formula(
+        name,
+        description,
+        unit,
+        lambda window: read(window.owner.loaded_job, window) if window.owner.allocation else None,
+    )
+
+
+def _seconds(ticks: float | None, window: Window) -> float:
+    return math.nan if ticks is None else ticks * float(window.owner.simulation.tick)
+
+
+def _time_alone(job: LoadedJob, window: Window) -> float:
+    return _seconds(job.iteration_alone(window.owner.steady_state.iteration), window)
+
+
 def _gpu_utilization(window: Window) -> dict[str, float]:
-    layout = window.owner.layout
+    layout = window.owner.cluster.layout
     tables = window.owner.cluster.execution.tables
     on_devices = window.counters["busyTicks"][FIRST:]
     on_gpus = on_devices[: layout.gpus].copy()
@@ -63,14 +83,16 @@ def _gpu_utilization(window: Window) -> dict[str, float]:
         is_folded = folded.gpu_leaders != NO_LEADER
         on_gpus[is_folded] += on_devices[tables.first_shadow + folded.gpu_leaders[is_folded]]
     busy_ticks = on_gpus.tolist()
-    gpus = np.flatnonzero(~layout.in_detail[layout.gpu_hosts]).tolist()  # A detailed host reports its own cores.
+    own = window.owner.layout
+    gpus = own.in_whole(np.flatnonzero(~own.in_detail[own.gpu_hosts])).tolist()  # A detailed host reports its cores.
     return _shares_of_window({f"gpu{gpu}": busy_ticks[gpu] for gpu in gpus}, window)
 
 
 def _cpu_utilization(window: Window) -> dict[str, float]:
-    layout = window.owner.layout
+    layout = window.owner.cluster.layout
     busy_ticks = window.counters["busyTicks"][FIRST + layout.gpus :][: len(layout.names)].tolist()
-    return _shares_of_window(dict(zip(layout.names, busy_ticks, strict=True)), window)
+    by_host = dict(zip(layout.names, busy_ticks, strict=True))
+    return _shares_of_window({name: by_host[name] for name in window.owner.layout.names}, window)
 
 
 def _shares_of_window(busy_ticks: Mapping[str, int], window: Window) -> dict[str, float]:
@@ -79,6 +101,17 @@ def _shares_of_window(busy_ticks: Mapping[str, int], window: Window) -> dict[str
         return {}
     return {name: ratio(ticks, window.ticks) for name, ticks in busy_ticks.items()}
 
+
+# Jobs that share an engine have these in common.
+ENGINE_STATISTICS: Sequence[Statistic] = (
+    Formula(
+        "reusedCollectives", "Collectives for which one simulated run stands for all", "Count", _reused_collectives
+    ),
+    Formula("foldedReplicas", "Replicas for which another, that is like them, computed", "Count", _folded_replicas),
+    Formula("foldedRanks", "Ranks of a tensor group whose flows the first rank's stood for", "Count", _folded_ranks),
+    Scalar("tasksRun", "Firings (one part of one iteration of a task) that ended, also in collectives", "Count"),
+    Scalar("skippedFirings", "Firings that were not simulated, since their collective kept a steady pace", "Count"),
+)
 
 STATISTICS: Sequence[Statistic] = (
     Formula(
@@ -113,13 +146,29 @@ STATISTICS: Sequence[Statistic] = (
         "Count",
         _from_executor(lambda executor: executor.words_checked()),
     ),
-    Formula(
-        "reusedCollectives", "Collectives for which one simulated run stands for all", "Count", _reused_collectives
+    *ENGINE_STATISTICS,
+    _of_one_among_jobs(
+        "slowdown",
+        "Time of an iteration among several jobs, over its time without the other jobs",
+        "Ratio",
+        lambda job, window: ratio(window.owner.iteration_time, _time_alone(job, window)),
     ),
-    Formula("foldedReplicas", "Replicas for which another, that is like them, computed", "Count", _folded_replicas),
-    Formula("foldedRanks", "Ranks of a tensor group whose flows the first rank's stood for", "Count", _folded_ranks),
-    Scalar("tasksRun", "Firings (one part of one iteration of a task) that ended, also in collectives", "Count"),
-    Scalar("skippedFirings", "Firings that were not simulated, since their collective kept a steady pace", "Count"),
+    _of_one_among_jobs("aloneTime", "Time of an iteration without the other jobs", "Second", _time_alone),
+    _of_one_among_jobs(
+        "startTime",
+        "Time at which one of several jobs starts",
+        "Second",
+        lambda job, window: _seconds(job.start, window),
+    ),
+    _of_one_among_jobs(
+        "endTime", "Time at which the job ended or was cut off", "Second", lambda job, window: _seconds(job.end, window)
+    ),
+    _of_one_among_jobs(
+        "cutOff",
+        "1 if a fault left the job without a route, and otherwise 0",
+        "Count",
+        lambda job, _: int(job.is_cut_off),
+    ),
     Utilization("gpuUtilization", "Share of the time for which a GPU computed", "Ratio", _gpu_utilization, "GPUs"),
     Utilization("cpuUtilization", "Share of the time for which a CPU computed", "Ratio", _cpu_utilization, "CPUs"),
 )

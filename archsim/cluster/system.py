@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from archsim.cluster.collectives.library import CollectiveLibrary
 from archsim.cluster.graph.devices import DeviceKind
+from archsim.cluster.hardware.faults import FaultsParam, schedule_faults
 from archsim.cluster.hardware.host import AnyHost, Host
 from archsim.cluster.hardware.layout import Layout
 from archsim.cluster.hardware.transport import Transport
@@ -14,16 +15,16 @@ from archsim.cluster.run.carrying import pack_graph, unpack_graph
 from archsim.cluster.run.execution import Execution
 from archsim.cluster.run.executor import DetailedHost
 from archsim.cluster.run.folded import FOLDING_DIGEST
-from archsim.cluster.run.job import Job, task_ranges
+from archsim.cluster.run.job import Job, first_tasks_of
 from archsim.cluster.run.loaded_job import LoadedJob, watched_tasks
-from archsim.cluster.run.runner import Runner
+from archsim.cluster.run.runner import Runner, slowdown_of_gpus
 from archsim.cluster.run.shortcuts import Shortcuts
 from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST, EngineTables, PreparedGraph
 from archsim.config.param import Param, VectorParam
 from archsim.config.system import System
 from archsim.config.trace_point import Span, TracePoint
-from archsim.core.arrays import AnyArray
+from archsim.core.arrays import AnyArray, Floats
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.net.flow.network import FlowNetwork
@@ -62,6 +63,9 @@ class Cluster(System, Carrier):
     network = Param.Object(FlowNetwork)(FlowNetwork(), "The network between the hosts")
     transport = Param.Object(Transport)(Transport(), "How the hosts send messages, and what a message costs them")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
+    faults = FaultsParam(
+        [], "Links, NICs or switches that are slow or cut, such as node0_nic3=25%,leaf0-spine1=cut@5ms"
+    )
 
     skip_steps = Param.Bool(True, "Whether the steps of a collective are skipped once they repeat", timing=True)
     step_tolerance = Param.Float(
@@ -102,7 +106,7 @@ class Cluster(System, Carrier):
 
     @property
     def layout(self) -> Layout:
-        """Where the devices are, and the links between them."""
+        """Where the devices are, and the links between them. Workloads plan with it, so it has no faults."""
         return self._layout
 
     @property
@@ -130,9 +134,9 @@ class Cluster(System, Carrier):
 
         A workload calls this once, from its `create`. `on_end` runs when the last required task of any job has ended.
         """
-        runner = Runner(jobs, self._layout, self.collectives, self.shortcuts, self.simulation)
+        runner = self._runner_of(jobs)
         tables = self._make_tables(runner, runner.prepare())
-        watched = list(map(watched_tasks, jobs, task_ranges(jobs)))
+        watched = list(map(watched_tasks, jobs, first_tasks_of(jobs)))
 
         offer = self._offer
         if offer and offer.same_timing and offer.differs_from(tables.structure_digests()):
@@ -144,19 +148,39 @@ class Cluster(System, Carrier):
 
         self._jobs = list(jobs)
         self._watched = watched
-        self._execution = Execution(tables, self.simulation, self.shortcuts, on_end)
-        self._component = self._execution.engine  # `create` cannot return it, since the jobs come later.
-        return [LoadedJob(job, tasks, self._execution) for job, tasks in zip(jobs, watched, strict=True)]
+        execution = self._execute(tables, on_end)
+        return [LoadedJob(job, tasks, execution) for job, tasks in zip(jobs, watched, strict=True)]
+
+    def load_side_by_side(self, groups: Sequence[Sequence[Job]], on_end: Callable[[], object]) -> list[LoadedJob]:
+        """Is like `load_jobs`, for jobs that each have their own start, end and shortcuts.
+
+        A group is a job, and then its background traffic if it has any. It returns a view of each group's job.
+        """
+        from archsim.cluster.run.contention import Contention  # Most runs have one job.
+        from archsim.cluster.run.joining import first_tasks, join_graphs
+
+        jobs = [group[0] for group in groups]
+        layout = self._layout_with_faults
+        contention = Contention(jobs, [self._runner_of(group) for group in groups], layout)
+        graph = join_graphs(contention.graphs)
+        self._jobs = []  # A checkpoint carries no graph of several jobs.
+        tables = EngineTables(graph, layout, slowdown_of_gpus(jobs, layout), self.simulation.tick)
+        execution = self._execute(tables, on_end)
+        watched = map(watched_tasks, jobs, first_tasks(contention.graphs).tolist())
+        return [
+            LoadedJob(job, tasks, execution, number, contention.timer_of(number))
+            for number, (job, tasks) in enumerate(zip(jobs, watched, strict=True))
+        ]
 
     def dry_run(self, jobs: Sequence[Job]) -> SteadyState:
         """Simulates some jobs on a clock of their own, and returns the first job's steady state.
 
-        A detailed host runs there as its outline, at its peak rates.
+        The cluster has no faults there, and a detailed host runs as its outline, at its peak rates.
         """
         apart = Simulation(self.simulation.seed, self.simulation.tick)  # Its warnings are not this run's.
         runner = Runner(jobs, self._layout, self.collectives, self.shortcuts, apart)
         execution = runner.dry_run(runner.tables(runner.prepare()))
-        first = LoadedJob(jobs[0], watched_tasks(jobs[0], task_ranges(jobs)[0]), execution)
+        first = LoadedJob(jobs[0], watched_tasks(jobs[0], first_task=0), execution)
         return first.steady_state(first.graph.measure)
 
     def name_in_traces(self) -> str:
@@ -179,7 +203,11 @@ class Cluster(System, Carrier):
             raise ConfigError(f"{self.transport}.stripes is {self.transport.stripes}, and no host has so many NICs")
         self._execution = None
         self._layout = Layout(outlines, self.network, self.transport)
-        self.network.carry(self._layout.links)
+        self._layout_with_faults = self._layout
+        if self.faults:
+            schedule = schedule_faults(self.faults, self._layout.links.names, simulation, f"{self}.faults")
+            self._layout_with_faults = self._layout.with_faults(schedule)
+        self._set_bandwidths(self._layout_with_faults.faults.bandwidths(self._layout.links.bandwidth, epoch=0))
         for text in self._layout.capped_links():
             simulation.warn(text)
 
@@ -190,7 +218,7 @@ class Cluster(System, Carrier):
 
     def startup(self) -> None:
         if self._execution:
-            self._execution.engine.start()
+            self._execution.start()
 
     def read_counters(self) -> Mapping[str, AnyArray]:
         if self._execution:
@@ -215,7 +243,7 @@ class Cluster(System, Carrier):
         return self._execution.tables.structure_digests() if self._execution else {}
 
     def cargo(self) -> Cargo | None:
-        if self._execution is None:
+        if self._execution is None or not self._jobs:
             return None
         return pack_graph(self._execution.tables.graph, self._jobs, self._watched, self._layout)
 
@@ -239,6 +267,19 @@ class Cluster(System, Carrier):
     def _task_times(self, saved: str | None) -> None:
         if self._execution:
             self._execution.is_retimed = saved != self._task_times
+
+    def _runner_of(self, jobs: Sequence[Job]) -> Runner:
+        return Runner(jobs, self._layout_with_faults, self.collectives, self.shortcuts, self.simulation)
+
+    def _execute(self, tables: EngineTables, on_end: Callable[[], object]) -> Execution:
+        self._execution = Execution(tables, self.simulation, self.shortcuts, on_end)
+        self._execution.faults.on_change = self._set_bandwidths
+        self._component = self._execution.engine  # `create` cannot return it, since the jobs come later.
+        return self._execution
+
+    def _set_bandwidths(self, bandwidths: Floats) -> None:
+        """Tells the network the links' present bandwidths, of which it reports the utilisation."""
+        self.network.carry(self._layout.links._replace(bandwidth=bandwidths))
 
     def _make_tables(self, runner: Runner, graph: PreparedGraph) -> EngineTables:
         """Returns the engine's tables, with an executor for the detailed hosts if there are any."""

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from archsim.cluster.allocation import Allocation
 from archsim.cluster.graph.builder import TaskGraph
 from archsim.cluster.graph.replicas import with_all_replicas
 from archsim.cluster.graph.tasks import Measure, TaskKind, TaskTables
@@ -18,11 +19,13 @@ from archsim.cluster.run.background import background_job
 from archsim.cluster.run.folded import FOLDING_DIGEST
 from archsim.cluster.run.gantt import Gantt
 from archsim.cluster.run.job import Job
+from archsim.cluster.run.loaded_job import LoadedJob
 from archsim.cluster.run.steady_state import SteadyState
-from archsim.cluster.statistics import INVARIANTS, STATISTICS, describe_iteration, summarize_cluster
+from archsim.cluster.statistics import ENGINE_STATISTICS, INVARIANTS, STATISTICS, describe_iteration, summarize_cluster
 from archsim.cluster.system import Cluster
 from archsim.config.describe import describe
 from archsim.config.param import Param, VectorParam
+from archsim.config.simobject import SimObject
 from archsim.config.system import Root, Workload
 from archsim.core.arrays import AnyArray, Ints, Rows
 from archsim.core.errors import ConfigError, excerpt
@@ -33,7 +36,47 @@ from archsim.stats.kinds import Statistic
 GANTT_FILE = "gantt.json"
 
 
-class GraphWorkload(Workload):
+class ClusterWorkload(Workload):
+    """The base of what runs on a cluster's engine: one task graph, or several."""
+
+    abstract = True
+
+    @property
+    def cluster(self) -> Cluster:
+        """The system that runs this workload."""
+        if isinstance(self._parent, ClusterWorkload):
+            return self._parent.cluster
+        if not isinstance(self._parent, Cluster):
+            raise ConfigError(f"{self} is a task graph, so it needs a Cluster, such as cluster.py and se.py build")
+        return self._parent
+
+    def wants_storage(self) -> bool:
+        """Returns whether a ready-made machine that has no front end should get one."""
+        return False
+
+    def refuse_unless(self, applies: bool, cause: str, *names: str) -> None:
+        """Raises ConfigError if any of these parameters has been changed although it does not apply."""
+        for name in names:
+            parameter = self._parameters[name]
+            if not applies and getattr(self, name) != parameter.convert(parameter.default, self.path()):
+                raise ConfigError(f"{self}.{name} does not apply: {cause}")
+
+    def read_counters(self) -> Mapping[str, AnyArray]:
+        """Returns the counters of the cluster's engine, which are reported under the workload's name."""
+        return self.cluster.read_counters()
+
+    def progress(self) -> float | None:
+        is_a_job = isinstance(self._parent, ClusterWorkload)
+        return None if is_a_job else self.cluster.execution.share_done()
+
+    def waiting_for(self) -> list[str]:
+        return self.cluster.execution.describe_deadlock()
+
+    def own_limit(self, values: Mapping[str, float]) -> str:
+        return "latency or the order of the tasks: no link or device was saturated"
+
+
+class GraphWorkload(ClusterWorkload):
     """A workload that is a graph of tasks. A subclass defines `build`."""
 
     abstract = True
@@ -48,6 +91,7 @@ class GraphWorkload(Workload):
     background = Param.Float(
         0, "Share of its bandwidth that every host tries to send to a random other host", minimum=0, maximum=1
     )
+    allocation = Param.Object(Allocation)(None, "Where and when the workload runs, as one of several jobs")
 
     statistics: ClassVar[Sequence[Statistic]] = STATISTICS
     invariants: ClassVar[Sequence[Invariant]] = INVARIANTS
@@ -83,16 +127,14 @@ class GraphWorkload(Workload):
     # What a subclass may use.
 
     @property
-    def cluster(self) -> Cluster:
-        """The system that runs this workload."""
-        if not isinstance(self._parent, Cluster):
-            raise ConfigError(f"{self} is a task graph, so it needs a Cluster, such as cluster.py and se.py build")
-        return self._parent
+    def layout(self) -> Layout:
+        """The devices that the workload has, and the links between them. One of several jobs has only its own."""
+        return self.allocation.layout if self.allocation else self.cluster.layout
 
     @property
-    def layout(self) -> Layout:
-        """The cluster's devices, and the links between them."""
-        return self.cluster.layout
+    def loaded_job(self) -> LoadedJob:
+        """What has happened so far to the workload's tasks."""
+        return self._loaded_job
 
     @property
     def tasks(self) -> TaskTables:
@@ -138,13 +180,6 @@ class GraphWorkload(Workload):
         """Simulates another graph on the same cluster, on a clock of its own, and returns its steady state."""
         return self.cluster.dry_run(self._jobs_for(graph.finish()))
 
-    def refuse_unless(self, applies: bool, cause: str, *names: str) -> None:
-        """Raises ConfigError if any of these parameters has been changed although it does not apply."""
-        for name in names:
-            parameter = self._parameters[name]
-            if not applies and getattr(self, name) != parameter.convert(parameter.default, self.path()):
-                raise ConfigError(f"{self}.{name} does not apply: {cause}")
-
     # The names in scripts written for the first release.
     pace = steady_state
     pace_of = steady_state_of
@@ -152,33 +187,34 @@ class GraphWorkload(Workload):
 
     # The stages of a run.
 
+    def flag_owners(self) -> list[SimObject]:
+        return [self, self.allocation] if self.allocation else [self]
+
+    def wants_storage(self) -> bool:
+        return self.needs_storage
+
+    def declared_statistics(self) -> Sequence[Statistic]:
+        """Returns the workload's statistics. One of several jobs leaves the engine's to its parent."""
+        statistics = super().declared_statistics()
+        return [each for each in statistics if each not in ENGINE_STATISTICS] if self.allocation else statistics
+
     def create(self, simulation: Simulation) -> None:
         self._tasks = self.make_tasks()
         any_alone = any(collective.alone for collective in self._tasks.collectives)
         self.refuse_unless(any_alone, "no collective runs alone", "symmetry")
         jobs = self._jobs_for(self._tasks, self.decisions())
-        self._loaded_job = self.cluster.load_jobs(jobs, on_end=lambda: simulation.end(self))[0]
-        self._gantt = Gantt(self._loaded_job, *self.charted())
+        if self.allocation:
+            self.allocation.submit([replace(job, start=self.allocation.start) for job in jobs], self._follow)
+        else:
+            self._follow(self.cluster.load_jobs(jobs, on_end=lambda: simulation.end(self))[0])
 
     def startup(self) -> None:
-        self.simulation.begin(self)
+        if not self.allocation:
+            self.simulation.begin(self)
         self._save_trace()
 
     def restored(self) -> None:
         self._save_trace()
-
-    def read_counters(self) -> Mapping[str, AnyArray]:
-        """Returns the counters of the cluster's engine, which are reported under the workload's name."""
-        return self.cluster.read_counters()
-
-    def progress(self) -> float:
-        return self.cluster.execution.share_done()
-
-    def waiting_for(self) -> list[str]:
-        return self.cluster.execution.describe_deadlock()
-
-    def own_limit(self, values: Mapping[str, float]) -> str:
-        return "latency or the order of the tasks: no link or device was saturated"
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         seconds = self.iteration_time
@@ -188,7 +224,7 @@ class GraphWorkload(Workload):
             rows = [("iteration", describe_iteration(self.steady_state, seconds))]
         if seconds > 0 and self._tasks.measure.samples:
             rows.append(("throughput", self.describe_throughput(values[f"{self.path()}.throughput"], values)))
-        return rows + summarize_cluster(self.cluster, values)
+        return rows if self.allocation else rows + summarize_cluster(self.cluster, values)
 
     def result_files(self) -> list[str]:
         return [GANTT_FILE]
@@ -197,12 +233,21 @@ class GraphWorkload(Workload):
         if text := self._gantt.text(float(self.simulation.tick), self.layout.gpus):
             (folder / GANTT_FILE).write_text(text, "utf-8")
 
+    def _follow(self, loaded_job: LoadedJob) -> None:
+        """Takes the view of its job once that is on the engine, and begins its chart."""
+        self._loaded_job = loaded_job
+        names, iterations = self.charted()
+        gpus = self.layout.in_whole(list(names)).tolist()
+        self._gantt = Gantt(loaded_job, dict(zip(gpus, names.values(), strict=True)), iterations)
+
     def _jobs_for(self, graph: TaskTables, decisions: object = None) -> list[Job]:
         """Returns the job that runs a graph, followed by that of the background traffic if there is any."""
         self._check_stragglers(graph)
         if not self.symmetry:
             graph = replace(graph, collectives=[each._replace(alone=False) for each in graph.collectives])
-        jobs = [Job(graph, dict.fromkeys(self.stragglers, self.slowdown), self.keeps_collectives_alone, decisions)]
+        slowdown = dict.fromkeys(self.stragglers, self.slowdown)
+        part = self.allocation.layout if self.allocation else None
+        jobs = [Job(graph, slowdown, self.keeps_collectives_alone, decisions, part)]
         if self.background:
             stream = self.simulation.stream(f"{self.path()}.background")
             jobs.append(background_job(self.layout, self.background, stream))
@@ -231,9 +276,9 @@ class GraphWorkload(Workload):
     def _describe_machine(self) -> dict[str, object] | None:
         """Describes all that decides the graph's times, so that an export to Chakra can run the graph again.
 
-        It returns None if there are detailed hosts, on which an export cannot take its times.
+        It returns None for one of several jobs, or if there are detailed hosts. An export cannot take its times there.
         """
-        if self.cluster.detailed_hosts:
+        if self.allocation or self.cluster.detailed_hosts:
             return None
         system = describe(self.cluster)
         kept = ("name", "path", "stragglers", "slowdown", "background")

@@ -35,7 +35,8 @@ def set_parameter(root: Root, path: str, value: object) -> None:
     targets: list[SimObject] = [root]
     for step in steps:
         targets = [child for target in targets for child in _select(target, step)]
-    for target in targets:
+    for selected in targets:
+        target = next((owner for owner in selected.flag_owners() if name in owner._parameters), selected)
         parameter = target._parameters.get(name)
         if parameter is None:
             raise ConfigError(f"{target.path()} has no parameter '{name}'{suggestion(name, target._parameters)}")

@@ -61,6 +61,7 @@ class SimObject:
     values_before_added: ClassVar[Mapping[str, object]] = {}
     # Those of them whose default gives way to a checkpoint's value, so that its own command still restores it.
     follows_checkpoint: ClassVar[tuple[str, ...]] = ()
+    children_key: ClassVar[str | None] = None  # The key under which its YAML file lists children for `add_child`.
 
     _parameters: ClassVar[dict[str, AnyParameter]] = {}
     _ports: ClassVar[dict[str, Port]] = {}
@@ -202,6 +203,10 @@ class SimObject:
     def flag_owners(self) -> list[SimObject]:
         """Returns the objects whose parameters serve as this one's flags and as the keys of its YAML file."""
         return [self]
+
+    def add_child(self, name: str, child: SimObject) -> None:
+        """Adopts an object that its YAML file lists under `children_key`."""
+        setattr(self, name, child)
 
     def clone(self: S) -> S:
         """Returns a copy with the same parameters, copies of the children, and no port connected."""

@@ -44,14 +44,36 @@ def load_yaml(path: Path, resolve_base: Callable[[str, Path], S], shipped: bool 
             raise error_at(path, key, f"this release reads version {FORMAT_VERSION}, not {excerpt(value.value)}")
     if "base" not in entries:
         raise error_at(path, document, "the file needs 'base', naming the machine or workload that it changes")
-    key, value = entries.pop("base")
-    try:
-        target = resolve_base(text_of(path, key, value), path.parent)
-    except ValueError as error:
-        raise error_at(path, key, str(error)) from None
+    target = _load_base(path, entries.pop("base"), resolve_base)
+    if target.children_key in entries:
+        for name, child in entries_of(path, entries.pop(target.children_key).value).items():
+            _apply_to_child(path, target, name, child, resolve_base, shipped)
     _apply(path, target, entries, shipped)
     target.__doc__ = description or target.__doc__
     return target
+
+
+def _load_base(path: Path, entry: KeyValue, resolve_base: Callable[[str, Path], S]) -> S:
+    try:
+        return resolve_base(text_of(path, *entry), path.parent)
+    except ValueError as error:
+        raise error_at(path, entry.key, str(error)) from None
+
+
+def _apply_to_child(
+    path: Path, parent: SimObject, name: str, entry: KeyValue, resolve_base: Callable[[str, Path], S], shipped: bool
+) -> None:
+    """Gives an object the child that an entry describes. Without `base`, it changes a child that is there already."""
+    entries = entries_of(path, entry.value)
+    if "base" in entries:
+        try:
+            parent.add_child(name, _load_base(path, entries.pop("base"), resolve_base))
+        except ConfigError as error:
+            raise error_at(path, entry.key, str(error)) from None
+    child = parent._children.get(name)
+    if not isinstance(child, SimObject):
+        raise error_at(path, entry.key, f"{excerpt(name)} needs 'base', naming its workload")
+    _apply(path, child, entries, shipped)
 
 
 def read_document(path: Path) -> yaml.Node:
@@ -118,7 +140,8 @@ def _apply(path: Path, described: SimObject, entries: _Entries, shipped: bool, d
         key, node = entries[name]
         target = next((owner for owner in described.flag_owners() if name in owner._parameters), None)
         if target is None:
-            hint = suggestion(name, (known for owner in described.flag_owners() for known in owner._parameters))
+            known = [each for owner in described.flag_owners() for each in owner._parameters]
+            hint = suggestion(name, [*known, described.children_key] if described.children_key else known)
             raise error_at(path, key, f"{type(described).__name__} has no parameter {excerpt(name)}{hint}")
         parameter = target._parameters[name]
         if depth > MAX_DEPTH:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from archsim.core.arrays import Floats
 from archsim.core.errors import ArchsimError, ConfigError, InputError, UserError, suggestion
 from archsim.formats.measurements import UNITS, Measurement
 from archsim.machines.catalog import MACHINES
+from archsim.machines.machine import Machine
 from archsim.session.one_call import run
 from archsim.session.user_code import describe_exception, users_line
 
@@ -27,27 +29,33 @@ class _BadRow(Exception):
 
 
 class Bench(NamedTuple):
-    """A machine, and the measurements that it is compared with."""
+    """A machine, and the measurements that it is compared with. A row runs only once under the same settings."""
 
     machine: str  # A name or a file.
-    source: str  # The file of the measurements.
     measurements: Sequence[Measurement]
     pool: Executor
+    runs: dict[str, Future[float]]  # By a row's settings, workload, flags and unit. It starts empty.
+
+    def of_rows(self, measurements: Sequence[Measurement]) -> Bench:
+        """Returns a bench for some of the measurements."""
+        return self._replace(measurements=measurements)
 
     def simulate(self, *trials: MachineSettings) -> Floats:
         """Returns the simulated values in the measured units, with a row per trial and a column per measurement."""
-        runs = [
-            (measurement, self.pool.submit(_simulate, self.machine, settings, measurement))
-            for settings in trials
-            for measurement in self.measurements
-        ]
+        runs = [(row, self._start(settings, row)) for settings in trials for row in self.measurements]
         values = []
         for measurement, future in runs:
             try:
                 values.append(future.result())
             except _BadRow as error:
-                raise InputError(self.source, measurement.line, str(error)) from None
+                raise InputError(measurement.source, measurement.line, str(error)) from None
         return np.reshape(values, (len(trials), len(self.measurements)))
+
+    def _start(self, settings: MachineSettings, row: Measurement) -> Future[float]:
+        key = repr((settings, row.workload, row.flags, row.unit))
+        if key not in self.runs:
+            self.runs[key] = self.pool.submit(_simulate, self.machine, settings, row)
+        return self.runs[key]
 
     def ratios(self, simulated: Floats) -> Floats:
         """Returns simulated over measured values. A workload that is compared by ratio has 1 in its first row."""
@@ -70,18 +78,28 @@ def find_parameter(machine: SimObject, key: str) -> tuple[SimObject, str]:
     return owner, name
 
 
+@lru_cache(maxsize=1)
+def load_machine(name: str) -> Machine:
+    """Returns the machine of a fit, which must stay unchanged. Reading its files takes longer than a small row does."""
+    return MACHINES.load(name)
+
+
+def machine_with(name: str, settings: MachineSettings) -> Machine:
+    """Returns a new copy of a machine, with some settings applied."""
+    machine = load_machine(name).clone()
+    for key, value in settings.items():
+        setattr(*find_parameter(machine, key), value)
+    return machine
+
+
 def _simulate(machine_name: str, settings: MachineSettings, measurement: Measurement) -> float:
     """Returns what the machine, with these settings, gives for a measurement, in that measurement's unit."""
     for column in ("machine", "params"):
         if column in measurement.flags:
             raise _BadRow(f"a row cannot set '{column}'; its columns are the flags of one machine and of its workload")
-    machine = MACHINES.load(machine_name)
     flags: Mapping[str, Any] = measurement.flags  # The user's keywords, which may include `seed`.
     try:
-        for key, value in settings.items():
-            owner, name = find_parameter(machine, key)
-            setattr(owner, name, value)
-        statistics = run(machine, measurement.workload, **flags)
+        statistics = run(machine_with(machine_name, settings), measurement.workload, **flags)
     except UserError as error:
         raise _BadRow(str(error)) from None
     except (ArchsimError, MemoryError):
@@ -90,8 +108,9 @@ def _simulate(machine_name: str, settings: MachineSettings, measurement: Measure
         if not users_line(error, innermost=True):
             raise
         raise _BadRow(describe_exception(error)) from None
-    statistic, per_unit = UNITS[measurement.unit]
-    simulated = statistics.get(f"system.workload.{statistic}", 0)
+    names, per_unit = UNITS[measurement.unit]
+    paths = (f"system.workload.{name}" for name in names)
+    simulated = next((statistics[path] for path in paths if path in statistics), 0)
     if not simulated > 0:  # It may be nan.
         raise _BadRow(f"that workload gives nothing in {measurement.unit}")
     return simulated / per_unit

@@ -1,35 +1,47 @@
-"""Compares a machine with a file of measurements, and writes a machine that is fitted to them."""
+"""Compares a machine with files of measurements, and writes a machine that is fitted to them."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence, Set
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import yaml
 
+from archsim.cluster.hardware.gpus import GPUS
 from archsim.core.arrays import Floats
-from archsim.core.errors import InputError, UserError
+from archsim.core.errors import InputError, UserError, excerpt
 from archsim.core.process_pool import process_pool
-from archsim.fit.bench import Bench, MachineSettings
+from archsim.fit.bench import Bench, MachineSettings, load_machine
 from archsim.fit.search import Search
-from archsim.formats.measurements import Measurement, read_measurements
+from archsim.fit.site import Fold, errors_when_left_out, fit_site, fit_without, folds_of
+from archsim.fit.sources import Hints, LoggedRun, read_sources
+from archsim.formats.measurements import Measurement
 from archsim.io.guard import current_guard, guarding
+from archsim.io.notices import notify
 from archsim.io.staging import new_file
 from archsim.machines.catalog import MACHINES
+from archsim.machines.cluster import ClusterMachine
 from archsim.session.user_code import describe_exception
 from archsim.workloads.catalog import WORKLOADS
 
 _ROLE = "the fitted machine"
+_KEYS_OF_THE_CHICK = (
+    *("memory.latency", "memory.write_latency", "memory.read_interval", "memory.write_interval"),
+    *("nodelet.context_interval", "nodelet.register_interval", "network.topology.port_latency"),
+)
+DEFAULT_MACHINE = "emu-chick"
 
 
 class FitRequest(NamedTuple):
     """What to fit, and where the fitted machine goes."""
 
     output: Path
-    free_keys: Sequence[str]  # The parameters to fit, by their keys in a machine's file.
+    free_keys: Sequence[str] | None  # The parameters to fit, by their keys in a machine's file; or None for the usual.
     max_steps: int
     on_step: Callable[[Floats], None]  # Gets the relative errors after each step of the search.
 
@@ -41,31 +53,74 @@ class Comparison(NamedTuple):
     simulated: Floats
     errors: Floats  # Relative to the measured value.
     fitted: MachineSettings  # Empty without a fit.
+    folds: Sequence[Fold] = ()  # Those that a cluster's fit has left out in turn,
+    left_out_errors: Floats | None = None  # and each row's error while it was left out. It is NaN for a row of no fold.
 
 
 @guarding()
-def calibrate(source: str, machine: str, left_out: Set[str], fit: FitRequest | None) -> Comparison:
-    """Compares a machine with the measurements in the file `source`, after fitting it to them if that is requested.
+def calibrate(
+    paths: Sequence[str], machine: str | None, hints: Hints, left_out: Set[str], fit: FitRequest | None
+) -> Comparison:
+    """Compares a machine with the measurements in some files, after fitting it to them if that is requested.
 
     The rows of the workloads in `left_out` are compared, but take no part in the fit.
     """
-    measurements = read_measurements(source)
-    MACHINES.load(machine)  # To report a mistake in it before any row runs.
+    measurements, logged_runs = read_sources(paths, hints, machine or DEFAULT_MACHINE)
+    load_machine.cache_clear()
+    recipe = load_machine(machine or DEFAULT_MACHINE)
+    is_cluster = isinstance(recipe, ClusterMachine)
+    if not is_cluster and (logged_runs or any("machine" in row.remarks for row in measurements)):
+        raise UserError("results of nccl-tests need a cluster to start from, such as --machine hgx-h100")
+    if isinstance(recipe, ClusterMachine):
+        _warn_of_other_gpus(logged_runs, recipe)
     if not left_out < {measurement.workload for measurement in measurements}:
-        raise InputError(source, None, "--leave-out must name some of its workloads, and not all")
+        raise InputError(paths[0], None, "--leave-out must name some of its workloads, and not all")
     if fit:
         _prepare_for_fit(fit.output)
-    _check_workloads(source, measurements)
+    _check_workloads(measurements)
     with process_pool() as pool:
-        fitted: MachineSettings = {}
-        if fit:
-            used = [measurement for measurement in measurements if measurement.workload not in left_out]
-            search = Search(Bench(machine, source, used, pool), fit.free_keys)
-            fitted = search.solve(fit.max_steps, fit.on_step)
-            _write_machine(fit.output, machine, fitted)
-        bench = Bench(machine, source, measurements, pool)
-        simulated = bench.simulate(fitted)[0]
-    return Comparison(measurements, simulated, bench.ratios(simulated) - 1, fitted)
+        bench = Bench(machine or DEFAULT_MACHINE, measurements, pool, runs={})
+        if not fit:
+            return _compare(bench, {})
+        is_used = np.array([measurement.workload not in left_out for measurement in measurements])
+        used = bench.of_rows(list(compress(measurements, is_used)))
+        fitted = _fit_cluster(used, fit) if is_cluster else _fit_nodelets(used, fit)
+        _write_machine(fit.output, bench.machine, fitted)
+        if not is_cluster:
+            return _compare(bench, fitted)
+        folds = folds_of(used.measurements)
+        errors = np.full(len(measurements), np.nan)
+        settings_by_fold = [fit_without(used, fold, fit.free_keys, fit.max_steps) for fold in folds]
+        errors[is_used] = errors_when_left_out(used, folds, settings_by_fold)
+        positions = np.flatnonzero(is_used)
+        folds = [fold._replace(rows=positions[fold.rows].tolist()) for fold in folds]
+        return _compare(bench, fitted)._replace(folds=folds, left_out_errors=errors)
+
+
+def _compare(bench: Bench, settings: MachineSettings) -> Comparison:
+    simulated = bench.simulate(settings)[0]
+    return Comparison(bench.measurements, simulated, bench.ratios(simulated) - 1, settings)
+
+
+def _fit_nodelets(bench: Bench, fit: FitRequest) -> MachineSettings:
+    search = Search(load_machine(bench.machine), fit.free_keys or _KEYS_OF_THE_CHICK)
+    return search.solve(lambda *trials: bench.ratios(bench.simulate(*trials)), fit.max_steps, fit.on_step)
+
+
+def _fit_cluster(bench: Bench, fit: FitRequest) -> MachineSettings:
+    settings = fit_site(bench, fit.free_keys, fit.max_steps, fit.on_step)
+    if not settings:
+        raise UserError("none of the parameters to fit changes these measurements; name others with --free")
+    return settings
+
+
+def _warn_of_other_gpus(logged_runs: Sequence[LoggedRun], machine: ClusterMachine) -> None:
+    """Warns of a log whose GPUs are not the machine's. A fit would hide the difference in its values."""
+    model = str(machine.host.gpu).partition("-")[0]
+    for source, run in logged_runs:
+        if machine.host.gpu in GPUS.own_names() and run.ranks and model not in run.ranks[0].gpu:
+            advice = "start from a machine that has its GPUs and NICs"
+            notify(f"warning: {source} is of {excerpt(run.ranks[0].gpu)}, and the machine has {model}; {advice}")
 
 
 def _prepare_for_fit(output: Path) -> None:
@@ -77,16 +132,16 @@ def _prepare_for_fit(output: Path) -> None:
         raise UserError('fitting needs scipy; in the clone, run pip install ".[fit]"')
 
 
-def _check_workloads(source: str, measurements: Sequence[Measurement]) -> None:
+def _check_workloads(measurements: Sequence[Measurement]) -> None:
     """Loads each workload once, to report an unknown or broken one and to announce the Python files that will run."""
-    first_lines: dict[str, int] = {}
+    first_rows: dict[str, Measurement] = {}
     for measurement in measurements:
-        first_lines.setdefault(measurement.workload, measurement.line)
-    for workload, line in first_lines.items():
+        first_rows.setdefault(measurement.workload, measurement)
+    for workload, row in first_rows.items():
         try:
-            WORKLOADS.load(workload, named_by=source)
+            WORKLOADS.load(workload, named_by=row.source)
         except UserError as error:
-            raise InputError(source, line, str(error)) from None
+            raise InputError(row.source, row.line, str(error)) from None
         except Exception as error:
             raise UserError(describe_exception(error)) from None
 

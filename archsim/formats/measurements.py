@@ -1,10 +1,13 @@
-"""Reads a CSV table of microbenchmarks' results on real hardware.
+"""Reads a CSV table of results on real hardware.
 
     workload,threads,unit,hardware
     stream,64,MB/s,150
 
 The columns `workload`, `unit` and `hardware` (the measured value) are required. Any other column is a remark, such as
-`note`, or else a flag of the run.
+`note`, or else a flag of the run. A table of collectives may have nccl-tests' terms instead, and name its site:
+
+    machine,nodes,gpus_per_node,op,size_bytes,time_us
+    ours,2,8,allreduce,1048576,96.4
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archsim.core.errors import InputError, excerpt, suggestion
+from archsim.formats.nccl_log import OPS
 from archsim.io.guard import TextFromFile, current_guard
 from archsim.io.reading import read_text
 
@@ -24,21 +28,33 @@ from archsim.io.reading import read_text
 class Unit(NamedTuple):
     """What a unit of a measurement means in the simulator's terms."""
 
-    statistic: str  # The workload's statistic that the measurement is compared with.
+    statistics: tuple[str, ...]  # The measurement is compared with the first of these that its workload has.
     scale: float  # That statistic's value for a measurement of 1.
+
+    @property
+    def is_time(self) -> bool:
+        """Whether the unit is one of time, and not a rate."""
+        return self.statistics == _TIMES
 
 
 MAX_BYTES = 2**20
 MAX_ROWS = 2000
+_TIMES = ("kernelTime", "iterationTime")
+_BANDWIDTHS = ("bandwidth", "busBandwidth")
 UNITS = {
-    "MB/s": Unit("bandwidth", 1e6),
-    "GB/s": Unit("bandwidth", 1e9),
-    "M migrations/s": Unit("migrationRate", 1e6),
-    "s": Unit("kernelTime", 1.0),
+    "MB/s": Unit(_BANDWIDTHS, 1e6),
+    "GB/s": Unit(_BANDWIDTHS, 1e9),
+    "M migrations/s": Unit(("migrationRate",), 1e6),
+    "samples/s": Unit(("throughput",), 1.0),
+    "TFLOP/s": Unit(("flopsPerGpu",), 1e12),
+    "s": Unit(_TIMES, 1.0),
+    "ms": Unit(_TIMES, 1e-3),
+    "us": Unit(_TIMES, 1e-6),
 }
 # The flag that the column `variant` stands for, by workload.
 _FLAG_OF_VARIANT = {"stream": "spawn", "chase": "block", "spmv": "layout"}
 _REQUIRED_COLUMNS = ("workload", "unit", "hardware")
+_COLUMNS_OF_COLLECTIVES = ("op", "size_bytes", "time_us")  # A table may have these in place of the required ones.
 _REMARK_COLUMNS = ("vendor_simulator", "note", "notes", "remarks", "comment", "source")
 _DELIMITERS = ",;\t"
 _EXCEL_DELIMITER_LINE = "sep="  # Excel may start a file with this and the delimiter.
@@ -53,6 +69,7 @@ class Measurement(NamedTuple):
     unit: str  # One of UNITS.
     value: float
     remarks: dict[str, str]  # By column.
+    source: str  # The file.
 
 
 class _Row(NamedTuple):
@@ -63,20 +80,35 @@ class _Row(NamedTuple):
 def read_measurements(path: str | Path) -> list[Measurement]:
     """Returns the measurements in a CSV file, in the file's order."""
     current_guard().note_input(path)
-    rows = _without_title(_read_rows(path))
+    return parse_measurements(path, read_text(Path(path), MAX_BYTES))
+
+
+def parse_measurements(path: str | Path, text: str) -> list[Measurement]:
+    """Returns the measurements in the text of a CSV file, in the file's order."""
+    if len(text) > MAX_BYTES:
+        raise InputError(path, None, f"the file is larger than the limit of {MAX_BYTES // 1024:,} KiB")
+    rows = _without_title(_read_rows(path, text))
     if not 1 < len(rows) <= MAX_ROWS + 1:
         raise InputError(path, None, f"it needs a header and from 1 to {MAX_ROWS:,} measurements")
     header, *body = rows
-    columns = [name.lower().replace("-", "_").replace(" ", "_") for name in header.cells]
-    for name in (*_REQUIRED_COLUMNS, *columns):
+    columns = _column_names(header)
+    required = _COLUMNS_OF_COLLECTIVES if _is_of_collectives(columns) else _REQUIRED_COLUMNS
+    for name in (*required, *columns):
         if name and columns.count(name) != 1:
             raise InputError(path, header.line, f"the header must have one column '{name}'")
     return [_parse_measurement(path, columns, row) for row in body]
 
 
-def _read_rows(path: str | Path) -> list[_Row]:
+def _column_names(header: _Row) -> list[str]:
+    return [name.lower().replace("-", "_").replace(" ", "_") for name in header.cells]
+
+
+def _is_of_collectives(columns: list[str]) -> bool:
+    return "workload" not in columns and ("time_us" in columns or "size_bytes" in columns)
+
+
+def _read_rows(path: str | Path, text: str) -> list[_Row]:
     """Returns a file's rows with their cells stripped, leaving out blank rows, comments and Excel's `sep=` line."""
-    text = read_text(Path(path), MAX_BYTES)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=_delimiter(text), skipinitialspace=True, strict=True)
     try:
         rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
@@ -88,7 +120,7 @@ def _read_rows(path: str | Path) -> list[_Row]:
 def _without_title(rows: list[_Row]) -> list[_Row]:
     """Drops the rows above the header, where a spreadsheet may have a title. Without a header, it drops none."""
     for position, row in enumerate(rows):
-        if set(_REQUIRED_COLUMNS) <= {cell.lower() for cell in row.cells}:
+        if any(set(names) <= set(_column_names(row)) for names in (_REQUIRED_COLUMNS, _COLUMNS_OF_COLLECTIVES)):
             return rows[position:]
     return rows
 
@@ -99,7 +131,8 @@ def _delimiter(text: str) -> str:
     if lines[0][:-1] == _EXCEL_DELIMITER_LINE:
         return lines[0][-1]
     uncommented = (line for line in lines if not line.startswith("#"))
-    headers = (line for line in uncommented if all(name in line.lower() for name in _REQUIRED_COLUMNS))
+    signs = _REQUIRED_COLUMNS, ("op", "size", "time")
+    headers = (line for line in uncommented if any(all(name in line.lower() for name in names) for names in signs))
     header = next(headers, lines[0])
     return max(_DELIMITERS, key=header.count)
 
@@ -112,9 +145,17 @@ def _parse_measurement(path: str | Path, columns: list[str], row: _Row) -> Measu
             raise InputError(path, row.line, "a cell has no column; is there a comma in a number?")
         if cell:
             cells[column] = TextFromFile(cell)
+    remarks = {column: cells.pop(column) for column in _REMARK_COLUMNS if column in cells}
+    value_column = "hardware"
+    if _is_of_collectives(columns):
+        value_column = "time_us"
+        op = cells.get("op", "").lower()
+        cells |= {"workload": "collective", "unit": "us", "op": OPS.get(op, op), "size": cells.pop("size_bytes", "")}
+        if "machine" in columns:
+            remarks["machine"] = cells.pop("machine", "")
     workload = cells.pop("workload", "")
     unit = cells.pop("unit", "")
-    hardware = cells.pop("hardware", "")
+    hardware = cells.pop(value_column, "")
     if unit not in UNITS:
         raise InputError(path, row.line, f"there is no unit {excerpt(unit)}{suggestion(unit, UNITS)}")
     try:
@@ -122,8 +163,9 @@ def _parse_measurement(path: str | Path, columns: list[str], row: _Row) -> Measu
     except ValueError:
         value = math.nan
     if not 0 < value < math.inf:
-        raise InputError(path, row.line, f"hardware is {excerpt(hardware)}; expected a positive number, such as 8.6")
+        raise InputError(
+            path, row.line, f"{value_column} is {excerpt(hardware)}; expected a positive number, such as 8.6"
+        )
     if "variant" in cells and workload in _FLAG_OF_VARIANT:
         cells[_FLAG_OF_VARIANT[workload]] = cells.pop("variant")
-    remarks = {column: cells.pop(column) for column in _REMARK_COLUMNS if column in cells}
-    return Measurement(row.line, workload, cells, unit, value, remarks)
+    return Measurement(row.line, workload, cells, unit, value, remarks, str(path))

@@ -22,7 +22,7 @@ MACHINES: Catalog[Machine] = Catalog(
 
 def machine_for(machine: Machine, workload: Workload) -> Machine:
     """Returns the recipe with which a machine runs a workload, or refuses a workload that it cannot run."""
-    if built_in.is_instance(machine, "MulticoreMachine") and built_in.is_instance(workload, "GraphWorkload"):
+    if built_in.is_instance(machine, "MulticoreMachine") and built_in.is_instance(workload, "ClusterWorkload"):
         raise ConfigError(
             f"the workload {type(workload).__name__} is a task graph, and a multicore runs only kernels; "
             "choose a cluster, such as --machine star, or a machine of nodelets"

@@ -4,7 +4,7 @@ from archsim.cluster.collectives.library import CollectiveLibrary
 from archsim.cluster.hardware.host import MAX_NODES, Host
 from archsim.cluster.hardware.transport import Transport
 from archsim.cluster.system import Cluster
-from archsim.cluster.workload import GraphWorkload
+from archsim.cluster.workload import ClusterWorkload
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.config.system import Workload
@@ -13,6 +13,7 @@ from archsim.machines.machine import Machine
 from archsim.net.flow.network import FlowNetwork
 from archsim.net.topology.base import Topology
 from archsim.net.topology.data_centre import Star
+from archsim.net.topology.sites import Sites
 
 
 class ClusterMachine(Machine):
@@ -24,12 +25,16 @@ class ClusterMachine(Machine):
     cpu_bandwidth = Param.Bandwidth(None, "Bandwidth of a CPU machine's NIC; if not given, that of a GPU machine's")
     host = Param.Object(Host)(Host(), "The GPU machines")
     topology = Param.Object(Topology)(Star(), "Shape of the network between the NICs")
+    sites = Param.Int(1, "Sites over which the hosts are divided, each with the topology", minimum=1, maximum=64)
+    site_bandwidth = Sites.site_bandwidth
+    site_latency = Sites.site_latency
     front_end = Param.Object(Topology)(None, FlowNetwork.front_end.description)
     storage_bandwidth = Param.Bandwidth(
         None, "Rate at which the shared storage reads, and writes; 100GB/s if not given"
     )
     software = Param.Object(Transport)(Transport(), "The software by which hosts send messages")
     collectives = Param.Object(CollectiveLibrary)(CollectiveLibrary(), "What collectives cost, beside their bytes")
+    faults = Cluster.faults
     skip_steps = Cluster.skip_steps
     step_tolerance = Cluster.step_tolerance
     fold_flows = Cluster.fold_flows
@@ -40,7 +45,7 @@ class ClusterMachine(Machine):
 
     def running(self, workload: Workload) -> Machine:
         """Returns this machine, after giving it a front end if the workload needs shared storage and it has none."""
-        if isinstance(workload, GraphWorkload) and workload.needs_storage and not self.front_end:
+        if isinstance(workload, ClusterWorkload) and workload.wants_storage() and not self.front_end:
             self.front_end = Star()
         return self
 
@@ -50,6 +55,7 @@ class ClusterMachine(Machine):
             network=self._make_network(),
             transport=self.software.clone(),
             collectives=self.collectives.clone(),
+            faults=self.faults,
             skip_steps=self.skip_steps,
             step_tolerance=self.step_tolerance,
             fold_flows=self.fold_flows,
@@ -73,6 +79,23 @@ class ClusterMachine(Machine):
         if self.storage_bandwidth and not self.front_end:
             raise ConfigError("storage_bandwidth does not apply: this machine has no front end")
         front_end = self.front_end.clone() if self.front_end else None
-        network = FlowNetwork(topology=self.topology.clone(), front_end=front_end)
+        network = FlowNetwork(topology=self._make_topology(), front_end=front_end)
         network.storage_bandwidth = self.storage_bandwidth or network.storage_bandwidth
         return network
+
+    def _make_topology(self) -> Topology:
+        """Returns a copy of this machine's topology, or that topology at each of several sites."""
+        if self.sites == 1:
+            for name in ("site_bandwidth", "site_latency"):
+                if getattr(self, name) != self._parameters[name].default:
+                    raise ConfigError(f"{name} does not apply: there is one site; set --sites")
+            return self.topology.clone()
+        hosts = self.host.nodes + self.cpu_nodes
+        if hosts % self.sites:
+            raise ConfigError(f"sites is {self.sites}, which does not divide the {hosts:,} hosts")
+        return Sites(
+            site=self.topology.clone(),
+            sites=self.sites,
+            site_bandwidth=self.site_bandwidth,
+            site_latency=self.site_latency,
+        )

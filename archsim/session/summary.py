@@ -72,8 +72,9 @@ def summarize(instance: Instance) -> Summary:
     values = dump.lines.by_name()
     paths = [workload.path() for workload in instance.workloads]
     rows = [("simulated time", _simulated_time(instance, values))]
-    last_of_system = {_system_of(workload): workload for workload in instance.workloads}
-    for workload in instance.workloads:
+    outermost = [workload for workload in instance.workloads if workload._parent not in instance.workloads]
+    last_of_system = {_system_of(workload): workload for workload in outermost}
+    for workload in outermost:  # Such a workload speaks for the jobs in it.
         system = _system_of(workload)
         rows += workload.summary(values)
         if workload is last_of_system[system]:

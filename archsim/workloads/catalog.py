@@ -36,6 +36,7 @@ WORKLOADS: Catalog[Workload] = Catalog(
         "chakra": "Chakra",
         "megatron": "Megatron",
         "llm-checkpoint": "LlmCheckpoint",
+        "jobs": "Jobs",
     },
     library=folder_of("archsim.workload_library"),
     load_python=_load_python,

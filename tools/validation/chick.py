@@ -85,7 +85,7 @@ def simulate(measurements: Sequence[Measurement]) -> list[Point]:
     found = measure({number: {"workload": each.workload, **each.flags} for number, each in enumerate(measurements)})
     points = []
     for measurement, values in zip(measurements, found.values(), strict=True):
-        statistic, scale = UNITS[measurement.unit]
+        (statistic, *_), scale = UNITS[measurement.unit]
         points.append(Point(measurement, values[statistic] / scale))
     return points
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from archsim.machines.catalog import MACHINES
 from tools.manual import table_lines
 
 MEASUREMENTS = Path(__file__).resolve().parent / "measurements"
-# A line of a preset that `archsim fit` or tools/fit_nccl has set. The groups are its start, key, number and unit.
+# A line of a preset that a fit has set. The groups are its start, key, number and unit.
 FITTED = re.compile(r"^( +(\w+): )([\d.]+)([\w/]*) *(?=# fitted$)", re.MULTILINE)
 
 
@@ -44,6 +44,17 @@ def fitted_values(preset: str) -> dict[str, str]:
     """Returns the values that the preset's file marks as fitted, by their keys."""
     text = (MACHINES.library / f"{preset}.yaml").read_text()
     return {key: number + unit for _, key, number, unit in FITTED.findall(text)}
+
+
+def write_fitted_values(preset: str, settings: Mapping[str, object]) -> None:
+    """Replaces the values that a preset marks as fitted, and keeps its comments in their column."""
+    by_key = {path.rpartition(".")[2]: value for path, value in settings.items()}
+
+    def replace(line: re.Match[str]) -> str:
+        return f"{line[1]}{by_key[line[2]]} ".ljust(len(line[0])) if line[2] in by_key else line[0]
+
+    path = MACHINES.library / f"{preset}.yaml"
+    path.write_text(FITTED.sub(replace, path.read_text("utf-8")), "utf-8")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.cluster.graph.devices import DeviceKind
+from archsim.cluster.hardware.gpus import GENERATIONS
 from archsim.cluster.hardware.layout import Layout, Locations
 from archsim.cluster.hardware.routing import speeds
 from archsim.core.arrays import Ints
@@ -16,7 +17,8 @@ from archsim.core.arrays import Ints
 class Communicator(NamedTuple):
     """How a collective's ranks are spread over hosts and NICs, and how fast the links between the ranks are.
 
-    It names no device. So groups that look alike have equal communicators, and can share one plan.
+    It names no device. So groups that look alike have equal communicators, and can share one plan. As in NCCL, the
+    hosts of one NVLink domain count as one host.
     """
 
     host_of_rank: tuple[int, ...]  # Hosts are numbered from 0, in the order in which the group first names them.
@@ -26,7 +28,9 @@ class Communicator(NamedTuple):
     rails: int  # The NICs in use in the host that uses fewest. As in NCCL, that host sets the number of rings or trees.
     has_nvswitch: bool  # Whether every rank is a GPU on an NVSwitch.
     has_reducing_switch: bool  # Whether the network is one switch that can sum.
+    generation: str  # That of the oldest GPU, or empty unless every rank is a GPU.
     inside_bandwidth: float  # Bytes per second between two ranks of one host.
+    inside_latency: float  # Seconds between those.
     network_bandwidth: float  # Bytes per second between two hosts, on one rail.
     network_latency: float  # Seconds between two hosts.
 
@@ -80,7 +84,7 @@ def communicators_of(layout: Layout, groups: Sequence[tuple[int, ...]]) -> list[
 
 def _communicators_of_rows(layout: Layout, groups: Ints) -> list[Communicator]:
     """Returns the communicator of each row of devices. Rows that lie alike in their hosts are examined only once."""
-    locations = layout.locate(groups)
+    locations = _by_nvlink_domain(layout, layout.locate(groups))
     placements = np.hstack(
         [locations.host - locations.host[:, :1], layout.kinds[locations.host], locations.kind, locations.nic]
     )
@@ -90,11 +94,18 @@ def _communicators_of_rows(layout: Layout, groups: Ints) -> list[Communicator]:
 
     samples = np.take_along_axis(groups, np.array([outlines[row].sampled_ranks for row in like_rows]), axis=1)
     bandwidths, latencies = speeds(layout, samples[:, 0::2].ravel(), samples[:, 1::2].ravel())
-    keys = list(
-        zip(like_rows, bandwidths[0::2].tolist(), bandwidths[1::2].tolist(), latencies[1::2].tolist(), strict=True)
-    )
+    speeds_by_row = np.hstack([bandwidths.reshape(-1, 2), latencies.reshape(-1, 2)])
+    keys = list(zip(like_rows, *speeds_by_row.T.tolist(), strict=True))
     distinct = {key: outlines[key[0]].with_speeds(*key[1:]) for key in set(keys)}
     return [distinct[key] for key in keys]
+
+
+def _by_nvlink_domain(layout: Layout, locations: Locations) -> Locations:
+    """Returns the locations with each GPU in the first host of its NVLink domain, whose NICs are numbered through."""
+    hosts = np.where(locations.kind == DeviceKind.GPU, layout.domains[locations.host], locations.host)
+    return locations._replace(
+        host=hosts, nic=locations.nic + layout.first_nic[locations.host] - layout.first_nic[hosts]
+    )
 
 
 class _Outline(NamedTuple):
@@ -103,11 +114,14 @@ class _Outline(NamedTuple):
     communicator: Communicator
     sampled_ranks: list[int]  # A source and a target within the fullest host, and then from the first host to the last.
 
-    def with_speeds(self, inside_bandwidth: float, network_bandwidth: float, network_latency: float) -> Communicator:
+    def with_speeds(
+        self, inside_bandwidth: float, network_bandwidth: float, inside_latency: float, network_latency: float
+    ) -> Communicator:
         """Returns the whole communicator."""
         has_pair_in_a_host = self.communicator.size > self.communicator.hosts
         return self.communicator._replace(
             inside_bandwidth=inside_bandwidth if has_pair_in_a_host else np.inf,
+            inside_latency=inside_latency,
             network_bandwidth=network_bandwidth,
             network_latency=network_latency,
         )
@@ -130,6 +144,9 @@ def _outline(layout: Layout, locations: Locations) -> _Outline:
     in_fullest_host = np.flatnonzero(host_of_rank == ranks_in_host.argmax()).tolist()
     in_last_host = int(host_of_rank.argmax())
     all_are_gpus = (locations.kind == DeviceKind.GPU).all()
+    generations = {
+        layout.host_topologies[kind].host.gpu.generation for kind in set(layout.kinds[locations.host].tolist())
+    }
     communicator = Communicator(
         host_of_rank=tuple(host_of_rank.tolist()),
         nic_of_rank=tuple(nic_of_rank.tolist()),
@@ -138,7 +155,9 @@ def _outline(layout: Layout, locations: Locations) -> _Outline:
         rails=rails,
         has_nvswitch=bool(all_are_gpus and layout.of_hosts("has_nvswitch")[locations.host].all()),
         has_reducing_switch=layout.topology.reducing_switch() is not None,
+        generation=min(generations, key=GENERATIONS.index) if all_are_gpus else "",
         inside_bandwidth=np.nan,
+        inside_latency=np.nan,
         network_bandwidth=np.nan,
         network_latency=np.nan,
     )

@@ -73,7 +73,12 @@ def _build_all_pairs(plan: CollectivePlan) -> None:
 
 def _send(plan: CollectivePlan, sources: Ints | int, targets: Ints | int, sizes: Ints | int) -> TaskIds:
     """Adds transfers of one part each, at the efficiency of direct sends."""
-    return plan.send(sources, targets, sizes, efficiency=plan.library.direct_efficiency)
+    sends = plan.send(sources, targets, sizes, efficiency=plan.library.direct_efficiency)
+    if plan.channels:
+        host_of_rank = np.array(plan.communicator.host_of_rank)
+        is_remote = host_of_rank[sources] != host_of_rank[targets]
+        plan.take_at_least(sends, is_remote * (sizes / plan.channels.peer_bandwidth))
+    return sends
 
 
 def _peer_count(plan: CollectivePlan) -> int:
@@ -88,8 +93,10 @@ def predict(plan: CollectivePlan) -> float:
     message = plan.size if plan.op in _OPS_THAT_SEND_THE_WHOLE_BUFFER else plan.size / communicator.size
     peers = _peer_count(plan)
     remote_peers = min(peers, communicator.size - communicator.ranks_per_host)
-    between_hosts = plan.network_latency + plan.time_through_nic(message / efficiency, messages=remote_peers)
-    within_host = plan.protocol.inside_latency + plan.time_within_host(message * peers) / efficiency
+    through_nic = plan.time_through_nic(message / efficiency, messages=remote_peers)
+    through_channels = message / plan.channels.peer_bandwidth if plan.channels and remote_peers else 0
+    between_hosts = plan.network_latency + max(through_nic, through_channels)
+    within_host = plan.inside_latency + plan.time_within_host(message * peers) / efficiency
     return max(between_hosts, within_host)
 
 

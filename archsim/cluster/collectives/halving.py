@@ -7,6 +7,8 @@ allreduce is halving and then doubling.
 
 If n is not a power of two, the partners are those of Bruck's algorithm. In step k of the doubling, rank r sends 2**k
 blocks to rank r - 2**k, and in the last step only the blocks that are still missing.
+
+NCCL's *PAT* (parallel aggregated trees) sends in the same steps, and is for groups with one rank in each host.
 """
 
 from typing import NamedTuple
@@ -77,4 +79,10 @@ def predict(plan: CollectivePlan) -> float:
     return phase_count(plan.op) * one_phase
 
 
+def why_no_pat(plan: CollectivePlan) -> str | None:
+    """Returns why PAT cannot run a plan, or None if it can."""
+    return None if plan.communicator.size == plan.communicator.hosts else "it needs one member in each host"
+
+
+PAT = Algorithm(("allgather", "reduce-scatter"), build, predict, why_no_pat)
 HALVING_DOUBLING = Algorithm(("allreduce", "allgather", "reduce-scatter"), build, predict)

@@ -89,7 +89,7 @@ def predict(plan: CollectivePlan) -> float:
     """Estimates the seconds for a ring within a host and then one between the hosts; twice in an allreduce."""
     hosts = plan.communicator.hosts
     ranks_per_host = plan.communicator.ranks_per_host
-    step_within_host = plan.protocol.inside_latency + plan.time_within_host(plan.size / ranks_per_host)
+    step_within_host = plan.inside_latency + plan.time_within_host(plan.size / ranks_per_host)
     step_between_hosts = plan.step_time(plan.size / hosts / ranks_per_host)
     return phase_count(plan.op) * ((ranks_per_host - 1) * step_within_host + (hosts - 1) * step_between_hosts)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,33 @@ from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
 from archsim.cluster.graph.builder import TaskGraph
 from archsim.cluster.graph.tasks import TaskIds
 from archsim.cluster.hardware.transport import Transport
-from archsim.core.arrays import Ints
+from archsim.core.arrays import Floats, Ints
 
 MAX_CHUNKS = 512  # Larger data goes in larger chunks, which bounds the time to simulate it.
 ALL_PARTS = 2**29  # As `added_parts`: more parts than any transfer has.
 RANKS_BUFFER = 2  # Stands for the buffer that the collective works on. Lowering puts the real one in its place.
+
+
+class Request(NamedTuple):
+    """One collective that is to run, and the software that runs it."""
+
+    op: str
+    size: int  # Bytes of the whole buffer. For an alltoall of unequal sizes, the busiest sender's.
+    sizes: Ints | None  # For an alltoall of unequal sizes, a matrix of bytes by sender and receiver.
+    communicator: Communicator
+    library: CollectiveLibrary
+    transport: Transport
+
+
+class Channels(NamedTuple):
+    """What NCCL's channels mean for one collective. channels.py works it out."""
+
+    in_use: int  # Their number.
+    chunks: int  # In which the data is pipelined.
+    slices: int  # In which a ring's step goes, so that the next rank passes one on while the other is under way.
+    busy_time: float  # Seconds that a transfer takes at least, over all its steps or chunks.
+    copy_time: float  # Seconds before the first transfer.
+    peer_bandwidth: float  # The most bytes per second of a direct send to another host.
 
 
 class CollectivePlan:
@@ -28,29 +51,27 @@ class CollectivePlan:
     An algorithm's `build` fills `graph`, mostly through `send`. Its `predict` uses the methods that estimate times.
     """
 
-    def __init__(
-        self,
-        op: str,
-        size: int,
-        sizes: Ints | None,
-        communicator: Communicator,
-        library: CollectiveLibrary,
-        protocol: Protocol,
-        transport: Transport,
-    ) -> None:
-        self.op = op
-        self.size = size  # Bytes of the whole buffer.
-        self.sizes = sizes  # For an alltoall of unequal sizes, a matrix of bytes by sender and receiver.
-        self.communicator = communicator
-        self.library = library
+    def __init__(self, request: Request, protocol: Protocol, channels: Channels | None = None) -> None:
+        self.op, self.size, self.sizes, self.communicator, self.library, self.transport = request
         self.protocol = protocol
-        self.transport = transport
-        self.graph = TaskGraph()
-        self.launch_time = float(library.launch_time)  # Seconds before the first transfer. An algorithm may add more.
+        self.channels = channels
+        self.busy_time = channels.busy_time if channels else 0
+        # Seconds before the first transfer. An algorithm may add more.
+        self.launch_time = (
+            float(self.library.launch_time) + protocol.start_time + (channels.copy_time if channels else 0)
+        )
+        self.least_times: list[
+            tuple[TaskIds, Floats | float]
+        ] = []  # Some transfers, and the seconds of all their parts.
         self.words: int | None = None  # Words in a rank's buffer, if some host is simulated in detail.
         self.tracks_blocks = False  # Whether the algorithm has said where in that buffer its transfers read and write.
 
     # For building.
+
+    @cached_property
+    def graph(self) -> TaskGraph:
+        """The transfers so far. Most plans only predict, and never have a graph."""
+        return TaskGraph()
 
     def send(
         self, sources: Ints | int, targets: Ints | int, size: Ints | int, parts: int = 1, efficiency: float = 1
@@ -60,7 +81,14 @@ class CollectivePlan:
         within_host = host_of_rank[sources] == host_of_rank[targets]
         latency = np.where(within_host, self.protocol.inside_latency, self.protocol.network_latency)
         efficiency *= self.protocol.efficiency
-        return self.graph.transfer(sources, targets, size, parts=parts, latency=latency, efficiency=efficiency)
+        sends = self.graph.transfer(sources, targets, size, parts=parts, latency=latency, efficiency=efficiency)
+        self.take_at_least(sends, self.busy_time)
+        return sends
+
+    def take_at_least(self, sends: TaskIds, seconds: Floats | float) -> None:
+        """Says how long the senders' kernels need for these transfers. A part that drains sooner waits for them."""
+        if np.any(seconds):
+            self.least_times.append((sends, seconds))
 
     def use_section(
         self, sends: TaskIds, added_parts: int, section: Ints | int, section_count: int, **rotation: ArrayLike
@@ -98,8 +126,15 @@ class CollectivePlan:
         self.graph.use(sends, Use.READS, buffer, start, words, **rotation)
         self.graph.use(sends, at_receiver, buffer, start, words, count=added_parts, **rotation)
 
+    @property
+    def slices(self) -> int:
+        """The parts of each step of a ring. A host that is simulated in detail takes a step whole."""
+        return self.channels.slices if self.channels and self.words is None else 1
+
     def chunk_count(self, size: float) -> int:
         """Returns the number of chunks in which `size` bytes are pipelined."""
+        if self.channels:
+            return self.channels.chunks
         rounded_up = -(-size // self.library.chunk_size)
         return int(min(max(1, rounded_up), MAX_CHUNKS))
 
@@ -120,6 +155,11 @@ class CollectivePlan:
         return float(self.transport.overhead(size)) + on_the_wire
 
     @property
+    def inside_latency(self) -> float:
+        """The latency of a hop within a host, with the protocol's."""
+        return self.communicator.inside_latency + self.protocol.inside_latency
+
+    @property
     def network_latency(self) -> float:
         """The latency of a hop between hosts, with the protocol's. It is 0 for a group within one host."""
         if self.communicator.hosts == 1:
@@ -131,7 +171,7 @@ class CollectivePlan:
         communicator = self.communicator
         ranks_per_nic = math.ceil(communicator.size / (communicator.hosts * communicator.rails))
         between_hosts = self.network_latency + self.time_through_nic(size, messages=ranks_per_nic)
-        within_host = self.protocol.inside_latency + self.time_within_host(size)
+        within_host = self.inside_latency + self.time_within_host(size)
         return max(between_hosts, within_host)
 
 

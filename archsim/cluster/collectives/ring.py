@@ -25,7 +25,7 @@ _OPS_ALONG_A_CHAIN = ("broadcast", "reduce")
 
 def build(plan: CollectivePlan) -> None:
     """Adds to the plan the transfers of its operation, on one ring per rail."""
-    rings = _rings(plan.communicator)
+    rings = _rings(plan.communicator, alternate=plan.channels is not None)
     if plan.op in _OPS_ALONG_A_CHAIN:
         _build_chains(plan, rings)
     elif plan.op == "alltoall":
@@ -39,14 +39,15 @@ def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: boo
 
     The rings share `size` bytes equally. A transfer has one part per step, and a rank sends a step's block once the
     last step's has arrived from the rank before. In step s, the rank at position p of a ring sends the block
-    first_block + p - s. If `adds` is set, receivers add during the first lap.
+    first_block + p - s. If `adds` is set, receivers add during the first lap. If the plan has slices, each is a part,
+    and waits only for the same slice of the last step.
     """
     ring_count, length = rings.shape
     steps = laps * (length - 1)
     next_ranks = np.roll(rings, -1, axis=1)
-    sends = plan.send(rings, next_ranks, split_evenly(size * steps, ring_count, length), parts=steps)
+    sends = plan.send(rings, next_ranks, split_evenly(size * steps, ring_count, length), parts=steps * plan.slices)
     incoming = np.roll(sends, 1, axis=1)
-    plan.graph.follow(sends, incoming, lag=1)
+    plan.graph.follow(sends, incoming, lag=plan.slices)
     # Only a lone ring says which words it moves. That is enough for the workers of hosts simulated in detail, which
     # have one worker each, and so form one ring. Transfers that name no words copy between private ones.
     if ring_count == 1:
@@ -57,7 +58,7 @@ def circulate(plan: CollectivePlan, rings: Ints, size: int, laps: int, adds: boo
     return sends
 
 
-def _rings(communicator: Communicator) -> Ints:
+def _rings(communicator: Communicator, alternate: bool) -> Ints:
     """Returns one ring per rail, as a row of ranks. No two rings enter a host by the same NIC, or leave it by the same.
 
     A ring visits all ranks of a host in turn, so it leaves from the rank before the one at which it entered. It enters
@@ -66,6 +67,9 @@ def _rings(communicator: Communicator) -> Ints:
 
         0 1 2 3   7 4 5 6
         1 2 3 0   4 5 6 7
+
+    From the last host to the first, such a ring changes its rail. NCCL avoids that on an even number of hosts: if
+    `alternate` is set, every second host is visited backwards, so that the first ring is 0 1 2 3 7 6 5 4.
     """
     rails = np.arange(communicator.rails)
     stretches = []  # For each host, the stretch of every ring that lies in it.
@@ -73,12 +77,15 @@ def _rings(communicator: Communicator) -> Ints:
         first_on_nic = communicator.first_on_each_nic(ranks)
         nics = len(first_on_nic)
         ranks_on_nic = np.diff(first_on_nic, append=len(ranks))
+        steps_back = host % 2 if alternate else host
+        direction = 1
         if (ranks_on_nic == ranks_on_nic[0]).all():
-            entries = first_on_nic[rails] - host
+            entries = first_on_nic[rails] - steps_back
+            direction = -1 if alternate and steps_back else 1
         else:
             # A step back by one rank could bring two rings onto one NIC, so a step is a whole NIC.
-            entries = first_on_nic[(rails - host) % nics]
-        positions = (entries[:, None] + np.arange(len(ranks))) % len(ranks)
+            entries = first_on_nic[(rails - steps_back) % nics]
+        positions = (entries[:, None] + direction * np.arange(len(ranks))) % len(ranks)
         stretches.append(ranks[positions])
     return np.hstack(stretches)
 
@@ -119,20 +126,23 @@ def predict(plan: CollectivePlan) -> float:
     size_per_ring = plan.size / communicator.rails  # It goes in chunks along a chain, and in blocks round a ring.
     messages = plan.chunk_count(size_per_ring) if plan.op in _OPS_ALONG_A_CHAIN else count
     message = size_per_ring / messages
-    within_host = plan.time_within_host(message * communicator.rails)  # All rings share a rank's link in its host.
-    through_nic = plan.time_through_nic(message)
+    steps = messages if plan.op in _OPS_ALONG_A_CHAIN else (count - 1) * phase_count(plan.op)
+    in_kernel = plan.busy_time / max(steps, 1)
+    within_host = max(plan.time_within_host(message * communicator.rails), in_kernel)  # The rings share a rank's link.
+    through_nic = max(plan.time_through_nic(message), in_kernel)
 
     hops_between_hosts = communicator.hosts if communicator.hosts > 1 else 0
     hops_within_hosts = count - hops_between_hosts
-    hop_within_host = plan.protocol.inside_latency + within_host
-    hop_between_hosts = plan.network_latency + through_nic
+    slices = 1 if plan.op in _OPS_ALONG_A_CHAIN else plan.slices
+    hop_within_host = plan.inside_latency + within_host / slices
+    hop_between_hosts = plan.network_latency + through_nic / slices
     mean_hop = (hops_within_hosts * hop_within_host + hops_between_hosts * hop_between_hosts) / count
+    slowest = max(within_host, through_nic)
 
     if plan.op in _OPS_ALONG_A_CHAIN:
         # The first chunk crosses every hop, and the others follow at the pace of the slowest link.
-        return (count - 1) * mean_hop + (messages - 1) * max(within_host, through_nic)
-    steps = (count - 1) * phase_count(plan.op)
-    return steps * max(mean_hop, within_host, through_nic)
+        return (count - 1) * mean_hop + (messages - 1) * slowest
+    return steps * max(mean_hop, slowest)
 
 
 RING = Algorithm(("allreduce", "allgather", "reduce-scatter", "alltoall", "broadcast", "reduce"), build, predict)

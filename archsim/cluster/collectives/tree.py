@@ -235,21 +235,21 @@ def _predict_allreduce(plan: CollectivePlan) -> float:
         if communicator.hosts > 1:
             load += 1 / chain_length  # As the head of its share of the rails, it also sends to other hosts.
 
-    hop_in_chain = plan.protocol.inside_latency + within_host / min(chain_length, rails)
+    hop_in_chain = plan.inside_latency + max(within_host / min(chain_length, rails), plan.busy_time / chunks)
     up_and_down_chain = 2 * (chain_length - 1) * hop_in_chain
-    trees = predict_between_hosts(plan, plan.size / rails / chunks)
-    per_later_chunk = max(trees.per_later_chunk, load * within_host)
+    trees = predict_between_hosts(plan, plan.size / rails / chunks, chunks)
+    per_later_chunk = max(trees.per_later_chunk, load * within_host, plan.busy_time / chunks)
     return up_and_down_chain + trees.first_chunk + (chunks - 1) * per_later_chunk
 
 
-def predict_between_hosts(plan: CollectivePlan, chunk_size: float) -> PipelineTimes:
-    """Estimates the times that chunks of this size take up and down one rail's two trees."""
+def predict_between_hosts(plan: CollectivePlan, chunk_size: float, chunks: int) -> PipelineTimes:
+    """Estimates the times that so many chunks of this size take up and down one rail's two trees."""
     hosts = plan.communicator.hosts
     message = chunk_size / 2  # Each tree carries half.
     overhead = plan.time_through_nic(message, messages=0)
     on_the_wire = (plan.time_through_nic(message) - overhead) / plan.library.tree_efficiency
     children = min(hosts - 1, 2)  # They share their parent's NIC.
-    hop = plan.network_latency + overhead + on_the_wire * children
+    hop = plan.network_latency + overhead + max(on_the_wire * children, plan.busy_time / chunks)
     messages_per_nic = min(hosts, 4)  # To a parent in each tree, and to two children in one of the trees.
     return PipelineTimes(
         first_chunk=2 * ceil_log2(hosts) * hop,

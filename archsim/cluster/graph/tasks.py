@@ -301,7 +301,7 @@ def refuse_cycles(graph: TaskTables) -> None:
 
     A cycle that shows only in later firings is a deadlock, which the run reports.
     """
-    waits = _waits_of_first_firings(graph)
+    waits = waits_of_first_firings(graph)
     is_blocked = blocked(len(graph.tasks), np.ascontiguousarray(waits["task"]), np.ascontiguousarray(waits["on"]))
     if not is_blocked.any():
         return
@@ -314,12 +314,12 @@ def refuse_cycles(graph: TaskTables) -> None:
 
 def tasks_after(graph: TaskTables, task: int) -> Bools:
     """Returns whether each task is this one, or cannot start before this one has fired. The graph has no cycle."""
-    waits = _waits_of_first_firings(graph)
+    waits = waits_of_first_firings(graph)
     # If the task waited for itself, it would hold up just those.
     return blocked(len(graph.tasks), np.append(waits["task"], np.int32(task)), np.append(waits["on"], np.int32(task)))
 
 
-def _waits_of_first_firings(graph: TaskTables) -> Rows:
+def waits_of_first_firings(graph: TaskTables) -> Rows:
     """Returns the waits that hold up their tasks' first firings."""
     waits = graph.waits
     fires = graph.tasks["repeat"] > 0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from archsim.cluster.hardware.gpus import GPUS, Gpu
-from archsim.cluster.hardware.rate_or_share import BandwidthShare, RateOrShare
+from archsim.cluster.hardware.gpus import GPUS, Gpu, GpuParam
+from archsim.cluster.hardware.rates import BandwidthShare, NvlinkRate, RateOrShare
 from archsim.config.param import Param
 from archsim.config.simobject import SimObject
 from archsim.core.errors import ConfigError
@@ -33,7 +33,7 @@ class Host(AnyHost):
 
     nodes = Param.Int(8, "Number of hosts of this kind", minimum=1, maximum=MAX_NODES)
     gpus_per_node = Param.Int(1, "GPUs per host", minimum=0, maximum=128)
-    gpu = Param.Choice(list(GPUS))("A100", "The GPUs' model", timing=True)
+    gpu = GpuParam("A100", f"The GPUs' model: {', '.join(GPUS.own_names())}, or a YAML file")
     gpu_memory = Param.MemorySize(None, "Memory of a GPU, in place of its model's", minimum="1B")
     gpu_efficiency = Param.Float(
         0.5, "Share of its peak flop/s that a GPU reaches", minimum=1e-6, maximum=1, timing=True
@@ -42,7 +42,8 @@ class Host(AnyHost):
         None, "Rate at which a GPU can send, and receive, over all of its links; or a share of nvlink_bandwidth"
     )
     nvlink = Param.Bool(True, "Whether an NVSwitch joins the GPUs of a host")
-    nvlink_bandwidth = Param.Bandwidth("300GB/s", "Bandwidth between a GPU and the NVSwitch")
+    nvlink_bandwidth = NvlinkRate("300GB/s", "Bandwidth between a GPU and the NVSwitch; gpu takes the GPU model's")
+    nvlink_domain = Param.Int(1, "Consecutive hosts whose GPUs share one NVSwitch", minimum=1, maximum=1024)
     pcie_switches = Param.Int(
         1,
         "PCIe switches per host, over which the GPUs and NICs are spread; 0 puts all on the CPU",
@@ -69,6 +70,8 @@ class Host(AnyHost):
     def validate(self) -> None:
         if self.uplink_bandwidth and not self.pcie_switches:
             raise ConfigError(f"{self}.uplink_bandwidth does not apply: it has no PCIe switch")
+        if self.nvlink_domain > 1 and not self.nvlink:
+            raise ConfigError(f"{self}.nvlink_domain does not apply: it has no NVLink")
 
     def outline(self) -> Host:
         return self
@@ -92,7 +95,7 @@ class Host(AnyHost):
         """The host's GPU, with the rates that it reaches rather than its peak rates."""
         if self._model is not None:
             return self._model
-        peak = GPUS[self.gpu]
+        peak = self.gpu.peak
         return Gpu(
             half_flops=peak.half_flops * self.gpu_efficiency,
             single_flops=peak.single_flops * self.gpu_efficiency,
@@ -112,8 +115,8 @@ class Host(AnyHost):
 
     @property
     def has_nvswitch(self) -> bool:
-        """Whether the host has several GPUs that an NVSwitch joins."""
-        return self.nvlink and self.gpus_per_node > 1
+        """Whether an NVSwitch joins the host's GPUs to each other, or to those of other hosts."""
+        return self.nvlink and self.gpus_per_node * self.nvlink_domain > 1
 
     def nic_of(self, gpu: int) -> int:
         """Returns a GPU's nearest NIC, both numbered within the host. With 8 GPUs and 4 NICs, GPU 5 has NIC 2."""

@@ -28,6 +28,7 @@ class InnerLink(NamedTuple):
     source: str
     target: str
     bandwidth: float  # Bytes per second.
+    latency: float  # Seconds.
 
 
 class HostTopology:
@@ -38,6 +39,7 @@ class HostTopology:
 
     def __init__(self, host: Host, transport: Transport) -> None:
         self.host = host
+        self.uses_nvlink = host.has_nvswitch  # Whether routes take it. A detour may go without.
         self._transport = transport
         self._gpus = [f"gpu{number}" for number in range(host.gpus_per_node)]
         self._nics = [f"nic{number}" for number in range(host.nics)]
@@ -59,7 +61,8 @@ class HostTopology:
             if host.gpu_rate:  # This one link limits all of the GPU's traffic, by PCIe and by NVLink.
                 self._connect(gpu, self._port(gpu), host.gpu_rate)
             if host.has_nvswitch:
-                self._add_links(self._port(gpu), "nvswitch", host.nvlink_bandwidth)
+                for_data = host.nvlink_bandwidth * Fraction(transport.nvlink_efficiency)
+                self._add_links(self._port(gpu), "nvswitch", for_data, float(transport.nvlink_latency) / 2)
 
     @property
     def own_nics(self) -> int:
@@ -90,7 +93,7 @@ class HostTopology:
         """
         if source == target and source != "memory":
             return []
-        if self.host.has_nvswitch and {source, target} <= {*self._gpus, "nvswitch"}:
+        if self.uses_nvlink and {source, target} <= {*self._gpus, "nvswitch"}:
             return self._links_along([source, self._port(source), "nvswitch", self._port(target), target])
         between_gpus = source in self._gpus and target in self._gpus
         if between_gpus and self._has_gpudirect(source, target):
@@ -118,7 +121,7 @@ class HostTopology:
         if device in self._gpus and self._transport.transport != "tcp":
             if self._has_gpudirect(device, nic):
                 return self._path_through(device, nic)
-            if self.host.has_nvswitch and (relay := self._gpu_beside(nic)):
+            if self.uses_nvlink and (relay := self._gpu_beside(nic)):
                 return [device, self._port(device), "nvswitch", *self._path_through(self._port(relay), nic)]
         return self._path_through(device, "memory", nic)
 
@@ -158,11 +161,11 @@ class HostTopology:
         if bandwidth:
             self._add_links(one, other, bandwidth)
 
-    def _add_links(self, one: str, other: str, bandwidth: Fraction) -> None:
+    def _add_links(self, one: str, other: str, bandwidth: Fraction, latency: float = 0) -> None:
         """Adds a link in each direction between two vertices."""
         for source, target in ((one, other), (other, one)):
             self._link_numbers[source, target] = len(self.links)
-            self.links.append(InnerLink(source, target, float(bandwidth)))
+            self.links.append(InnerLink(source, target, float(bandwidth), latency))
 
     def _path_through(self, *stops: str) -> list[str]:
         """Returns the vertices on the way through the tree from each stop to the next. An inner stop appears twice."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from archsim.cluster.graph.devices import OF_A_GPU, DeviceKind, device_name, kinds_and_numbers
 from archsim.cluster.graph.tasks import BYTES_PER_LINK, Fault
+from archsim.cluster.hardware.faults import FRONT_END_PREFIX, FaultSchedule
 from archsim.cluster.hardware.host import MAX_NODES, Host
 from archsim.cluster.hardware.host_topology import OTHER_VERTICES, HostTopology
 from archsim.cluster.hardware.network_graph import NetworkGraph
@@ -81,6 +83,7 @@ class Layout:
         self.first_nic = _first_numbers(self.nics)  # The number, in the whole cluster, of the host's first NIC.
         self._first_gpu = _first_numbers(self._gpu_counts)
         self.names = _host_names(self._gpu_counts)
+        self.domains = _nvlink_domains(host_kinds)  # The first of the hosts with which it shares an NVSwitch.
 
         self.gpu_hosts = np.repeat(np.arange(len(self.kinds)), self._gpu_counts)  # The host of each GPU.
         self.cpu_hosts = np.flatnonzero(self._gpu_counts == 0)  # The host that is each CPU node.
@@ -97,7 +100,39 @@ class Layout:
         between_hosts = _joined(self._back_end_links(), self._front_end_links())
         # For each host, the position in `links` of the first link inside it.
         self.first_link = len(between_hosts.names) + _first_numbers(inner_link_counts)
-        self.links = _joined(between_hosts, self._inner_links())
+        self.links = _joined(between_hosts, self._inner_links())  # As they are without faults.
+        self.faults = FaultSchedule.healthy(len(self.links.names))
+        self.lacks_a_nic = np.zeros(len(self.kinds), bool)  # Whether a NIC of each host is cut from the start.
+        self._live_nics: Ints | None = None  # If any is, then for each NIC the one that its GPUs use.
+
+    def with_faults(self, faults: FaultSchedule) -> Layout:
+        """Returns this cluster with some faults. A GPU whose NIC is cut from the start takes its host's next NIC."""
+        faulty = copy.copy(self)
+        faulty.faults = faults
+        is_alive = ~faults.dead_links(epoch=0)[: len(self.back.names)]
+        nic_count = self.nics.sum()
+        has_link = np.bincount(self.back.sources, is_alive, nic_count)[:nic_count] > 0
+        if not is_alive.all() and not has_link.all():
+            faulty.lacks_a_nic = ~np.logical_and.reduceat(has_link, self.first_nic)
+            faulty._live_nics = np.concatenate([_next_alive(each) for each in np.split(has_link, self.first_nic[1:])])
+        return faulty
+
+    def without_nvlink(self) -> Layout:
+        """Returns this cluster with the same links, and routes that do not take NVLink."""
+        plain = copy.copy(self)
+        plain.host_topologies = [copy.copy(topology) for topology in self.host_topologies]
+        for topology in plain.host_topologies:
+            topology.uses_nvlink = False
+        return plain
+
+    @property
+    def whole(self) -> Layout:
+        """The whole cluster. That is this layout itself, unless it is only one job's part."""
+        return self
+
+    def in_whole(self, devices: ArrayLike) -> Ints:
+        """Returns the numbers that some of this layout's devices have in the `whole` cluster."""
+        return np.asarray(devices, np.int64)
 
     @property
     def of_nodelets(self) -> Bools:
@@ -140,15 +175,18 @@ class Layout:
         for host_kind in set(self.kinds[self._gpu_counts > 0].tolist()):
             host = self.host_topologies[host_kind].host
             over_links = _or_infinite(host.pcie_bandwidth)
-            if host.gpus_per_node == 1:  # It has no other GPU to talk to in its host.
-                over_links = min(over_links, self._network_bandwidth_of_kind(host_kind))
-            elif host.has_nvswitch:
+            if host.has_nvswitch:
                 over_links += float(host.nvlink_bandwidth)
+            elif host.gpus_per_node == 1:  # It has no other GPU to talk to in its host.
+                over_links = min(over_links, self._network_bandwidth_of_kind(host_kind))
             peaks.append(min(over_links, _or_infinite(host.gpu_rate)))
         return max(peaks)
 
     def capped_links(self) -> list[str]:
-        """Returns a warning for each bandwidth that has no effect, because a slower link always stands before it."""
+        """Returns a warning for each bandwidth that has no effect, because a slower link always stands before it.
+
+        There is also one for an NVLink that is left at its default, although the GPU's data sheet has another rate.
+        """
         warnings = []
         for host_kind, topology in enumerate(self.host_topologies):
             host = topology.host
@@ -160,6 +198,11 @@ class Layout:
             if host.has_nvswitch and isinstance(gpu_bandwidth, Fraction) and gpu_bandwidth < host.nvlink_bandwidth:
                 caps = f"NVLink's {_per_second(host.nvlink_bandwidth)} at {_per_second(gpu_bandwidth)}"
                 warnings.append(f"{host}.gpu_bandwidth caps {caps}")
+            is_default = host.nvlink_bandwidth == host._parameters["nvlink_bandwidth"].default
+            if host.has_nvswitch and is_default and host.nvlink_bandwidth != host.gpu.nvlink_bandwidth:
+                rates = _per_second(host.nvlink_bandwidth), host.gpu, _per_second(host.gpu.nvlink_bandwidth)
+                mismatch = "is {}, and the {} has {}".format(*rates)
+                warnings.append(f"{host}.nvlink_bandwidth {mismatch}; --nvlink-bandwidth gpu takes the GPU's")
         return warnings
 
     def has_one_link_per_nic(self) -> bool:
@@ -208,7 +251,22 @@ class Layout:
             of_kind = device_kinds == device_kind
             vertices[of_kind] = self.named_vertices(hosts[of_kind], name)
         nearest_nic = gpu_in_host * self.nics[hosts] // np.maximum(self._gpu_counts[hosts], 1)  # As Host.nic_of.
-        return Locations(device_kinds, hosts, vertices, np.where(is_gpu, nearest_nic, NO_NIC))
+        nics = np.where(is_gpu, nearest_nic, NO_NIC)
+        if self._live_nics is not None:
+            nics[is_gpu] = self._live_nics[self.first_nic[hosts[is_gpu]] + nics[is_gpu]]
+        return Locations(device_kinds, hosts, vertices, nics)
+
+    def uses_nvlink(self, hosts: Ints) -> Bools:
+        """Returns whether routes take NVLink in each of these hosts."""
+        return np.array([topology.uses_nvlink for topology in self.host_topologies])[self.kinds[hosts]]
+
+    def nvlink_joins_hosts(self, source: Locations, target: Locations) -> Bools:
+        """Returns whether each pair of devices lies in two hosts of one NVLink domain, and can use that."""
+        joins: Bools = (source.host != target.host) & (self.domains[source.host] == self.domains[target.host])
+        if joins.any():
+            for end in (source, target):
+                joins &= np.isin(end.kind, (DeviceKind.GPU, DeviceKind.NVSWITCH)) & self.uses_nvlink(end.host)
+        return joins
 
     def nic_vertices(self, hosts: Ints, nics: Ints) -> Ints:
         """Returns the position of a NIC among the vertices of each of these hosts. NICs are numbered within a host."""
@@ -264,15 +322,16 @@ class Layout:
     def _front_end_links(self) -> Links:
         """Returns the front end's links, whose names begin with front_. There are none without a front end."""
         links = _links_of_network(self.front)
-        return links._replace(names=[f"front_{name}" for name in links.names])
+        return links._replace(names=[FRONT_END_PREFIX + name for name in links.names])
 
     def _inner_links(self) -> Links:
-        """Returns the links inside all hosts, host by host. They have no latency."""
+        """Returns the links inside all hosts, host by host."""
         topologies = self.host_topologies
         ends = [[(each.suffix(link.source), each.suffix(link.target)) for link in each.links] for each in topologies]
         names = [f"{name}{one}-{name}{other}" for name, kind in self._names_and_kinds() for one, other in ends[kind]]
         bandwidths = [np.tile([link.bandwidth for link in each.links], each.host.nodes) for each in topologies]
-        return Links(names, np.concatenate(bandwidths), latency=np.zeros(len(names)), inside=np.ones(len(names), bool))
+        latencies = [np.tile([link.latency for link in each.links], each.host.nodes) for each in topologies]
+        return Links(names, np.concatenate(bandwidths), np.concatenate(latencies), inside=np.ones(len(names), bool))
 
 
 def _links_of_network(network: NetworkGraph | None) -> Links:
@@ -301,6 +360,20 @@ def _host_names(gpu_counts: Ints) -> list[str]:
         names.append(f"{prefix}{next_number[prefix]}")
         next_number[prefix] += 1
     return names
+
+
+def _nvlink_domains(host_kinds: Sequence[Host]) -> Ints:
+    """Returns for each host the first host of its NVLink domain. The last domain of a kind may be smaller."""
+    within_kinds = [np.arange(kind.nodes) // kind.nvlink_domain * kind.nvlink_domain for kind in host_kinds]
+    counts = np.array([kind.nodes for kind in host_kinds])
+    return np.concatenate(within_kinds) + np.repeat(_first_numbers(counts), counts)
+
+
+def _next_alive(is_alive: Bools) -> Ints:
+    """Returns for each of a host's NICs the first from it on that is alive, wrapping around; or itself if none is."""
+    nics = np.arange(len(is_alive))
+    alive = nics[is_alive]
+    return alive[np.searchsorted(alive, nics) % len(alive)] if len(alive) else nics
 
 
 def _first_numbers(counts: Ints) -> Ints:

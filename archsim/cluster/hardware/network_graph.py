@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
-from archsim.core.arrays import Ints
+from archsim.core.arrays import Bools, Ints
 from archsim.net.topology.base import Topology
-from archsim.net.topology.paths import NO_LINK, shortest_paths
+from archsim.net.topology.paths import NO_LINK, NO_PATH, shortest_paths
 from archsim.net.topology.wiring import wire
 
 
@@ -35,18 +36,32 @@ class NetworkGraph:
         self.latency = np.array([float(kind.latency) for kind in wiring.types])[wiring.type_of]
         self._dimensions = np.array([kind.dimension for kind in wiring.types], np.int64)[wiring.type_of]
 
-    def paths(self, sources: Ints, ends: Ints, seed: int) -> Ints:
+    def paths(self, sources: Ints, ends: Ints, seed: int, dead: Bools | None = None) -> Ints:
         """Returns a shortest path from each source vertex to its end, as a row of the cluster's link numbers.
 
-        Entries of NO_LINK pad the rows. A path from a NIC to itself goes to a neighbouring vertex and back.
+        Entries of NO_LINK pad the rows. A path from a NIC to itself goes to a neighbouring vertex and back. The paths
+        avoid the cluster's `dead` links, and a pair that has no such path gets a row with a dead link in it.
         """
         if not self.names:
             return np.full((len(ends), 1), NO_LINK)
         loops_back = sources == ends
         links_out = self._first_link[sources]
         starts = np.where(loops_back, self.targets[links_out], sources)
-        onward = shortest_paths(
-            self._first_link, self.targets, starts, np.ascontiguousarray(ends), self._dimensions, seed
-        )
+        ends = np.ascontiguousarray(ends)
+        onward: NDArray[np.signedinteger]
+        if dead is None:
+            onward = shortest_paths(self._first_link, self.targets, starts, ends, self._dimensions, seed)
+        else:
+            onward = self._paths_around(dead[self.base :][: len(self.names)], starts, ends, seed)
         rows = np.column_stack([np.where(loops_back, links_out, NO_LINK), onward])
-        return np.where(rows < 0, NO_LINK, rows + self.base)
+        links = np.where(rows < 0, NO_LINK, rows + self.base)
+        return links if dead is None else np.where(rows == NO_PATH, dead.argmax(), links)
+
+    def _paths_around(self, dead: Bools, starts: Ints, ends: Ints, seed: int) -> Ints:
+        """Returns what `shortest_paths` does, in the graph without this network's `dead` links."""
+        alive = np.flatnonzero(~dead)
+        if not len(alive):
+            return np.full((len(ends), 1), NO_PATH)
+        first_link = np.searchsorted(alive, self._first_link)
+        rows = shortest_paths(first_link, self.targets[alive], starts, ends, self._dimensions[alive], seed)
+        return np.where(rows < 0, rows, alive[np.maximum(rows, 0)])

@@ -1,12 +1,12 @@
 """The links that transfers take. Only the pairs of devices in use are routed, many at a time.
 
-A path stays within one host, or has three legs: from the source to a NIC, through a network, and from a NIC to the
-target. Each leg is worked out as a matrix with a row of links per transfer, padded with NO_LINK.
+A path stays within one host or one NVLink domain, or has three legs: from the source to a NIC, through a network, and
+from a NIC to the target. Each leg is worked out as a matrix with a row of links per transfer, padded with NO_LINK.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from archsim.cluster.graph.devices import DeviceKind
 from archsim.cluster.hardware.host_topology import HostTopology
 from archsim.cluster.hardware.layout import NO_HOST, NO_NIC, Layout, Locations
-from archsim.core.arrays import Bools, Floats, Ints
+from archsim.core.arrays import Bools, Floats, Ints, spans
 from archsim.net.topology.paths import NO_LINK
 
 LinkNumbers: TypeAlias = NDArray[np.int32]  # Positions in a Layout's `links`.
@@ -36,38 +36,87 @@ class Paths(NamedTuple):
     def bandwidth(self, layout: Layout) -> Floats:
         """Returns the bandwidth of each path's slowest link. It is infinite for a path that has no link."""
         slowest = np.full(len(self.latency), np.inf)
-        path_of_hop = np.repeat(np.arange(len(slowest)), np.diff(self.offsets))
-        np.minimum.at(slowest, path_of_hop, layout.links.bandwidth[self.hops])
+        np.minimum.at(slowest, self._path_of_hop(), layout.links.bandwidth[self.hops])
         return slowest
 
+    def crosses(self, links: Bools) -> Bools:
+        """Returns whether each path has any of the links that a mask selects."""
+        return np.bincount(self._path_of_hop(), links[self.hops], len(self.latency)) > 0
 
-def route(layout: Layout, sources: ArrayLike, targets: ArrayLike, stripes: Ints | int = 0, seed: int = 0) -> Paths:
+    def take(self, numbers: Ints) -> Paths:
+        """Returns the paths with these numbers."""
+        lengths = self.offsets[numbers + 1] - self.offsets[numbers]
+        hops = self.hops[spans(self.offsets[numbers], lengths)]
+        return Paths(np.append(0, np.cumsum(lengths)), hops, self.latency[numbers], self.remote[numbers])
+
+    def _path_of_hop(self) -> Ints:
+        return np.repeat(np.arange(len(self.latency)), np.diff(self.offsets))
+
+
+def join_paths(parts: Sequence[Paths]) -> Paths:
+    """Returns several lists of paths, one after the other."""
+    lengths = np.concatenate([np.diff(paths.offsets) for paths in parts])
+    return Paths(
+        offsets=np.append(0, np.cumsum(lengths)),
+        hops=np.concatenate([paths.hops for paths in parts]),
+        latency=np.concatenate([paths.latency for paths in parts]),
+        remote=np.concatenate([paths.remote for paths in parts]),
+    )
+
+
+class Detour(NamedTuple):
+    """How to depart from the usual routes."""
+
+    dead: Bools | None = None  # The links that the legs through a network avoid.
+    sender_shift: int = 0  # A transfer leaves by the NIC that comes so many after its usual one,
+    receiver_shift: int = 0  # and likewise enters.
+
+
+_NO_DETOUR = Detour()
+
+
+def route(
+    layout: Layout,
+    sources: ArrayLike,
+    targets: ArrayLike,
+    stripes: Ints | int = 0,
+    seed: int = 0,
+    detour: Detour = _NO_DETOUR,
+) -> Paths:
     """Returns the path from each source device to its target.
 
     `stripes` says which stripe of its transfer each pair is: stripe k takes the kth NIC after the usual one.
     `seed` picks among a network's equally short paths.
     """
-    source = layout.locate(sources)
-    target = layout.locate(targets)
+    source = layout.whole.locate(layout.in_whole(sources))
+    target = layout.whole.locate(layout.in_whole(targets))
+    layout = layout.whole
     same_host = (source.host == target.host) & (source.host != NO_HOST)
     within_host = _legs_in_hosts(layout, same_host, source.host, source.vertex, target.vertex, _route_within)
-    remote = (source.host != target.host) | (within_host[:, 0] == _LOOPS_BACK)
+    same_domain = layout.nvlink_joins_hosts(source, target)
+    within_domain = _legs_in_domains(layout, same_domain, source, target)
+    remote = ((source.host != target.host) & ~same_domain) | (within_host[:, 0] == _LOOPS_BACK)
 
     on_front_end = (source.kind == DeviceKind.STORAGE) | (target.kind == DeviceKind.STORAGE)
-    sending_nics, receiving_nics = _choose_nics(layout, source, target, stripes)
+    sending_nics, receiving_nics = _choose_nics(layout, source, target)
+    sending_nics = (sending_nics + stripes + detour.sender_shift) % layout.nics[source.host]
+    receiving_nics = (receiving_nics + stripes + detour.receiver_shift) % layout.nics[target.host]
     outward = _legs_at_nics(layout, remote, source, sending_nics, on_front_end, HostTopology.route_to_nic)
     inward = _legs_at_nics(layout, remote, target, receiving_nics, on_front_end, HostTopology.route_from_nic)
 
     entries = _network_vertices(layout, source, sending_nics, on_front_end)
     exits = _network_vertices(layout, target, receiving_nics, on_front_end)
     through_networks = []
-    latency = np.zeros(len(remote))  # The links within hosts have none.
+    latency = np.where(remote & ~on_front_end, float(layout.transport.nic_latency), 0)
     for network, crosses in ((layout.back, remote & ~on_front_end), (layout.front, remote & on_front_end)):
         if network and crosses.any():
-            links = network.paths(entries[crosses], exits[crosses], seed)
+            links = network.paths(entries[crosses], exits[crosses], seed, detour.dead)
             through_networks.append(_padded(links, crosses))
-            latency[crosses] = _latency_of(links, layout)
-    return Paths(*_join_legs([within_host, outward, *through_networks, inward]), latency, remote)
+            latency[crosses] += _latency_of(links, layout)
+    if layout.transport.nvlink_latency:  # No other link within a host has a latency.
+        for legs in (within_host, *within_domain, outward, inward):
+            latency += _latency_of(np.maximum(legs, NO_LINK), layout)
+    return Paths(*_join_legs([within_host, *within_domain, outward, *through_networks, inward]), latency, remote)
 
 
 def speeds(layout: Layout, sources: ArrayLike, targets: ArrayLike) -> tuple[Floats, Floats]:
@@ -76,21 +125,23 @@ def speeds(layout: Layout, sources: ArrayLike, targets: ArrayLike) -> tuple[Floa
     return paths.bandwidth(layout), paths.latency
 
 
-def _choose_nics(layout: Layout, source: Locations, target: Locations, stripes: Ints | int) -> tuple[Ints, Ints]:
+def _choose_nics(layout: Layout, source: Locations, target: Locations) -> tuple[Ints, Ints]:
     """Returns the NIC by which each transfer leaves its source's host, and the one by which it enters its target's.
 
     A GPU uses its nearest NIC, and any other device the NIC with the same number as at the other end. Between two
-    such devices, the hosts' numbers pick a NIC, which spreads the pairs of hosts over all NICs.
+    such devices, the hosts' numbers pick a NIC, which spreads the pairs of hosts over all NICs. The caller takes the
+    numbers modulo each host's NICs.
     """
     receiving: Ints = np.select(
         [target.nic != NO_NIC, source.nic != NO_NIC], [target.nic, source.nic], default=source.host + target.host
     )
     # A sending GPU moves to the receiver's rail if NVLink can take it there, and always if no switch joins the rails.
-    changes_rail_over_nvlink = layout.of_hosts("has_nvswitch")[source.host] & (layout.topology.rail_count() > 1)
+    changes_rail_over_nvlink = layout.uses_nvlink(source.host) & (layout.topology.rail_count() > 1)
+    changes_rail_over_nvlink &= ~layout.lacks_a_nic[source.host]  # Such a host is not on every rail.
     rails_are_apart = layout.topology.plane_count() > 1
     follows_receiver = (source.nic == NO_NIC) | changes_rail_over_nvlink | rails_are_apart
     sending: Ints = np.where(follows_receiver, receiving, source.nic)
-    return (sending + stripes) % layout.nics[source.host], (receiving + stripes) % layout.nics[target.host]
+    return sending, receiving
 
 
 def _network_vertices(layout: Layout, end: Locations, nics: Ints, on_front_end: Bools) -> Ints:
@@ -108,6 +159,17 @@ def _route_within(topology: HostTopology, source: str, target: str) -> list[int]
     """Returns the links between two vertices of a host, or [_LOOPS_BACK] if the transfer must pass through a NIC."""
     links = topology.route_within(source, target)
     return [_LOOPS_BACK] if links is None else links
+
+
+def _legs_in_domains(layout: Layout, wanted: Bools, source: Locations, target: Locations) -> list[LinkNumbers]:
+    """Returns the legs to the NVSwitch and from it, for the transfers between two hosts that share that switch."""
+    if not wanted.any():
+        return []
+    at_source, at_target = (layout.named_vertices(end.host, "nvswitch") for end in (source, target))
+    return [
+        _legs_in_hosts(layout, wanted, source.host, source.vertex, at_source, _route_within),
+        _legs_in_hosts(layout, wanted, target.host, at_target, target.vertex, _route_within),
+    ]
 
 
 def _legs_at_nics(
@@ -151,7 +213,7 @@ def _padded(rows: Ints | LinkNumbers, wanted: Bools) -> LinkNumbers:
     return all_rows
 
 
-def _latency_of(rows: Ints, layout: Layout) -> Floats:
+def _latency_of(rows: Ints | LinkNumbers, layout: Layout) -> Floats:
     """Returns the seconds of each padded row of links, summed from its first link to its last."""
     of_link = np.append(layout.links.latency, 0)  # NO_LINK selects the last entry.
     latency = np.zeros(len(rows))

@@ -37,6 +37,11 @@ class Transport(SimObject):
     link_efficiency = Param.Float(
         1, "Share of a back-end link's bandwidth that headers leave for data", minimum=0.01, maximum=1, timing=True
     )
+    nvlink_efficiency = Param.Float(
+        1, "Share of NVLink's bandwidth that headers leave for data", minimum=0.01, maximum=1, timing=True
+    )
+    nvlink_latency = Param.Latency("0s", "Latency from a GPU to another over NVLink", maximum="1s")
+    nic_latency = Param.Latency("0s", "Latency that the two NICs add to a message between hosts", maximum="1s")
     message_overhead = Param.Latency("0s", "Time for which the sender prepares a message to another host", maximum="1s")
     short_limit = Param.DataSize("8KiB", "Largest message that goes without a rendezvous", timing=True)
     rendezvous = Param.Latency(

@@ -6,7 +6,7 @@ A firing goes through these steps:
 1. `examine`: its waits are met, one after the other, and it gets its resource, which is a device or a lane.
 2. `begin`: its time passes, which is a computation or a message's overhead.
 3. `act`: its flow starts, if it has one.
-4. `leave`: the flow has drained. The resource is free, and the task's next firing may be examined.
+4. `leave`: the flow has drained, and its least time has passed. The resource is free, and the next firing may begin.
 5. `end`: the flow has arrived. The tasks that wait for this firing wake up.
 
 The engine reaches the network only through `Flows.start`, and hears from it through the three methods of `Sender`.
@@ -25,7 +25,7 @@ from archsim.core.component cimport now, trace
 from archsim.core.events cimport EventQueue, enqueue
 from archsim.core.table cimport Fifo, Pool, Table, probe, struct_dtype, take
 from archsim.core.timing cimport Tick, later
-from archsim.net.flow.flows cimport SOLVE_PRIORITY, Flows, Sender, count_sent
+from archsim.net.flow.flows cimport SOLVE_PRIORITY, Flows, Sender, count_sent, delay_arrival, is_dead
 
 
 cpdef enum Flag:
@@ -49,10 +49,12 @@ cpdef enum Phase:
     WAITING   # For the wait at its cursor.
     ACTIVE    # It is ready, or queues for its resource, or runs.
     SPENT     # It will not fire again.
+    HELD      # Its flow has drained, and its least time is passing.
 
 cdef enum:
     STEPS_BETWEEN_POLLS = 1 << 18
     CHUNK = 1 << 30  # This bit of a flow's tag says that the executor sent the flow.
+    FAULT_PRIORITY = -2  # Before all else in a tick.
     SKIP_END_PRIORITY = -1  # Before the flows and the timers that the skip has held still.
     HAND_OUT_PRIORITY = 1  # After the events that make tasks ready, and before the network works out its shares.
     LOOK_PRIORITY = SOLVE_PRIORITY + 1  # After all else that the engine and the network do in a tick.
@@ -71,6 +73,7 @@ cdef struct Task:
     uint64_t count      # Firings.
     uint64_t size       # Of a firing; the first `longer` of each `parts` have a byte more.
     Tick time           # Before its flow, if it has one.
+    Tick least          # From the start of its flow until it leaves.
     Tick latency
     double stretch      # 1 over its efficiency.
     uint32_t parts      # Firings per iteration.
@@ -81,6 +84,7 @@ cdef struct Task:
     int32_t priority    # The lowest gets a resource first.
     uint32_t flags
     uint32_t copies     # The tasks that it stands for, which is 1 unless replicas are folded.
+    uint32_t job        # Its row of the accounts, or 0 unless jobs run side by side.
     uint32_t first_wait      # Both lists end where the next task's begin.
     uint32_t first_follower
     uint32_t claims[2]       # Rows of the claims, or 0.
@@ -136,7 +140,7 @@ cdef struct Entry:
     uint32_t task
     Tick start
     Tick end
-    Tick communicating  # These three are the Run's integrals at the firing's end.
+    Tick communicating  # These three are the integrals at the firing's end: its job's, and the Run's `exact`.
     double computing
     Tick exact
 
@@ -164,6 +168,25 @@ cdef struct Run:
     Agenda timers
 
 
+# The Run's fields of the same names, for one of several jobs. Its tasks stop firing once none is `required`.
+cdef struct Account:
+    uint64_t required
+    uint64_t transfers
+    uint64_t gpus
+    Tick ended
+    Tick integrated
+    Tick communicating
+    double computing
+    Tick communicating_late
+    double computing_late
+    uint32_t cut_off  # Whether it has ended because a transfer of its own had no route.
+
+
+ctypedef fused RunOrAccount:
+    Run
+    Account
+
+
 cdef struct ResourceCounters:
     uint64_t busyTicks
 
@@ -181,6 +204,7 @@ PROGRESS = struct_dtype((<Progress*>probe())[0], sizeof(Progress))
 RESOURCE = struct_dtype((<Resource*>probe())[0], sizeof(Resource))
 ENTRY = struct_dtype((<Entry*>probe())[0], sizeof(Entry))
 RUN = struct_dtype((<Run*>probe())[0], sizeof(Run))
+ACCOUNT = struct_dtype((<Account*>probe())[0], sizeof(Account))
 RESOURCE_COUNTERS = struct_dtype((<ResourceCounters*>probe())[0], sizeof(ResourceCounters))
 COUNTERS = struct_dtype((<Counters*>probe())[0], sizeof(Counters))
 
@@ -192,6 +216,7 @@ cdef class Engine(Sender):
     cdef public object executor  # See executor.py. Calls to it and from it number tasks from 0.
     cdef public object on_overlap  # Hears of a claim's row and of two tasks that held it at once, all from 0.
     cdef public object skipper  # See skipping.py. It too numbers tasks from 0.
+    cdef public object faults  # See fault_player.py. It too numbers tasks from 0.
     cdef public int64_t first_look  # What `until_look` starts from when the calm ends. With 0 no look comes.
     cdef public bint is_scout  # Whether it stops the queue when a task would use the network; see scout.py.
     cdef uint64_t drifting    # Firings in flight that may drift. It follows from the tasks' progress.
@@ -210,9 +235,10 @@ cdef class Engine(Sender):
     cdef size_t devices
     cdef Pool log
     cdef Run* run
+    cdef Account* accounts  # NULL unless jobs run side by side.
     cdef ResourceCounters* resource_count
     cdef Counters* count
-    cdef uint32_t on_timer, on_hand_out, on_resume, on_close, on_look, on_skip_end, on_cancelled
+    cdef uint32_t on_timer, on_hand_out, on_resume, on_close, on_look, on_skip_end, on_cancelled, on_fault
 
     def __init__(self, EventQueue queue, Table tasks, Table waits, Table followers, resources, devices, on_end):
         """`tasks` has a last row that only ends the lists. The first `devices` resources count their busy time."""
@@ -233,6 +259,8 @@ cdef class Engine(Sender):
         self.resources = <Resource*>self.add_state("resources", RESOURCE, resources + 1)
         self.log = self.add_pool("log", ENTRY)
         self.run = <Run*>self.add_state("run", RUN, 1)
+        if last_job := tasks.array["job"].max():
+            self.accounts = <Account*>self.add_state("accounts", ACCOUNT, last_job + 1)
         self.resource_count = <ResourceCounters*>self.add_counters(RESOURCE_COUNTERS, devices + 1)
         self.count = <Counters*>self.add_counters(COUNTERS, 1)
         self.on_timer = self.add_handler("timer", timer, self.progress_table)
@@ -242,6 +270,7 @@ cdef class Engine(Sender):
         self.on_look = self.add_handler("look", look, None)
         self.on_skip_end = self.add_handler("skip_end", skip_end, None)
         self.on_cancelled = self.add_handler("cancelled", cancelled, None)
+        self.on_fault = self.add_handler("fault", fault, None)
 
     def start(self):
         """Has every task examined for its first firing."""
@@ -250,6 +279,8 @@ cdef class Engine(Sender):
         for task in range(1, self.progress_table.rows):
             if self.tasks[task].flags & REQUIRED and self.tasks[task].count != 0:
                 self.run.required += 1
+                if self.accounts:
+                    self.accounts[self.tasks[task].job].required += 1
             self.progress[task].cursor = self.tasks[task].first_wait
             wake(self, task)
         self.resume_soon()
@@ -312,6 +343,29 @@ cdef class Engine(Sender):
         """Has the skipper's `end` called at this tick."""
         enqueue(self.queue, tick, SKIP_END_PRIORITY, self.on_skip_end, 0)
 
+    def schedule_fault(self, Tick tick):
+        """Has the faults' `change` called at this tick."""
+        enqueue(self.queue, tick, FAULT_PRIORITY, self.on_fault, 0)
+
+    def cut_off(self, uint32_t task):
+        """Takes back a firing whose flow can never drain, and ends its job, which is one of several."""
+        cdef Task* spec = self.tasks + task + 1
+        cdef Progress* own = self.progress + task + 1
+        cdef Account* account = self.accounts + spec.job
+        if own.phase == SPENT:  # It has been taken back already.
+            return
+        own.phase = SPENT
+        own.started -= 1
+        tally(self, spec, -1)
+        if spec.flags & CLAIMS:
+            claim(self, task + 1, -1)
+        if account.required:
+            self.run.required -= account.required
+            self.run.ended = now(self)
+            account.required = 0
+            account.ended = now(self)
+            account.cut_off = True
+
     def held_up(self, tasks, most_ended):
         """Returns which other tasks cannot fire again, as long as at most so many firings of these have ended."""
         cdef size_t count = self.progress_table.rows
@@ -359,7 +413,9 @@ cdef class Engine(Sender):
         trace(self, TRACE_SKIP, len(tasks), firings.sum(), since, now(self))
 
     cdef int drained(self, uint32_t task) except -1 nogil:
-        return keep_news(self, task, False) if task & CHUNK else leave(self, task)
+        if task & CHUNK:
+            return keep_news(self, task, False)
+        return hold(self, task) if self.tasks[task].least else leave(self, task)
 
     cdef int arrived(self, uint32_t task) except -1 nogil:
         if task & CHUNK:
@@ -420,12 +476,17 @@ cdef inline uint64_t need_of(Engine self, const Wait* wait, uint64_t firing) noe
     return min(<uint64_t>need * wait.each, self.tasks[wait.on].count)
 
 
+cdef inline bint has_ended(Engine self, const Task* spec) noexcept nogil:
+    """Returns whether a task's job is one of several, and has ended."""
+    return unlikely(self.accounts != NULL) and self.accounts[spec.job].required == 0
+
+
 cdef inline int examine(Engine self, uint32_t task) except -1 nogil:
     """Starts a task's next firing, or finds the first wait that the firing still has."""
     cdef Progress* own = self.progress + task
     cdef Task* spec = self.tasks + task
     cdef Wait* wait
-    if own.started == spec.count or self.run.required == 0:
+    if own.started == spec.count or self.run.required == 0 or has_ended(self, spec):
         own.phase = SPENT
         return 0
     while own.cursor < spec[1].first_wait:
@@ -479,7 +540,22 @@ cdef inline int launch(Engine self, const Task* spec, uint64_t size, uint32_t ta
     cdef uint64_t work = size if spec.stretch == 1 else <uint64_t>min(size * spec.stretch + 0.5, MOST_WORK)
     if spec.flags & FOREGROUND:
         count_sent(self.network, size, spec.copies)
-    return self.network.start(spec.lane - 1, size, work, spec.latency, tag)
+    self.network.start(spec.lane - 1, size, work, spec.latency, tag)
+    if unlikely(is_dead(self.network, spec.lane - 1)):
+        with gil:
+            self.faults.stalled(spec - self.tasks - 1)
+    return 0
+
+
+cdef inline int hold(Engine self, uint32_t task) except -1 nogil:
+    """Has a firing whose flow has drained leave once its least time has passed. The flow arrives as much later."""
+    cdef Task* spec = self.tasks + task
+    cdef Tick earliest = later(self.progress[task].since + spec.time, spec.least)
+    if earliest <= now(self):
+        return leave(self, task)
+    delay_arrival(self.network, spec.lane - 1, earliest - now(self))
+    self.progress[task].phase = HELD
+    return defer(self, &self.run.timers, self.progress_table, earliest, self.on_timer, task)
 
 
 cdef inline int leave(Engine self, uint32_t task) except -1 nogil:
@@ -499,15 +575,18 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
     cdef Progress* own = self.progress + task
     cdef Task* spec = self.tasks + task
     cdef Progress* other
-    cdef uint32_t follower, row
+    cdef uint32_t follower
     if unlikely(spec.flags & OBSERVED != 0):
         report_end(self, task)
     own.ended += 1
     self.count.tasksRun += spec.copies
     tally(self, spec, -1)
-    if spec.flags & REQUIRED and own.ended == spec.count:
+    if spec.flags & REQUIRED and own.ended == spec.count and not has_ended(self, spec):
         self.run.required -= 1
         self.run.ended = now(self)
+        if self.accounts:
+            self.accounts[spec.job].required -= 1
+            self.accounts[spec.job].ended = now(self)
     if spec.flags & STEPWISE:
         self.run.until_look -= 1
         if unlikely(self.run.until_look == 0):
@@ -516,11 +595,7 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
         claim(self, task, -1)
     trace(self, TRACE_COMPUTE if spec.flags & COMPUTES else TRACE_TASK, task, own.ended - 1, own.since, now(self))
     if spec.flags & WATCHED:
-        integrate(self)
-        row = take(self.log)
-        (<Entry*>self.log.data)[row] = Entry(
-            0, task, own.since, now(self), self.run.communicating, self.run.computing, self.run.exact
-        )
+        log_firing(self, task)
     for follower in range(spec.first_follower, spec[1].first_follower):
         other = self.progress + self.followers[follower].task
         if other.cursor == self.followers[follower].wait and other.phase == WAITING and own.ended >= other.need:
@@ -530,33 +605,46 @@ cdef inline int end(Engine self, uint32_t task) except -1 nogil:
     return 0
 
 
-cdef inline void integrate(Engine self) noexcept nogil:
-    """Brings the time spent communicating and computing, and the time that is exact, up to now."""
+cdef int log_firing(Engine self, uint32_t task) except -1 nogil:
+    """Logs the firing of a watched task that `tally` has just counted as ended."""
     cdef Run* run = self.run
-    cdef Tick tick = now(self)
-    if tick == run.integrated:
-        return
-    cdef Tick communicating = tick - run.integrated if run.transfers else 0
-    cdef double computing = <double>(tick - run.integrated) * run.gpus
-    run.communicating += communicating
-    run.computing += computing
-    run.exact += 0 if self.drifting else tick - run.integrated
-    run.integrated = tick
-    if unlikely(run.required == 0):
-        run.communicating_late += communicating
-        run.computing_late += computing
+    cdef Entry entry = Entry(0, task, self.progress[task].since, now(self), run.communicating, run.computing, run.exact)
+    if self.accounts:
+        entry.communicating = self.accounts[self.tasks[task].job].communicating
+        entry.computing = self.accounts[self.tasks[task].job].computing
+    cdef uint32_t row = take(self.log)
+    (<Entry*>self.log.data)[row] = entry
+    return 0
+
+
+cdef inline void integrate(RunOrAccount* sums, Tick tick, const Task* spec, int64_t change) noexcept nogil:
+    """Brings the time spent communicating and computing up to a tick, and then counts a firing as `tally` does."""
+    cdef Tick communicating
+    cdef double computing
+    if tick != sums.integrated:
+        communicating = tick - sums.integrated if sums.transfers else 0
+        computing = <double>(tick - sums.integrated) * sums.gpus
+        sums.communicating += communicating
+        sums.computing += computing
+        sums.integrated = tick
+        if unlikely(sums.required == 0):
+            sums.communicating_late += communicating
+            sums.computing_late += computing
+    sums.transfers += change if spec.flags & COMMUNICATES else 0
+    sums.gpus += change * spec.copies if spec.flags & ON_GPU else 0
 
 
 cdef inline void tally(Engine self, const Task* spec, int64_t change) noexcept nogil:
     """Counts a firing's start, if `change` is 1, or its end, if it is -1."""
     cdef Run* run = self.run
     cdef uint32_t flags = spec.flags
-    integrate(self)
+    run.exact += 0 if self.drifting else now(self) - run.integrated
+    integrate(run, now(self), spec, change)
+    if unlikely(self.accounts != NULL):
+        integrate(self.accounts + spec.job, now(self), spec, change)
     run.in_flight += change
     run.foreground += change if flags & FOREGROUND else 0
-    run.transfers += change if flags & COMMUNICATES else 0
     self.drifting += change if flags & MAY_DRIFT else 0
-    run.gpus += change * spec.copies if flags & ON_GPU else 0
     if flags & USES_NETWORK and not flags & STEPWISE:
         run.calm = False
         run.until_look = self.first_look
@@ -589,7 +677,10 @@ cdef int timer(PyObject* self, uint32_t task) except -1 nogil:
     cdef uint32_t following
     while task:
         following = (<Engine>self).progress[task].next
-        act(<Engine>self, task)
+        if (<Engine>self).progress[task].phase == HELD:
+            leave(<Engine>self, task)
+        else:
+            act(<Engine>self, task)
         task = following
     return (<Engine>self).proceed()
 
@@ -602,6 +693,12 @@ cdef int close(PyObject* self, uint32_t _) except -1 nogil:
     with gil:
         (<Engine>self).on_end()
     return 0
+
+
+cdef int fault(PyObject* self, uint32_t _) except -1 nogil:
+    with gil:
+        (<Engine>self).faults.change()
+    return (<Engine>self).proceed()
 
 
 # Skipping steps.

@@ -8,12 +8,12 @@ import numpy as np
 
 from archsim.cluster.graph.tasks import TaskRole, describe_stuck_tasks
 from archsim.cluster.run.engine import Flag
+from archsim.cluster.run.fault_player import FaultPlayer
 from archsim.cluster.run.lowered import LoweredGraph
 from archsim.cluster.run.reusable import Group
 from archsim.cluster.run.reuse import Reuse
 from archsim.cluster.run.shortcuts import Shortcuts
 from archsim.cluster.run.skipping import Skipper
-from archsim.cluster.run.steady_state import SteadyState
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import AnyArray, Bools, Ints, Rows
 from archsim.core.errors import SimulationError
@@ -48,6 +48,8 @@ class Execution:
         self.engine = tables.make_engine(simulation.queue, on_end)
         self.engine.on_overlap = self._report_overlap
         self._skipper = Skipper(self.engine, tables, simulation, shortcuts)
+        self.faults = FaultPlayer(self.engine, tables, self._skipper, simulation)
+        self._has_faults = len(tables.layout.faults.links) > 0
 
     def connect(self, flows: Flows) -> None:
         """Connects the engine to the network that carries its transfers, and to the executor if there is one."""
@@ -59,6 +61,12 @@ class Execution:
         if self.executor:
             self.engine.executor = self.executor
             self.executor.connect(self.engine, self.tables.rows["lane"] != NONE)
+
+    def start(self) -> None:
+        """Schedules the first events of a run from tick 0."""
+        if self._has_faults:
+            self.faults.start()
+        self.engine.start()
 
     def credit(self, flows: Flows) -> None:
         """Adds to the counters what the skipped steps and the reused collectives have done so far."""
@@ -84,6 +92,8 @@ class Execution:
         """Rebuilds what a checkpoint does not hold."""
         if self.is_retimed:
             self._simulation.retimed_at = self._simulation.now
+        if self._has_faults:
+            self.faults.restored()
         self.engine.restored()
         self._skipper.restored(self.is_retimed)
         if self._reuse:
@@ -122,18 +132,18 @@ class Execution:
         """Returns the tasks that occupy a GPU."""
         return np.flatnonzero(self.tables.rows["flags"] & np.uint32(Flag.ON_GPU))
 
-    def as_one_iteration(self) -> SteadyState:
-        """Returns the measures of the whole run, taken as one iteration. They are unknown until the run has ended."""
-        run = self.engine.state["run"].array[0]
-        if not run["closing"]:
-            return SteadyState()
-        ticks = int(run["ended"])
-        return SteadyState(
-            iteration=ticks,
-            communicating=int(run["communicating"] - run["communicating_late"]) / max(ticks, 1),
-            computing=float(run["computing"] - run["computing_late"]) / max(ticks, 1),
-            measured=1,
-        )
+    def account_of(self, job: int) -> np.void:
+        """Returns the engine's counts and integrals for one job. Those of a lone job are the whole run's."""
+        state = self.engine.state
+        account: np.void = state["accounts"].array[FIRST + job] if "accounts" in state else state["run"].array[0]
+        return account
+
+    def has_ended(self, job: int) -> bool:
+        """Returns whether a job has no required task left."""
+        if self.tables.graph.job_of_task is None:
+            return bool(self.account_of(job)["closing"])
+        has_started = self.engine.state["run"].array["steps"][0] > 0
+        return bool(has_started and not self.account_of(job)["required"])
 
     def describe_deadlock(self) -> list[str]:
         """Returns who waits for whom, a line each, when no event is left."""

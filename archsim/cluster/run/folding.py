@@ -7,6 +7,7 @@ start alike, and wait for the same shared tasks, so the premise holds if these c
 - Their GPUs are of one kind, and equally slow.
 - Their transfers are alike, as likeness.py defines that, and their reused collectives take equally long.
 - No shared task uses their GPUs or their links. The exception is the graph's `Closing`, and whatever follows that.
+- None of their links is unsteady, as one with a fault is.
 
 A few transfers may meet those of the closing, and so take longer in one replica than in the next. The leader then
 waits for the slowest. That is the only approximation, and nothing is folded if it could matter.
@@ -33,19 +34,23 @@ MOST_DRIFT = 0.005  # The share of the run's time that waiting for the slowest r
 
 
 class Folding:
-    """Decides which replicas of a graph are folded. `slowdown` says how many times longer each GPU computes."""
+    """Decides which replicas of a graph are folded. `slowdown` says how many times longer each GPU computes.
 
-    def __init__(self, graph: TaskTables, layout: Layout, slowdown: Floats) -> None:
+    `part` is the part of the cluster whose devices the graph names.
+    """
+
+    def __init__(self, graph: TaskTables, layout: Layout, part: Layout, slowdown: Floats) -> None:
         assert graph.replicas
         self._graph = graph
         self._replicas: Replicas = graph.replicas
         self._layout = layout
+        self._part = part
         self._slowdown = slowdown
         self._all = np.arange(self._replicas.count)
 
         own = graph.tasks[self._replicas.tasks]
         first_gpus = np.flatnonzero(np.bincount(own["source"][own["kind"] == TaskKind.COMPUTE]))
-        self._gpus = first_gpus + self._replicas.stride * self._all[:, None]  # Those that compute, by replica.
+        self._gpus = part.in_whole(first_gpus + self._replicas.stride * self._all[:, None])  # A row per replica.
 
         # These two have an entry per task of `graph`. An intruder is a shared task that may run at any time.
         self._intrudes = np.ones(len(graph.tasks), bool)
@@ -64,7 +69,7 @@ class Folding:
         replicas, positions = np.indices(self._gpus.shape).reshape(2, -1)
         speeds = colours_of(positions, layout.kinds[layout.gpu_hosts[gpus]], self._slowdown[gpus])
         intruders = self._graph.tasks[self._intrudes]
-        is_shared = np.isin(gpus, intruders["source"][intruders["kind"] == TaskKind.COMPUTE])
+        is_shared = np.isin(gpus, self._part.in_whole(intruders["source"][intruders["kind"] == TaskKind.COMPUTE]))
         disturbed = np.isin(self._all, replicas[is_shared])
         return first_alike(colours_of(combine(speeds, replicas, len(self._all)), self._set_apart(disturbed)))
 
@@ -121,8 +126,8 @@ class Folding:
         return np.where(replicas, self._all + 1, 0)
 
     def _share_links(self, prepared: PreparedGraph, replica_of_task: Ints, others: Bools) -> Bools:
-        """Returns whether each replica has a link on which some of these other tasks are routed."""
-        _, their_links = prepared.routes.hops_of(others)
+        """Returns whether each replica has an unsteady link, or one on which some of these other tasks are routed."""
+        their_links = np.append(prepared.routes.hops_of(others)[1], prepared.routes.unsteady_links)
         if not len(their_links):
             return np.zeros(len(self._all), bool)
         tasks, links = prepared.routes.hops_of(replica_of_task != SHARED)

@@ -72,7 +72,7 @@ class Gantt:
         measure = self._job.graph.measure
         mark = measure.marks[0]
         log = self._job.log()
-        boundaries = [0, *log["end"][log["task"] == mark].tolist()]
+        boundaries = [self._job.start, *log["end"][log["task"] == mark].tolist()]
         iterations = int(self._job.graph.tasks["repeat"][mark])
         steady = boundaries[measure.warmup : iterations + 1 - measure.cooldown]
 

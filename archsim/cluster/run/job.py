@@ -1,16 +1,19 @@
-"""A job is what a workload hands to its cluster. All jobs of a run share one engine, as one merged graph."""
+"""A job is what a workload hands to its cluster: a task graph, with where and when it runs."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from fractions import Fraction
 from itertools import accumulate
 
 import numpy as np
 
 from archsim.cluster.graph.buffers import PRIVATE
-from archsim.cluster.graph.tasks import NO_LANE, TaskKind, TaskTables
+from archsim.cluster.graph.builder import TaskGraph
+from archsim.cluster.graph.rows import join_rows
+from archsim.cluster.graph.tasks import NO_LANE, WAIT, TaskKind, TaskRole, TaskTables, waits_of_first_firings
+from archsim.cluster.hardware.allocated import AllocatedLayout
 from archsim.core.arrays import Rows
 
 
@@ -23,21 +26,55 @@ class Job:
     # True if the graph orders every other transfer apart from the collectives that are marked `alone`.
     keeps_collectives_alone: bool = False
     decisions: object = None  # The choices behind the graph that the workload reports, such as a pipeline's stages.
+    layout: AllocatedLayout | None = None  # If given, the graph and `slowdown` number the devices of this part.
+    start: Fraction = Fraction(0)  # Seconds.
 
 
-def task_ranges(jobs: Sequence[Job]) -> list[range]:
-    """Returns the numbers that each job's tasks have in the merged graph."""
-    sizes = [len(job.graph.tasks) for job in jobs]
-    return [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+def first_tasks_of(jobs: Sequence[Job]) -> list[int]:
+    """Returns the number that each job's first task has in the merged graph."""
+    return [0, *accumulate(len(job.graph.tasks) for job in jobs[:-1])]
 
 
-def merge_graphs(jobs: Sequence[Job]) -> TaskTables:
-    """Returns one graph with the tasks of all jobs, in order. No two jobs share a lane or a buffer.
+def merge_graphs(graphs: Sequence[TaskTables]) -> TaskTables:
+    """Returns one graph with the tasks of all, in order. No two graphs share a lane or a buffer.
 
-    Only the first job's graph may have `replicas`.
+    The first gives the measure, and only it may have `replicas`.
     """
-    assert not any(job.graph.replicas for job in jobs[1:])
-    return reduce(_append_graph, (job.graph for job in jobs))
+    first, *others = graphs
+    assert not any(graph.replicas for graph in others)
+    if not others:
+        return first
+    tasks, waits, uses = [first.tasks], [first.waits], [first.uses]
+    labels, collectives = list(first.labels), list(first.collectives)
+    task_count = len(first.tasks)
+    last_lane = first.tasks["lane"].max(initial=0)
+    free_buffer = first_free_buffer(first.uses)
+    for graph in others:
+        tasks.append(graph.tasks.copy())
+        tasks[-1]["label"] += len(labels)
+        tasks[-1]["lane"][graph.tasks["lane"] != NO_LANE] += last_lane
+        tasks[-1]["source"][graph.tasks["kind"] == TaskKind.COLLECTIVE] += len(collectives)
+        waits.append(graph.waits.copy())
+        waits[-1]["task"] += task_count
+        waits[-1]["on"] += task_count
+        uses.append(graph.uses.copy())
+        uses[-1]["task"] += task_count
+        uses[-1]["buffer"][graph.uses["buffer"] != PRIVATE] += free_buffer
+
+        labels += graph.labels
+        collectives += graph.collectives
+        task_count += len(graph.tasks)
+        last_lane = tasks[-1]["lane"].max(initial=last_lane)
+        free_buffer = max(free_buffer, first_free_buffer(uses[-1]))
+    return replace(
+        first,
+        tasks=join_rows(*tasks),
+        waits=join_rows(*waits),
+        uses=np.concatenate(uses),
+        labels=labels,
+        source_lines=[line for graph in graphs for line in graph.source_lines],
+        collectives=collectives,
+    )
 
 
 def first_free_buffer(uses: Rows) -> int:
@@ -46,27 +83,30 @@ def first_free_buffer(uses: Rows) -> int:
     return highest + 2 - highest % 2
 
 
-def _append_graph(first: TaskTables, second: TaskTables) -> TaskTables:
-    """Returns a graph with the tasks of both. The second graph's numbers go on where the first graph's end."""
-    tasks = second.tasks.copy()
-    tasks["label"] += len(first.labels)
-    tasks["lane"][tasks["lane"] != NO_LANE] += first.tasks["lane"].max(initial=0)
-    tasks["source"][tasks["kind"] == TaskKind.COLLECTIVE] += len(first.collectives)
+def starting_at(graph: TaskTables, start: Fraction) -> TaskTables:
+    """Returns the graph with a delay of `start` seconds as its last task, before whose end no other task fires."""
+    if not start:
+        return graph
+    delay = TaskGraph()
+    delay.delay(start, name="start of the job", role=TaskRole.OPTIONAL)
+    merged = merge_graphs([graph, delay.finish()])
+    unhindered = np.setdiff1d(np.arange(len(graph.tasks)), waits_of_first_firings(graph)["task"])
+    waits = np.ones(len(unhindered), WAIT)  # Each firing waits for one firing, if its scale is 0.
+    waits["scale"] = 0
+    waits["task"] = unhindered
+    waits["on"] = len(graph.tasks)
+    return replace(merged, waits=join_rows(merged.waits, waits))
 
-    waits = second.waits.copy()
-    waits["task"] += len(first.tasks)
-    waits["on"] += len(first.tasks)
 
-    uses = second.uses.copy()
-    uses["task"] += len(first.tasks)
-    uses["buffer"][uses["buffer"] != PRIVATE] += first_free_buffer(first.uses)
-
-    return replace(
-        first,
-        tasks=np.append(first.tasks, tasks),
-        waits=np.append(first.waits, waits),
-        uses=np.append(first.uses, uses),
-        labels=[*first.labels, *second.labels],
-        source_lines=[*first.source_lines, *second.source_lines],
-        collectives=[*first.collectives, *second.collectives],
-    )
+def placed_on(graph: TaskTables, layout: AllocatedLayout | None) -> TaskTables:
+    """Returns a graph that was built for a part of a cluster, with the devices of the whole. It has no `replicas`."""
+    if layout is None:
+        return graph
+    tasks = graph.tasks.copy()
+    has_source = ~np.isin(tasks["kind"], (TaskKind.DELAY, TaskKind.COLLECTIVE))
+    tasks["source"][has_source] = layout.in_whole(tasks["source"][has_source])
+    has_target = tasks["kind"] == TaskKind.TRANSFER
+    tasks["target"][has_target] = layout.in_whole(tasks["target"][has_target])
+    groups = {group: tuple(layout.in_whole(group).tolist()) for group in {each.group for each in graph.collectives}}
+    collectives = [each._replace(group=groups[each.group]) for each in graph.collectives]
+    return replace(graph, tasks=tasks, collectives=collectives)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from archsim.cluster.graph.tasks import TaskKind, TaskTables
-from archsim.core.arrays import Ints, Rows
+from archsim.core.arrays import Floats, Ints, Rows
 
 NO_COLLECTIVE = -1
 NO_TEMPLATE = -1
@@ -33,6 +33,8 @@ class LoweredGraph:
     stripe_count: Ints  # For each task, how many stripes its transfer has.
     choices: dict[str, int]  # How many collectives took each algorithm and protocol.
     follows_values: bool  # Whether every collective that works in place says which words go where.
+    # For each task, the least time from the start of a firing's flow until it has left. None if no task has one.
+    least_seconds: Floats | None = None
 
     @property
     def launches(self) -> Ints:

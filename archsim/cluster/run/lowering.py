@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from archsim.cluster.collectives.choice import ALGORITHMS, choose
+from archsim.cluster.collectives.choice import ALGORITHMS, choose, plan_for
 from archsim.cluster.collectives.communicator import Communicator, communicators_of
 from archsim.cluster.collectives.library import CollectiveLibrary
-from archsim.cluster.collectives.plan import CollectivePlan
+from archsim.cluster.collectives.plan import CollectivePlan, Request
 from archsim.cluster.graph.buffers import PRIVATE, Use, words_in
 from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind, kinds_and_numbers
 from archsim.cluster.graph.rows import fill_rows
@@ -24,7 +24,7 @@ from archsim.cluster.run.look_alikes import NO_LOOK_ALIKES, LookAlikes
 from archsim.cluster.run.lowered import NO_COLLECTIVE, NO_TEMPLATE, LoweredGraph
 from archsim.cluster.run.striping import stripe_transfers
 from archsim.core.arithmetic import ceil_div
-from archsim.core.arrays import Ints, Rows
+from archsim.core.arrays import Floats, Ints, Rows
 from archsim.core.errors import ConfigError
 
 # The last two tasks of a collective's template.
@@ -39,10 +39,15 @@ def lower(
 
     The `look_alikes` get neither a launch nor transfers, so they must never run.
     """
+    require_devices(graph, layout)
+    return stripe_transfers(_Unfolding(graph, layout, library, look_alikes).unfold(), layout)
+
+
+def require_devices(graph: TaskTables, layout: Layout) -> None:
+    """Refuses a graph that names a device which the layout lacks."""
     users, devices = graph.devices()
     if missing := layout.lacks(devices):
         raise ConfigError(f"{graph.name(users[missing.position])} cannot run: {missing.cause}")
-    return stripe_transfers(_Unfolding(graph, layout, library, look_alikes).unfold(), layout)
 
 
 class _Shape(NamedTuple):
@@ -86,6 +91,7 @@ class _Unfolding:
         self._uses = [uses[~holds]]
         self._collective_of = [np.full(len(graph.tasks), NO_COLLECTIVE)]
         self._template_task = [np.full(len(graph.tasks), NO_TEMPLATE)]
+        self._least_seconds: list[Floats] = [np.zeros(len(graph.tasks))]
         self._task_count = len(graph.tasks)
         self._launch_of = np.arange(len(graph.tasks))
         self._choices: dict[str, int] = {}
@@ -99,6 +105,7 @@ class _Unfolding:
                 raise ConfigError(f"{self._graph.name(collectives[0])}: {error}") from None
 
         collective_of = np.concatenate(self._collective_of)
+        least_seconds = np.concatenate(self._least_seconds)
         return LoweredGraph(
             original=self._graph,
             tasks=self._write_tasks(),
@@ -112,6 +119,7 @@ class _Unfolding:
             stripe_count=np.ones(self._task_count, np.int64),
             choices=self._choices,
             follows_values=self._follows_values,
+            least_seconds=least_seconds if least_seconds.any() else None,
         )
 
     def _collectives_by_shape(self) -> dict[_Shape, list[int]]:
@@ -134,12 +142,13 @@ class _Unfolding:
     def _unfold_alike(self, shape: _Shape, collectives: list[int]) -> None:
         """Builds the template of one shape, and adds a copy of it for each of these collectives."""
         sizes = self._graph.collectives[self._graph.tasks["source"][collectives[0]]].sizes
-        algorithm, plan = choose(
-            shape.op, shape.algorithm, shape.size, sizes, shape.communicator, self._library, self._layout.transport
-        )
+        size = shape.size if sizes is None else int(sizes.sum(axis=1).max())
+        request = Request(shape.op, size, sizes, shape.communicator, self._library, self._layout.transport)
+        choice = choose(request, shape.algorithm)
+        plan = plan_for(request, choice)
         plan.words = shape.words if self._needs_words else None
         if shape.communicator.size > 1:
-            ALGORITHMS[algorithm].build(plan)
+            ALGORITHMS[choice.algorithm].build(plan)
         template = _template_of(plan)
 
         length = len(template.tasks)
@@ -150,6 +159,7 @@ class _Unfolding:
         if int(runs.max()) * int(template.tasks["parts"].max()) > MAX_FIRINGS:
             raise ConfigError(f"it has more than {MAX_FIRINGS:g} steps")
         self._copies.append(_Copies(template, numbers, first_tasks))
+        self._least_seconds.append(np.tile(_least_seconds(plan, template), len(numbers)))
         if len(template.uses):
             self._uses += map(partial(self._copy_uses, template.uses), collectives, first_tasks.tolist())
         self._collective_of.append(np.repeat(numbers, length))
@@ -159,8 +169,8 @@ class _Unfolding:
 
         if not plan.tracks_blocks and not self._held.keys().isdisjoint(collectives):
             self._follows_values = False
-        choice = f"{algorithm}, {plan.protocol.name} protocol"
-        self._choices[choice] = self._choices.get(choice, 0) + int(self._chooses_for[numbers].sum())
+        name = f"{choice.algorithm}, {choice.protocol} protocol"
+        self._choices[name] = self._choices.get(name, 0) + int(self._chooses_for[numbers].sum())
 
     def _write_tasks(self) -> Rows:
         """Returns the original tasks, and then all copies. The table is large, so each row is written in its place."""
@@ -234,6 +244,15 @@ def _template_of(plan: CollectivePlan) -> TaskTables:
     end = graph.delay(after=[launch, transfers])
     graph.wait(launch, end, lag=1)
     return graph.finish(DeviceKind.SWITCH)
+
+
+def _least_seconds(plan: CollectivePlan, template: TaskTables) -> Floats:
+    """Returns, for each task of a plan's template, the seconds that the plan's kernels need for each of its firings."""
+    seconds = np.zeros(len(template.tasks))
+    for tasks, for_all_parts in plan.least_times:
+        seconds[tasks] = for_all_parts
+    per_firing: Floats = seconds / template.tasks["parts"]
+    return per_firing
 
 
 def _matrix_at(table: Rows, start: int, rows: int, columns: int) -> Rows:

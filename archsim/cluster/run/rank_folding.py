@@ -5,7 +5,7 @@ The first rank's flows then have the same rates without the others' as with them
 
 - The ranks' transfers are alike, as likeness.py defines that.
 - A link that several ranks use can never be a bottleneck, as is true above a fat tree's leaves.
-- No other transfer that is simulated uses any of the links.
+- No other transfer that is simulated uses any of the links, and none of them is unsteady.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ def fold_ranks(
     tasks, links = prepared.routes.hops_of(rank != NO_USER)
     _, others_links = prepared.routes.hops_of(concurrent & (rank == NO_USER))
     if (
-        np.isin(others_links, links).any()
+        np.isin(np.append(others_links, prepared.routes.unsteady_links), links).any()
         or not _shared_links_have_room(tasks, links, rank[tasks], layout.links.bandwidth)
         or find_alike(lowered, prepared.routes, layout, np.zeros(ranks, np.uint64), rank, of_first_rank).any()
     ):

@@ -3,7 +3,8 @@
 The premise is that each run has its links to itself. Every run then starts on idle links with all ranks ready, so a
 straggler only moves the runs' starts. The premise is checked in two parts:
 
-- Before the run, a group loses the shortcut if a transfer between other devices is routed over its links.
+- Before the run, a group loses the shortcut if a transfer between other devices is routed over its links, or if
+  one of those links is unsteady.
 - The members' own transfers may use those links, but not while a collective runs. That is what `alone` promises.
   Each such transfer claims the group's links in the engine, which reports two claims that overlap.
 """
@@ -25,8 +26,8 @@ from archsim.cluster.run.likeness import NO_USER, find_alike
 from archsim.cluster.run.look_alikes import NO_LOOK_ALIKES, LookAlikes
 from archsim.cluster.run.lowered import NO_COLLECTIVE, LoweredGraph
 from archsim.cluster.run.lowering import bytes_per_part
-from archsim.cluster.run.routes import Routes, spans
-from archsim.core.arrays import Bools, Ints, Rows, Ticks
+from archsim.cluster.run.routes import Routes
+from archsim.core.arrays import Bools, Ints, Rows, Ticks, spans
 
 Group = tuple[int, ...]  # The devices of a collective.
 GroupNumbers = NDArray[np.int32]  # Positions in a list of groups. There is one for each of millions of hops.
@@ -83,6 +84,8 @@ def find_reusable(
     hops = _list_hops(graph, routes, group_of_device)
     flows = _list_flows(graph, hops, group_of_task, look_alikes)
     link_holder, disturbed = _find_link_holders(graph, hops, flows, group_of_task)
+    on_unsteady_links = flows.hop_flows[np.isin(flows.hop_links, routes.unsteady_links)]
+    disturbed |= set(group_of_task[flows.collectives[on_unsteady_links]].tolist())
     group_of_task[np.isin(group_of_task, list(overlapping | disturbed))] = NO_GROUP
 
     collectives = np.flatnonzero(group_of_task != NO_GROUP)

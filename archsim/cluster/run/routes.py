@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from archsim.cluster.graph.tasks import NO_LANE, TaskKind, require_room
+from archsim.cluster.hardware.detours import find_detours
 from archsim.cluster.hardware.layout import Layout
-from archsim.cluster.hardware.routing import Paths, route
+from archsim.cluster.hardware.routing import Paths, join_paths, route
 from archsim.cluster.run.lowered import LoweredGraph
-from archsim.core.arrays import Bools, Floats, Ints
+from archsim.core.arrays import Bools, Floats, Ints, spans
 from archsim.core.random import words as random_words
 
 MAX_STRIPES = 256  # More than a host can have NICs.
@@ -27,9 +28,15 @@ class Routes:
     """
 
     transfers: Ints  # The tasks that are transfers.
-    path_of: Ints  # For each transfer, the number of its path.
+    path_of: Ints  # For each transfer, the number of its path at tick 0.
     paths: Paths
     weights: Floats  # For each path, the weight of its flows.
+    rerouted: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # The tasks whose usual paths a fault cuts,
+    paths_by_epoch: Ints = field(
+        default_factory=lambda: np.zeros((1, 0), np.int64)
+    )  # and their paths, a row per epoch.
+    # The links whose bandwidth a fault or another job may take. No shortcut may count on them.
+    unsteady_links: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def hops_of(self, wanted: Bools) -> tuple[Ints, Ints]:
         """Returns the task and the link of each hop of the transfers among some tasks, which a mask selects."""
@@ -39,14 +46,6 @@ class Routes:
         lengths = offsets[paths + 1] - offsets[paths]
         positions = spans(offsets[paths], lengths)
         return np.repeat(self.transfers[chosen], lengths), self.paths.hops[positions].astype(np.int64)
-
-
-def spans(starts: Ints, lengths: Ints) -> Ints:
-    """Returns some ranges of numbers, end to end. The starts [5, 0] and the lengths [2, 3] give [5, 6, 0, 1, 2]."""
-    first_entry = np.cumsum(lengths) - lengths  # Where each range begins in the result.
-    numbers = np.repeat(starts - first_entry, lengths)
-    numbers += np.arange(len(numbers))
-    return numbers
 
 
 def number_lanes(graph: LoweredGraph) -> Ints:
@@ -70,7 +69,47 @@ def route_transfers(graph: LoweredGraph, layout: Layout, seed: int) -> Routes:
     if len(first_users) > FEW_PATHS:
         _require_room_for_paths(graph, first_users, layout)
     sources, targets, weights = (graph.tasks[column][first_users] for column in ("source", "target", "weight"))
-    return Routes(transfers, path_of, route(layout, sources, targets, graph.stripe[first_users], seed), weights)
+    routes = Routes(transfers, path_of, route(layout, sources, targets, graph.stripe[first_users], seed), weights)
+    return _around_faults(routes, graph, first_users, layout, seed) if len(layout.faults.links) else routes
+
+
+def _around_faults(usual: Routes, graph: LoweredGraph, first_users: Ints, layout: Layout, seed: int) -> Routes:
+    """Adds a detour for each path and each set of dead links that cuts it. A path that has none stays as it is."""
+    faults = layout.faults
+    dead_by_epoch = [faults.dead_links(epoch) for epoch in range(len(faults.ticks))]
+    is_cut = usual.paths.crosses(np.any(dead_by_epoch, axis=0))
+    cut = np.flatnonzero(is_cut)
+    paths = [usual.paths]
+    weights = [usual.weights]
+    replacements: dict[bytes, Ints] = {}  # For each set of dead links, the path that takes the place of each cut one.
+    for dead in dead_by_epoch:
+        if dead.tobytes() in replacements:
+            continue
+        numbers = replacements[dead.tobytes()] = cut.copy()
+        blocked = np.flatnonzero(usual.paths.take(cut).crosses(dead))
+        users = first_users[cut[blocked]]
+        ends = graph.tasks["source"][users], graph.tasks["target"][users]
+        for found, detours in find_detours(layout, *ends, graph.stripe[users], seed, dead):
+            numbers[blocked[found]] = sum(map(len, weights)) + np.arange(len(found))
+            paths.append(detours)
+            weights.append(usual.weights[cut[blocked[found]]])
+
+    is_rerouted = is_cut[usual.path_of]
+    columns = np.searchsorted(cut, usual.path_of[is_rerouted])
+    paths_by_epoch = np.array([replacements[dead.tobytes()][columns] for dead in dead_by_epoch])
+    path_of = usual.path_of.copy()
+    path_of[is_rerouted] = paths_by_epoch[0]
+    all_paths = join_paths(paths)
+    changing = paths_by_epoch[:, (paths_by_epoch != paths_by_epoch[0]).any(axis=0)]
+    return replace(
+        usual,
+        path_of=path_of,
+        paths=all_paths,
+        weights=np.concatenate(weights),
+        rerouted=usual.transfers[is_rerouted],
+        paths_by_epoch=paths_by_epoch,
+        unsteady_links=np.union1d(faults.links, all_paths.take(changing.ravel()).hops),
+    )
 
 
 def _share_paths(graph: LoweredGraph, transfers: Ints) -> tuple[Ints, Ints]:

@@ -40,7 +40,7 @@ def last_undisturbed_tick(engine: Engine, tables: EngineTables, is_moving: Bools
     scout = tables.make_engine(queue, on_end=lambda: None)
     scout.is_scout = True
     scout.on_overlap = lambda *_: None
-    for name in ("progress", "resources", "run"):
+    for name in engine.state.keys() & {"progress", "resources", "run", "accounts"}:
         scout.state[name].array[:] = engine.state[name].array
     scout.set_timers(tasks[due], ticks[due])
     reached_limit = queue.run(limit, MOST_EVENTS)

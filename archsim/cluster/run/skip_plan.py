@@ -20,7 +20,6 @@ from archsim.cluster.run.pace import Pace
 from archsim.cluster.run.scout import last_undisturbed_tick
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import Bools, Ints, Rows
-from archsim.core.events import LAST_TICK
 
 SHORTEST_SKIP = 8  # Steps.
 MOST_ROUNDS = 64  # Of holding tasks back. If a delay spreads further than this, the pace is about to change.
@@ -80,7 +79,7 @@ class SkipPlanner:
         if not self._is_promising(steps):
             return None
         leeway = 1 + self._allowance.tolerance
-        limit = min(now + math.ceil(steps * step * leeway), LAST_TICK - 1)
+        limit = min(now + math.ceil(steps * step * leeway), self._tables.end_of_epoch - 1)
         if not is_isolated(self._engine, self._tables, self._moving, self._room, is_restless):
             if is_restless.any():
                 return None

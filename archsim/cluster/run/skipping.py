@@ -62,7 +62,7 @@ class Skipper:
 
         engine.skipper = self
         engine.first_look = max(FIRST_LOOK, len(self._tasks)) if shortcuts.skip_steps else 0
-        self._start_afresh()
+        self.start_afresh()
 
     @property
     def state(self) -> dict[str, AnyArray]:
@@ -114,7 +114,7 @@ class Skipper:
             self._engine.network.unpause(self._tables.lanes_of(tasks))
             self._lender.book(start, float(self._skips["debt"][members[0]]))
             self._skips[members] = 0
-            self._start_afresh()
+            self.start_afresh()
 
     # What the execution calls.
 
@@ -137,11 +137,11 @@ class Skipper:
             self.credit()
             for _, members in self._by_skip(self._skips["end"] > self._simulation.now):
                 self._cut_short(members)
-            self._start_afresh()
+            self.start_afresh()
 
     # Looking.
 
-    def _start_afresh(self) -> None:
+    def start_afresh(self) -> None:
         """Has the next look be the first of a calm stretch."""
         self._run["calm"] = False
         self._run["until_look"] = self._engine.first_look

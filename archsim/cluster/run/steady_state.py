@@ -21,13 +21,15 @@ class SteadyState(NamedTuple):
     measured: int = 0  # How many iterations these means are of.
 
 
-def measure_steady_state(log: Rows, measure: Measure, firings: Sequence[int], since: int = 0) -> SteadyState:
+def measure_steady_state(
+    log: Rows, measure: Measure, firings: Sequence[int], since: int = 0, job_start: int = 0
+) -> SteadyState:
     """Returns the steady state, from the engine's log of the measure's marks.
 
     `firings` says how often each mark fires in a whole run. Only the time in which all marks are warm and still
     running counts, and only from the tick `since` on.
     """
-    series = _warm_series(log, measure, firings)
+    series = _warm_series(log, measure, firings, job_start)
     if min(map(len, series)) < 2:
         return SteadyState()
     start = max(since, *(entries["end"][0] for entries in series))
@@ -51,15 +53,16 @@ def measure_steady_state(log: Rows, measure: Measure, firings: Sequence[int], si
     return SteadyState(measure.firings / firings_per_tick, mean_of("communicating"), mean_of("computing"), measured)
 
 
-def _warm_series(log: Rows, measure: Measure, firings: Sequence[int]) -> list[Rows]:
+def _warm_series(log: Rows, measure: Measure, firings: Sequence[int], job_start: int) -> list[Rows]:
     """Returns, for each mark, the log's entries that begin or end a period outside the warm-up and the cool-down."""
     log = log[np.isin(log["task"], measure.marks)]
     log = log[np.argsort(log["task"], kind="stable")]
     starts = np.searchsorted(log["task"], measure.marks, "left").tolist()
     ends = np.searchsorted(log["task"], measure.marks, "right").tolist()
-    tick_zero = np.zeros(1, log.dtype)  # It begins each mark's first period.
+    beginning = np.zeros(1, log.dtype)  # It begins each mark's first period.
+    beginning["end"] = job_start
     series = []
     for start, end, count in zip(starts, ends, firings, strict=True):
-        entries = np.append(tick_zero, log[start:end])
+        entries = np.append(beginning, log[start:end])
         series.append(entries[measure.warmup : count + 1 - measure.cooldown])
     return series

@@ -43,6 +43,7 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
     further = np.pad(further, (0, len(copied)))  # A new stripe has no stripes of its own.
     waits = _repeat_for_stripes(graph.waits, "task", further, first_copy)
     waits = _repeat_for_stripes(waits, "on", further, first_copy)
+    least_seconds = graph.least_seconds
     return replace(
         graph,
         tasks=tasks,
@@ -53,6 +54,7 @@ def stripe_transfers(graph: LoweredGraph, layout: Layout) -> LoweredGraph:
         template_task=extended(graph.template_task),
         stripe=stripe,
         stripe_count=stripe_count,
+        least_seconds=least_seconds if least_seconds is None else np.append(least_seconds, least_seconds[copied]),
     )
 
 
@@ -74,9 +76,10 @@ def _count_further_stripes(tasks: Rows, layout: Layout) -> Ints:
     usable = [np.where(end.kind == DeviceKind.GPU, layout.own_nics[end.host], most) for end in (source, target)]
     stripes = np.minimum(layout.transport.stripes or np.minimum(*usable), most)
     both_in_hosts = (source.host != NO_HOST) & (target.host != NO_HOST)
+    passes_nics = (source.host != target.host) & ~layout.nvlink_joins_hosts(source, target)
 
     further = np.zeros(len(tasks), np.int64)
-    further[transfers] = np.where(both_in_hosts & (source.host != target.host), stripes - 1, 0)
+    further[transfers] = np.where(both_in_hosts & passes_nics, stripes - 1, 0)
     return further
 
 

@@ -27,7 +27,7 @@ from archsim.core.simulation import FINEST_TICK
 from archsim.core.table import Table
 from archsim.io.reading import digest
 
-# The engine numbers its tasks, resources, claims and network lanes from 1, so that 0 can mean none.
+# The engine numbers its tasks, resources, claims, jobs and network lanes from 1, so that 0 can mean none.
 NONE = 0
 FIRST = 1
 
@@ -43,6 +43,7 @@ class PreparedGraph:
     routes: Routes
     reused: ReusableCollectives | None = None  # None if the shortcut is not in use.
     folded: FoldedReplicas | None = None  # Likewise.
+    job_of_task: Ints | None = None  # None unless it is joined from the graphs of several jobs.
 
 
 class NetworkLanes(NamedTuple):
@@ -61,13 +62,15 @@ class NetworkLanes(NamedTuple):
 
 
 class EngineTables:
-    """The constant tables that the engine runs: `tasks`, `waits` and `followers`. engine.pyx explains their columns.
+    """The tables that the engine runs: `tasks`, `waits` and `followers`. engine.pyx explains their columns.
 
     A lane of the graph makes its tasks take turns, and a lane of the network is a path of links.
     A resource serves one task at a time. The resources are the GPUs, then the hosts' CPUs, and then the graph's lanes.
     If replicas are folded, each GPU has a *shadow* after the CPUs, on which the tasks with copies run. The shadow's
     busy time counts for all the GPUs that those tasks stand for.
     `slowdown` says for each GPU how many times longer its computations take.
+
+    Only a fault changes the tables: `enter_epoch` gives the transfers that it reroutes other lanes and latencies.
     """
 
     def __init__(
@@ -76,6 +79,7 @@ class EngineTables:
         self.graph = graph
         self.layout = layout
         self.executor = executor
+        self.epoch = 0
         self._tick = tick
         self._lowered = graph.lowered.tasks
 
@@ -99,7 +103,7 @@ class EngineTables:
         if tick > FINEST_TICK:
             self._check_rounding_of_computations()
             self._check_rounding_of_transfers()
-        self.rows["time"] = self._ticks(self._seconds)
+        self.rows["time"] = self.ticks_of(self._seconds)
         if graph.reused:
             self._skip_reused(graph.reused)
         self._mark_users_of_the_network()
@@ -114,7 +118,7 @@ class EngineTables:
 
     def structure_digests(self) -> dict[str, str]:
         """Returns digests of the tasks, waits and routes, leaving out their times. Checkpoints hold them by name."""
-        counts_and_sizes = _columns(self.rows, "count", "size", "lane", "first_wait")
+        counts_and_sizes = _columns(self._rows_at_tick_0(), "count", "size", "lane", "first_wait")
         digests = {
             "task graph, algorithm or routes": digest(*counts_and_sizes, self.graph.lowered.waits, *self.network_lanes),
             "placement of tasks": digest(*_columns(self._lowered, "kind", "role", "source", "target", "lane")),
@@ -125,7 +129,26 @@ class EngineTables:
 
     def timing_digest(self) -> str:
         """Returns a digest of the tasks' times, and of their priorities, which decide who waits."""
-        return digest(*_columns(self.rows, "time", "latency", "stretch", "priority"))
+        least = ["least"] if self.rows["least"].any() else []  # The first release's digest lacks that column.
+        return digest(*_columns(self._rows_at_tick_0(), "time", "latency", "stretch", "priority", *least))
+
+    @property
+    def end_of_epoch(self) -> int:
+        """The tick of the next fault, or the last tick."""
+        return [*self.layout.faults.ticks, LAST_TICK][self.epoch + 1]
+
+    def enter_epoch(self, epoch: int) -> None:
+        """Gives the transfers the paths that they have in an epoch of the faults."""
+        self.epoch = epoch
+        self._reroute(self.rows, epoch)
+
+    def lane_in_epoch(self, task: int, epoch: int) -> int:
+        """Returns the value of a transfer's column `lane` in an epoch."""
+        routes = self.graph.routes
+        position = np.searchsorted(routes.rerouted, task)
+        if position == len(routes.rerouted) or routes.rerouted[position] != task:
+            return int(self.rows["lane"][task])
+        return int(self._lane_of_path[routes.paths_by_epoch[epoch, position]])
 
     def set_flag(self, tasks: Ints | Bools, flag: Flag) -> None:
         """Sets a flag of some tasks, which are given by their numbers or by a mask."""
@@ -136,8 +159,8 @@ class EngineTables:
         self.rows["flags"][tasks] &= ~np.uint32(flag)
 
     def link_capacities(self) -> Floats:
-        """Returns each link's bandwidth in bytes per tick."""
-        return self.layout.links.bandwidth * float(self._tick)
+        """Returns each link's bandwidth in bytes per tick, in the present epoch."""
+        return self.layout.faults.bandwidths(self.layout.links.bandwidth, self.epoch) * float(self._tick)
 
     def lanes_of(self, tasks: Ints) -> Ints:
         """Returns the network's lane of each of these tasks that has a flow."""
@@ -158,13 +181,29 @@ class EngineTables:
         """Returns, for each lane of the network, whether a task that fires has it."""
         is_used = np.zeros(FIRST + len(self.network_lanes.weights), bool)
         is_used[self.rows["lane"][self.rows["count"] > 0]] = True
+        is_used[self._lane_of_path[self.graph.routes.paths_by_epoch]] = True
         return is_used[FIRST:]
+
+    def _reroute(self, rows: Rows, epoch: int) -> None:
+        routes = self.graph.routes
+        paths = routes.paths_by_epoch[epoch]
+        rows["lane"][routes.rerouted] = self._lane_of_path[paths]
+        latencies = routes.paths.latency[paths] + self._lowered["seconds"][routes.rerouted]
+        rows["latency"][routes.rerouted] = self.ticks_of(latencies)
+
+    def _rows_at_tick_0(self) -> Rows:
+        if not self.epoch:
+            return self.rows
+        rows = self.rows.copy()
+        self._reroute(rows, epoch=0)
+        return rows
 
     def _copy_counts_and_roles(self) -> None:
         tasks = self._lowered
         self.rows["count"] = tasks["parts"] * tasks["repeat"]
         self.rows["parts"] = tasks["parts"]
         self.rows["priority"] = tasks["priority"]
+        self.rows["job"] = NONE if self.graph.job_of_task is None else FIRST + self.graph.job_of_task
         self.rows["copies"] = self.graph.folded.copies if self.graph.folded else 1
         self.set_flag(tasks["role"] == TaskRole.REQUIRED, Flag.REQUIRED)
         self.set_flag(tasks["role"] != TaskRole.BACKGROUND, Flag.FOREGROUND)
@@ -242,12 +281,14 @@ class EngineTables:
         numbers = routes.transfers
         tasks = self._lowered.take(numbers)
         has_links = np.diff(paths.offsets) > 0
-        lane_of_path = np.where(has_links, np.cumsum(has_links), NONE)
+        self._lane_of_path = np.where(has_links, np.cumsum(has_links), NONE)
 
-        self.rows["lane"][numbers] = lane_of_path[routes.path_of]
+        if (least_seconds := self.graph.lowered.least_seconds) is not None:
+            self.rows["least"] = self.ticks_of(least_seconds)
+        self.rows["lane"][numbers] = self._lane_of_path[routes.path_of]
         self.rows["size"][numbers], self.rows["longer"][numbers] = np.divmod(tasks["size"], tasks["parts"])
         self.rows["stretch"][numbers] = 1 / tasks["efficiency"]
-        self.rows["latency"][numbers] = self._ticks(paths.latency[routes.path_of] + tasks["seconds"])
+        self.rows["latency"][numbers] = self.ticks_of(paths.latency[routes.path_of] + tasks["seconds"])
         self.set_flag(numbers[tasks["role"] != TaskRole.BACKGROUND], Flag.COMMUNICATES)
 
         overhead = self.layout.transport.overhead(tasks["size"] / tasks["parts"])
@@ -280,7 +321,8 @@ class EngineTables:
         counts = np.where(tasks["role"] == TaskRole.BACKGROUND, 0.0, self.rows["count"][routes.transfers])
         require_fine_tick(self._tick, "transfers", counts, overhead + latency + flowing, errors)
 
-    def _ticks(self, seconds: Floats) -> Ticks:
+    def ticks_of(self, seconds: Floats) -> Ticks:
+        """Returns times in ticks, rounded to the nearest."""
         ticks = np.rint(seconds / float(self._tick))
         if not ticks.max(initial=0) < LAST_TICK:
             raise ConfigError("a task's time does not fit in 64 bits of ticks; choose a coarser Root.tick")

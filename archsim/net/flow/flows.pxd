@@ -13,6 +13,8 @@
 # Some lanes may be *paused*, while the others go on. Their flows then stand still, and no other flow may cross one of
 # their links that the sharing includes.
 #
+# A lane is *dead* while one of its links is cut. A flow on it is *stalled*: it keeps its bytes, and is on no link.
+#
 # Two shortcuts make the sharing cheaper. docs/collectives.md gives their premises.
 #
 # *Folding*: flows of equal work and weight that start in the same tick on the same path have the same rate throughout.
@@ -35,7 +37,7 @@ cdef enum:
 
 # Whoever starts flows. `tag` is the one that it gave to `start`.
 cdef class Sender(Component):
-    # The flow has left, so its lane is free. The sender may only take note.
+    # The flow has left, so its lane is free. The sender may only take note, or call `delay_arrival`.
     cdef int drained(self, uint32_t tag) except -1 nogil
     # The flow has reached its target. The sender may only take note.
     cdef int arrived(self, uint32_t tag) except -1 nogil
@@ -53,8 +55,8 @@ cdef struct Flow:
     uint64_t owed_work  # Likewise, their work.
     Tick latency
     Tick since          # On a private lane, the tick from which it has drained at the lane's current rate.
-    double done_before  # The work that was done before `since`. That is 0 but for a restore or a pause.
-    uint32_t mode       # OFF, DRAINING or LINGERING. A rider is OFF, since its own lane is not on its links.
+    double done_before  # The work that was done before `since`. That is 0 but for a restore, pause or fault.
+    uint32_t mode       # OFF, DRAINING, LINGERING or STALLED. A rider is OFF, since its lane is not on its links.
     uint32_t listed     # Whether it is in the list of lingering flows.
     uint32_t carrier       # While it may be or is folded, the row of its carrier, which may be its own; otherwise 0.
     uint32_t next_rider    # The next row in the list that begins at its carrier.
@@ -101,6 +103,8 @@ cdef class Flows(Sharing):
     cdef Table flow_table           # Holds `flows`.
     cdef double[::1] private_rates  # For a private lane, its slowest link's bytes per tick; for any other, 0.
     cdef object is_used             # For each lane, whether it ever carries a flow.
+    cdef unsigned char[::1] dead_lanes  # For each lane, whether it is dead.
+    cdef bint has_dead_lanes
     # These two follow from the flows. A paused lane counts as one more user, so its links never become idle.
     cdef uint32_t[::1] users        # For each link, the shared lanes that are on it.
     cdef uint32_t[::1] pauses       # For each link, the paused lanes that cross it.
@@ -124,3 +128,13 @@ cdef class Flows(Sharing):
 cdef inline void count_sent(Flows self, uint64_t size, uint32_t copies) noexcept nogil:
     self.count.flows += copies
     self.count.bytesSent += size * copies
+
+
+# Has the flow that is just leaving a lane arrive so much later than its latency says.
+cdef inline void delay_arrival(Flows self, uint32_t lane, Tick ticks) noexcept nogil:
+    self.flows[lane + 1].latency += ticks
+
+
+# Returns whether a flow on this lane is stalled.
+cdef inline bint is_dead(Flows self, uint32_t lane) noexcept nogil:
+    return self.has_dead_lanes and self.dead_lanes[lane]

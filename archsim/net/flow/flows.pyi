@@ -21,6 +21,15 @@ class Flows(Component):
     def use_only(self, is_used: Bools) -> None:
         """Says which lanes ever carry a flow."""
 
+    def set_dead_lanes(self, are_dead: Bools) -> None:
+        """Says which lanes are dead. Once flows are under way, only `change_links` may change that."""
+
+    def stalled_tags(self) -> list[int]:
+        """Returns the tags of the flows that are stalled."""
+
+    def change_links(self, capacities: Floats, are_dead: Bools, successors: Ints) -> None:
+        """Gives the links new capacities, says which lanes are dead, and moves each lane's flow to its successor."""
+
     def begin(self) -> None:
         """Prepares for the first flow of a run from tick 0."""
 

@@ -27,6 +27,7 @@ cdef enum:
     OFF
     DRAINING
     LINGERING  # It has drained but keeps its share until the tick ends, so sending again at once changes no rate.
+    STALLED
 
 cdef enum:
     NOT_ARMED = 0  # As Timers.armed.
@@ -100,6 +101,41 @@ cdef class Flows(Sharing):
         """Says which lanes ever carry a flow."""
         self.is_used = is_used
 
+    def set_dead_lanes(self, are_dead):
+        """Says which lanes are dead. Once flows are under way, only `change_links` may change that."""
+        self.dead_lanes = are_dead.astype(np.uint8)
+        self.has_dead_lanes = are_dead.any()
+
+    def stalled_tags(self):
+        """Returns the tags of the flows that are stalled."""
+        flows = self.flow_table.array
+        return flows["tag"][flows["mode"] == STALLED].tolist()
+
+    def change_links(self, capacities, are_dead, const int64_t[::1] successors):
+        """Gives the links new capacities, and says which lanes are dead. It must come first in its tick.
+
+        Each flow goes on with the bytes that it has left, on the lane that `successors` gives for its own.
+        """
+        cdef uint32_t lane
+        self.settle()
+        flows = self.flow_table.array
+        lanes = np.flatnonzero((flows["mode"][1:] != OFF) | (flows["carrier"][1:] != 0)).tolist()
+        work = [max(0.0, work_left(self, lane)) for lane in lanes]
+        for lane in lanes:
+            take_off(self, lane)
+        cdef Table before = Table(FLOW, len(flows))
+        before.array[:] = flows
+        memset(self.flows, 0, len(flows) * sizeof(Flow))
+        self.clear_links()
+        reschedule_private(self, self.private_rates)
+        self.retime(capacities)
+        self.set_dead_lanes(are_dead)
+        for lane, left in zip(lanes, work):
+            go_on(self, successors[lane], <Flow*>before.data + lane + 1, left)
+        self.timers.armed = NOT_ARMED
+        self.timers.quiet = False
+        request_solve(self)
+
     def begin(self):
         """Prepares for the first flow of a run from tick 0.
 
@@ -112,6 +148,7 @@ cdef class Flows(Sharing):
         """Goes on from a checkpoint, with these capacities in bytes per tick. Flows go on at the new rates."""
         cdef uint32_t lane, hop, is_paused
         self.leave_out(self.state["left_out"].array)
+        self.private_rates = self.rates_of_private_lanes(self.state["links"].array["capacity"])
         self.users[:] = 0
         self.pauses[:] = 0
         for lane in range(lane_count(self)):
@@ -140,7 +177,7 @@ cdef class Flows(Sharing):
         return np.minimum.reduceat(by_hop, self.path_offsets())
 
     def retime(self, capacities):
-        """Gives restored links new capacities, in bytes per tick. Flows that are under way go on at the new rates."""
+        """Gives the links new capacities, in bytes per tick. Flows that are under way go on at the new rates."""
         old_capacities = self.state["links"].array["capacity"]
         link_work = self.counters[0].array["linkWork"]
         changed = np.flatnonzero(old_capacities != capacities).tolist()
@@ -204,6 +241,10 @@ cdef class Flows(Sharing):
         flow.tag = tag
         flow.owed_size += size
         flow.owed_work += work
+        if is_dead(self, lane):
+            flow.mode = STALLED
+            flow.done_before = 0
+            return 0
         if self.private_rates[lane]:
             flow.mode = DRAINING
             flow.since = now(self)
@@ -234,7 +275,8 @@ cdef inline size_t lane_count(Flows self) noexcept nogil:
 
 cdef inline bint is_on_links(Flows self, uint32_t lane) noexcept nogil:
     """Returns whether a lane is shared, and has joined its links."""
-    return flow_of(self, lane).mode != OFF and not self.private_rates[lane]
+    cdef uint32_t mode = flow_of(self, lane).mode
+    return mode != OFF and mode != STALLED and not self.private_rates[lane]
 
 
 cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
@@ -243,7 +285,7 @@ cdef inline double work_left(Flows self, uint32_t lane) noexcept nogil:
     if flow.carrier:
         return flow.work if is_boarding(self, flow.carrier) else self.remaining(flow.carrier - 1)
     if flow.mode != DRAINING:
-        return 0
+        return flow.work - flow.done_before if flow.mode == STALLED else 0
     if self.private_rates[lane]:
         return flow.work - flow.done_before - self.private_rates[lane] * (now(self) - flow.since)
     return self.remaining(lane)
@@ -466,6 +508,42 @@ cdef int take_in_links(Flows self, is_needed) except -1:
         self.join(lane, self.seats[lane].copies)
         if lane in work:
             self.add_flow(lane, work[lane])
+    return 0
+
+
+# Faults.
+
+cdef int take_off(Flows self, uint32_t lane) except -1:
+    """Ends a lane's use of its links, as far as the count of users and the traces go."""
+    cdef Flow* flow = flow_of(self, lane)
+    cdef uint32_t hop
+    if is_on_links(self, lane):
+        remove_user(self, lane)
+    elif flow.mode == DRAINING:
+        for hop in range(self.paths[lane].first, self.paths[lane].end):
+            trace_span(self, LINK_IS_IDLE, lane, hop, flow.since)
+    return 0
+
+
+cdef int go_on(Flows self, uint32_t lane, const Flow* before, double work) except -1:
+    """Puts a flow that has so much work left on a lane which has none."""
+    cdef Flow* flow = flow_of(self, lane)
+    flow.tag = before.tag
+    flow.size = before.size
+    flow.work = before.work
+    flow.owed_size = before.owed_size
+    flow.owed_work = before.owed_work
+    flow.latency = before.latency
+    flow.since = now(self)
+    flow.done_before = before.work - work
+    flow.mode = STALLED if is_dead(self, lane) else DRAINING
+    if flow.mode == STALLED:
+        return 0
+    if self.private_rates[lane]:
+        return schedule_private_end(self, lane, work)
+    add_user(self, lane)
+    self.join(lane, 1)
+    self.add_flow(lane, work)
     return 0
 
 

@@ -52,7 +52,8 @@ def _utilization(window: Window, inside: bool) -> Parts:
 def _received_in_the_end(reading: Reading) -> list[float]:
     """Returns the bytes received if the reading covers a whole run, when they must equal those sent; or else NaN."""
     whole_run = reading.from_start and reading.window.owner.simulation.finished
-    return [reading["bytesReceived"] if whole_run else math.nan]
+    was_cut = whole_run and reading.window.owner.flows.stalled_tags()
+    return [reading["bytesReceived"] if whole_run and not was_cut else math.nan]
 
 
 class FlowNetwork(SimObject):
@@ -129,7 +130,7 @@ class FlowNetwork(SimObject):
         return self._component
 
     def carry(self, links: Links) -> None:
-        """Gives the network its links. The cluster calls this before the network's `create`."""
+        """Gives the network its links. The cluster calls this before the network's `create`, and at each fault."""
         self._links = links
 
     def before_counting(self, action: Callable[[Flows], None]) -> None:

@@ -16,7 +16,7 @@ from archsim.config.simobject import SimObject
 from archsim.core.errors import excerpt
 from archsim.io.notices import notify
 from archsim.net.topology.edges import GraphParam
-from archsim.net.topology.network import Edges, Graph, Network, is_graph
+from archsim.net.topology.network import Edges, Graph, Network, Node, is_graph
 
 MAX_LISTED_NODES = 5  # In a warning.
 
@@ -61,6 +61,11 @@ class Topology(SimObject):
     def reducing_switch(self) -> str | None:
         """Returns the node of the switch that can sum what all endpoints send to it, if there is such a switch."""
         return None
+
+    def topmost_nodes(self, network: Network) -> list[Node]:
+        """Returns the nodes of this topology's network at which links from outside attach: a switch, or endpoint 0."""
+        switches = [node for node in network.nodes if not isinstance(node, int)]
+        return switches[:1] or [0]
 
     @classmethod
     def coerce(cls, value: object) -> object:

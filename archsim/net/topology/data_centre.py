@@ -61,6 +61,11 @@ class FatTree(UniformTopology):
     def plane_count(self) -> int:
         return self.rails if self.planes else 1
 
+    def topmost_nodes(self, network: Network) -> list[Node]:
+        """Returns the switches of the highest level."""
+        levels = ([node for node in network.nodes if level in str(node)] for level in ("core", "spine", "leaf"))
+        return next(switches for switches in levels if switches)
+
     def _list_edges(self, endpoints: int) -> list[Edges]:
         position_on_rail, rail = np.divmod(np.arange(endpoints), self.rails)
         leaf_numbers = position_on_rail // self.leaf_size * self.rails + rail  # Leaf n is on rail n modulo `rails`.
@@ -76,13 +81,11 @@ class FatTree(UniformTopology):
 
     def _add_storage(self, hosts: int, bandwidth: Fraction) -> Network:
         """Returns the network of the hosts, with the shared storage linked to each of the topmost switches."""
-        nodes, edges = self.network(hosts)
+        network = self.network(hosts)
         storage = hosts
-        for level in ("core", "spine", "leaf"):
-            if topmost := [node for node in nodes if level in str(node)]:
-                break
+        topmost = self.topmost_nodes(network)
         links = Edges([(storage, switch) for switch in topmost], bandwidth / len(topmost), self.latency)
-        return Network([*nodes, storage], [*edges, links])
+        return Network([*network.nodes, storage], [*network.edges, links])
 
     def _edges_above(self, leaves: list[str], prefix: str) -> list[Edges]:
         """Returns the edges from one plane's leaves to spines, and on to cores if needed. `prefix` begins their names.

@@ -20,7 +20,7 @@ from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, Window, ratio
 
 
-def _bus_factor(op: str, ranks: int) -> float:
+def bus_factor(op: str, ranks: int) -> float:
     """Returns the bytes that a rank's link must carry per byte of the buffer, as nccl-tests defines them."""
     if op in ("broadcast", "reduce", "sendrecv"):
         return 1
@@ -36,7 +36,7 @@ def _algorithm_bandwidth(window: Window) -> float:
 
 def _bus_bandwidth(window: Window) -> float:
     collective: Collective = window.owner
-    return ratio(collective.size * _bus_factor(collective.op, collective.ranks), collective.iteration_time)
+    return ratio(collective.size * bus_factor(collective.op, collective.ranks), collective.iteration_time)
 
 
 def _peak_algorithm_bandwidth(reading: Reading) -> float:

@@ -1,0 +1,9 @@
+version: 1
+description: "V100 SXM2 with 32 GB"
+base: A100
+generation: volta
+memory: 32GiB
+memory_bandwidth: 900GB/s
+half_flops: 125e12
+single_flops: 15.7e12
+nvlink_bandwidth: 150GB/s

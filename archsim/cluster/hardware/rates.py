@@ -1,0 +1,73 @@
+"""Types of parameter whose value is a bandwidth, or refers to another bandwidth."""
+
+from __future__ import annotations
+
+import re
+from fractions import Fraction
+from operator import attrgetter
+from typing import NamedTuple
+
+from archsim.config import units
+from archsim.config.param import Declare, Param
+from archsim.config.parameter import Value, ValueType
+from archsim.config.proxy import Derived
+
+_NUMBER = r"\d{1,9}(\.\d{1,9})?"
+_SHARE = re.compile(rf"(?P<part>{_NUMBER}) ?(%|/ ?(?P<whole>{_NUMBER}))", re.ASCII)
+
+
+class BandwidthShare(NamedTuple):
+    """A share of another bandwidth, written as 77% or as 345/450."""
+
+    value: Fraction
+    text: str  # As the user wrote it.
+
+
+def parse_share(text: str) -> Fraction | None:
+    """Returns the share that is written as 77% or as 345/450, or None if the text is something else."""
+    match = _SHARE.fullmatch(text.strip())
+    if not match:
+        return None
+    whole = Fraction(match["whole"] or 100)
+    if not whole:
+        raise ValueError("a share must be above 0, and at most 100%")
+    return Fraction(match["part"]) / whole
+
+
+def _parse_rate(value: object) -> Fraction:
+    rate: Fraction = Param.Bandwidth(None, "A rate").parse(value)
+    return rate
+
+
+def _parse(value: object) -> Fraction | BandwidthShare:
+    """Reads a share if the value is written as one, and otherwise a bandwidth in bytes per second."""
+    if isinstance(value, BandwidthShare):
+        return value
+    share = parse_share(value) if isinstance(value, str) else None
+    if share is None:
+        return _parse_rate(value)
+    if not 0 < share <= 1:
+        raise ValueError("a share must be above 0, and at most 100%")
+    return BandwidthShare(share, str(value).strip())
+
+
+def _show(value: Fraction | BandwidthShare) -> str:
+    """Returns text that `_parse` reads back as the same value."""
+    return value.text if isinstance(value, BandwidthShare) else units.show_bandwidth(value)
+
+
+RateOrShare = Declare(ValueType("RATE|SHARE", _parse, _show, timing=True))
+
+# The word "gpu" stands for the rate in the data sheet of whichever GPU the host has when the parameter is read.
+_OF_THE_GPU = Derived("gpu", attrgetter("gpu.nvlink_bandwidth"))
+
+
+def _parse_nvlink(value: object) -> Value:
+    return _OF_THE_GPU if value == _OF_THE_GPU.name else _parse_rate(value)
+
+
+def _show_nvlink(value: Fraction | Derived) -> str:
+    return value.name if isinstance(value, Derived) else units.show_bandwidth(value)
+
+
+NvlinkRate: Declare[Fraction] = Declare(ValueType("RATE|gpu", _parse_nvlink, _show_nvlink, timing=True))
