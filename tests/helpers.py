@@ -13,7 +13,7 @@ import archsim
 from archsim.config.overrides import apply_override
 from archsim.machines.catalog import MACHINES
 from archsim.machines.cluster import ClusterMachine
-from archsim.objects import GraphWorkload, ProgramWorkload, Root
+from archsim.objects import GraphWorkload, Jobs, ProgramWorkload, Root
 from archsim.program import Launch
 from archsim.workloads.catalog import WORKLOADS
 
@@ -41,23 +41,29 @@ def shared_data(name):
 
 
 def with_released_timing(job):
-    """A command's arguments, with the file that its Emu preset was when the stored runs were made."""
-    if job[0] != "se.py" and not any("program.trace" in word for word in job):
-        return job
-    if "--machine" not in job:
+    """A command's arguments, with the file that its preset was when the stored runs were made."""
+    runs_programs = job[0] == "se.py" or any("program.trace" in word for word in job)
+    if runs_programs and "--machine" not in job:
         job = [*job, "--machine", "emu-chick"]
-    presets = PROJECT / "tests" / "versions" / "presets"
-    return [str(presets / f"{word}.yaml") if word.startswith("emu-") else word for word in job]
+    return [released_preset(word) if word.startswith(("emu-", "ndv")) else word for word in job]
+
+
+def released_preset(name):
+    return str(PROJECT / "tests" / "versions" / "presets" / f"{name}.yaml")
 
 
 def fitting_pairs():
     """Each machine's name, with each workload's that runs on it."""
     clusters = {name for name in MACHINES.names() if isinstance(MACHINES.load(name), ClusterMachine)}
-    graphs = {name for name in WORKLOADS.names() if isinstance(WORKLOADS.load(name), GraphWorkload)}
+    graphs = {name for name in WORKLOADS.names() if isinstance(WORKLOADS.load(name), (GraphWorkload, Jobs))}
     pairs = itertools.product(MACHINES.names(), WORKLOADS.names())
     fitting = [(m, w) for m, w in pairs if m != "channel" and (m in clusters) == (w in graphs)]
-    # Chakra needs a file. ByteCCL's machines and ndv5-1024 are large, and ByteCCL's models need terabytes.
-    fitting = [(m, w) for m, w in fitting if w != "chakra" and (m != "ndv5-1024" or w == "llm-checkpoint")]
+    # The variants of hgx-h100 differ from it only in their rates.
+    fitting = [(m, w) for m, w in fitting if m not in ("hgx-a100", "hgx-h200", "hgx-b200") or w == "collective"]
+    # Chakra and jobs need a file. ByteCCL's machines and ndv5-1024 are large, and its models need terabytes.
+    fitting = [
+        (m, w) for m, w in fitting if w not in ("chakra", "jobs") and (m != "ndv5-1024" or w == "llm-checkpoint")
+    ]
     fitting = [(m, w) for m, w in fitting if w not in ("megatron", "llm-checkpoint") or m.startswith(("star", "ndv5"))]
     return [(m, w) for m, w in fitting if "byteccl" not in m + w or (m, w) in BYTECCL_PAIRS]
 

@@ -24,7 +24,7 @@ ABI_DIGESTS = {
     6: "7d93c5dfbc99a6e0",
     7: "4a9c6a2006d0dd3a",
     8: "71e498d533755309",
-    9: "e02ec68c7a147e72",
+    9: "a14937d1aeb529d4",
 }
 RELEASED = PROJECT / "tests" / "versions" / "1" / "plugin"
 BUILD = """

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import redirect_stderr
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,6 +15,7 @@ from archsim.config.simobject import SimObject
 from archsim.core.arrays import Floats
 from archsim.core.errors import ArchsimError, ConfigError, InputError, UserError, suggestion
 from archsim.formats.measurements import UNITS, Measurement
+from archsim.io.notices import PREFIX, notify
 from archsim.machines.catalog import MACHINES
 from archsim.machines.machine import Machine
 from archsim.session.one_call import run
@@ -99,7 +102,10 @@ def _simulate(machine_name: str, settings: MachineSettings, measurement: Measure
             raise _BadRow(f"a row cannot set '{column}'; its columns are the flags of one machine and of its workload")
     flags: Mapping[str, Any] = measurement.flags  # The user's keywords, which may include `seed`.
     try:
-        statistics = run(machine_with(machine_name, settings), measurement.workload, **flags)
+        with redirect_stderr(io.StringIO()) as warnings:  # Most rows would repeat them.
+            statistics = run(machine_with(machine_name, settings), measurement.workload, **flags)
+        for line in warnings.getvalue().splitlines():
+            notify(line.removeprefix(PREFIX))
     except UserError as error:
         raise _BadRow(str(error)) from None
     except (ArchsimError, MemoryError):

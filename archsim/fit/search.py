@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import compress
 from typing import NamedTuple, Protocol, TypeAlias
@@ -17,25 +17,36 @@ from archsim.fit.bench import MachineSettings, find_parameter
 
 DERIVATIVE_STEP = 0.06  # In a parameter's logarithm. A smaller step would drown in the noise of races.
 ANCHOR_WEIGHT = 0.01  # Keeps a parameter that the measurements say little about near its start.
-TOLERANCE = 0.01  # The search ends once a step lowers the loss by less than this share.
-# The next ones are for a robust search. See `solve_robustly`.
-ROBUST_TOLERANCE = 0.001
-NOISE = 0.03
-ROWS_PER_OBSERVATION = 10
-USUAL_SPREAD = 3
-LOWER_START = math.log(0.8)
-REWEIGH_BELOW = 0.8  # The weights are set anew once the error has fallen to this share.
-MAX_REWEIGHINGS = 6
+TOLERANCE = 0.01
 MAX_LOG_FACTOR = 4  # A parameter stays within a factor of e^4 of its start.
 _OVER_ONE = 1.01  # A step of exactly 1 in a whole number might be rounded away.
 
 Number: TypeAlias = int | float | Fraction
+OnStep: TypeAlias = Callable[[Floats], None]  # Gets each measurement's relative error.
 
 
 class RatiosOf(Protocol):
     """Gives simulated over measured values, with a row for each trial."""
 
     def __call__(self, *trials: MachineSettings) -> Floats: ...
+
+
+class Loss(NamedTuple):
+    """What a search minimises: the measurements' errors, and each parameter's distance from its start, its *anchor*."""
+
+    anchor_weights: Floats
+    tolerance: float  # A search ends once a step lowers the loss by less than this share.
+    noise: float = math.inf  # An error beyond this counts by its size, and not by its square.
+
+    def of_squares(self, squares: Floats) -> Floats:
+        """Returns the loss of each squared residual, and its first two derivatives. The anchors come last."""
+        noise = np.append(np.full(len(squares) - len(self.anchor_weights), self.noise), self.anchor_weights + math.inf)
+        roots = np.sqrt(1 + squares / noise**2)
+        return np.array([2 * squares / (1 + roots), 1 / roots, -0.5 / noise**2 / roots**3])
+
+    def at(self, position: Floats, ratios: Floats) -> float:
+        """Returns the whole loss at a position, where the simulated values have these ratios to the measured."""
+        return float(self.of_squares(np.append(np.log(ratios), self.anchor_weights * position) ** 2)[0].sum())
 
 
 class _FreeParameter(NamedTuple):
@@ -75,69 +86,18 @@ class Search:
         self._free = list(compress(self._free, has_effect))
         self._position = self._position[has_effect]
 
-    def solve(self, ratios_of: RatiosOf, max_steps: int, on_step: Callable[[Floats], None]) -> MachineSettings:
-        """Returns the best settings found. After each step, `on_step` gets each measurement's relative error."""
-        weights = np.full(len(self._free), ANCHOR_WEIGHT)
-        _, self._position = self._minimize(ratios_of, self._position, max_steps, weights, on_step=on_step)
+    def solve(self, ratios_of: RatiosOf, max_steps: int, on_step: OnStep) -> MachineSettings:
+        """Returns the best settings found. `on_step` is called after each step."""
+        loss = Loss(np.full(len(self._free), ANCHOR_WEIGHT), TOLERANCE)
+        self._position = self._minimize(ratios_of, self._position, max_steps, loss, on_step)
         return self.settings()
 
-    def solve_robustly(self, ratios_of: RatiosOf, max_steps: int, spreads: Mapping[str, float]) -> MachineSettings:
-        """Is like `solve`, for measurements with outliers and with curves that no setting explains.
-
-        An error beyond NOISE counts by its size, and not by its square. Each parameter is expected within a factor of
-        its start, which `spreads` gives by its key. That expectation weighs more the less the measurements agree with
-        the model, so exact measurements are met exactly. The sizes of one curve err together, and
-        ROWS_PER_OBSERVATION rows therefore count as one observation.
-        """
-        log_spreads = np.log([spreads.get(free.key, USUAL_SPREAD) for free in self._free])
-        rows = len(ratios_of(self.settings())[0])
-
-        def loss(scaled_squares: Floats) -> Floats:
-            """Returns scipy's soft_l1 with two derivatives for the measurements, and the plain squares for the anchors."""
-            roots = np.sqrt(1 + scaled_squares)
-            values = np.array([2 * (roots - 1), 1 / roots, -0.5 / roots**3])
-            values[:, rows:] = np.broadcast_arrays(scaled_squares[rows:], 1, 0)
-            return values
-
-        def mean_error() -> float:
-            return float(np.abs(np.log(ratios_of(self.settings()))).mean())
-
-        def weights_for(error: float) -> Floats:
-            weights: Floats = math.sqrt(NOISE * error * ROWS_PER_OBSERVATION) / log_spreads
-            return weights
-
-        # A rate has no slope while another is the bottleneck, so the search also starts from a lower value of each.
-        error = mean_error()
-        starts = [self._position] + [
-            self._position + LOWER_START * step for step in np.eye(len(self._free))[self._rates()]
-        ]
-        ends = [self._minimize(ratios_of, start, max_steps, weights_for(error), loss) for start in starts]
-        _, self._position = min(ends, key=lambda end: end[0])
-        for _ in range(MAX_REWEIGHINGS):
-            weighed_for, error = error, mean_error()
-            if error >= REWEIGH_BELOW * weighed_for:
-                break
-            _, self._position = self._minimize(ratios_of, self._position, max_steps, weights_for(error), loss)
-        return self.settings()
-
-    def _rates(self) -> list[int]:
-        """Returns the positions of the parameters that are bandwidths."""
-        return [position for position, free in enumerate(self._free) if free.key.endswith("bandwidth")]
-
-    def _minimize(
-        self,
-        ratios_of: RatiosOf,
-        start: Floats,
-        max_steps: int,
-        anchor_weights: Floats,
-        loss: Callable[[Floats], Floats] | None = None,
-        on_step: Callable[[Floats], None] = lambda errors: None,
-    ) -> tuple[float, Floats]:
-        """Returns the least cost that a local search finds, and its position. Without `loss`, it sums squares."""
+    def _minimize(self, ratios_of: RatiosOf, start: Floats, max_steps: int, loss: Loss, on_step: OnStep) -> Floats:
+        """Returns the position at which a local search from `start` ends."""
         from scipy.optimize import least_squares
 
         if not self._free:
-            return 0, start
+            return start
         log_errors = np.empty(0)
 
         def residuals(position: Floats) -> Floats:
@@ -145,24 +105,16 @@ class Search:
             nonlocal log_errors
             log_errors = np.log(ratios_of(self.settings(position))[0])
             on_step(np.expm1(log_errors))
-            return np.append(log_errors, anchor_weights * position)
+            return np.append(log_errors, loss.anchor_weights * position)
 
         def jacobian(position: Floats) -> Floats:
             """scipy asks for it at the position that it evaluated last, whose errors are therefore known."""
-            return np.vstack([self._slopes(ratios_of, position, log_errors), np.diag(anchor_weights)])
+            return np.vstack([self._slopes(ratios_of, position, log_errors), np.diag(loss.anchor_weights)])
 
         bounds = (-MAX_LOG_FACTOR, [free.most_log_factor for free in self._free])
-        found = least_squares(
-            residuals,
-            np.maximum(start, -MAX_LOG_FACTOR),
-            jacobian,
-            bounds,
-            ftol=ROBUST_TOLERANCE if loss else TOLERANCE,
-            loss=loss or "linear",
-            f_scale=NOISE,
-            max_nfev=max_steps,
-        )
-        return float(found.cost), found.x
+        options = {"max_nfev": max_steps, "ftol": loss.tolerance, "loss": loss.of_squares}
+        found: Floats = least_squares(residuals, np.clip(start, *bounds), jacobian, bounds, **options).x
+        return found
 
     def _values(self, position: Floats) -> list[Number]:
         return [free.scaled(factor) for free, factor in zip(self._free, np.exp(position), strict=True)]

@@ -6,7 +6,7 @@ fitted to those.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ import numpy as np
 from archsim.core.arrays import Floats
 from archsim.fit.bench import Bench, MachineSettings, find_parameter, machine_with
 from archsim.fit.estimates import Estimates, can_estimate, shape_of
-from archsim.fit.search import Search
+from archsim.fit.robust_search import RobustSearch
+from archsim.fit.search import OnStep
 from archsim.formats.measurements import Measurement
 
 
@@ -35,7 +36,6 @@ SITE_VALUES = {
 }
 KEYS_FOR_OTHER_RUNS = ("host.gpu_efficiency",)
 MAX_FOLDS = 6  # With more shapes than this, several are left out together.
-STEPS_ON_ESTIMATES = 40
 SETTLED = 0.1  # A search on estimates ends once their distance from the simulation is this share of the error.
 
 
@@ -46,9 +46,7 @@ class Fold(NamedTuple):
     rows: list[int]  # Their positions among all rows.
 
 
-def fit_site(
-    bench: Bench, keys: Sequence[str] | None, max_steps: int, on_step: Callable[[Floats], None]
-) -> MachineSettings:
+def fit_site(bench: Bench, keys: Sequence[str] | None, max_steps: int, on_step: OnStep) -> MachineSettings:
     """Returns the settings that fit the bench's rows best: for these keys, or else for the usual ones."""
     if keys is not None:
         return _fit(bench, {}, keys, max_steps, on_step)
@@ -104,14 +102,12 @@ def _name_of_shape(measurement: Measurement) -> str:
     return ", ".join(f"{name} {value}" for name, value in shape.items()) or "the machine's own shape"
 
 
-def _fit(
-    bench: Bench, fixed: MachineSettings, keys: Sequence[str], max_steps: int, on_step: Callable[[Floats], None]
-) -> MachineSettings:
+def _fit(bench: Bench, fixed: MachineSettings, keys: Sequence[str], max_steps: int, on_step: OnStep) -> MachineSettings:
     """Returns `fixed`, and the fitted value of each key that changes any row."""
     machine = machine_with(bench.machine, fixed)
     unset = [key for key in keys if key in SITE_VALUES and not getattr(*find_parameter(machine, key))]
     stand_ins = {key: SITE_VALUES[key].typical for key in unset}
-    search = Search(machine_with(bench.machine, {**fixed, **stand_ins}), keys)
+    search = RobustSearch(machine_with(bench.machine, {**fixed, **stand_ins}), keys)
     if all(map(can_estimate, bench.measurements)):
         return _fit_on_estimates(bench, search, max_steps, on_step)
 
@@ -122,9 +118,7 @@ def _fit(
     return {**fixed, **search.solve(ratios_of, max_steps, on_step)}
 
 
-def _fit_on_estimates(
-    bench: Bench, search: Search, max_rounds: int, on_round: Callable[[Floats], None]
-) -> MachineSettings:
+def _fit_on_estimates(bench: Bench, search: RobustSearch, max_rounds: int, on_round: OnStep) -> MachineSettings:
     """Searches on estimates, and simulates where that ends, until the two agree. Returns the best that it simulated."""
     estimates = Estimates(bench, search.settings())
     search.keep_effective(estimates.ratios)
@@ -132,7 +126,7 @@ def _fit_on_estimates(
     mean_errors = []
     spreads = {key: value.spread for key, value in SITE_VALUES.items()}
     for _ in range(max_rounds):
-        settings = search.solve_robustly(estimates.ratios, STEPS_ON_ESTIMATES, spreads)
+        settings = search.solve_robustly(estimates.ratios, spreads)
         if settings in tried:
             break
         ratios = bench.ratios(bench.simulate(settings)[0])

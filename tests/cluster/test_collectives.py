@@ -7,8 +7,9 @@ import re
 import numpy as np
 import pytest
 
-from archsim.cluster.collectives.choice import ALGORITHMS, choose
+from archsim.cluster.collectives.choice import ALGORITHMS, Choice, plan_for
 from archsim.cluster.collectives.communicator import communicator_of
+from archsim.cluster.collectives.plan import Request
 from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import TaskKind
 from archsim.cluster.hardware.layout import Layout
@@ -81,7 +82,8 @@ def plan_of(algorithm, op, nodes, gpus):
     host.gpus_per_node = gpus
     host.nics = min(gpus, 2)
     communicator = communicator_of(Layout(system.hosts, system.network, system.transport), tuple(range(nodes * gpus)))
-    _, plan = choose(op, algorithm, 2**10 * 3 * 5 * 7, None, communicator, system.collectives, system.transport)
+    request = Request(op, 2**10 * 3 * 5 * 7, None, communicator, system.collectives, system.transport)
+    plan = plan_for(request, Choice(algorithm, "simple"))
     ALGORITHMS[algorithm].build(plan)
     return plan.graph.finish(DeviceKind.SWITCH), plan.size
 
@@ -120,8 +122,15 @@ def ranks_heard_from(graph, ranks):
     return heard
 
 
-@pytest.mark.parametrize(("nodes", "gpus"), [(2, 1), (5, 1), (8, 1), (1, 4), (3, 4), (4, 3)])
-@pytest.mark.parametrize(("algorithm", "op"), EVERY_ALGORITHM_AND_OP)
+@pytest.mark.parametrize(
+    ("algorithm", "op", "nodes", "gpus"),
+    [
+        (algorithm, op, nodes, gpus)
+        for algorithm, op in EVERY_ALGORITHM_AND_OP
+        for nodes, gpus in [(2, 1), (5, 1), (8, 1), (1, 4), (3, 4), (4, 3)]
+        if algorithm not in (("nvls", "nvls-tree") if gpus == 1 else ("pat",))
+    ],
+)
 def test_what_a_rank_needs_can_have_reached_it(algorithm, op, nodes, gpus):
     graph, size = plan_of(algorithm, op, nodes, gpus)
     n = nodes * gpus
@@ -136,12 +145,13 @@ def test_what_a_rank_needs_can_have_reached_it(algorithm, op, nodes, gpus):
     else:
         wanting = 1 if op in ("reduce", "gather") else n
         assert heard[:wanting] == [set(range(n))] * wanting
-        assert received[:wanting].min() >= size * (n - 1) // n
+        is_summed_on_the_way = (algorithm, op) == ("nvls", "reduce-scatter")
+        assert received[:wanting].min() >= size * (1 if is_summed_on_the_way else n - 1) // n
 
     # An algorithm sends the least possible number of buffers, unless it passes blocks on through a third party.
     passes_blocks_on = [("tree", "gather"), ("tree", "scatter"), ("hierarchical", "alltoall"), ("switch", "allreduce")]
     least = {"allreduce": 2 * (n - 1), "gather": (n - 1) / n, "scatter": (n - 1) / n, "sendrecv": n}.get(op, n - 1)
-    if (algorithm, op) not in passes_blocks_on:
+    if (algorithm, op) not in passes_blocks_on and not algorithm.startswith("nvls"):
         assert graph.tasks["size"].sum() == pytest.approx(least * size)
 
 

@@ -39,8 +39,8 @@ def test_a_gpu_stripes_only_over_the_nics_on_its_pcie_switch(switches, nics):
 
 def test_the_printed_formula_counts_the_nics_in_use(cli):
     job = "--workload", "data-parallel", "--model-size", "1GB"
-    out = cli("cluster.py", "--machine", "dgx-h100", "--gpus-per-node", 1, *job).out
-    assert f"by formula       {1e3 / (50 * 0.983):.2f} ms" in out
+    out = cli("cluster.py", "--machine", "hgx-h100", "--gpus-per-node", 1, *job).out
+    assert f"by formula       {1e3 / (50 * 0.96):.2f} ms" in out
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_faster_nvlink_is_faster_in_proportion(machine, rates):
 
 def test_a_gpus_bandwidth_is_a_rate_or_a_share():
     job = {"machine": "dgx-h100", "nodes": 1}
-    assert seconds("collective", **job) == seconds("collective", **job, gpu_bandwidth="345GB/s")
+    assert seconds("collective", **job) == seconds("collective", **job, gpu_bandwidth="450GB/s")
     assert seconds("collective", **job, gpu_bandwidth="50 %") == seconds("collective", **job, gpu_bandwidth="225GB/s")
     for wrong in ("120%", "0%", "3/0", "fast"):
         with pytest.raises(ConfigError, match="gpu_bandwidth = "):
@@ -96,12 +96,12 @@ def test_a_gpus_bandwidth_is_a_rate_or_a_share():
 @pytest.mark.parametrize(
     ("flags", "warning"),
     [
-        (("--bandwidth", "800Gb/s"), "pcie_bandwidth caps a NIC's 98.3 GB/s at 63 GB/s"),
+        (("--bandwidth", "800Gb/s"), "pcie_bandwidth caps a NIC's 96 GB/s at 63 GB/s"),
         (("--gpu-bandwidth", "345GB/s", "--nvlink-bandwidth", "900GB/s"), "caps NVLink's 900 GB/s at 345 GB/s"),
     ],
 )
 def test_a_bandwidth_that_a_slower_link_caps_is_named(cli, flags, warning):
-    assert cli("cluster.py", "--machine", "dgx-h100").err == ""
-    _, out, err = cli("cluster.py", "--machine", "dgx-h100", *flags)
+    assert cli("cluster.py", "--machine", "hgx-h100").err == ""
+    _, out, err = cli("cluster.py", "--machine", "hgx-h100", *flags)
     assert warning in out
     assert warning in err

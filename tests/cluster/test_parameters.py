@@ -23,6 +23,7 @@ from tests.helpers import simulated
 TWO = {"nodes": 2, "size": "4MB"}
 SERVED = {"workload": "data-parallel", "nodes": 3, "cpu_nodes": 3, "sync": "ps", "model": "mlp", "partitions": 4}
 GPUS = {**TWO, "gpus_per_node": 4, "pcie_bandwidth": "10GB/s", "pcie_switches": 2, "nvlink": False}
+NCCL = {"machine": "hgx-h100", "size": "64MiB"}
 # A run, and the values that each change it. A name with a dot is a path.
 CASES = [
     (TWO, {"nodes": 3, "gpus_per_node": 2, "bandwidth": "1Gb/s", "latency": "1ms", "nic_bandwidth": "1Gb/s"}),
@@ -39,14 +40,25 @@ CASES = [
     ({**TWO, "algorithm": "switch"}, {"collectives.switch_latency": "1us", "collectives.switch_efficiency": 0.5}),
     ({**TWO, "algorithm": "tree"}, {"collectives.tree_efficiency": 0.5, "collectives.chunk_size": "1MB"}),
     ({**TWO, "op": "alltoall"}, {"collectives.direct_efficiency": 0.5, "collectives.peer_time": "1us", "skew": 0.5}),
-    (TWO, {"collectives.protocol": "ll"}),
+    (TWO, {"collectives.protocol": "ll", "collectives.rules": "nccl", "nic_latency": "1us", "faults": "node0=50%"}),
+    (TWO, {"sites": 2}),
+    ({**TWO, "sites": 2}, {"site_bandwidth": "1Gb/s", "site_latency": "2ms"}),
+    ({**GPUS, "nvlink": True}, {"nvlink_efficiency": 0.5, "nvlink_latency": "1us", "nvlink_domain": 2}),
+    (NCCL, {"collectives.channel_bandwidth": "1GB/s", "collectives.max_channels": 2, "gpu": "B200"}),
+    # Each parameter of the first release still has its effect under NCCL's rules.
+    (NCCL, {"collectives.launch_time": "1ms", "collectives.protocol": "ll", "collectives.chunk_size": "64KiB"}),
+    (NCCL, {"collectives.switch_reduction": False, "collectives.switch_latency": "0s"}),
+    (NCCL, {"collectives.switch_efficiency": 0.9, "gpu_bandwidth": "50%", "link_efficiency": 0.5, "rendezvous": "9us"}),
+    ({**NCCL, "algorithm": "tree"}, {"collectives.tree_efficiency": 0.5, "message_overhead": "9us"}),
+    ({**NCCL, "op": "alltoall"}, {"collectives.direct_efficiency": 0.5, "collectives.peer_time": "1us"}),
     *(
         (
-            {**GPUS, "collectives.protocol": name},
+            {**machine, "collectives.protocol": name},
             {f"collectives.{name}_{what}": "1ms" for what in ("latency", "network_latency")}
-            | ({f"collectives.{name}_efficiency": 0.1} if name != "simple" else {}),
+            | ({f"collectives.{name}_efficiency": 0.01} if name != "simple" else {}),
         )
         for name in ("simple", "ll128", "ll")
+        for machine in (GPUS, {**NCCL, "algorithm": "ring"})
     ),
     (
         {"machine": "fat-tree", "nodes": 8, "gpus_per_node": 2, "nics": 2, "leaf_size": 4, "op": "alltoall"},
@@ -101,4 +113,4 @@ def test_no_parameter_is_left_out():
     classes = ClusterMachine, Host, Transport, CollectiveLibrary, FatTree, Torus, Dragonfly
     declared = {n for cls in (*classes, Collective, DataParallel, Pipeline) for n in cls._parameters}
     tested = {name.rpartition(".")[2] for _, changes in CASES for name in changes}
-    assert declared - tested - ELSEWHERE == {"host", "topology", "software", "collectives"}
+    assert declared - tested - ELSEWHERE == {"host", "topology", "software", "collectives", "allocation"}

@@ -14,7 +14,7 @@ from archsim.formats.chakra.messages import Node, NodeType
 from archsim.stats import read_stats
 from archsim.workloads.training.megatron import Megatron
 from tests.cluster.rig import short, stats
-from tests.helpers import shared_data
+from tests.helpers import released_preset, shared_data
 from tests.workloads.chakra_rig import MB, collective, compute, replay, write
 
 SMALL_MODEL = {"layers": 12, "hidden": 2048, "heads": 16, "sequence": 512, "vocabulary": 4096}
@@ -140,7 +140,7 @@ def test_sends_that_collide_under_ecmp_set_their_replicas_apart():
 def test_nothing_is_folded_where_waiting_for_the_slowest_of_the_last_sends_would_show(monkeypatch):
     """The stages are short, and the ranks of the allreduce's trees have different roles."""
     job = SMALL_MODEL | {"hidden": 1024, "sequence": 4096, "tensor_parallel": 1, "pipeline_parallel": 3}
-    job |= {"machine": "dgx-h100", "nodes": 99, "gpus_per_node": 1, "leaf_size": 33, "batch": 99}
+    job |= {"machine": released_preset("dgx-h100"), "nodes": 99, "gpus_per_node": 1, "leaf_size": 33, "batch": 99}
     full = stats("megatron", **job)
     assert full["foldedReplicas"] == 0
     monkeypatch.setattr(folding, "MOST_DRIFT", 1e9)
@@ -203,7 +203,7 @@ def test_a_transfer_on_the_links_of_a_collective_that_is_not_unfolded_sets_its_r
             graph.transfer(sender, receiver, 1)
             return graph
 
-    job = WHOLE_HOSTS | {"nodes": 4, "pipeline_parallel": 1, "batch": 8}
+    job = WHOLE_HOSTS | {"nodes": 4, "pipeline_parallel": 1, "batch": 8, "nic_latency": "0s"}  # It ends at once.
     assert folded_replicas(lambda **flags: stats(Extended(), **flags), **job) == folded
 
 

@@ -17,10 +17,11 @@ from archsim.objects import Cluster, Collective, GraphTopology, Host, Root
 from archsim.runtime.tracing import Timeline
 from archsim.stats import read_stats
 from tests.cluster.rig import US, B, Graph, L, short, simulation, stats, used
-from tests.helpers import simulated
+from tests.helpers import released_preset, simulated
 
 TOLERANCE = Cluster.step_tolerance.default
 RING = {"nodes": 256, "op": "allreduce", "algorithm": "ring"}
+PLAIN_A100 = released_preset("ndv4")  # Without NCCL's channels, which steady a tree's pace.
 RANKS = np.arange(64)
 TOTALS = ("tasksRun", "network.flows", "network.bytesSent", "network.bytesReceived")
 
@@ -92,9 +93,9 @@ def test_a_small_collective_is_simulated_in_full():
 
 def test_a_tree_whose_pace_wavers_is_skipped_only_within_the_tolerance():
     flags = {"nodes": 100, "gpus_per_node": 1, "algorithm": "tree", "size": "2.5GB"}
-    assert skipped_share("collective", "ndv4", **flags) > 0.5
-    strict = stats("collective", "ndv4", step_tolerance=1e-4, max_tick="100ms", **flags)
-    assert strict["skippedFirings"] == 0 < stats("collective", "ndv4", max_tick="100ms", **flags)["skippedFirings"]
+    assert skipped_share("collective", PLAIN_A100, **flags) > 0.5
+    strict = stats("collective", PLAIN_A100, step_tolerance=1e-4, max_tick="100ms", **flags)
+    assert strict["skippedFirings"] == 0 < stats("collective", PLAIN_A100, max_tick="100ms", **flags)["skippedFirings"]
 
 
 def ring(graph, ranks=RANKS, size=64_000_001, **options):
@@ -193,13 +194,13 @@ WAVERING = {"nodes": 100, "gpus_per_node": 1}
 
 
 def wavering_tree(graph, after):
-    """Adds an allreduce of about 30 ms on `ndv4`, whose pace is not steady enough for the tolerance on its own."""
+    """Adds an allreduce of about 30 ms on PLAIN_A100, whose pace is not steady enough for the tolerance on its own."""
     return graph.collective("allreduce", np.arange(100), "300MB", algorithm="tree", after=after)
 
 
 def test_a_skip_borrows_the_time_of_computations():
-    assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1us")), "ndv4", **WAVERING) == 0
-    assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1s")), "ndv4", **WAVERING) > 0.5
+    assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1us")), PLAIN_A100, **WAVERING) == 0
+    assert skipped_share(lambda graph: wavering_tree(graph, graph.compute(0, "1s")), PLAIN_A100, **WAVERING) > 0.5
 
 
 def test_a_skip_borrows_the_time_of_reused_collectives():
@@ -207,16 +208,16 @@ def test_a_skip_borrows_the_time_of_reused_collectives():
         wavering_tree(graph, graph.collective("allgather", [100, 101], "50GB", alone=True))
 
     flags = {**WAVERING, "nodes": 102}
-    assert skipped_share(fill, "ndv4", **flags) > 0.5
+    assert skipped_share(fill, PLAIN_A100, **flags) > 0.5
 
 
 def test_a_skip_overruns_the_tasks_that_run_ahead(monkeypatch):
     def fill(graph):
         wavering_tree(graph, graph.compute(0, "1s"))
 
-    with_overrun = skipped_share(fill, "ndv4", **WAVERING)
+    with_overrun = skipped_share(fill, PLAIN_A100, **WAVERING)
     monkeypatch.setattr(skip_plan, "OVERRUNNING", 0)
-    assert 0 < skipped_share(fill, "ndv4", **WAVERING) < with_overrun
+    assert 0 < skipped_share(fill, PLAIN_A100, **WAVERING) < with_overrun
 
 
 def test_no_time_is_borrowed_from_before_a_watched_task():
@@ -224,7 +225,7 @@ def test_no_time_is_borrowed_from_before_a_watched_task():
         graph.watch(computed := graph.compute(0, "1s"))
         wavering_tree(graph, computed)
 
-    assert skipped_share(fill, "ndv4", **WAVERING) == 0
+    assert skipped_share(fill, PLAIN_A100, **WAVERING) == 0
 
 
 def test_time_is_borrowed_only_once():
@@ -233,13 +234,13 @@ def test_time_is_borrowed_only_once():
         for _ in range(count):
             last = wavering_tree(graph, last)
 
-    first = stats(lambda graph: fill(graph, 1), "ndv4", **WAVERING)["skippedFirings"]
-    assert 0 < stats(lambda graph: fill(graph, 8), "ndv4", **WAVERING)["skippedFirings"] < 6 * first
+    first = stats(lambda graph: fill(graph, 1), PLAIN_A100, **WAVERING)["skippedFirings"]
+    assert 0 < stats(lambda graph: fill(graph, 8), PLAIN_A100, **WAVERING)["skippedFirings"] < 6 * first
 
 
 def test_a_restored_run_borrows_what_the_whole_run_does(tmp_path):
     def root():
-        machine = MACHINES.load("ndv4")
+        machine = MACHINES.load(PLAIN_A100)
         machine.host.nodes = 100
         system = machine.build()
         system.workload = Graph(fill)
@@ -370,8 +371,8 @@ def test_skips_that_overlap_borrow_the_same_time():
             graph.collective("allreduce", 100 * number + np.arange(100), "300MB", algorithm="tree", after=start)
 
     flags = {"nodes": 300, "gpus_per_node": 1}
-    alone = skipped_share(lambda graph: fill(graph, 1), "ndv4", **flags)
-    assert skipped_share(lambda graph: fill(graph, 3), "ndv4", **flags) > 0.9 * alone > 0
+    alone = skipped_share(lambda graph: fill(graph, 1), PLAIN_A100, **flags)
+    assert skipped_share(lambda graph: fill(graph, 3), PLAIN_A100, **flags) > 0.9 * alone > 0
 
 
 def staggered_root(bandwidth="100Gb/s"):
@@ -434,7 +435,7 @@ def test_spans_do_not_overlap_on_a_slack_link_that_two_skips_and_a_flow_cross(ea
 CASES = [
     ("star", {"nodes": 64}, {"algorithm": "ring", "size": 10**8 + 1}),
     ("star", {"nodes": 20}, {"algorithm": "tree", "size": 10**8 + 1}),
-    ("dgx-h100", {"nodes": 6}, {"algorithm": "ring", "size": 10**8 + 1}),
+    ("dgx-h100", {"nodes": 12}, {"algorithm": "ring", "size": 10**9 + 1}),  # Its channels hold its flows back.
 ]
 
 

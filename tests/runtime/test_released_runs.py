@@ -83,6 +83,12 @@ def test_a_released_checkpoint_goes_on_under_todays_preset(cli, monkeypatch, tmp
     assert restored["system.memOps"] == pytest.approx(released["system.memOps"], rel=0.06)  # Races change retries.
 
 
+def test_a_released_checkpoint_of_a_cluster_goes_on_under_todays_preset(cli):
+    job = COMMANDS["1/runs/collective"]
+    assert cli("-d", "restored", *job, "--restore", VERSIONS / "1/runs/collective").status == 0
+    assert cli("-d", "whole", *job).status == cli("diff", "whole", "restored").status == 0
+
+
 def test_a_caveat_stays_with_the_checkpoints_that_follow(cli):
     job = CASES["1/runs/hogwild"]
     assert cli(*job, "--restore", VERSIONS / "1/runs/hogwild", "--checkpoint-at", "700us").status == 0

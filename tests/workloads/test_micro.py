@@ -159,7 +159,8 @@ CLEAN = "workload,threads,variant,unit,hardware\nchase,4,16,MB/s,8.5\n"
 )
 def test_measurements_as_people_save_them(tmp_path, text):
     (tmp_path / "m.csv").write_text(text, newline="")
-    assert read_measurements(tmp_path / "m.csv") == [(2, "chase", {"threads": "4", "block": "16"}, "MB/s", 8.5, {})]
+    expected = (2, "chase", {"threads": "4", "block": "16"}, "MB/s", 8.5, {}, str(tmp_path / "m.csv"))
+    assert read_measurements(tmp_path / "m.csv") == [expected]
 
 
 @pytest.mark.parametrize(

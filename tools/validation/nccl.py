@@ -115,7 +115,7 @@ def _size(row: Measurement) -> int:
 
 
 def _shape(row: Measurement) -> str:
-    return f"{row.flags['nodes']} × {row.flags['gpus_per_node']}"
+    return f"{row.flags['nodes']} x {row.flags['gpus_per_node']}"
 
 
 def _print_points(findings: Sequence[Findings]) -> None:
@@ -137,7 +137,7 @@ def _write_errors(manual: Manual, findings: Sequence[Findings]) -> None:
         shapes = ", ".join(dict.fromkeys(map(_shape, rows)))
         means = (f"{errors_of(each).mean:.1%}" for each in (unfitted, fitted, left_out))
         lines.append((f"`{site.name}`", shapes, len(rows), *means, f"{errors.worst:.1%}"))
-    columns = "Site", "Hosts × GPUs", "Points", "Nothing fitted", "Fitted to all", "Left out", "Worst left out"
+    columns = "Site", "Hosts x GPUs", "Points", "Nothing fitted", "Fitted to all", "Left out", "Worst left out"
     manual.table(PAGE, "errors", columns, lines)
 
     sizes = np.array([_size(row) for each in findings for row in each.rows])
@@ -180,7 +180,7 @@ def _chart(findings: Sequence[Findings]) -> Chart:
     panels = []
     for site, rows, _, _, left_out in bounded:
         for shape in dict.fromkeys(map(_shape, rows)):
-            if site.name != "dgx-h100" and shape != "1 × 8":
+            if site.name != "dgx-h100" and shape != "1 x 8":
                 continue
             curves = []
             for op, colour in colours.items():

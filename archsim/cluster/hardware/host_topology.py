@@ -93,7 +93,8 @@ class HostTopology:
         """
         if source == target and source != "memory":
             return []
-        if self.uses_nvlink and {source, target} <= {*self._gpus, "nvswitch"}:
+        ends_at_nvswitch = "nvswitch" in (source, target)  # Nothing but NVLink leads there.
+        if (self.uses_nvlink or ends_at_nvswitch) and {source, target} <= {*self._gpus, "nvswitch"}:
             return self._links_along([source, self._port(source), "nvswitch", self._port(target), target])
         between_gpus = source in self._gpus and target in self._gpus
         if between_gpus and self._has_gpudirect(source, target):

@@ -198,7 +198,7 @@ class Layout:
             if host.has_nvswitch and isinstance(gpu_bandwidth, Fraction) and gpu_bandwidth < host.nvlink_bandwidth:
                 caps = f"NVLink's {_per_second(host.nvlink_bandwidth)} at {_per_second(gpu_bandwidth)}"
                 warnings.append(f"{host}.gpu_bandwidth caps {caps}")
-            is_default = host.nvlink_bandwidth == host._parameters["nvlink_bandwidth"].default
+            is_default = host.nvlink_bandwidth is host._parameters["nvlink_bandwidth"].default
             if host.has_nvswitch and is_default and host.nvlink_bandwidth != host.gpu.nvlink_bandwidth:
                 rates = _per_second(host.nvlink_bandwidth), host.gpu, _per_second(host.gpu.nvlink_bandwidth)
                 mismatch = "is {}, and the {} has {}".format(*rates)

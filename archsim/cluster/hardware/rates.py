@@ -63,7 +63,10 @@ _OF_THE_GPU = Derived("gpu", attrgetter("gpu.nvlink_bandwidth"))
 
 
 def _parse_nvlink(value: object) -> Value:
-    return _OF_THE_GPU if value == _OF_THE_GPU.name else _parse_rate(value)
+    if value == _OF_THE_GPU.name:
+        return _OF_THE_GPU
+    rate = _parse_rate(value)
+    return value if isinstance(value, Fraction) else rate  # The default stays one object, by which it is recognised.
 
 
 def _show_nvlink(value: Fraction | Derived) -> str:

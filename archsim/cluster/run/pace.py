@@ -48,6 +48,7 @@ class Pace(NamedTuple):
     # For each collective, the share by which its steps differ between windows, or its tasks stray from their periods.
     waverings: Floats
     stray: float  # The most by which a task has fallen behind its period, unless it runs ahead of its collective.
+    window: int  # The firings of the median task between the last two looks.
 
     @property
     def step(self) -> float:
@@ -112,4 +113,5 @@ def _measure_pace(looks: Rows, collective_of_task: Ints, moving: Ints, now: int)
     in_flight = (started - looks["ended"][:, moving]).astype(float)
     piled_up = (np.ptp(in_flight, axis=0) - 1) * periods
     stray = max(fallen_behind.max(), overdue.max(), piled_up.max())
-    return Pace(moving, collectives, periods, runs_ahead, steps, waverings, float(stray))
+    window = int(np.sort(firings[-1] - firings[-2])[len(moving) // 2])
+    return Pace(moving, collectives, periods, runs_ahead, steps, waverings, float(stray), window)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from archsim.cluster.run.engine import Engine
+from archsim.cluster.run.engine import Engine, Phase
 from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import Floats, Ints, Rows, Ticks
 
@@ -16,9 +16,10 @@ def amounts_of(engine: Engine, tables: EngineTables, tasks: Ints, firings: Ints)
     """Returns the amount of so many further firings of each of these tasks."""
     rows = tables.rows[tasks]
     counts = firings.astype(np.uint64)
-    # A firing whose timer runs has yet to take its size, and takes that of the last firing that is skipped.
-    is_timed = np.isin(tasks, engine.timers()[0], kind="table")
-    first_part = (engine.state["progress"].array["started"][tasks + FIRST] - is_timed) % rows["parts"]
+    progress = engine.state["progress"].array[tasks + FIRST]
+    # A firing whose timer runs before its flow has yet to take its size, and takes that of the last that is skipped.
+    is_timed = np.isin(tasks, engine.timers()[0], kind="table") & (progress["phase"] != Phase.HELD)
+    first_part = (progress["started"] - is_timed) % rows["parts"]
     longer = np.minimum(rows["longer"] - np.minimum(first_part, rows["longer"]), counts)
     amounts = np.zeros(len(tasks), AMOUNT)
     amounts["firings"] = counts

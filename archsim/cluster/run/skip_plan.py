@@ -22,6 +22,7 @@ from archsim.cluster.run.tables import FIRST, NONE, EngineTables
 from archsim.core.arrays import Bools, Ints, Rows
 
 SHORTEST_SKIP = 8  # Steps.
+LONGEST_PATTERN = 16  # Steps: those of eight ranks in a host, with two slices each.
 MOST_ROUNDS = 64  # Of holding tasks back. If a delay spreads further than this, the pace is about to change.
 # The waits may cost a collective's tasks this share of the error on average. The tasks that end it lose most.
 HOLDING_BACK = 1 / 3
@@ -86,7 +87,7 @@ class SkipPlanner:
             limit = last_undisturbed_tick(self._engine, self._tables, self._is_moving, limit)
         undisturbed = limit - now
         steps = min(steps, int(undisturbed / leeway / step))
-        while self._is_promising(steps):
+        while self._is_promising(steps := self._in_whole_patterns(steps)):
             ticks = steps * step
             of_overrun = self._error_of_overrun(ticks)
             if found := self._firings_within_waits(ticks, self._allowance.for_pace(ticks, of_overrun)):
@@ -95,6 +96,20 @@ class SkipPlanner:
             overrun = steps - int(self._first_stop / step)
             steps -= max(overrun // 2, min(overrun, SHORTEST_SKIP)) if overrun > 0 else (steps + 1) // 2
         return None
+
+    def _in_whole_patterns(self, steps: int) -> int:
+        """Returns so many steps; or if the hops' latencies differ by more than a skip may err, a multiple of a pattern.
+
+        For example, on a ring with eight ranks in each host, every eighth step of a task waits for a hop between hosts.
+        A skip that ended elsewhere in that pattern could be wrong by such a hop. The windows looked steady, so they
+        hold whole patterns.
+        """
+        rows = self._tables.rows[self._moving]
+        latencies = rows["latency"][rows["lane"] != NONE]
+        spread = float(np.ptp(latencies)) if len(latencies) else 0
+        if spread <= self._allowance.for_pace(steps * self._pace.step):
+            return steps
+        return steps - steps % min(2 ** round(math.log2(self._pace.window)), LONGEST_PATTERN)
 
     def _is_promising(self, steps: int) -> bool:
         """Returns whether a skip of so many steps pays, and whether the pace is steady enough for it."""
