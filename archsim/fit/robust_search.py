@@ -48,7 +48,7 @@ class RobustSearch(Search):
         return self.settings()
 
     def _best_end(self, ratios_of: RatiosOf, loss: Loss) -> Floats:
-        """Returns the best end of local searches: from the present position, and from the best lower value of each rate."""
+        """Returns the best end of local searches: from here, and from the best lower value of each rate."""
 
         def cost(position: Floats) -> float:
             return loss.at(position, ratios_of(self.settings(position))[0])

@@ -26,6 +26,10 @@ minibatch: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm minibatch --b
 locked: se.py --nodelets 2 --samples 200 --epochs 2 --algorithm locked --model-placement lines --target-objective 100
 factorization: se.py --nodelets 3 --workload factorization --users 60 --items 40 --rank 10 --epochs 2
 collective: cluster.py --machine dgx-h100 --nodes 2 --gpus-per-node 4 --size 64MiB
+jobs: >
+  cluster.py --machine fat-tree --nodes 4 --leaf-size 2 --workload two-jobs --placement spread
+  --faults node0=25%@20ms,leaf0-spine1=cut@10ms
+sites: cluster.py --machine hgx-h100 --nodes 2 --gpus-per-node 2 --sites 2 --size 16MiB
 byteps: >
   cluster.py --machine fat-tree --nodes 4 --leaf-size 2 --cpu-nodes 2 --sum-rate 20GB/s --workload data-parallel --sync byteps
   --model resnet50 --priority --background 0.2 --fail-at 2

@@ -10,7 +10,7 @@ software:
   link_efficiency: 0.923          # fitted
   nvlink_efficiency: 0.763        # fitted
   nvlink_latency: 193ns           # fitted
-  nic_latency: 599ns              # fitted
+  nic_latency: 601ns              # fitted
 collectives:
-  launch_time: 20.1us             # fitted
+  launch_time: 20us               # fitted
   channel_bandwidth: 12.3GB/s     # fitted

@@ -14,5 +14,5 @@ software:
   nvlink_efficiency: 0.804        # fitted
   nvlink_latency: 223ns           # fitted
 collectives:
-  launch_time: 17.3us             # fitted
-  channel_bandwidth: 23.6GB/s     # fitted
+  launch_time: 17.2us             # fitted
+  channel_bandwidth: 23.4GB/s     # fitted
