@@ -14,9 +14,10 @@ from archsim.cluster.collectives.choice import choose, estimate_time
 from archsim.cluster.collectives.communicator import Communicator, communicator_of
 from archsim.cluster.collectives.plan import Request
 from archsim.cluster.hardware.layout import Layout
-from archsim.config.simobject import SimObject
+from archsim.cluster.hardware.transport import Transport
+from archsim.cluster.system import Cluster
 from archsim.core.arrays import Floats
-from archsim.fit.bench import Bench, MachineSettings, machine_with
+from archsim.fit.bench import Bench, MachineSettings, find_parameter, machine_with
 from archsim.formats.measurements import UNITS, Measurement
 from archsim.machines.cluster import ClusterMachine
 from archsim.workloads.micro.collective import Collective
@@ -45,6 +46,12 @@ class Estimates:
         self._simulated = bench.simulate(settings)[0]
         self._collectives = [_collective_of(row) for row in bench.measurements]
         self._exponents = np.array([1 if UNITS[row.unit].is_time else -1 for row in bench.measurements])
+        self._settings = settings
+        machine = machine_with(bench.machine, settings)
+        assert isinstance(machine, ClusterMachine)
+        self._machine = machine
+        self._seconds_by_settings: dict[str, Floats] = {}
+        self._clusters: dict[tuple[Shape, str], Cluster] = {}
         self._communicators: dict[tuple[Shape, str], Communicator] = {}
         requests = self._requests(settings)
         self._choices = [choose(each, row.algorithm) for each, row in zip(requests, self._collectives, strict=True)]
@@ -61,18 +68,27 @@ class Estimates:
         return self._bench.ratios(self.values(*trials))
 
     def _estimated_seconds(self, settings: MachineSettings) -> Floats:
-        return np.array(list(map(estimate_time, self._requests(settings), self._choices)))
+        key = repr(settings)
+        if key not in self._seconds_by_settings:
+            self._seconds_by_settings[key] = np.array(list(map(estimate_time, self._requests(settings), self._choices)))
+        return self._seconds_by_settings[key]
 
     def _requests(self, settings: MachineSettings) -> Sequence[Request]:
-        machine = machine_with(self._bench.machine, settings)
-        assert isinstance(machine, ClusterMachine)
-        of_hardware = repr({key: value for key, value in settings.items() if not key.startswith("collectives.")})
+        """Returns each row's request, which is valid until the next call. Only what has changed is built again."""
+        machine = self._machine
+        for key, value in {**self._settings, **settings}.items():
+            setattr(*find_parameter(machine, key), value)
+        of_links = {key: value for key, value in settings.items() if not key.startswith("collectives.")}
+        of_hardware = {key: value for key, value in of_links.items() if not key.startswith("software.")}
         requests = []
         for measurement, collective in zip(self._bench.measurements, self._collectives, strict=True):
-            key = shape_of(measurement), of_hardware
-            if key not in self._communicators:
-                self._communicators[key] = _communicator(machine.clone(), key[0])
-            communicator = self._communicators[key]
+            shape = shape_of(measurement)
+            by_hardware, by_links = (shape, repr(of_hardware)), (shape, repr(of_links))
+            if by_hardware not in self._clusters:
+                self._clusters[by_hardware] = _cluster_of(machine.clone(), shape)
+            if by_links not in self._communicators:
+                self._communicators[by_links] = _first_group(self._clusters[by_hardware], machine.software, shape)
+            communicator = self._communicators[by_links]
             requests.append(
                 Request(collective.op, collective.size, None, communicator, machine.collectives, machine.software)
             )
@@ -83,12 +99,15 @@ def _collective_of(measurement: Measurement) -> Collective:
     return Collective(**{name: measurement.flags[name] for name in _FLAGS_OF_A_ROW if name in measurement.flags})
 
 
-def _communicator(machine: ClusterMachine, shape: Shape) -> Communicator:
-    """Returns the communicator of the first group of a row of this shape."""
-    collective = Collective()
+def _cluster_of(machine: ClusterMachine, shape: Shape) -> Cluster:
     for name, value in shape:
-        owner: SimObject = collective if name == "groups" else machine.host
-        setattr(owner, name, value)
-    cluster = machine.build()
-    layout = Layout(cluster.hosts, cluster.network, cluster.transport)
-    return communicator_of(layout, tuple(range(0, layout.gpus, collective.groups)))
+        if name != "groups":
+            setattr(machine.host, name, value)
+    return machine.build()
+
+
+def _first_group(cluster: Cluster, transport: Transport, shape: Shape) -> Communicator:
+    """Returns the communicator of the first group of a row of this shape."""
+    groups = Collective(groups=dict(shape).get("groups", 1)).groups
+    layout = Layout(cluster.hosts, cluster.network, transport)
+    return communicator_of(layout, tuple(range(0, layout.gpus, groups)))

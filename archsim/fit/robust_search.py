@@ -2,7 +2,8 @@
 
 An error that is larger than most counts by its size, and not by its square. Each parameter is expected within some
 factor of its start. That expectation weighs more the less the measurements agree with the model, so exact measurements
-are met exactly.
+are met exactly. Values far from those expected, such as those of slower links, are taken if they explain most of the
+error.
 
 A rate has no slope while another rate is the bottleneck, so a local search alone would leave it where it is. This one
 also starts from lower rates.
@@ -26,6 +27,9 @@ TOLERANCE = 0.001
 MAX_STEPS = 40
 MAX_PASSES = 6
 REWEIGH_BELOW = 0.8  # A further pass follows if the error has fallen to this share.
+LOOSE = 0.1  # A last pass gives the expectations this share of their weight,
+EXPLAINED_BELOW = 0.33  # and its result counts if the error falls to this share.
+FELT_ABOVE = 0.01  # A rate is a bottleneck once it changes some row by this share.
 LOWER_RATES = np.log([0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1])
 _ENDINGS_OF_RATES = ("bandwidth", "efficiency")
 
@@ -36,15 +40,23 @@ class RobustSearch(Search):
     def solve_robustly(self, ratios_of: RatiosOf, spreads: Mapping[str, float]) -> MachineSettings:
         """Returns the best settings found. `spreads` has, by key, the factor within which a parameter is expected."""
         log_spreads = np.log([spreads.get(free.key, USUAL_SPREAD) for free in self._free])
+
+        def errors_at(position: Floats) -> Floats:
+            errors: Floats = np.abs(np.log(ratios_of(self.settings(position))[0]))
+            return errors
+
         weighed_for = math.inf
         for _ in range(MAX_PASSES):
-            errors = np.abs(np.log(ratios_of(self.settings())[0]))
+            errors = errors_at(self._position)
             if errors.mean() >= REWEIGH_BELOW * weighed_for:
                 break
             weighed_for = errors.mean()
             noise = float(np.clip(np.median(errors), *NOISE))
             loss = Loss(math.sqrt(noise * weighed_for * ROWS_PER_OBSERVATION) / log_spreads, TOLERANCE, noise)
             self._position = self._best_end(ratios_of, loss)
+        unexpected = self._best_end(ratios_of, loss._replace(anchor_weights=LOOSE * loss.anchor_weights))
+        if errors_at(unexpected).mean() < EXPLAINED_BELOW * errors_at(self._position).mean():
+            self._position = unexpected
         return self.settings()
 
     def _best_end(self, ratios_of: RatiosOf, loss: Loss) -> Floats:
@@ -57,8 +69,15 @@ class RobustSearch(Search):
             return self._minimize(ratios_of, start, MAX_STEPS, loss, on_step=lambda errors: None)
 
         nearest = descend(self._position)
-        others = [descend(min(lower, key=cost)) for lower in self._with_lower_rates(nearest)]
-        return min([nearest, *others], key=cost)
+        nearest_ratios = ratios_of(self.settings(nearest))[0]
+        ends = [nearest]
+        for lower in self._with_lower_rates(nearest):
+            # A start at which the rate is still no bottleneck would have no slope either.
+            by_start = zip(lower, ratios_of(*map(self.settings, lower)), strict=True)
+            starts = [start for start, ratios in by_start if np.abs(ratios / nearest_ratios - 1).max() > FELT_ABOVE]
+            if starts:
+                ends.append(descend(min(starts, key=cost)))
+        return min(ends, key=cost)
 
     def _with_lower_rates(self, position: Floats) -> Iterator[Floats]:
         """Yields, for each parameter that is a rate, rows of positions at which only that parameter is lower."""

@@ -152,8 +152,8 @@ def _write_errors(manual: Manual, findings: Sequence[Findings]) -> None:
 
     dgx, *others = (each for each in findings if each.site.bound)
     errors_by_shape = itertools.groupby(zip(dgx.rows, dgx.left_out, strict=True), lambda pair: _shape(pair[0]))
-    means = [errors_of(error for _, error in pairs).mean for _, pairs in errors_by_shape]
-    manual.phrase(PAGE, "its four shapes are {:.1%}, {:.1%}, {:.1%} and {:.1%} off", *means)
+    by_shape = [errors_of(error for _, error in pairs).mean for _, pairs in errors_by_shape]
+    manual.phrase(PAGE, "its four shapes are {:.1%}, {:.1%}, {:.1%} and {:.1%} off", *by_shape)
     for words, group in (("on up to 80 H100", [dgx]), ("on a host of A100, H100 or B200", others)):
         in_fit = errors_of(np.concatenate([each.fitted for each in group]))
         outside = errors_of(np.concatenate([each.left_out for each in group]))
