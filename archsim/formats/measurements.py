@@ -89,7 +89,8 @@ def parse_measurements(path: str | Path, text: str) -> list[Measurement]:
         raise InputError(path, None, f"the file is larger than the limit of {MAX_BYTES // 1024:,} KiB")
     rows = _without_title(_read_rows(path, text))
     if not 1 < len(rows) <= MAX_ROWS + 1:
-        raise InputError(path, None, f"it needs a header and from 1 to {MAX_ROWS:,} measurements")
+        advice = "" if rows[1:] else "; if it is meant as a log of nccl-tests, that did not start, so run it again"
+        raise InputError(path, None, f"it needs a header and from 1 to {MAX_ROWS:,} measurements{advice}")
     header, *body = rows
     columns = _column_names(header)
     required = _COLUMNS_OF_COLLECTIVES if _is_of_collectives(columns) else _REQUIRED_COLUMNS

@@ -93,6 +93,11 @@ class ClusterMachine(Machine):
         hosts = self.host.nodes + self.cpu_nodes
         if hosts % self.sites:
             raise ConfigError(f"sites is {self.sites}, which does not divide the {hosts:,} hosts")
+        if hosts // self.sites < self.host.nodes and hosts // self.sites % self.host.nvlink_domain:
+            raise ConfigError(
+                f"an NVLink domain of {self.host.nvlink_domain} hosts cannot span sites of {hosts // self.sites:,};"
+                " give each site whole domains with --nodes or --nvlink-domain"
+            )
         return Sites(
             site=self.topology.clone(),
             sites=self.sites,

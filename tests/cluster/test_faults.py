@@ -210,7 +210,12 @@ def test_the_link_between_sites_can_be_cut_and_a_third_site_is_a_way_round():
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"), [({"sites": 3}, "does not divide"), ({"site_latency": "2ms"}, "one site")]
+    ("flags", "message"),
+    [
+        ({"sites": 3}, "does not divide"),
+        ({"site_latency": "2ms"}, "one site"),
+        ({"machine": "nvl72", "nodes": 4, "sites": 2}, "cannot span sites"),
+    ],
 )
 def test_sites_that_make_no_sense_are_refused(flags, message):
     with pytest.raises(ConfigError, match=message):

@@ -14,3 +14,4 @@ topology:
   rails: 4                        # assumed
 software:
   short_limit: 8KiB               # assumed
+  rendezvous: 9us                 # assumed, as on byteccl-cpu
