@@ -80,6 +80,18 @@ def test_a_host_that_lacks_a_nic_from_the_start_makes_seven_rings_and_later_two_
     assert seconds("collective", **job, faults="node1_nic3=cut@1us") == pytest.approx(healthy * 2, rel=0.02)
 
 
+@pytest.mark.parametrize("faults", ["node0_nic0=cut", "node0_nic3=cut", "node0_nic3=cut,node2_nic5=cut"])
+def test_seven_rings_take_the_same_time_whichever_nic_is_lost(faults):
+    job = {"machine": "hgx-h100", "nodes": 4, "size": "4GiB", "algorithm": "ring"}
+    assert seconds("collective", **job, faults=faults) == pytest.approx(seconds("collective", **job) * 8 / 7, rel=0.005)
+
+
+@pytest.mark.parametrize("place", ["node0_nvswitch", "node0_port3-node0_nvswitch"])
+def test_auto_does_not_reduce_in_an_nvswitch_that_is_cut_from_the_start(place):
+    job = {"machine": "hgx-h100", "nodes": 1, "size": "4GiB", "faults": f"{place}=cut"}
+    assert seconds("collective", **job) == seconds("collective", **job, algorithm="ring")
+
+
 def test_a_gpu_without_nvlink_goes_through_pcie():
     job = {"machine": "hgx-h100", "nodes": 1, "faults": "node0_port1-node0_nvswitch=cut"}
     assert seconds(lambda graph: graph.transfer(0, 1, "63GB"), **job) == pytest.approx(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Communicator(NamedTuple):
     hosts: int
     is_balanced: bool  # Whether all hosts have equally many ranks.
     rails: int  # The NICs in use in the host that uses fewest. As in NCCL, that host sets the number of rings or trees.
-    has_nvswitch: bool  # Whether every rank is a GPU on an NVSwitch.
+    has_nvswitch: bool  # Whether every rank is a GPU on an NVSwitch, none of whose links is cut from the start.
     has_reducing_switch: bool  # Whether the network is one switch that can sum.
     generation: str  # That of the oldest GPU, or empty unless every rank is a GPU.
     inside_bandwidth: float  # Bytes per second between two ranks of one host.
@@ -85,9 +86,8 @@ def communicators_of(layout: Layout, groups: Sequence[tuple[int, ...]]) -> list[
 def _communicators_of_rows(layout: Layout, groups: Ints) -> list[Communicator]:
     """Returns the communicator of each row of devices. Rows that lie alike in their hosts are examined only once."""
     locations = _by_nvlink_domain(layout, layout.locate(groups))
-    placements = np.hstack(
-        [locations.host - locations.host[:, :1], layout.kinds[locations.host], locations.kind, locations.nic]
-    )
+    of_hosts = locations.host - locations.host[:, :1], layout.kinds[locations.host], layout.lacks_nvlink[locations.host]
+    placements = np.hstack([*of_hosts, locations.kind, locations.nic])
     first_row_of: dict[bytes, int] = {}
     like_rows = [first_row_of.setdefault(placement.tobytes(), row) for row, placement in enumerate(placements)]
     outlines = {row: _outline(layout, Locations(*(each[row] for each in locations))) for row in first_row_of.values()}
@@ -137,13 +137,20 @@ def _outline(layout: Layout, locations: Locations) -> _Outline:
     rails = 1  # A group within one host uses no NIC, and needs only one ring or tree.
     if hosts > 1:
         nics_in_use: list[dict[int, int]] = [{} for _ in range(hosts)]  # For each host, its NICs' new numbers.
-        for rank, (host, nic) in enumerate(zip(host_of_rank.tolist(), locations.nic.tolist(), strict=True)):
+        places = list(zip(host_of_rank.tolist(), locations.nic.tolist(), strict=True))
+        ranks = list(range(len(places)))
+        if layout.lacks_a_nic.any():  # The rings take each host's first NICs, so those that all hosts have come first.
+            hosts_by_nic = Counter(nic for _, nic in set(places))
+            ranks.sort(key=lambda rank: hosts_by_nic[places[rank][1]] < hosts)
+        for rank in ranks:
+            host, nic = places[rank]
             nic_of_rank[rank] = nics_in_use[host].setdefault(nic, len(nics_in_use[host]))
         rails = min(len(nics) for nics in nics_in_use)
 
     in_fullest_host = np.flatnonzero(host_of_rank == ranks_in_host.argmax()).tolist()
     in_last_host = int(host_of_rank.argmax())
     all_are_gpus = (locations.kind == DeviceKind.GPU).all()
+    on_whole_nvswitch = layout.of_hosts("has_nvswitch") & ~layout.lacks_nvlink
     generations = {
         layout.host_topologies[kind].host.gpu.generation for kind in set(layout.kinds[locations.host].tolist())
     }
@@ -153,7 +160,7 @@ def _outline(layout: Layout, locations: Locations) -> _Outline:
         hosts=hosts,
         is_balanced=bool((ranks_in_host == ranks_in_host[0]).all()),
         rails=rails,
-        has_nvswitch=bool(all_are_gpus and layout.of_hosts("has_nvswitch")[locations.host].all()),
+        has_nvswitch=bool(all_are_gpus and on_whole_nvswitch[locations.host].all()),
         has_reducing_switch=layout.topology.reducing_switch() is not None,
         generation=min(generations, key=GENERATIONS.index) if all_are_gpus else "",
         inside_bandwidth=np.nan,

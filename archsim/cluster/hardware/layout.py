@@ -103,6 +103,7 @@ class Layout:
         self.links = _joined(between_hosts, self._inner_links())  # As they are without faults.
         self.faults = FaultSchedule.healthy(len(self.links.names))
         self.lacks_a_nic = np.zeros(len(self.kinds), bool)  # Whether a NIC of each host is cut from the start.
+        self.lacks_nvlink = np.zeros(len(self.kinds), bool)  # Whether an NVLink of its domain is.
         self._live_nics: Ints | None = None  # If any is, then for each NIC the one that its GPUs use.
 
     def with_faults(self, faults: FaultSchedule) -> Layout:
@@ -115,6 +116,10 @@ class Layout:
         if not is_alive.all() and not has_link.all():
             faulty.lacks_a_nic = ~np.logical_and.reduceat(has_link, self.first_nic)
             faulty._live_nics = np.concatenate([_next_alive(each) for each in np.split(has_link, self.first_nic[1:])])
+        dead = np.flatnonzero(faults.dead_links(epoch=0)).tolist()
+        dead_nvlinks = [link for link in dead if self.links.inside[link] and "nvswitch" in self.links.names[link]]
+        their_hosts = np.searchsorted(self.first_link, dead_nvlinks, side="right") - 1
+        faulty.lacks_nvlink = np.isin(self.domains, self.domains[their_hosts])
         return faulty
 
     def without_nvlink(self) -> Layout:
