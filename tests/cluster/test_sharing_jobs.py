@@ -132,6 +132,8 @@ def test_only_jobs_that_meet_are_simulated_alone_and_alike_ones_only_once(monkey
     assert runs == []
     assert together(four, **machine, taper=4)["d.slowdown"] == pytest.approx(4, rel=1e-2)
     assert runs == [1]
+    together(dict.fromkeys("abcd", KINDS[2]), **machine, taper=4)
+    assert runs == [1, 1]
 
 
 def test_jobs_that_share_a_server_meet_on_its_cpu():

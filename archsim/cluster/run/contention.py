@@ -109,4 +109,6 @@ def _digest_of(tables: EngineTables, job: Job) -> str:
     rows["acquires"] = rows["releases"] = 0
     offsets, links, weights = tables.network_lanes
     lanes = offsets, first_equal_rows(links), tables.link_capacities()[links.astype(np.intp)], weights
-    return digest(rows, resources, tables.waits.array, *lanes, job.graph.measure)
+    # A copy of a table leaves its padding unset, so only the fields count.
+    fields = (table[name] for table in (rows, tables.waits.array) for name in table.dtype.names or ())
+    return digest(*fields, resources, *lanes, job.graph.measure)
