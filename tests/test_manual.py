@@ -98,7 +98,7 @@ def test_every_command_runs(cli, page):
 
 
 def test_the_clusters_topology_script_and_task_graph_run(cli):
-    Path("mine.yaml").write_text(examples("clusters.md", "yaml")[0])
+    Path("mine.yaml").write_text(examples("clusters.md", "yaml")[1])
     Path("script.py").write_text(examples("clusters.md", "python")[0])
     Path("halo.py").write_text(examples("task-graphs.md", "python")[0])
     assert "left-right" in cli("cluster.py", "--machine", "mine.yaml").out
