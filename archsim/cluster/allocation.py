@@ -35,7 +35,7 @@ class Allocation(SimObject):
     gpus = VectorParam.Int([], "The job's GPUs, in the order of its ranks, in place of whole hosts", minimum=0)
     nodes = Param.Int(None, "GPU machines to find for the job; if nothing is given, an equal share", minimum=1)
     cpu_nodes = Param.Int(0, "CPU machines to find for the job, beside those in hosts", minimum=0)
-    placement = Param.Choice(PLACEMENTS)(None, "Which free hosts the job gets; if not given, as the other jobs")
+    placement = Param.Choice(PLACEMENTS)(None, "Choice of free hosts for the job; if not given, the placement of Jobs")
     rank_order = Param.Choice(["block", "cyclic", "random"])(
         "block", "Whether ranks fill host after host, go round the hosts, or fill the hosts in a random order"
     )

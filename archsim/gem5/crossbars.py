@@ -74,7 +74,7 @@ class BaseXBar(ClockedObject, MemXBar):
                 ticks = partial(_occupancy, counter, wire)
                 share = partial(_utilization, counter, wire)
                 layers.append(statistic(f"{name}.occupancy", "Tick", "Time for which a wire was busy", ticks))
-                layers.append(statistic(f"{name}.utilization", "Ratio", "Its share of the time", share))
+                layers.append(statistic(f"{name}.utilization", "Ratio", "Busy share of a wire's time", share))
         return [*super().declared_statistics(), *layers]
 
 
