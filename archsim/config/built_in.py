@@ -117,6 +117,7 @@ _UNEXPORTED = {
     "SvmTraining": "archsim.workloads.svm.training",
     "TrafficSource": "archsim.mem.traffic.source",
     "TrainingJob": "archsim.workloads.training.job",
+    "TimedKernel": "archsim.workloads.timed_kernel",
     "Traversal": "archsim.workloads.graph.benchmark",
     "UniformTopology": "archsim.net.topology.data_centre",
 }

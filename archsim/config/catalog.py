@@ -53,6 +53,13 @@ class Catalog(Generic[S]):
         except ValueError as error:
             raise ConfigError(str(error)) from None
 
+    def load_for_parameter(self, name: str) -> S:
+        """Does as `load`, but raises ValueError, to which a parameter adds its own path."""
+        try:
+            return self.load(name)
+        except ConfigError as error:
+            raise ValueError(str(error)) from None
+
     def _class_of(self, name: str) -> type[S]:
         cls: type[S] = built_in.load(self.classes[name])
         return cls

@@ -43,14 +43,19 @@ class InternalError(ArchsimError):
     """The simulator has produced something that cannot be true."""
 
 
-def suggestion(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
+def suggestion(name: str, valid: Iterable[str]) -> str:
     """Returns the end of a message about an unknown name: "; did you mean 'x'?", or else a list of the valid names."""
     names = sorted(valid)
-    folded = {known.casefold(): known for known in names}
+    if not names:
+        return ""
+    return did_you_mean(name, names) or f"; choose from {', '.join(names)}"
+
+
+def did_you_mean(name: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
+    """Returns "; did you mean 'x'?" if a valid name is at least `cutoff` similar to this one, or else ""."""
+    folded = {known.casefold(): known for known in sorted(valid)}
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
-    if nearest:
-        return f"; did you mean '{folded[nearest[0]]}'?"
-    return f"; choose from {', '.join(names)}" if names else ""
+    return f"; did you mean '{folded[nearest[0]]}'?" if nearest else ""
 
 
 def excerpt(value: object, limit: int = 48) -> str:

@@ -11,3 +11,6 @@ def permutation(stream: int, count: int) -> NDArray[np.int64]:
 
 def words(stream: int, count: int) -> NDArray[np.uint64]:
     """Returns the first `count` 64-bit values of a stream."""
+
+def fractions(stream: int, count: int) -> NDArray[np.float64]:
+    """Returns `count` numbers that are uniform in [0, 1), each from one value of a stream."""

@@ -31,3 +31,13 @@ def words(uint64_t stream, Py_ssize_t count):
     for n in range(count):
         values[n] = random_bits(&stream)
     return result
+
+
+def fractions(uint64_t stream, Py_ssize_t count):
+    """Returns `count` numbers that are uniform in [0, 1), each from one value of a stream."""
+    result = np.empty(count, np.float64)
+    cdef double[::1] values = result
+    cdef Py_ssize_t n
+    for n in range(count):
+        values[n] = random_fraction(&stream)
+    return result

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from archsim.core.errors import InputError, UserError, excerpt, suggestion
+from archsim.formats.delimited import BadLine
 from archsim.io.reading import read_text
 from archsim.io.staging import new_file
 
@@ -85,10 +86,6 @@ class Profile(NamedTuple):
             for layer in self.layers
         )
         return Profile(self.name, tuple(layers), batch)
-
-
-class _BadLine(Exception):
-    """Says what is wrong with a line. The reader adds the file and the line's number."""
 
 
 class _Node(NamedTuple):
@@ -195,12 +192,12 @@ def _read_nodes_and_edges(path: str | Path) -> tuple[dict[int, _Node], dict[_Edg
             if len(parts) == 1 and _NODE.fullmatch(parts[0]):
                 line_of_edge.setdefault(_Edge(_parse_id(name), _parse_id(parts[0])), line)
             elif len(parts) < 2:
-                raise _BadLine(f"{excerpt(text.strip())} is neither a whole node nor a whole edge; is it cut off?")
+                raise BadLine(f"{excerpt(text.strip())} is neither a whole node nor a whole edge; is it cut off?")
             elif (node_id := _parse_id(name)) in nodes:
-                raise _BadLine(f"node{node_id} is already defined on line {nodes[node_id].line}")
+                raise BadLine(f"node{node_id} is already defined on line {nodes[node_id].line}")
             else:
                 nodes[node_id] = _Node(line, parts[0].startswith("Input"), _parse_layer(node_id, parts))
-        except _BadLine as cause:
+        except BadLine as cause:
             raise InputError(path, line, str(cause)) from None
         if len(nodes) > MAX_NODES or len(line_of_edge) > MAX_EDGES:
             raise InputError(path, line, f"a profile may have at most {MAX_NODES:,} nodes and {MAX_EDGES:,} edges")
@@ -213,7 +210,7 @@ def _read_nodes_and_edges(path: str | Path) -> tuple[dict[int, _Node], dict[_Edg
 def _parse_id(name: str) -> int:
     """Returns the id in a node's name: 12 for "node12"."""
     if not (match := _NODE.fullmatch(name)):
-        raise _BadLine(f"expected a name such as node12, not {excerpt(name)}")
+        raise BadLine(f"expected a name such as node12, not {excerpt(name)}")
     return int(match[1])
 
 
@@ -223,7 +220,7 @@ def _parse_layer(node_id: int, parts: list[str]) -> Layer:
     # The description may itself hold " -- ", so the number of parts does not tell whether the last is a stage.
     if len(parts) > 2 and ("stage" in parts[-1] or "_compute_time" in parts[-2]):
         if not (match := _STAGE.fullmatch(parts[-1])):
-            raise _BadLine(f"expected stage_id=<a whole number from 0>, not {excerpt(parts[-1])}")
+            raise BadLine(f"expected stage_id=<a whole number from 0>, not {excerpt(parts[-1])}")
         stage = int(match[1])
         parts = parts[:-1]
     values = _parse_fields(parts[-1])
@@ -244,20 +241,20 @@ def _parse_layer(node_id: int, parts: list[str]) -> Layer:
 def _parse_fields(text: str) -> dict[str, float]:
     """Returns the value of each of a node's four fields, from text of the form "field=value, field=value"."""
     if _DECIMAL_COMMA.search(text):
-        raise _BadLine("a number holds a comma; write a decimal point, and no separator of thousands")
+        raise BadLine("a number holds a comma; write a decimal point, and no separator of thousands")
     values: dict[str, float] = {}
     for item in text.removesuffix(",").split(","):
         field, _, value = (part.strip() for part in item.partition("="))
         if not value:
-            raise _BadLine(f"expected field=value, not {excerpt(item.strip())}; is the line cut off?")
+            raise BadLine(f"expected field=value, not {excerpt(item.strip())}; is the line cut off?")
         if field not in _LIMIT_OF_FIELD:
-            raise _BadLine(f"unknown field {excerpt(field)}{suggestion(field[:_MAX_FIELD_LENGTH], _LIMIT_OF_FIELD)}")
+            raise BadLine(f"unknown field {excerpt(field)}{suggestion(field[:_MAX_FIELD_LENGTH], _LIMIT_OF_FIELD)}")
         if field in values:
-            raise _BadLine(f"{field} is given twice")
+            raise BadLine(f"{field} is given twice")
         values[field] = _parse_value(field, value)
     for field in _LIMIT_OF_FIELD:
         if field not in values:
-            raise _BadLine(f"{field} is missing")
+            raise BadLine(f"{field} is missing")
     return values
 
 
@@ -266,20 +263,20 @@ def _parse_value(field: str, text: str) -> float:
     terms = [text]
     if field == "activation_size" and text.startswith("["):
         if not text.endswith("]"):
-            raise _BadLine(f"the list in {field} is not closed; is it cut off, or not separated by ';'?")
+            raise BadLine(f"the list in {field} is not closed; is it cut off, or not separated by ';'?")
         terms = text[1:-1].split(";")
     value = sum(_parse_number(field, term.strip()) for term in terms)
     if value > _LIMIT_OF_FIELD[field]:
-        raise _BadLine(f"{field} is {excerpt(text)}, above the limit of {_LIMIT_OF_FIELD[field]:.0e}")
+        raise BadLine(f"{field} is {excerpt(text)}, above the limit of {_LIMIT_OF_FIELD[field]:.0e}")
     return value
 
 
 def _parse_number(field: str, text: str) -> float:
     """Returns a decimal number from 0 up. `field` is only for the message."""
     if not _NUMBER.fullmatch(text):
-        raise _BadLine(f"{field} is {excerpt(text)}, which is not a finite number")
+        raise BadLine(f"{field} is {excerpt(text)}, which is not a finite number")
     if float(text) < 0:
-        raise _BadLine(f"{field} is negative: {text}")
+        raise BadLine(f"{field} is negative: {text}")
     return float(text)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from archsim.config.units import show_capacity
+from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Ints
 from archsim.core.errors import ConfigError, excerpt
 from archsim.core.host import require_memory
@@ -170,7 +171,7 @@ class Memory:
         source = self._row_of_numbers(values)
         length = len(source)
         copies = len(group) if replicated else 1
-        block = block or max(1, _divide_up(length, len(group)))
+        block = block or max(1, ceil_div(length, len(group)))
         full_rounds, rest = divmod(length, block * len(group))
         words_at_first_place = length if replicated else full_rounds * block + min(rest, block)
         base = self._reserve(group, words_at_first_place)
@@ -217,7 +218,7 @@ class Memory:
     def _reserve(self, group: range, words: int) -> int:
         """Takes the same addresses at each place of a group, and returns the first."""
         first_free = max(self._used[place] for place in group)
-        base = _divide_up(first_free, ALIGNMENT) * ALIGNMENT
+        base = ceil_div(first_free, ALIGNMENT) * ALIGNMENT
         for place in group:
             self._used[place] = base + words * WORD_BYTES
             if self._used[place] > self._capacities[place]:
@@ -234,7 +235,3 @@ def _as_array(values: ArrayLike) -> Words:
         return np.asarray(values)
     except ValueError:
         return np.asarray(values, object)
-
-
-def _divide_up(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)

@@ -13,7 +13,7 @@ from archsim.config.ports import PortRef
 from archsim.config.simobject import SimObject
 from archsim.core.arrays import AnyArray
 from archsim.core.component import Command
-from archsim.core.errors import ConfigError, suggestion
+from archsim.core.errors import ConfigError, did_you_mean, suggestion
 from archsim.core.packet import Packet
 from archsim.core.responder import Responder
 from archsim.core.scripted import ScriptedComponent
@@ -50,7 +50,7 @@ class PythonModel(Responder, SimObject):
         super().__init_subclass__()
         hooks = [name for name in vars(PythonModel) if name.startswith("on_")]
         for name in vars(cls):
-            if name not in hooks and (hint := suggestion(name, hooks, cutoff=0.85)).endswith("?"):
+            if name not in hooks and (hint := did_you_mean(name, hooks, cutoff=0.85)):
                 raise ConfigError(f"{cls.__name__}.{name} would never be called{hint}")
 
     # What a subclass defines.

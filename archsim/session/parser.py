@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from archsim.core.errors import UserError, excerpt, suggestion
+from archsim.core.errors import UserError, did_you_mean, excerpt
 
 if TYPE_CHECKING:
     from _typeshed import SupportsWrite
@@ -75,8 +75,7 @@ class Parser(argparse.ArgumentParser):
 
     def suggest_flag(self, flag: str, cutoff: float = _FLAG_SIMILARITY) -> str:
         """Returns "; did you mean '--x'?" if a known flag is at least `cutoff` similar to this one, or else ''."""
-        hint = suggestion(flag, self.known_flags, cutoff)
-        return hint if hint.endswith("?") else ""
+        return did_you_mean(flag, self.known_flags, cutoff)
 
     def _refuse_values_for_switches(self, arguments: Sequence[str]) -> None:
         for word in arguments:

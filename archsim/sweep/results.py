@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archsim.core.errors import excerpt, suggestion
+from archsim.core.errors import did_you_mean, excerpt
 from archsim.core.version import VERSION
 from archsim.stats.estimates import Estimate, estimate_mean
 from archsim.stats.headline import Metric, metric_of
@@ -80,13 +80,13 @@ class Results:
         endings = [*columns, *(name.rpartition(".")[2] for name in columns)]
         for wanted in self.comparison.columns:
             if not columns_named(wanted, columns):
-                yield f"--columns has {excerpt(wanted)}, which no point has{_if_close(wanted, endings)}"
+                yield f"--columns has {excerpt(wanted)}, which no point has{did_you_mean(wanted, endings)}"
         if (metric := self.comparison.metric) and not self.metric:
             flag = "--minimize" if metric.better == "lower" else "--maximize"
             if found := columns_named(metric.name, self._statistic_names):
                 yield f"{flag} {metric.name} could be {' or '.join(found[:3])}; give one in full"
             else:
-                yield f"{flag} has {excerpt(metric.name)}, which no point has{_if_close(metric.name, endings)}"
+                yield f"{flag} has {excerpt(metric.name)}, which no point has{did_you_mean(metric.name, endings)}"
 
     def description(self) -> dict[str, object]:
         """Returns the content of sweep.json."""
@@ -153,9 +153,3 @@ class Results:
 def ranked(designs: Sequence[Design]) -> list[Design]:
     """Returns the designs from the highest speed-up on, and last those that have none. Ties keep their order."""
     return sorted(designs, key=lambda design: math.inf if math.isnan(design.speedup.mean) else -design.speedup.mean)
-
-
-def _if_close(name: str, known: Sequence[str]) -> str:
-    """Returns a suggestion if a known name is close. All of them would be too many to list."""
-    hint = suggestion(name, known)
-    return hint if hint.endswith("?") else ""

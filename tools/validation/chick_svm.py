@@ -18,7 +18,6 @@ LEFT_OUT_FITS = Path(__file__).with_name("chick_svm_fits.csv")  # tools/fit_chic
 NODELETS_PER_NODE = 8
 BOUND_FOR_RCV1 = 0.10  # The validation fails if the mean error exceeds these two.
 BOUND_FOR_ALL = 0.25
-REAL_SECONDS_PER_NON_ZERO = 10e-6  # For one thread, as the manuscript gives it.
 # The program and the clock of the measurements.
 AS_MEASURED = {"sample_placement": "striped", "update": "store", "clock": "175MHz", "epochs": 1}
 

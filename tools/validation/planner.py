@@ -58,7 +58,6 @@ class Result(NamedTuple):
     plan: str
     seconds: float
     best_rival: float  # Seconds.
-    rival_plan: str
     rivals: int  # That were simulated.
 
 
@@ -122,7 +121,7 @@ def _compare(site: Site, job: Flags, host_size: int) -> Result:
             times[str(flags)] = run_pipeline(site, {**job, **flags}).iteration_time
     shape = "-".join(map(str, default.plan.replicas))
     best = min(times, key=times.__getitem__, default="")
-    return Result(default.layout.gpus, shape, default.iteration_time, times.get(best, math.inf), best, len(times))
+    return Result(default.layout.gpus, shape, default.iteration_time, times.get(best, math.inf), len(times))
 
 
 def compare_sizes(site: Site, model: Flags) -> list[Result]:

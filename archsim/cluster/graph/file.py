@@ -18,7 +18,6 @@ from archsim.cluster.graph.buffers import USE, has_use_out_of_range
 from archsim.cluster.graph.devices import DEVICES_PER_KIND, DeviceKind
 from archsim.cluster.graph.tasks import (
     MAX_BYTES,
-    MAX_COUNT,
     MAX_TASKS,
     OPS,
     TASK,
@@ -140,7 +139,7 @@ def _parse_graph(header: Json, tables: bytes) -> TaskTables:
         labels=labels,
         source_lines=[""] * len(labels),
         collectives=[_parse_collective(entry) for entry in header["collectives"]],
-        measure=_parse_measure(header["measure"]),
+        measure=Measure.from_file(header["measure"]),
         uses=uses,
         machine=machine,
     )
@@ -163,20 +162,6 @@ def _parse_collective(entry: Json) -> Collective:
         matrix = np.array(sizes, np.int64).reshape(len(group), len(group))
         _require_within(matrix, 0, MAX_BYTES)
     return Collective(op, str(algorithm), tuple(map(int, group)), matrix, any(alone))
-
-
-def _parse_measure(entry: Json) -> Measure:
-    """Reads and checks the header's description of what is measured."""
-    measure = Measure(
-        marks=tuple(map(int, entry["marks"])),
-        warmup=int(entry["warmup"]),
-        cooldown=int(entry["cooldown"]),
-        firings=int(entry["firings"]),
-        samples=float(entry["samples"]),
-    )
-    _require_within([measure.warmup, measure.cooldown, measure.samples], 0, MAX_COUNT)
-    _require_within(measure.firings, 1, MAX_COUNT)
-    return measure
 
 
 def _check_graph(graph: TaskTables) -> None:

@@ -7,6 +7,7 @@ defines these words.
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -131,6 +132,21 @@ class Measure(NamedTuple):
     cooldown: int = 0  # Firings of each mark that are left out at the end.
     firings: int = 1  # Firings per iteration, over all marks.
     samples: float = 0  # Training samples per iteration.
+
+    @classmethod
+    def from_file(cls, fields: Mapping[str, Any]) -> Measure:
+        """Returns the measure that a file holds. Raises ValueError if a count is out of range."""
+        measure = cls(
+            marks=tuple(map(int, fields["marks"])),
+            warmup=int(fields["warmup"]),
+            cooldown=int(fields["cooldown"]),
+            firings=int(fields["firings"]),
+            samples=float(fields["samples"]),
+        )
+        counts = (measure.warmup, measure.cooldown, measure.firings, measure.samples)
+        if not measure.has_valid_counts() or not all(count < MAX_COUNT for count in counts):
+            raise ValueError("a number is out of range")
+        return measure
 
     def has_valid_counts(self) -> bool:
         """Returns whether no count is negative, and an iteration has at least one firing."""

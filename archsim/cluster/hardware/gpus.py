@@ -12,7 +12,6 @@ from archsim.config.catalog import Catalog
 from archsim.config.param import Declare, Param
 from archsim.config.parameter import ValueType
 from archsim.config.simobject import SimObject
-from archsim.core.errors import ConfigError
 from archsim.io.own_files import folder_of
 
 GENERATIONS = ("volta", "ampere", "hopper", "blackwell")
@@ -116,10 +115,7 @@ def _parse(value: object) -> GpuName:
     if isinstance(value, GpuName):
         return value
     name = GpuName(Param.Path("A GPU").parse(value))
-    try:
-        name.sheet = GPUS.load(name)
-    except ConfigError as error:
-        raise ValueError(str(error)) from None
+    name.sheet = GPUS.load_for_parameter(name)
     return name
 
 

@@ -34,7 +34,6 @@ from archsim.workloads.chakra.graph_builder import TASK_DEFAULTS, origin_of
 _ADVICE = "--no-extras replays the standard fields alone"
 # What an attribute raises that is missing, of the wrong type or out of range.
 _DAMAGE = (KeyError, TypeError, ValueError, OverflowError)
-_MAX_COUNT = 2**62  # Of firings or samples.
 
 
 class _FirstNode(NamedTuple):
@@ -51,7 +50,7 @@ def rebuild_graph(trace: Trace) -> TaskTables:
     graph = _read_tasks(_first_nodes(trace))
     graph_extras = extras.extras_in(trace[0].metadata)
     try:
-        graph.measure = _read_measure(graph_extras)
+        graph.measure = Measure.from_file(graph_extras)
         _require(graph_extras["tasks"] == len(graph.tasks))
         _check_references(graph)
     except _DAMAGE:
@@ -143,21 +142,6 @@ def _read_collective(task_extras: Attributes) -> Collective:
         sizes = np.array(task_extras["sizes"], np.int64).reshape(len(group), len(group))
         _require(op == "alltoall" and sizes.min() >= 0 and sizes.sum(dtype=float) <= MAX_BYTES)
     return Collective(op, str(task_extras["algorithm"]), group, sizes, bool(task_extras.get("alone")))
-
-
-def _read_measure(graph_extras: Attributes) -> Measure:
-    """Returns which firings end the graph's iterations. Raises one of _DAMAGE if a count is out of range."""
-    measure = Measure(
-        marks=tuple(map(int, graph_extras["marks"])),
-        warmup=int(graph_extras["warmup"]),
-        cooldown=int(graph_extras["cooldown"]),
-        firings=int(graph_extras["firings"]),
-        samples=float(graph_extras["samples"]),
-    )
-    _require(measure.firings > 0)
-    for count in (measure.warmup, measure.cooldown, measure.firings, measure.samples):
-        _require(0 <= count < _MAX_COUNT)
-    return measure
 
 
 def _check_references(graph: TaskTables) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats, Ints
 from archsim.core.errors import ConfigError
-from archsim.core.random import permutation, stream_seed, words
+from archsim.core.random import fractions, permutation, stream_seed
 from archsim.formats.ratings.matrix import Ratings
 from archsim.workloads.factorization.model import Model
 from archsim.workloads.svm.sampler import gaussians
@@ -16,7 +16,6 @@ from archsim.workloads.svm.sampler import gaussians
 MEAN_RATING = 3.0
 TRAINING_RATINGS_PER_TEST_RATING = 10
 _MAX_ROUNDS = 30  # Of drawing pairs, each of which draws as many as are wanted in all.
-_FRACTION_BITS = 53
 
 
 class Shape(NamedTuple):
@@ -77,5 +76,4 @@ def _distinct_cells(shape: Shape, count: int, seed: int) -> Ints:
 def _draw(stream: int, count: int, population: int, zipf: float) -> Ints:
     """Draws `count` numbers below `population`, each in proportion to its popularity."""
     cumulative = np.cumsum(1 / np.arange(1.0, population + 1) ** zipf)
-    fractions = (words(stream, count) >> np.uint64(64 - _FRACTION_BITS)) / 2**_FRACTION_BITS
-    return np.asarray(np.searchsorted(cumulative, fractions * cumulative[-1]), np.int64)
+    return np.asarray(np.searchsorted(cumulative, fractions(stream, count) * cumulative[-1]), np.int64)

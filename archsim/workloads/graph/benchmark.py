@@ -1,4 +1,4 @@
-"""What the graph workloads share: their graph, their threads, timing their kernel and checking its result."""
+"""What the graph workloads share: their graph, their threads, and the rate of edges."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from typing import ClassVar
 
 from archsim.config.param import Param
 from archsim.config.units import brief_seconds
-from archsim.core.errors import ConfigError, SimulationError, excerpt, suggestion
+from archsim.core.errors import ConfigError, excerpt, suggestion
 from archsim.formats.graphs import Graph, read_graph
 from archsim.formats.graphs.graph import why_too_large
 from archsim.io.reading import is_file
-from archsim.program import Launch, Memory, ProgramWorkload
+from archsim.program import Launch, Memory
 from archsim.stats.kinds import Formula, Statistic, ratio
 from archsim.workloads.graph.adjacency import Adjacency, place_adjacency
 from archsim.workloads.graph.rmat import rmat
 from archsim.workloads.graph.sharing import Body, ByLine, ByWord, Step, Workers, place_workers
+from archsim.workloads.timed_kernel import TimedKernel
 
 RMAT = "rmat"
 SURELY_RMAT = "synthetic:rmat"  # It means the generator even where a file is called rmat.
@@ -28,7 +29,7 @@ PIECES_PER_THREAD = 8  # By default, a piece of a hub is this many times smaller
 _MILLION = 1e6
 
 
-class GraphBenchmark(ProgramWorkload):
+class GraphBenchmark(TimedKernel):
     """A kernel on a graph, which is timed without the graph's construction, and then checked.
 
     A subclass defines `launch`, `is_right`, `counted_edges` and `describe_result`. Its main kernel returns the ticks
@@ -72,10 +73,6 @@ class GraphBenchmark(ProgramWorkload):
         """Allocates the algorithm's arrays for the graph `input`, and says what the main thread runs."""
         raise NotImplementedError
 
-    def is_right(self) -> bool:
-        """Returns whether the finished kernel has left the right values in simulated memory."""
-        raise NotImplementedError
-
     def counted_edges(self) -> int:
         """Returns the edges that count towards edgesPerSecond, once the kernel has ended."""
         raise NotImplementedError
@@ -88,16 +85,6 @@ class GraphBenchmark(ProgramWorkload):
     def input(self) -> Graph:
         """The graph that the kernel runs on."""
         return self._input
-
-    @property
-    def has_ended(self) -> bool:
-        """Whether the kernel has run to its end."""
-        return self.result is not None
-
-    @property
-    def seconds(self) -> float:
-        """The simulated time that the kernel took, or nan if it has not ended."""
-        return math.nan if self.result is None else self.result * float(self.simulation.tick)
 
     @property
     def edge_rate(self) -> float:
@@ -127,10 +114,6 @@ class GraphBenchmark(ProgramWorkload):
     def loop(self, items: int, body: Body) -> Step:
         """Returns a step that runs `body` on so many vertices or edges, dealt out in the way that suits the machine."""
         return ByWord(items, body) if self._places[0].migrates else ByLine(items, body)
-
-    def finished(self) -> None:
-        if not self.is_right():
-            raise SimulationError(f"{self}: the kernel's result is wrong")
 
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         name = f"R-MAT of scale {self.scale or DEFAULT_SCALE}" if self._is_generated else self.graph

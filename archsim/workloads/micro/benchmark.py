@@ -1,17 +1,16 @@
-"""What the microbenchmarks share: timing their kernel, checking its result, and reporting its bandwidth."""
+"""What the microbenchmarks share: their threads, and the bandwidth that they report."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from archsim.config.param import Param
 from archsim.config.units import brief_bytes
-from archsim.core.errors import ConfigError, SimulationError
-from archsim.program import ProgramWorkload
+from archsim.core.errors import ConfigError
 from archsim.stats.invariants import BelowPeak, Reading
 from archsim.stats.kinds import Formula, Statistic, ratio
+from archsim.workloads.timed_kernel import TimedKernel
 
 _CACHE_MULTIPLE = 4  # Data this many times a cache's size mostly misses it.
 _MILLION = 1e6
@@ -22,7 +21,7 @@ def _peak_bandwidth(reading: Reading) -> float:
     return float(sum(place.peak_bandwidth() for place in reading.window.owner._places))
 
 
-class Microbenchmark(ProgramWorkload):
+class Microbenchmark(TimedKernel):
     """A kernel that is timed from its first spawn to its last thread's end, and then checked.
 
     A subclass's main kernel returns the ticks that it took. Its `load` calls `count_threads`, and sets
@@ -64,11 +63,6 @@ class Microbenchmark(ProgramWorkload):
     _thread_count = 0
 
     @property
-    def seconds(self) -> float:
-        """The simulated time that the kernel took, or nan if it has not ended."""
-        return math.nan if self.result is None else self.result * float(self.simulation.tick)
-
-    @property
     def bandwidth(self) -> float:
         """The counted bytes per second of the kernel's time, or nan if it has not ended."""
         return ratio(self._counted_bytes, self.seconds)
@@ -83,17 +77,9 @@ class Microbenchmark(ProgramWorkload):
         self._thread_count = self.threads or sum(place.slots() for place in self._places)
         return self._thread_count
 
-    def is_right(self) -> bool:
-        """Returns whether the finished kernel has left the right values in simulated memory."""
-        raise NotImplementedError
-
-    def finished(self) -> None:
-        if not self.is_right():
-            raise SimulationError(f"{self}: the kernel's result is wrong")
-
     def summary(self, values: Mapping[str, float]) -> list[tuple[str, str]]:
         rows = [("benchmark", f"{self._description}, {self._thread_count:,} threads")]
-        if self.result is not None:
+        if self.has_ended:
             text = f"{brief_bytes(self.bandwidth)}/s"
             migration_rate = values[f"{self}.migrationRate"]
             if migration_rate > 0:

@@ -8,7 +8,7 @@ import numpy as np
 
 from archsim.core.arithmetic import ceil_div
 from archsim.core.arrays import Floats
-from archsim.core.random import words
+from archsim.core.random import fractions
 from archsim.program import Launch, SimArray
 from archsim.program.memory import WORD_BYTES, Role
 from archsim.workloads.svm.buckwild import FixedPoint
@@ -21,8 +21,6 @@ from archsim.workloads.svm.placement import PlacedSamples, even_bounds, zeros
 from archsim.workloads.svm.ring.layout import build_ring
 from archsim.workloads.svm.sgd import run_epochs
 from archsim.workloads.svm.spawn_tree import run_epochs_by_tree
-
-_SIGNIFICAND_BITS = 53
 
 
 def build_program(builder: Builder) -> TrainingProgram:
@@ -138,13 +136,8 @@ def _pack_values(
     packed.role = Role.STREAM
     for team, own in enumerate(placed.team_samples):
         exact = samples.value[samples.entries(own)] / unit
-        noise = _uniform(builder.seed_for(f"rounding{team}"), len(exact))
+        noise = fractions(builder.seed_for(f"rounding{team}"), len(exact))
         rounded = np.clip(np.floor(exact + noise), -largest, largest)
         first = team * placed.non_zero_block
         packed.values.view(subword_type)[first : first + len(rounded)] = rounded
     return packed, unit
-
-
-def _uniform(seed: int, count: int) -> Floats:
-    """Returns `count` random numbers in [0, 1), each from the top bits of one random word."""
-    return (words(seed, count) >> np.uint64(64 - _SIGNIFICAND_BITS)) / 2.0**_SIGNIFICAND_BITS

@@ -8,7 +8,6 @@ from archsim.config.catalog import Catalog
 from archsim.config.param import Declare, Param
 from archsim.config.parameter import ValueType
 from archsim.config.simobject import SimObject
-from archsim.core.errors import ConfigError
 from archsim.io.own_files import folder_of
 
 FITTED_KEYS = ("launch_time", "elementwise_cost", "attention_cost")
@@ -81,10 +80,7 @@ def _parse(value: object) -> StackName:
     if isinstance(value, StackName):
         return value
     name = StackName(Param.Path("A stack").parse(value))
-    try:
-        name.stack = STACKS.load(name)
-    except ConfigError as error:
-        raise ValueError(str(error)) from None
+    name.stack = STACKS.load_for_parameter(name)
     return name
 
 

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from archsim.core.arrays import Bools, Floats, Ints
-from archsim.core.random import stream_seed, words
-
-MANTISSA_BITS = 53
+from archsim.core.random import fractions, stream_seed, words
 
 
 class Lookups(NamedTuple):
@@ -62,7 +60,7 @@ def draw_lookups(seed: int, tables: int, rows: int, batch: int, skew: float, row
     served = np.zeros(locations, np.int64)
     first_owners = (words(seed, tables) % np.uint64(workers)).tolist()
     for table, first_owner in enumerate(first_owners):
-        uniform = _draw_uniform(stream_seed(seed, f"table{table}"), workers * batch)
+        uniform = fractions(stream_seed(seed, f"table{table}"), workers * batch)
         wanted = np.sort(power_law(uniform, rows, skew).reshape(workers, batch))
         is_distinct = _differs_from_previous(wanted)  # A worker asks for a row once, however many samples want it.
         asking_worker = np.nonzero(is_distinct)[0]
@@ -71,12 +69,6 @@ def draw_lookups(seed: int, tables: int, rows: int, batch: int, skew: float, row
         requests.sort()
         np.add.at(served, location_of(requests[_differs_from_previous(requests)], first_owner), 1)
     return Lookups(asked.reshape(workers, workers, tiers), served.reshape(workers, tiers))
-
-
-def _draw_uniform(seed: int, count: int) -> Floats:
-    """Returns numbers that are uniform from 0 to 1, each from the top bits of one random 64-bit word."""
-    uniform: Floats = (words(seed, count) >> np.uint64(64 - MANTISSA_BITS)) / 2.0**MANTISSA_BITS
-    return uniform
 
 
 def _differs_from_previous(sorted_rows: Ints) -> Bools:
