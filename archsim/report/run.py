@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from archsim.config.units import brief_seconds
@@ -10,7 +10,18 @@ from archsim.report.machine import find_entry, machine_section
 from archsim.report.page import Page, Picture, Section, Table
 from archsim.report.results import Document, Summary, read_document, read_summary, reporting_damage
 from archsim.report.scope import Scope
-from archsim.report.topics import checkpoints, jobs, kernels, learning, memory, resources, schedule, threads, training
+from archsim.report.topics import (
+    benchmarks,
+    checkpoints,
+    jobs,
+    kernels,
+    learning,
+    memory,
+    resources,
+    schedule,
+    threads,
+    training,
+)
 from archsim.stats.reader import read_stats
 from archsim.workloads.catalog import WORKLOADS
 
@@ -22,6 +33,8 @@ WORKLOAD_TOPICS = (
     kernels.search_levels,
     kernels.page_ranks,
     kernels.covert_channel,
+    benchmarks.counted_bytes,
+    benchmarks.cost_per_item,
     checkpoints.planning_sheet,
     checkpoints.lost_time,
     checkpoints.goodput,
@@ -53,7 +66,7 @@ def run_page(folder: Path) -> Page:
     with reporting_damage(folder / "stats.json"):
         sections = [*resources.utilisation(summary), *_workload_sections(run, summary.workloads)]
         sections += [section for topic in MACHINE_TOPICS for section in topic(run)]
-        notes = _window_notes(run.values, len(dumps))
+        notes = _window_notes(run, len(dumps))
     lead = _campaign_lead(summary)
     rows = summary.rows
     if not lead and summary.bottleneck:
@@ -93,11 +106,11 @@ def _workload_name(config: Document, path: str) -> str:
     return names.get(entry["type"], str(entry["type"]))
 
 
-def _window_notes(values: Mapping[str, float], dump_count: int) -> list[str]:
+def _window_notes(run: Scope, dump_count: int) -> list[str]:
     """Returns a paragraph that says so if the statistics cover only the end of the run, and otherwise none."""
-    window = brief_seconds(values["simSeconds"])
-    if values["simTicks"] == values["finalTick"]:
+    if run.is_whole_run:
         return []
+    window = brief_seconds(run.values["simSeconds"])
     dumps = "1 dump" if dump_count == 1 else f"{dump_count:,} dumps"
     return [f"Counts and utilisations are those of the last {window}, since a reset; stats.txt has {dumps}."]
 

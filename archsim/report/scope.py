@@ -16,6 +16,16 @@ class Scope(NamedTuple):
     path: str  # The workload's dotted name.
     folder: Path  # Where its files are.
 
+    @property
+    def system(self) -> str:
+        """The dotted name of the system that the workload runs on."""
+        return self.path.rpartition(".")[0]
+
+    @property
+    def is_whole_run(self) -> bool:
+        """Whether the statistics count from the run's start, and not from a reset."""
+        return self.values["simTicks"] == self.values["finalTick"]
+
     def vector(self, name: str) -> dict[str, float]:
         """Returns the values of the workload's lines `name::label` by label, leaving out their total."""
         prefix = f"{self.path}.{name}::"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from archsim.core.errors import UserError, excerpt, suggestion
+from archsim.core.errors import UserError, did_you_mean, excerpt
 from archsim.report import sweep_checkpoints
 from archsim.report.machine import machine_section
 from archsim.report.page import Page, Section, Table, Verbatim, limited_table
@@ -16,7 +15,7 @@ from archsim.report.results import reporting_damage
 from archsim.report.sweep_curves import curves_section
 from archsim.report.sweep_designs import designs_of
 from archsim.report.sweep_lead import lead
-from archsim.report.sweep_results import Row, Sweep, read_sweep, short_name, value_in
+from archsim.report.sweep_results import Row, Sweep, read_sweep, short_name, show_value, value_in
 from archsim.report.sweep_speedups import speedup_section
 
 # Without --stat, the page shows the sweep's metric and the first few of these, for a system or for a part of one.
@@ -96,17 +95,14 @@ def _points(sweep: Sweep, names: Sequence[str]) -> Section:
     rows = []
     for row in sweep.done:
         settings = [row[column] for column in (*keys, *sweep.tied)]
-        values = [_show(value_in(row, name)) for name in names]
-        rows.append([*settings, *values, bottlenecks.get(row["point"], "")])
-    columns = [*keys, *sweep.tied, *map(short_name, names), "bottleneck"]
+        values = [show_value(value_in(row, name)) for name in names]
+        rows.append([*settings, *values])
+        if bottlenecks:
+            rows[-1].append(bottlenecks.get(row["point"], ""))
+    columns = [*keys, *sweep.tied, *map(short_name, names)]
+    if bottlenecks:
+        columns.append("bottleneck")
     return Section("Points", [note, *limited_table(Table(columns, rows, keys=len(keys)))])
-
-
-def _show(value: float) -> str:
-    """Returns a value as a table's cell: six digits, without an exponent for a large one, and empty for nan."""
-    if math.isnan(value):
-        return ""
-    return f"{value:,.0f}" if abs(value) >= 1e6 else f"{value:,.6g}"
 
 
 def _resolve(name: str, known: Sequence[str]) -> str:
@@ -116,8 +112,8 @@ def _resolve(name: str, known: Sequence[str]) -> str:
         others = " or others" if len(found) > 3 else ""
         raise UserError(f"--stat {name} could be {', '.join(found[:3])}{others}; give one in full")
     if not found:
-        hint = suggestion(name, [*known, *map(short_name, known)])
-        raise UserError(f"results.csv has no statistic {excerpt(name)}{hint if hint.endswith('?') else ''}")
+        hint = did_you_mean(name, [*known, *map(short_name, known)])
+        raise UserError(f"results.csv has no statistic {excerpt(name)}{hint}")
     return found[0]
 
 

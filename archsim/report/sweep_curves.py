@@ -14,7 +14,7 @@ from archsim.report.charts import Axis, Chart, Lines, Look, Series
 from archsim.report.page import Picture, Section
 from archsim.report.panels import needs_log, time_unit
 from archsim.report.sweep_designs import all_equal, name_of
-from archsim.report.sweep_results import Meaning, Row, Sweep, short_name, value_in
+from archsim.report.sweep_results import Meaning, Row, Sweep, short_name, show_value, value_in
 
 _Place: TypeAlias = tuple[tuple[str, ...], str, str]  # The texts of a point's panel, its curve and its place along x.
 # The values that the seeds gave, by the curve's label and the text of the position along x.
@@ -24,6 +24,7 @@ MAX_CURVES = 18  # Per panel.
 MAX_PANELS = 12
 MAX_PANELS_PER_ROW = 3
 MAX_X_TICKS = 12
+FLAT_SHARE = 0.005  # Values that differ by less than this share are about a line's width apart.
 LOG_X_RATIO = 4  # From this ratio of the largest to the smallest, unevenly spaced values get a logarithmic x axis.
 _PARSERS = units.parse_float, units.parse_data_size, units.parse_time, units.parse_bandwidth, units.parse_frequency
 
@@ -76,8 +77,11 @@ def curves_section(sweep: Sweep, name: str, stem: str, optimum: Optimum | None =
     whole = [seeds for seeds in points if not _has_gap(seeds)]
     if not whole:
         return Section(name, ["No point has a value of it for all of its seeds."])
-    if all_equal(means := [statistics.fmean(seeds) for seeds in whole]):
-        return Section(name, [_constant(means[0], meaning, whole, len(points))])
+    means = [statistics.fmean(seeds) for seeds in whole]
+    # A curve on an axis from 0 would look flat. Around an optimum, the axis spans only the values.
+    looks_flat = optimum is None and math.isclose(min(means), max(means), rel_tol=FLAT_SHARE)
+    if all_equal(means) or looks_flat:
+        return Section(name, [_constant(means, meaning, whole, len(points))])
     places, x_axis = _x_axis(layout.along_x, rows)
     y_axis = _y_axis(name, meaning, [value for seeds in whole for value in seeds], from_zero=optimum is None)
     labels = _ordered(rows, layout.by_curve) if layout.by_curve else [""]
@@ -117,10 +121,14 @@ def _in_handy_unit(rows: Sequence[Row], name: str, meaning: Meaning | None) -> t
     return scaled, meaning._replace(unit=unit)
 
 
-def _constant(mean: float, meaning: Meaning | None, whole: Sequence[Sequence[float]], point_count: int) -> str:
-    """Returns the sentence that stands for the plot of a constant. `whole` has the points that lack no seed's value."""
+def _constant(
+    means: Sequence[float], meaning: Meaning | None, whole: Sequence[Sequence[float]], point_count: int
+) -> str:
+    """Returns the sentence that stands for a flat plot. `whole` has the points that lack no seed's value."""
     subject = "It" if all(map(all_equal, whole)) else "Its mean over the seeds"
-    number = f"{mean:,.0f}" if abs(mean) >= 1e6 else f"{mean:,.6g}"
+    least = show_value(min(means))
+    most = show_value(max(means))
+    number = least if least == most else f"between {least} and {most}"
     where = "every point"
     if len(whole) < point_count:
         where += f" that has a value for all of its seeds, which is {len(whole):,} of {point_count:,}"

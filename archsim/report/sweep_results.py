@@ -153,3 +153,10 @@ def _meanings(point_folders: Sequence[Path]) -> dict[str, Meaning]:
             for name, description, unit in _STATISTIC_LINE.findall(read_text(folder / "stats.txt", MAX_BYTES)):
                 meanings[name] = Meaning(description, unit.strip("()"))
     return meanings
+
+
+def show_value(value: float) -> str:
+    """Returns a value as a table's cell: six digits, without an exponent for a large one, and empty for nan."""
+    if math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1e6 else f"{value:,.6g}"

@@ -36,7 +36,7 @@ KINDS = {  # A command, and the figures beside the machine and the utilisation.
         "se.py --nodelets 3 --samples 100 --epochs 2",
         "convergence threads phases traffic balance migrations links",
     ),
-    "xeon": ("se.py --machine xeon --cores 2 --workload stream --elements 500", "threads memory"),
+    "xeon": ("se.py --machine xeon --cores 2 --workload stream --elements 500", "bytes threads memory"),
     "replay": ("replay.py --requests 2000 --caches --cache-size 16KiB", "memory latency"),
     "pipeline": (PIPELINE, "iteration stages gantt links"),
     "megatron": (MEGATRON, "iteration gantt links"),
@@ -126,6 +126,26 @@ def test_the_levels_of_a_search_hold_the_vertices_that_it_reached(tmp_path):
 )
 def test_a_workload_has_its_own_figure(tmp_path, command, figure):
     assert figure in pictures(run_page(run(tmp_path, command)))
+
+
+def test_a_benchmarks_bytes_stand_beside_the_memorys(tmp_path):
+    run(tmp_path, "se.py --nodelets 1 --workload gups --scale 6 --updates 100 --threads 2")
+    (panel,) = pictures(run_page(tmp_path))["bytes"].chart.panels
+    moved = read_stats(tmp_path / "stats.json")[-1]["system.dramBytes"]
+    assert (panel.parts[""], panel.x.label) == (pytest.approx([100 * 8 / 1e3, moved / 1e3]), "kB")
+
+
+def test_a_window_of_a_benchmark_has_no_figure_of_its_whole_work(tmp_path):
+    run(tmp_path, "se.py --nodelets 2 --workload gups --scale 6 --method migrate --threads 2 --stats-period 50us")
+    assert not {"bytes", "per-item"} & set(pictures(run_page(tmp_path)))
+
+
+def test_the_cost_of_a_lookup_leaves_out_the_insertions(tmp_path):
+    run(tmp_path, "se.py --nodelets 2 --workload cuckoo --capacity 256 --lookups 50")
+    (panel,) = pictures(run_page(tmp_path))["per-item"].chart.panels
+    values = read_stats(tmp_path / "stats.json")[-1]
+    expected = [values[f"system.workload.{name}PerLookup"] for name in ("accesses", "migrations")]
+    assert panel.parts[""] == pytest.approx(expected)
 
 
 def test_a_kind_of_message_has_one_colour_of_its_own_in_all_figures():

@@ -88,6 +88,11 @@ def test_a_constant_gets_a_sentence_and_no_plot(tmp_path):
     assert parts_under(page, "simSeconds") == ["It is 2 (ms) at every point."]
 
 
+def test_a_curve_that_would_look_flat_gets_a_sentence_with_its_range(tmp_path):
+    page = page_of(tmp_path, ["case"], seeded(a=[0.002], b=[0.002004]))
+    assert parts_under(page, "simSeconds") == ["It is between 2 and 2.004 (ms) at every point."]
+
+
 def test_a_sensitivity_sweep_leads_with_its_ranking(tmp_path):
     changes = {"latency": ["2ns", "1ns"], "clock": ["1GHz", "2GHz"], "ports": ["1", "2"]}
     plan = {"baseline": {"case": "unchanged"}, "metric": TIME, "sensitivity": {"factor": 2.0, "changes": changes}}

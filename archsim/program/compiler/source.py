@@ -7,7 +7,7 @@ import builtins
 import inspect
 import typing
 
-from archsim.core.errors import InputError, suggestion
+from archsim.core.errors import InputError, did_you_mean
 from archsim.program.compiler.ir import RecordType, Type, Where
 from archsim.program.language import AnyKernel, Array
 from archsim.program.rows import Matrix, Ragged
@@ -55,8 +55,8 @@ class Source:
             except ValueError:  # The enclosing function has not assigned it yet.
                 scope.pop(name, None)
         if node.id not in scope:
-            hint = suggestion(node.id, [*scope, *self.locals])
-            raise self.error(node, f"'{node.id}' is not defined{hint if hint.endswith('?') else ''}")
+            hint = did_you_mean(node.id, [*scope, *self.locals])
+            raise self.error(node, f"'{node.id}' is not defined{hint}")
         return scope[node.id]
 
     def _parse(self) -> ast.FunctionDef:

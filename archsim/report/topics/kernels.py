@@ -75,9 +75,9 @@ def covert_channel(workload: Scope) -> Iterator[Section]:
 
 def balance(workload: Scope) -> Iterator[Section]:
     """Yields the section on how evenly a program's memory operations fell on the nodelets."""
-    system, _, _ = workload.path.rpartition(".")
+    system = re.escape(workload.system)
     counts: dict[int, float] = {}
-    for match, count in workload.matching(rf"{re.escape(system)}\.nodelet(\d+)\.(loads|stores|atomics|updates)"):
+    for match, count in workload.matching(rf"{system}\.nodelet(\d+)\.(loads|stores|atomics|updates)"):
         counts[int(match[1])] = counts.get(int(match[1]), 0) + count
     if not workload.vector("threadTime") or len(counts) < 2 or not any(counts.values()):
         return
