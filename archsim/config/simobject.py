@@ -133,6 +133,13 @@ class SimObject:
         """Takes the place of `startup` in a restore. It may return what to tell the user, after its path."""
         return None
 
+    def cause_of_waits(self, values: Mapping[str, float]) -> str | None:
+        """Returns why requests waited long for this object although it was not saturated, or None if they did not.
+
+        The summary names this as the bottleneck in place of latency. `values` are the statistics, by full name.
+        """
+        return None
+
     def waiting_for(self) -> list[str]:
         """Returns who waits for what, a line each, if no event is left although the object has begun some work."""
         return [f"{self.path()} has not ended"]

@@ -15,8 +15,9 @@ from archsim.core.errors import ConfigError
 class SeparatePhases(NamedTuple):
     """The consecutive phases of a run, such as an iteration, a checkpoint and a restore."""
 
-    longest: float  # Seconds.
+    longest: float  # The seconds of the longest phase, or of the one phase that matters.
     note: str  # What the summary says of them, below the bottleneck.
+    resource: str | None = None  # If only one phase matters, the kind of resource that no other phase uses.
 
 
 class Workload(SimObject):

@@ -176,6 +176,17 @@ class Multicore(SimObject):
         if len(self.mem_side.connections) % sockets:
             raise ConfigError(f"{self}.mem_side must have equally many channels for each of the {sockets} sockets")
 
+    def cause_of_waits(self, values: Mapping[str, float]) -> str | None:
+        """Names the shared lines if most of the private caches' misses took a line from another core."""
+        true = values[f"{self}.trueSharing"]
+        false = values[f"{self}.falseSharing"]
+        misses = values[f"{self}.l2Misses"]
+        if not misses or 2 * (true + false) < misses:
+            return None
+        kind = "true" if true >= false else "false"
+        share = min((true + false) / misses, 1)
+        return f"shared lines: {share:.0%} of the cores' misses took a line from another core, mostly by {kind} sharing"
+
     def socket_capacity(self) -> int:
         """Returns the bytes of memory per socket, if every channel were as small as the smallest."""
         channels = capacities_behind(self.mem_side)

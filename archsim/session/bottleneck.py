@@ -31,6 +31,7 @@ _CAUSES = (
     _Cause("synchronisation", "waiting for each other", ("synchronizing",)),
     _Cause("queueing", "waiting for their turn on a core", ("queueing",)),
 )
+_SYMPTOMS = ("latency", "queueing")  # Bottlenecks of which a part of the machine may know the cause.
 
 
 class Load(NamedTuple):
@@ -71,16 +72,36 @@ def loads_of(dump: Dump, values: Mapping[str, float], root: Root) -> list[Load]:
     return loads
 
 
-def bottleneck_of(loads: Sequence[Load], workloads: Sequence[Workload], values: Mapping[str, float]) -> Bottleneck:
+def bottleneck_of(
+    loads: Sequence[Load], root: Root, workloads: Sequence[Workload], values: Mapping[str, float]
+) -> Bottleneck:
     """Returns the busiest saturated resource, or else what the workloads or their threads were waiting for."""
-    phases = max(filter(None, (workload.separate_phases(values) for workload in workloads)), default=None)
+    all_phases = filter(None, (workload.separate_phases(values) for workload in workloads))
+    phases = max(all_phases, key=lambda each: each.longest, default=None)
     threshold = SATURATED
     if phases and 0 < phases.longest < values["simSeconds"]:
-        threshold *= phases.longest / values["simSeconds"]
+        share = phases.longest / values["simSeconds"]
+        if phases.resource:
+            of_phase = (load for load in loads if load.resource == phases.resource)
+            loads = [load._replace(peak=min(load.peak / share, 1)) for load in of_phase]
+        else:
+            threshold *= share
     if worst := _busiest_from(loads, threshold):
-        return _of_load(worst)._replace(note=phases.note if phases else None)
-    own_limits = (workload.own_limit(values) for workload in workloads)
-    text = next((limit for limit in own_limits if limit), None) or _threads_limit(values, workloads)
+        found = _of_load(worst)._replace(note=phases.note if phases else None)
+        is_a_symptom = worst.follows
+    else:
+        own_limits = (workload.own_limit(values) for workload in workloads)
+        found = _of_text(next(filter(None, own_limits), None) or _threads_limit(values, workloads))
+        is_a_symptom = found.resource.startswith(_SYMPTOMS)
+    if is_a_symptom:
+        causes = (member.cause_of_waits(values) for member in root.descendants())
+        if cause := next(filter(None, causes), None):
+            return _of_text(cause)
+    return found
+
+
+def _of_text(text: str) -> Bottleneck:
+    """Returns the bottleneck that a text describes, whose first words name it."""
     return Bottleneck(text, resource=re.split("[,:;]", text)[0])
 
 

@@ -110,6 +110,19 @@ def test_the_two_directions_of_the_ports_have_their_own_loads(cli):
     assert loads["network ports in"]["parameter"] == "system.network.topology.port_bandwidth"
 
 
+def test_a_campaign_that_mostly_trains_is_bound_by_its_gpus_however_long_its_write_takes(cli):
+    command = f"{CHECKPOINT} --storage-bandwidth 100MB/s --interval 10min"
+    assert summary_of(cli, command)["bottleneck"]["resource"] == "GPUs"
+    values = archsim.stats.read_stats("m5out/stats.txt")[-1]
+    assert values["system.workload.phaseTime::stall"] > 10 * values["system.workload.iterationTime"]
+
+
+def test_lines_that_the_cores_pass_around_are_named(cli):
+    updates = "se.py --machine xeon --cores 4 --workload gups --updates 2000"
+    assert summary_of(cli, f"{updates} --scale 4")["bottleneck"]["resource"] == "shared lines"
+    assert summary_of(cli, f"{updates} --scale 18")["bottleneck"]["resource"] != "shared lines"
+
+
 def test_a_run_that_saturates_nothing_names_no_parameter(cli):
     assert summary_of(cli, f"{SVM} --threads 2")["bottleneck"] == {"resource": "latency", "parameter": None}
 

@@ -36,8 +36,8 @@ JOB |= {
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch, request):
-    """Shortens the search for the best interval, except in the test of its result."""
-    if "youngs" not in request.node.name:
+    """Shortens the search for the best interval, except in the tests of its result."""
+    if "youngs" not in request.node.name and "long_run" not in request.node.name:
         monkeypatch.setattr("archsim.workloads.training.checkpointing.estimate.SEARCH_EVENTS", 1000)
 
 
@@ -84,6 +84,14 @@ def test_the_waste_is_youngs(stall, minutes, waste):
     assert found.low < waste < found.high < 1.07 * waste
     best = max((tried := goodput_by_interval(plan, 1, 1)), key=tried.get)
     assert 0.7 <= best / plan.interval <= 1.42
+
+
+def test_a_long_run_goodput_is_dalys_although_the_search_meets_few_failures():
+    plan = Campaign(work=1, interval=1, phases=Phases(0.025), mtbf=84_000, restart=600)
+    interval = 70
+    goodput = goodput_by_interval(plan, interval, seed=2)[interval]
+    dalys = interval / (plan.mtbf * math.exp(plan.restart / plan.mtbf) * math.expm1((interval + 0.025) / plan.mtbf))
+    assert 1 - goodput == pytest.approx(1 - dalys, rel=0.015)
 
 
 def test_with_frequent_failures_the_time_is_dalys():

@@ -35,7 +35,9 @@ class Host(AnyHost):
     nodes = Param.Int(8, "Number of hosts of this kind", minimum=1, maximum=MAX_NODES)
     gpus_per_node = Param.Int(1, "GPUs per host", minimum=0, maximum=128)
     gpu = GpuParam("A100", f"The GPUs' model: {', '.join(GPUS.own_names())}, or a YAML file")
-    gpu_memory = Param.MemorySize(None, "Memory of a GPU, in place of its model's", minimum="1B")
+    gpu_memory = Param.MemorySize(
+        None, "Memory of a GPU, in place of its model's; 80GB means 80 GiB, and 80e9 is decimal", minimum="1B"
+    )
     gpu_flops = Param.Float(
         None,
         "Peak flop/s of a GPU on 16-bit values, in place of its model's; that on 32-bit values keeps its proportion",

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from archsim.config.param import Param
 from archsim.config.trace_point import TracePoint
-from archsim.config.units import show_time
+from archsim.config.units import brief_seconds, show_time
 from archsim.core.errors import ConfigError
 from archsim.core.simulation import Simulation
 from archsim.mem.base import DRAM_BYTES, REQUEST_STATISTICS, THROUGHPUT, THROUGHPUT_BELOW_PEAK, MemoryObject
@@ -177,6 +177,17 @@ class MemCtrl(MemoryObject):
 
     def bursts_off_the_bus(self, values: Mapping[str, float]) -> float:
         return values.get(f"{self}.mergedWrBursts", 0) + values.get(f"{self}.servicedByWrQ", 0)
+
+    def cause_of_waits(self, values: Mapping[str, float]) -> str | None:
+        """Names the devices' timing if reads queued far longer than a change of rows takes, and on average one did."""
+        wait = values.get(f"{self}.avgQLat", math.nan) / values["simFreq"]
+        reads = values.get(f"{self}.readBursts", 0)
+        if not (wait > 2 * (self.dram.tRP + self.dram.tRCD) and wait * reads >= values["simSeconds"]):
+            return None
+        return (
+            f"DRAM timing: reads queued for {brief_seconds(wait)} in {self}, whose bus was only "
+            f"{values[f'{self}.utilization']:.0%} busy; another addr_mapping may use more banks at once"
+        )
 
     def joules(self, window: Window) -> float:
         if self.dram.VDD:

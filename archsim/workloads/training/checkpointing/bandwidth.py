@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from archsim.workloads.training.checkpointing.campaign import Campaign, Outcome, TooLong, simulate
+from archsim.workloads.training.checkpointing.estimate import at_mean_failure_rate
 
 LOSSES = ("stalled", "slowed", "lost", "restarting")  # Fields of Outcome.
 UNLIMITED = 1e15  # Bytes per second. No cluster's links carry as much.
@@ -40,7 +41,7 @@ def needed_bandwidth(
     `runs` are those of the present `campaign`, from `first_seed` on. Every bandwidth meets their failures. If it is
     tried on only some of them, its losses are corrected by as much as the present campaign's differ on those.
     """
-    on_all_seeds = _mean_losses(runs)
+    on_all_seeds = mean_losses(runs)
     on_some_seeds = _try(campaign, goodput, first_seed, len(runs)) or on_all_seeds
 
     def losses_of(tried: Campaign) -> dict[str, float]:
@@ -109,12 +110,14 @@ def _try(campaign: Campaign, wanted: float, first_seed: int, seeds: int) -> dict
     numbers = range(max(1, min(seeds, TRIAL_EVENTS // events)))
     shortened = campaign._replace(work=work)
     try:
-        return _mean_losses([simulate(shortened, first_seed + each, HOPELESS * (events + 10)) for each in numbers])
+        runs = [simulate(shortened, first_seed + each, HOPELESS * (events + 10)) for each in numbers]
     except TooLong:
         return {}
+    is_cut_short = work < campaign.work or len(runs) < seeds
+    return mean_losses(at_mean_failure_rate(runs, campaign.mtbf) if is_cut_short else runs)
 
 
-def _mean_losses(runs: Sequence[Outcome]) -> dict[str, float]:
+def mean_losses(runs: Sequence[Outcome]) -> dict[str, float]:
     """Returns the share of all the runs' time that each of LOSSES took."""
     seconds = math.fsum(run.seconds for run in runs)
     return {cause: math.fsum(getattr(run, cause) for run in runs) / seconds for cause in LOSSES}

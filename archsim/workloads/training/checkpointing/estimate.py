@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from archsim.workloads.training.checkpointing.campaign import Campaign, Outcome, TooLong, simulate
 
@@ -28,6 +29,26 @@ def simulate_seeds(campaign: Campaign, first_seed: int, seeds: int, event_budget
     first = simulate(campaign, first_seed, MAX_EVENTS)
     runs = min(seeds, int(event_budget / (checkpoints + 1)), event_budget // (first.failures + 1))
     return [first, *(simulate(campaign, first_seed + number, MAX_EVENTS) for number in range(1, runs))]
+
+
+def at_mean_failure_rate(runs: Sequence[Outcome], mtbf: float) -> list[Outcome]:
+    """Returns the runs with their failures' cost scaled to the number of failures that their time has on average.
+
+    Runs with 100 failures in all may have met 10% too few or too many. The mean cost of a failure is far surer, and
+    the rate of failures is known.
+    """
+    failures = sum(run.failures for run in runs)
+    if not failures:
+        return list(runs)
+    scale = math.fsum(run.seconds for run in runs) / mtbf / failures
+    return [
+        run._replace(
+            seconds=run.seconds + (scale - 1) * (run.lost + run.restarting),
+            lost=scale * run.lost,
+            restarting=scale * run.restarting,
+        )
+        for run in runs
+    ]
 
 
 def youngs_interval(campaign: Campaign) -> float:
@@ -56,14 +77,18 @@ def goodput_by_interval(campaign: Campaign, iteration_time: float, seed: int) ->
 
     intervals = sorted({whole_iterations(factor * centre) for factor in INTERVAL_FACTORS})
     work = min(SEARCH_FAILURES * campaign.mtbf, SEARCH_EVENTS * intervals[0])
+    is_cut_short = work < SEARCH_FAILURES * campaign.mtbf
 
     def goodput_of(interval: float) -> float:
         # This leaves room for the failures, and for the checkpoints that they repeat.
         max_events = round(2 * SEARCH_EVENTS * max(1, intervals[0] / interval))
         try:
-            return work / simulate(campaign._replace(interval=interval, work=work), seed, max_events).seconds
+            run = simulate(campaign._replace(interval=interval, work=work), seed, max_events)
         except TooLong:
             return 0
+        if is_cut_short:
+            (run,) = at_mean_failure_rate([run], campaign.mtbf)
+        return work / run.seconds
 
     goodputs = {interval: goodput_of(interval) for interval in intervals}
     for _ in range(FURTHER_INTERVALS):

@@ -34,6 +34,10 @@ class Metric(NamedTuple):
     value_of: Callable[[Budget, Outcome], float]
 
 
+def _gpu_cost(job: Budget, run: Outcome) -> float:
+    return run.seconds / HOUR * job.gpus * job.price
+
+
 def _bytes_held(job: Budget, run: Outcome) -> float:
     return min(run.shared_writes, job.checkpoints_kept + 1) * job.checkpoint_bytes
 
@@ -56,9 +60,7 @@ METRICS: Mapping[str, Metric] = {
         lambda job, run: (run.stalled + run.lost) / run.seconds,
     ),
     "days": Metric("Length of the campaign in days", "Count", lambda job, run: run.seconds / DAY),
-    "cost": Metric(
-        "Cost of the campaign's GPU hours", "Count", lambda job, run: run.seconds / HOUR * job.gpus * job.price
-    ),
+    "cost": Metric("Cost of the campaign's GPU hours", "Count", _gpu_cost),
     "lostWork": Metric("Time of the training that failures undid", "Second", lambda job, run: run.lost),
     "stalled": Metric("Time for which checkpoints stopped the training", "Second", lambda job, run: run.stalled),
     "slowed": Metric("Time that the training lost to the writes beside it", "Second", lambda job, run: run.slowed),
@@ -76,5 +78,10 @@ METRICS: Mapping[str, Metric] = {
     ),
     "storageCost": Metric(
         "Cost of the shared storage's bytes and bandwidth during the campaign", "Count", _storage_cost
+    ),
+    "totalCost": Metric(
+        "Cost of the campaign's GPU hours and of its shared storage",
+        "Count",
+        lambda job, run: _gpu_cost(job, run) + _storage_cost(job, run),
     ),
 }

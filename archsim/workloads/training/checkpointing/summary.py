@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from archsim.config.units import brief_bytes, brief_seconds
-from archsim.workloads.training.checkpointing.bandwidth import Need
+from archsim.workloads.training.checkpointing.bandwidth import Need, mean_losses
 from archsim.workloads.training.checkpointing.estimate import youngs_interval
 from archsim.workloads.training.checkpointing.sheet import HOUR, SHARE_OF_PEAK
 from archsim.workloads.training.checkpointing.training import CheckpointedTraining, Findings
 
 Row = tuple[str, str]
 
-LIMIT_OF_PHASES = "none over all phases together; --timeline shows each"
 LEAST_SHOWN_LOSS = 0.00005  # Of the campaign's time.
 _PLACES = {
     "storage": "shared storage",
@@ -79,13 +78,13 @@ def _describe_interference(workload: CheckpointedTraining) -> Iterator[str]:
 
 def _describe_campaign(workload: CheckpointedTraining, findings: Findings) -> list[Row]:
     def figure(name: str, show: Callable[[float], str], in_sheet: float | None = None) -> str:
-        """Returns a figure's mean and interval as text, such as "23.1 (22.9 to 23.3); the sheet has 22.0"."""
+        """Returns a figure's mean and interval as text, such as "23.1 (22.9 to 23.3)", and the sheet's."""
         estimate = workload.measure(name)
         text = show(estimate.mean)
         if estimate.low < estimate.high:
             text += f" ({show(estimate.low)} to {show(estimate.high)})"
         if in_sheet is not None:
-            text += f"; the sheet has {show(in_sheet)}"
+            text += f"; the planning sheet has {show(in_sheet)}"
         return text
 
     sheet = workload.sheet()
@@ -96,6 +95,7 @@ def _describe_campaign(workload: CheckpointedTraining, findings: Findings) -> li
     rows = [
         ("campaign", f"{plan}; means of {len(findings.runs)} seeds, with 95% intervals"),
         ("goodput", figure("goodput", "{:.2%}".format, 1 / (1 + sheet["impact"]))),
+        ("time lost", _describe_losses(mean_losses(findings.runs)) or "none"),
         ("days", figure("days", "{:,.2f}".format, sheet["days"])),
         ("cost", figure("cost", "{:,.0f}".format, sheet["cost"])),
         ("failures", figure("failures", "{:,.1f}".format, sheet["failures"])),
@@ -111,6 +111,14 @@ def _describe_campaign(workload: CheckpointedTraining, findings: Findings) -> li
     return rows
 
 
+def _describe_losses(shares: Mapping[str, float]) -> str:
+    """Returns the shares of a campaign's time that are worth showing, with their causes, the largest first."""
+    causes = sorted(shares, key=lambda cause: -shares[cause])
+    return ", ".join(
+        f"{shares[cause]:.2%} to {_LOSSES[cause]}" for cause in causes if shares[cause] >= LEAST_SHOWN_LOSS
+    )
+
+
 def _describe_need(workload: CheckpointedTraining, need: Need) -> str:
     """Returns the bandwidth that the wanted goodput needs at the given interval, or why none reaches that goodput."""
     wanted = f"a goodput of {100 * workload.goodput:g}%"
@@ -124,9 +132,7 @@ def _describe_need(workload: CheckpointedTraining, need: Need) -> str:
         return f"{text} for {wanted} at this interval; unlimited storage gives {need.best_goodput:.2%}"
     if not need.losses:
         return f"no bandwidth gives {wanted}: the failures come too often for this interval and this --restart-time"
-    causes = sorted(need.losses, key=lambda cause: -need.losses[cause])
-    shown = [cause for cause in causes if need.losses[cause] >= LEAST_SHOWN_LOSS]
-    losses = ", ".join(f"{need.losses[cause]:.2%} to {_LOSSES[cause]}" for cause in shown)
+    losses = _describe_losses(need.losses)
     links = f"the hosts' links and the front end need {brief_seconds(need.least_write_time)} for a write"
     unlimited = f"unlimited storage gives {need.best_goodput:.2%}, and loses {losses}"
     return f"no bandwidth gives {wanted} at this interval: {unlimited}; {links}"

@@ -39,6 +39,7 @@ from archsim.workloads.training.checkpointing.state import ModelState
 from archsim.workloads.training.checkpointing.storage import BACKGROUND_PHASES, CheckpointTraffic
 from archsim.workloads.training.tasks import only_host
 
+MOSTLY_TRAINING = 0.7  # From this goodput on, the summary looks for the bottleneck in the iteration.
 LONGEST_TRIAL = 1e5  # Seconds. A slower storage is scaled from this one, since a run's ticks end after 213 days.
 
 
@@ -155,10 +156,18 @@ class CheckpointedTraining(CheckpointFlags):
     def separate_phases(self, values: Mapping[str, float]) -> SeparatePhases | None:
         if not (seconds := self.phase_times()):
             return None
+        goodput = values.get(f"{self}.goodput", math.nan)
+        trains = f"the campaign trains for {goodput:.0%} of its time"
+        if goodput >= MOSTLY_TRAINING:
+            return SeparatePhases(self.iteration_time, f"{trains}, so the bottleneck is that of an iteration", "GPUs")
         note = "the bottleneck is that of one iteration, checkpoint and restore in a row"
-        if (goodput := values.get(f"{self}.goodput", math.nan)) > 0:
-            note += f"; the campaign trains for {goodput:.0%} of its time"
-        return SeparatePhases(max(self.iteration_time, *seconds.values()), note)
+        return SeparatePhases(max(self.iteration_time, *seconds.values()), f"{note}; {trains}" if goodput > 0 else note)
+
+    def limit_of_campaign(self, values: Mapping[str, float]) -> str:
+        """Returns the summary's bottleneck of a run with checkpoints in which no resource stands out."""
+        if values.get(f"{self}.goodput", 0) >= MOSTLY_TRAINING:
+            return "the training's waits: its GPUs are often idle; a run without checkpoints says what they wait for"
+        return "none over all phases together; --timeline shows each"
 
     def interference(self) -> dict[str, Interference]:
         """Returns how each phase that runs beside the training fares there. All phases must have ended."""

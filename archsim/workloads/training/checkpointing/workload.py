@@ -12,7 +12,7 @@ from archsim.core.errors import ConfigError
 from archsim.workloads.training.checkpointing.state import state_of_split
 from archsim.workloads.training.checkpointing.statistics import checkpoint_invariants, checkpoint_statistics
 from archsim.workloads.training.checkpointing.storage import Scheme
-from archsim.workloads.training.checkpointing.summary import LIMIT_OF_PHASES, describe_checkpoints, describe_sheet
+from archsim.workloads.training.checkpointing.summary import describe_checkpoints, describe_sheet
 from archsim.workloads.training.checkpointing.training import CheckpointedTraining, TrainedModel
 from archsim.workloads.training.megatron import DEFAULT_PARAMETERS, Megatron
 from archsim.workloads.training.models.gpt import Transformer
@@ -113,4 +113,4 @@ class LlmCheckpoint(Megatron, CheckpointedTraining):
         return describe_sheet(self) if self.sheet_only else super().summary(values) + describe_checkpoints(self)
 
     def own_limit(self, values: Mapping[str, float]) -> str:
-        return LIMIT_OF_PHASES
+        return self.limit_of_campaign(values)

@@ -20,7 +20,7 @@ from archsim.stats.invariants import Invariant
 from archsim.stats.kinds import Statistic, ratio
 from archsim.workloads.training.checkpointing.state import ModelState, state_of_plan
 from archsim.workloads.training.checkpointing.statistics import checkpoint_invariants, checkpoint_statistics
-from archsim.workloads.training.checkpointing.summary import LIMIT_OF_PHASES, describe_checkpoints, describe_sheet
+from archsim.workloads.training.checkpointing.summary import describe_checkpoints, describe_sheet
 from archsim.workloads.training.checkpointing.training import CheckpointedTraining, TrainedModel
 from archsim.workloads.training.llm import statistics as llm_statistics
 from archsim.workloads.training.llm.bound import MessageTimes
@@ -39,6 +39,7 @@ from archsim.workloads.training.tasks import only_host
 SECONDS_PER_HOUR = 3600
 HOURS_PER_DAY = 24
 TRIED_WITHOUT_RANK = 3  # Plans that are simulated if no flag gives a layout, and plain data parallelism does not fit.
+MEMORY_MARGIN = 0.05  # The summary remarks on a layout that leaves less of a GPU's memory free.
 LEAST_SHOWN_SHARE = 0.0005  # The summary leaves out smaller parts of the time.
 
 
@@ -184,6 +185,8 @@ class Llm(LlmFlags, CheckpointedTraining):
         if self._ranking:
             rows += describe_ranking(self._ranking, in_full=self.rank)
         rows.append(("GPU memory", f"{brief_bytes(peak.total)} of {brief_bytes(self.gpu_memory)}: {peak.describe()}"))
+        if peak.total > (1 - MEMORY_MARGIN) * self.gpu_memory and self._host.gpu_memory is None:
+            rows.append(("", "that leaves little for the runtime's buffers; a lower --gpu-memory keeps a margin"))
         iteration_row, *other_rows = super().summary(values)
         rows.append(iteration_row)
         if seconds := self.time_by_part():
@@ -211,7 +214,7 @@ class Llm(LlmFlags, CheckpointedTraining):
 
     def own_limit(self, values: Mapping[str, float]) -> str:
         if self.takes_checkpoints or self.sheet_only:
-            return LIMIT_OF_PHASES
+            return self.limit_of_campaign(values)
         if not (seconds := self.time_by_part()):
             return super().own_limit(values)
         part = max(seconds, key=lambda name: seconds[name])
