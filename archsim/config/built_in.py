@@ -99,6 +99,7 @@ _UNEXPORTED = {
     "CheckpointFlags": "archsim.workloads.training.checkpointing.flags",
     "CheckpointedTraining": "archsim.workloads.training.checkpointing.training",
     "FactorizationTraining": "archsim.workloads.factorization.training",
+    "Counting": "archsim.runtime.counting",
     "GraphBenchmark": "archsim.workloads.graph.benchmark",
     "KernelFile": "archsim.workloads.kernel_file",
     "LlmFlags": "archsim.workloads.training.llm.flags",

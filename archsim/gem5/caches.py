@@ -15,6 +15,7 @@ from archsim.mem.address_range import RangesParam
 from archsim.mem.cache.cache import MemSideCache
 from archsim.mem.hierarchy import holdings_of
 from archsim.mem.prefetch import PREFETCHERS
+from archsim.mem.prefetch.base import Prefetcher
 from archsim.mem.replacement import POLICIES
 from archsim.stats.invariants import Invariant
 from archsim.stats.kinds import Formula, Window, ratio
@@ -102,6 +103,13 @@ class Cache(ClockedObject, MemSideCache):
                     f"{self}.addr_ranges cannot be honoured: a cache takes all that lies behind it, as {held}"
                 )
 
+    def __setattr__(self, name: str, value: object) -> None:
+        """Gives a prefetcher that is chosen by its name, as with -P, gem5's defaults."""
+        if name == "prefetcher" and isinstance(value, str):
+            chosen = type(self._parameters[name].parse(value))
+            value = _WITH_GEM5S_DEFAULTS.get(chosen, chosen)()
+        super().__setattr__(name, value)
+
     def read_cycles(self) -> int:
         return self.tag_latency + self.data_latency if self.sequential_access else super().read_cycles()
 
@@ -118,6 +126,12 @@ class _Prefetching(Gem5Object):
     latency = only(1, "a prefetch is ready with the next lookup")
 
 
+class QueuedPrefetcher(_Prefetching, Prefetcher):
+    """The base of a script's own prefetcher, which defines `predict`, and has the defaults of gem5's prefetchers."""
+
+    abstract = True
+
+
 class StridePrefetcher(_Prefetching, _Stride):
     """Follows each generator's stride, within a page."""
 
@@ -126,6 +140,9 @@ class TaggedPrefetcher(_Prefetching, _Tagged):
     """Fetches the lines that follow a miss or a prefetched line's first use, within a page."""
 
     degree = 2
+
+
+_WITH_GEM5S_DEFAULTS = {_Stride: StridePrefetcher, _Tagged: TaggedPrefetcher}
 
 
 class RRIPRP(Gem5Object, _Srrip):

@@ -7,7 +7,17 @@ from archsim.config.proxy import Parent, Self
 from archsim.config.simobject import NoSuchMember, SimObject
 from archsim.core.errors import ConfigError, suggestion
 from archsim.gem5.base import ClockDomain, DerivedClockDomain, SrcClockDomain, VoltageDomain
-from archsim.gem5.caches import FIFORP, LRURP, RRIPRP, Cache, RandomRP, StridePrefetcher, TaggedPrefetcher, TreePLRURP
+from archsim.gem5.caches import (
+    FIFORP,
+    LRURP,
+    RRIPRP,
+    Cache,
+    QueuedPrefetcher,
+    RandomRP,
+    StridePrefetcher,
+    TaggedPrefetcher,
+    TreePLRURP,
+)
 from archsim.gem5.crossbars import BaseXBar, CoherentXBar, IOXBar, L2XBar, NoncoherentXBar, SnoopFilter, SystemXBar
 from archsim.gem5.dram import DRAMInterface, MemCtrl
 from archsim.gem5.dram_presets import (
@@ -63,6 +73,7 @@ __all__ = [
     "Param",
     "Parent",
     "PyTrafficGen",
+    "QueuedPrefetcher",
     "RandomRP",
     "Root",
     "Self",
@@ -89,9 +100,10 @@ _REFUSED = {
         RiscvTimingSimpleCPU RiscvO3CPU RiscvMinorCPU Process SEWorkload
     """,
     "only PyTrafficGen makes traffic": "TrafficGen MemTest GUPSGen SpatterGen",
-    "the prefetchers are StridePrefetcher and TaggedPrefetcher": """
+    "the prefetchers are StridePrefetcher, TaggedPrefetcher and your own subclasses of QueuedPrefetcher": """
         AMPMPrefetcher BOPPrefetcher DCPTPrefetcher IndirectMemoryPrefetcher IrregularStreamBufferPrefetcher
-        MultiPrefetcher PIFPrefetcher SBOOEPrefetcher SignaturePathPrefetcher SlimAMPMPrefetcher STeMSPrefetcher
+        BasePrefetcher MultiPrefetcher PIFPrefetcher SBOOEPrefetcher SignaturePathPrefetcher SlimAMPMPrefetcher
+        STeMSPrefetcher
     """,
     "the policies are LRURP, FIFORP, RandomRP, TreePLRURP and RRIPRP": """
         BIPRP BRRIPRP DRRIPRP LFURP LIPRP MRURP NRURP SecondChanceRP SHiPMemRP WeightedLRURP

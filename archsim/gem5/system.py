@@ -34,7 +34,10 @@ class System(Gem5Object, system.System):
             value.owner.system_port_wire = len(value.connections)
 
     def restored(self) -> str:
-        return "goes on with the checkpoint's statistics, which gem5 would not; m5.stats.reset() starts them anew"
+        return (
+            "goes on with the checkpoint's statistics, which gem5 would not, unless a part starts cold; "
+            "m5.stats.reset() starts them anew"
+        )
 
 
 class Root(Gem5Object, system.Root):

@@ -9,13 +9,15 @@ from typing import ClassVar, TypeVar
 
 from archsim.config.simobject import SimObject, simobject_class, simobject_names
 from archsim.core.errors import ConfigError, excerpt, suggestion
+from archsim.runtime.counting import Counting
+from archsim.stats.kinds import Scalar, Vector
 
 P = TypeVar("P", bound="Part")
 
 _WORD_BOUNDARY = "(?<=[a-z])(?=[A-Z])"  # Within a class's name.
 
 
-class Part(SimObject):
+class Part(Counting):
     """The base of a model's exchangeable parts, which a user may select by a short name.
 
     For example, NextLinePrefetcher is `next-line`, and TreePLRURP is `tree-plru`.
@@ -24,6 +26,12 @@ class Part(SimObject):
     abstract = True
     parameter_only = True
     suffix: ClassVar[str]  # The ending of the subclasses' names, which the short names leave out.
+
+    def __init_subclass__(cls) -> None:
+        """Puts the counts into the state of a class that declares any. Other parts may have no state at all."""
+        super().__init_subclass__()
+        if any(isinstance(statistic, (Scalar, Vector)) for statistic in vars(cls).get("statistics", ())):
+            cls.state = (*vars(cls).get("state", ()), "_statistic_counts")
 
     @classmethod
     def shorten(cls, name: str) -> str:

@@ -23,6 +23,8 @@ from archsim.workloads.catalog import WORKLOADS
 S = TypeVar("S", bound=SimObject)
 Cells: TypeAlias = tuple[str, ...]
 
+_OF_GEM5 = "m5."  # Before a name that both archsim and gem5 have, it chooses gem5's class.
+
 
 class Table(NamedTuple):
     """A titled table, whose first column holds names and whose last holds their descriptions."""
@@ -93,14 +95,24 @@ def _defaults_of_preset(preset: SimObject) -> Table:
     return Table("", ("Parameter", "Default"), [row[:2] for row in _parameters_table(preset).rows if row not in usual])
 
 
+def _gem5_object_named(name: str) -> SimObject | None:
+    """Returns a new object of that name from those that a gem5 script can use, if there is one."""
+    from archsim.gem5 import objects as gem5_objects
+
+    found = vars(gem5_objects).get(name)
+    return found() if _is_object_class(found) and not vars(found).get("abstract") else None
+
+
 def _object_named(name: str) -> SimObject | None:
     """Returns a new machine, workload or object of that name, if there is one."""
     if name in MACHINES.names():
         return MACHINES.load(name)
     if name in WORKLOADS.names():
         return WORKLOADS.load(name)
+    if name.startswith(_OF_GEM5):
+        return _gem5_object_named(name.removeprefix(_OF_GEM5))
     if not built_in.is_exported(name) and name not in plugins.offered("object"):
-        return None
+        return _gem5_object_named(name)
     exported = getattr(objects, name)
     if not _is_object_class(exported):
         raise UserError(

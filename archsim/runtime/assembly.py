@@ -10,6 +10,7 @@ from archsim.config.units import show_time
 from archsim.core.errors import ConfigError
 from archsim.core.events import LAST_TICK
 from archsim.core.simulation import FINEST_TICK, Simulation, tick_count
+from archsim.runtime.counting import Counting
 from archsim.runtime.record import RunRecord
 from archsim.runtime.tracing import Tracer
 from archsim.runtime.undeclared import fingerprints
@@ -98,6 +99,8 @@ class Assembly(Simulation):
             member._simulation = self
             rounding_before = self.worst_rounding
             member._component = member.create(self)
+            if isinstance(member, Counting):
+                member.start_counts()
             if self.worst_rounding > rounding_before:
                 most_rounded = member
         if self.tick > FINEST_TICK and self.worst_rounding > NOTICEABLE_ROUNDING:

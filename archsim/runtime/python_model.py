@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
-from fractions import Fraction
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-
 from archsim.config.ports import PortRef
-from archsim.config.simobject import SimObject
-from archsim.core.arrays import AnyArray
 from archsim.core.component import Command
-from archsim.core.errors import ConfigError, did_you_mean, suggestion
+from archsim.core.errors import ConfigError, did_you_mean
 from archsim.core.packet import Packet
 from archsim.core.responder import Responder
 from archsim.core.scripted import ScriptedComponent
 from archsim.core.simulation import Simulation
-from archsim.stats.kinds import Scalar, Vector
+from archsim.runtime.counting import Counting
 
 _HOOK_OF_ROLE = {"request": "on_response", "response": "on_request"}  # What a model with such a port must define.
 _EVENT_NUMBERS = 2**32  # An event's argument has 32 bits.
@@ -32,7 +27,7 @@ class Wire(NamedTuple):
     position: int = 0
 
 
-class PythonModel(Responder, SimObject):
+class PythonModel(Responder, Counting):
     """A SimObject with events, memory ports and counters. docs/extending.md has an example.
 
     It keeps what changes during a run in attributes that start with an underscore, and lists them in `state`.
@@ -69,15 +64,6 @@ class PythonModel(Responder, SimObject):
 
     # What a subclass calls.
 
-    @property
-    def now(self) -> int:
-        """The current tick."""
-        return self.simulation.now
-
-    def ticks(self, seconds: Fraction) -> int:
-        """Converts seconds, such as the value of a `Param.Latency`, to ticks."""
-        return self.simulation.ticks(seconds)
-
     def schedule(self, tick: int, method: Callable[..., None], *arguments: object, priority: int = 0) -> None:
         """Calls one of this model's methods at a tick. Within a tick, a lower priority runs first."""
         name = getattr(method, "__name__", "")
@@ -102,18 +88,21 @@ class PythonModel(Responder, SimObject):
         """Tells the peer whose request was refused that it may send again."""
         self._scripted.retry(self._port_number(port, "response"))
 
-    def count(self, name: str, amount: float = 1, row: int = 0) -> None:
-        """Adds to a `Scalar` statistic, or to a row of a `Vector`."""
-        if name not in self._counts:
-            raise ConfigError(f"{self} has no Scalar or Vector '{name}'{suggestion(name, self._counts)}")
-        self._counts[name][row] += amount
-
     def debug(self, message: str) -> None:
         """Prints a line if the debug flag with the class's name is on."""
         if self._debug:
             self._debug(message)
 
     # The rest joins it to the simulation.
+
+    @property
+    def _counts(self) -> dict[str, list[float]]:
+        """The counts, under the name that they have in checkpoints."""
+        return self._statistic_counts
+
+    @_counts.setter
+    def _counts(self, counts: dict[str, list[float]]) -> None:
+        self._statistic_counts = counts
 
     def charges_transfers(self) -> bool:
         """Returns whether it passes requests on from one requester, to whom it can then pass the charges back.
@@ -131,22 +120,11 @@ class PythonModel(Responder, SimObject):
             Wire(port.declaration.name, position) for port in self.ports() for position in range(len(port.connections))
         ]
         self._debug: Callable[[str], None] | None = None
-        self.reset_counters()
         self._scripted = ScriptedComponent(simulation.queue, self)
         answering = [n for n, wire in enumerate(self._wires) if self._ports[wire.port].role == "response"]
         if len(answering) == 1:
             self._scripted.upstream = answering[0]
         return self._scripted
-
-    def read_counters(self) -> Mapping[str, AnyArray]:
-        return {name: np.array(rows, object) for name, rows in self._counts.items()}
-
-    def reset_counters(self) -> None:
-        self._counts: dict[str, list[float]] = {
-            statistic.name: [0] * (len(statistic.labels(self)) if isinstance(statistic, Vector) else 1)
-            for statistic in self.declared_statistics()
-            if isinstance(statistic, (Scalar, Vector))
-        }
 
     def _on_event(self, number: int) -> None:
         name, arguments = self._events.pop(number)

@@ -16,13 +16,14 @@ from archsim.runtime.python_model import Wire
 _MUTABLE = (list, dict, set, deque, np.ndarray)
 _BOOKKEEPING = {
     *("_name", "_parent", "_values", "_children", "_connections", "_parameters", "_ports"),
-    *("_component", "_simulation", "_debug", "_offer", "_saved_digests", "_read_saved_cargo"),
+    *("_component", "_simulation", "_debug", "_offer", "_saved_digests", "_read_saved_cargo", "_statistic_counts"),
 }
 
 
 def declared_state(member: SimObject) -> list[str]:
     """Returns the attributes that the object's class and its bases list in `state`."""
-    return [name for cls in reversed(type(member).__mro__) for name in vars(cls).get("state", ())]
+    names = (name for cls in reversed(type(member).__mro__) for name in vars(cls).get("state", ()))
+    return list(dict.fromkeys(names))
 
 
 def fingerprints(member: SimObject) -> dict[str, bytes]:

@@ -15,6 +15,7 @@ from archsim.stats.lines import parts_of
 
 MAX_CONTEXT_BYTES = 200  # The most that a real machine's migrating thread carries.
 _ONE_PHASE_AND_TOTAL = 2
+_SCRAP_OF_A_PERIOD = 0.1
 _MOST_LINES = 3  # Of the kernels' source.
 _NEGLIGIBLE_PARTS = 200  # A breakdown leaves out a share of one in this many, or less.
 
@@ -65,8 +66,11 @@ def summarize(instance: Instance) -> Summary:
     for system in last_of_system:
         rows += _energy_row(values, system)
     bottleneck = None
-    if loads := loads_of(dump, values, instance.root):
-        bottleneck = bottleneck_of(loads, instance.workloads, values)
+    loads = loads_of(dump, values, instance.root)
+    if _ends_in_a_scrap_of_a_period(instance, values):
+        rows.insert(1, ("warning", "the last period is too short for its rates to mean much; stats.txt has them all"))
+    elif loads:
+        bottleneck = bottleneck_of(loads, instance.root, instance.workloads, values)
         uses = (f"{load.resource} {load.mean:.0%} ({load.peak:.0%})" for load in loads)
         rows.append(("mean (peak) use", ", ".join(uses)))
         rows.append(("bottleneck", bottleneck.text))
@@ -103,6 +107,13 @@ def _simulated_time(instance: Instance, values: Mapping[str, float]) -> str:
     return text
 
 
+def _ends_in_a_scrap_of_a_period(instance: Instance, values: Mapping[str, float]) -> bool:
+    """Returns whether the run dumps periodically, and has ended just after one of those dumps."""
+    if not instance.period or values["simTicks"] == values["finalTick"]:
+        return False
+    return values["simTicks"] < _SCRAP_OF_A_PERIOD * instance.period
+
+
 def _memory_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
     """Yields the memory operations, and the migrations or the coherence traffic that they caused."""
     operations = values.get(f"{system}.memOps")
@@ -135,21 +146,26 @@ def _cache_rows(values: Mapping[str, float], system: str) -> Iterator[Row]:
     if accesses := values.get(f"{system}.cacheAccesses"):
         levels = dict(zip(*parts_of(values, f"{system}.cacheAccessesByLevel"), strict=True))
         for level in sorted(levels, key=int):
-            missed = values[f"{system}.cacheMissRateByLevel::{level}"]
-            yield (
-                f"level {level} caches",
-                f"{levels[level]:,} accesses" + (f", {missed:.2%} missed" if levels[level] else ""),
-            )
+            text = f"{levels[level]:,} accesses"
+            if levels[level]:
+                text += f", {values[f'{system}.cacheMissRateByLevel::{level}']:.2%} missed"
+            if late := values.get(f"{system}.cacheLateByLevel::{level}"):
+                text += f", and {late / levels[level]:.2%} more waited for a late prefetch"
+            yield f"level {level} caches", text
         if not levels:
             yield "cache", f"{accesses:,} accesses, {values[f'{system}.cacheMissRate']:.2%} missed"
         if (issued := values.get(f"{system}.prefetches")) is not None:
-            yield "prefetches", f"{issued:,} issued, {values[f'{system}.usefulPrefetches']:,} used"
+            text = f"{issued:,} issued, {values[f'{system}.usefulPrefetches']:,} used"
+            if late := values.get(f"{system}.latePrefetches"):
+                text += f", {late:,} of those late"
+            yield "prefetches", text
 
 
 def _energy_row(values: Mapping[str, float], system: str) -> Iterator[Row]:
     if (joules := values.get(f"{system}.energy", 0)) > 0:  # It may be nan.
         for label, shares in _breakdown(values, f"{system}.energyByPart", "energy", most=5):
-            yield label, f"{brief_joules(joules)}, an estimate: {shares}"
+            has_standby = any(".energyByCause::" in name for name in values)  # Only a DRAM with currents has these.
+            yield label, f"{brief_joules(joules)}, an estimate{'' if has_standby else ' without standby'}: {shares}"
 
 
 def _context_warning(values: Mapping[str, float], system: str) -> Iterator[Row]:

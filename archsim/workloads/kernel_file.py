@@ -7,6 +7,7 @@ The file defines either a subclass of Workload, or a kernel `main` with up to tw
                           a dict of numbers, which become statistics
 
 All three get their arguments by name. An argument of `main` or `setup` that has a default becomes a flag.
+A hook that has an argument `seed` gets the run's.
 """
 
 from __future__ import annotations
@@ -35,6 +36,7 @@ Hooks: TypeAlias = Mapping[str, types.FunctionType]  # Those of `setup` and `che
 
 _HOOK_NAMES = ("setup", "check")
 _HOOK_ARGUMENTS = ("memory", "result")  # The workload supplies these itself.
+_SEED = "seed"
 _HOOK_FRAME = 2  # In the traceback of a failed check, below `finished` and `_call_hook`.
 # How a flag of each type is declared. An annotation is text under `from __future__ import annotations`.
 _FLAG_TYPES: dict[type | str, Declare[UserValue]] = {
@@ -134,6 +136,7 @@ class KernelFile(ProgramWorkload):
         """Calls `setup` or `check` with the available arguments that it names. Returns None if the file lacks it."""
         if name not in self._hooks:
             return None
+        available = {_SEED: self.simulation.seed, **available}
         parameters = inspect.signature(self._hooks[name]).parameters
         for parameter in parameters.values():
             if parameter.name not in available and parameter.default is parameter.empty:
@@ -218,7 +221,8 @@ def _add_flags(flags: dict[str, Parameter[UserValue]], function: Callable[..., o
     line = function.__code__.co_firstlineno
     for name, argument in inspect.signature(function).parameters.items():
         declare = _FLAG_TYPES.get(argument.annotation) or _FLAG_TYPES.get(type(argument.default))
-        if declare is None or argument.default is argument.empty:
+        takes_the_runs_seed = name == _SEED and function.__name__ == "setup"
+        if declare is None or argument.default is argument.empty or takes_the_runs_seed:
             continue
         if hasattr(KernelFile, name) or name in _HOOK_ARGUMENTS:
             raise InputError(path, line, f"'{name}' has another meaning for a workload; rename that argument")

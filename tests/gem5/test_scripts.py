@@ -220,7 +220,7 @@ def test_a_parameter_can_be_set_and_swept_by_gem5s_name(cli):
     [
         ("system.cpu = TimingSimpleCPU()", "mine.py:9: gem5's TimingSimpleCPU cannot be honoured: archsim runs no bin"),
         ("class Mine(DerivO3CPU): pass\nMine()", "gem5's DerivO3CPU cannot be honoured"),
-        ("BOPPrefetcher()", "the prefetchers are StridePrefetcher and TaggedPrefetcher"),
+        ("BOPPrefetcher()", "the prefetchers are StridePrefetcher, TaggedPrefetcher and your own"),
         ("m5.objects.SystemXbar", "did you mean 'SystemXBar'"),
         ("m5.switchCpus(system, [])", "m5 has no 'switchCpus'"),
         ("import m5.debug", "m5 has no module 'm5.debug'"),

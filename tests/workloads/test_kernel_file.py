@@ -156,3 +156,10 @@ def test_a_mistake_gets_one_message(cli, source, status, message):
 def test_every_shipped_workload_starts(cli, name):
     assert cli("se.py", "--workload", name, "--max-tick", "100us").status == 0
     assert read_stats("m5out/stats.txt")[0]["system.memOps"] > 0
+
+
+@pytest.mark.parametrize("argument", ["seed", "seed=1"])
+def test_setup_gets_the_runs_seed(cli, argument):
+    Path("sum.py").write_text(SUM.replace("length=10", argument).replace("np.arange(length)", "[seed]"))
+    assert cli("se.py", "--workload", "sum.py", "--seed", 7).status == 0
+    assert read_stats("m5out/stats.txt")[0]["system.workload.result"] == 7

@@ -122,7 +122,7 @@ class MemSideCache(Responder, SimObject):
 
     def create(self, simulation: Simulation) -> CacheController:
         self._rivals = [cache for cache in rivals_of(self) if isinstance(cache, MemSideCache)]
-        self._totals = totals_of(level_of(self), is_last=is_last_level(self))
+        self._totals = totals_of(level_of(self), is_last=is_last_level(self), prefetches=self.prefetcher is not None)
         read_cycles = self.read_cycles()
         write_cycles = read_cycles + self.write_latency
         atomic_cycles = write_cycles + self.data_latency

@@ -110,7 +110,8 @@ cdef class CacheController(CacheState):
             return False
         cdef int outcome = use_line(self, &packet, set, way, &done)
         if pending:
-            wait_for(self, self.fill_of[slot], row, done, outcome == Outcome.JOINED)
+            # gem5 counts a demand that joins a late prefetch as a miss, so its wait belongs to the miss latency.
+            wait_for(self, self.fill_of[slot], row, done, outcome == Outcome.JOINED or self.classic_protocol)
         count_demand(self, &packet, address, outcome)
         if not pending:
             piece_done(self, row, done)

@@ -27,7 +27,7 @@ MISS_RATE = TotalRatio("cacheMissRate", "Cache misses / cache accesses", "Ratio"
 _COMMANDS = ("read", "write", "atomic")
 
 
-def totals_of(level: int, is_last: bool) -> list[Statistic]:
+def totals_of(level: int, is_last: bool, prefetches: bool) -> list[Statistic]:
     """Returns what a cache adds to its System's totals. A cache in a stack also adds to the totals of its level."""
     added: list[Statistic] = [adding(CACHE_ACCESSES, lambda w: w["demandAccesses"] - w["fillsTaken"])]
     if is_last:
@@ -40,6 +40,9 @@ def totals_of(level: int, is_last: bool) -> list[Statistic]:
             adding(misses, lambda w: w["demandMisses"]),
             TotalRatio(f"cacheMissRateByLevel::{level}", "A level's misses / its accesses", "Ratio", misses, accesses),
         ]
+        if prefetches:
+            late = Total(f"cacheLateByLevel::{level}", "Demands that joined a level's late prefetches", "Count")
+            added.append(adding(late, lambda w: w["demandLate"]))
     return added
 
 

@@ -11,6 +11,7 @@ from archsim.stats.kinds import Formula, Scalar, Total, Window, ratio
 
 PREFETCHES = Total("prefetches", "Prefetches issued", "Count")
 USEFUL_PREFETCHES = Total("usefulPrefetches", "Prefetched lines that a demand used", "Count")
+LATE_PREFETCHES = Total("latePrefetches", "Useful prefetches that a demand joined on their way", "Count")
 
 
 def _mshr_misses(window: Window) -> float:
@@ -57,12 +58,12 @@ class Prefetcher(CachePart):
             "Count",
         ),
         Scalar("pfUseful", "Prefetched lines that a demand used, the late ones included", "Count", USEFUL_PREFETCHES),
-        Scalar("pfLate", "Prefetches that a demand joined on their way; not gem5's pfLate", "Count"),
+        Scalar("pfLate", "Prefetches that a demand joined on their way; not gem5's pfLate", "Count", LATE_PREFETCHES),
         Scalar("pfUnused", "Prefetched lines that were evicted or flushed unused", "Count"),
         Scalar("pfResidentUnused", "Prefetched lines that are in the cache now, still unused", "Count"),
         Scalar("pfInFlight", "Prefetches that are on their way now, and that no demand has joined", "Count"),
         Scalar("pfCarriedOver", "Prefetches that were resident and unused, or in flight, at the last reset", "Count"),
-        Scalar("demandMisses", "The cache's demand misses", "Count"),
+        Scalar("demandMisses", "The cache's demand misses, without the late prefetches", "Count"),
         Formula("demandMshrMisses", "Demand misses that did not join another miss", "Count", _mshr_misses),
         Formula(
             "accuracy",

@@ -27,7 +27,7 @@ def goodput(workload: Scope) -> Iterator[Section]:
     if not is_a_program and (phases := workload.vector("phaseTime")):
         panels.append(bars(phases, Axis("Seconds"), "Phases of a checkpoint and a restore", "{:,.4g}"))
     if panels:
-        caption = "The intervals are those that were tried; the summary has the campaign at the chosen one."
+        caption = "The search for the best interval tried these. The campaign itself has that of --interval."
         yield Section("Checkpoints", [Picture("goodput", side_by_side(*panels), caption)])
 
 

@@ -52,6 +52,9 @@ def caches_and_dram(run: Scope) -> Iterator[Section]:
     pictures = []
     if panels:
         pictures.append(Picture("memory", side_by_side(*panels), "Summed over all channels."))
+    if run.total(r".*\.pfIssued"):
+        caption = "What became of the prefetches, summed over all caches. A demand waited for each late one."
+        pictures.append(Picture("prefetches", side_by_side(bars(_prefetch_fates(run), Axis("Prefetches"))), caption))
     if reads := _reads_by_latency(run):
         caption = "The latency of reads, of all requesters, in buckets that double. Empty ones are left out."
         pictures.append(Picture("latency", side_by_side(bars(reads, Axis("Reads"))), caption))
@@ -66,8 +69,23 @@ def _demands_by_level(run: Scope) -> dict[str, float]:
     for match, accesses in sorted(levels, key=lambda found: int(found[0][2])):
         system, level = match.groups()
         misses = run.values[f"{system}.cacheMissesByLevel::{level}"]
-        outcomes |= {f"level {level} hits": accesses - misses, f"level {level} misses": misses}
+        late = run.values.get(f"{system}.cacheLateByLevel::{level}", 0)
+        outcomes[f"level {level} hits"] = accesses - misses - late
+        if late:
+            outcomes[f"level {level} late prefetches"] = late
+        outcomes[f"level {level} misses"] = misses
     return outcomes
+
+
+def _prefetch_fates(run: Scope) -> dict[str, float]:
+    """Returns how many prefetches came to each end."""
+    late = run.total(r".*\.pfLate")
+    return {
+        "used in time": run.total(r".*\.pfUseful") - late,
+        "used late": late,
+        "evicted unused": run.total(r".*\.pfUnused"),
+        "not used yet": run.total(r".*\.pf(ResidentUnused|InFlight)"),
+    }
 
 
 def _row_buffer_outcomes(run: Scope) -> dict[str, float]:

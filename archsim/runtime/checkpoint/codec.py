@@ -64,8 +64,9 @@ class Encoder:
             return {"dict": [[encode_part(key), encode_part(item)] for key, item in value.items()]}
         if isinstance(value, (Packet, Wire)) and kind in _RECORDS.values():
             return {kind.__name__: {field: encode_part(item) for field, item in value._asdict().items()}}
-        is_bounded = getattr(value, "maxlen", None) is not None  # A deque's bound would be lost.
-        if isinstance(value, (list, tuple, deque, set)) and kind in _CONTAINERS.values() and not is_bounded:
+        if type(value) is deque and value.maxlen is not None:
+            return {"bounded deque": [value.maxlen, [encode_part(item) for item in value]]}
+        if isinstance(value, (list, tuple, deque, set)) and kind in _CONTAINERS.values():
             return {kind.__name__: [encode_part(item) for item in value]}
         raise TypeError(f"{excerpt(value)} is not a number, text, array, Packet, generator or plain container")
 
@@ -103,6 +104,9 @@ class Decoder:
             return np.random.Generator(bits)
         if kind == "dict":
             return {self.decode(key): self.decode(item) for key, item in content}
+        if kind == "bounded deque":
+            bound, items = content
+            return deque(map(self.decode, items), bound)
         if kind in _RECORDS:
             return _RECORDS[kind](**{field: self.decode(item) for field, item in content.items()})
         return _CONTAINERS[kind](map(self.decode, content))
