@@ -137,7 +137,8 @@ def _table_part(table: Table, columns: Sequence[int], crowded: bool) -> str:
             return _tag(tag, text)
         if len(text) <= _WHOLE_CHARACTERS:
             return f'<{tag} class="whole">{_escaped(text)}</{tag}>'
-        return f'<{tag} style="min-width: {_WHOLE_CHARACTERS - _GAP_CHARACTERS}ch">{_escaped(text)}</{tag}>'
+        breakable = _escaped(text) if " " in text else _escaped(text).replace(".", ".<wbr>")  # Such as a long path.
+        return f'<{tag} style="min-width: {_WHOLE_CHARACTERS - _GAP_CHARACTERS}ch">{breakable}</{tag}>'
 
     head = ""
     if table.columns:

@@ -19,6 +19,7 @@ MAX_BYTES = 2**30
 
 Document: TypeAlias = dict[str, Any]  # A parsed JSON object.
 _GUARDED_STARTS = ("'=", "'+", "'-", "'@")  # A sweep adds the apostrophe, so that no spreadsheet runs the cell.
+FASTEST_LAYOUT = "rank 1"  # The label of that row in the summary of a run with --rank.
 
 
 class Load(NamedTuple):

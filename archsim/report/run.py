@@ -8,7 +8,7 @@ from pathlib import Path
 from archsim.config.units import brief_seconds
 from archsim.report.machine import find_entry, machine_section
 from archsim.report.page import Page, Picture, Section, Table
-from archsim.report.results import Document, Summary, read_document, read_summary, reporting_damage
+from archsim.report.results import FASTEST_LAYOUT, Document, Summary, read_document, read_summary, reporting_damage
 from archsim.report.scope import Scope
 from archsim.report.topics import (
     benchmarks,
@@ -53,7 +53,11 @@ MACHINE_TOPICS = (threads.migrations, memory.coherence, memory.caches_and_dram, 
 # The rows of the summary that a campaign's page leads with.
 CAMPAIGN_ROWS = ("goodput", "days", "cost", "campaign", "best interval")
 # The workloads that a script sets up, and that --workload has no name for.
-UNNAMED_WORKLOADS = {"TracePlayer": "a trace player", "TrafficGen": "a traffic generator"}
+UNNAMED_WORKLOADS = {
+    "TracePlayer": "a trace player",
+    "TrafficGen": "a traffic generator",
+    "PyTrafficGen": "a traffic generator",
+}
 
 
 def run_page(folder: Path) -> Page:
@@ -70,10 +74,19 @@ def run_page(folder: Path) -> Page:
     lead = _campaign_lead(summary)
     rows = summary.rows
     if not lead and summary.bottleneck:
-        lead = f"Bottleneck: {summary.bottleneck}."
+        lead = " ".join([*_training_findings(summary), f"Bottleneck: {summary.bottleneck}."])
         rows = [(label, text) for label, text in rows if label != "bottleneck"]
     lead = lead or "No part of this run reports a utilisation."
     return Page(title, lead, [Section("Summary", [*notes, Table((), rows)]), *sections, *diagram])
+
+
+def _training_findings(summary: Summary) -> list[str]:
+    """Returns the sentences on a language model's fastest layout and its days of training, if the run has those."""
+    rows = dict(summary.rows)
+    findings = [f"Fastest layout: {rows[FASTEST_LAYOUT]}."] if FASTEST_LAYOUT in rows else []
+    if "layout" in rows and "training" in rows:
+        findings.append(f"Training: {rows['training']}.")
+    return findings
 
 
 def _campaign_lead(summary: Summary) -> str:
@@ -98,7 +111,8 @@ def _title(folder: Path, workloads: Sequence[str]) -> str:
 
 def _workload_name(config: Document, path: str) -> str:
     """Returns the name by which --workload knows a workload: that of its kernel file, or that of its class."""
-    if source := config.get("run", {}).get("sources", {}).get(path):
+    source = config.get("run", {}).get("sources", {}).get(path, "")
+    if source and not source.startswith("archsim.gem5."):
         file = Path(source)
         return file.stem if WORKLOADS.ships(file) else file.name
     entry = find_entry(config, path)

@@ -11,12 +11,13 @@ from archsim.core.errors import UserError, did_you_mean, excerpt
 from archsim.report import sweep_checkpoints
 from archsim.report.machine import machine_section
 from archsim.report.page import Page, Section, Table, Verbatim, limited_table
-from archsim.report.results import reporting_damage
+from archsim.report.results import FASTEST_LAYOUT, reporting_damage
 from archsim.report.sweep_curves import curves_section
 from archsim.report.sweep_designs import designs_of
 from archsim.report.sweep_lead import lead
-from archsim.report.sweep_results import Row, Sweep, read_sweep, short_name, show_value, value_in
+from archsim.report.sweep_results import Row, Sweep, read_sweep, show_value, value_in
 from archsim.report.sweep_speedups import speedup_section
+from archsim.stats.names import short_name
 
 # Without --stat, the page shows the sweep's metric and the first few of these, for a system or for a part of one.
 USUAL_STATISTICS = (
@@ -30,7 +31,7 @@ MAX_USUAL_STATISTICS = 5
 
 def sweep_page(folder: Path, wanted: Sequence[str]) -> Page:
     """Returns the report on the sweep in a folder. `wanted` names the statistics to plot, or is empty for the usual."""
-    sweep = read_sweep(folder)
+    sweep = read_sweep(folder, wanted)
     with reporting_damage(folder / "results.csv"):
         names = list(dict.fromkeys(_resolve(name, sweep.statistics) for name in wanted)) or _usual(sweep)
         designs = designs_of(sweep)
@@ -92,17 +93,21 @@ def _points(sweep: Sweep, names: Sequence[str]) -> Section:
         note += f" Bottleneck: {'; '.join(counts)}."
     note += " results.csv names each point's folder."
     keys = [*sweep.axes, "seed"]
+    findings = {"bottleneck": bottlenecks, "fastest layout": _fastest_layouts(sweep)}
+    findings = {heading: by_point for heading, by_point in findings.items() if by_point}
     rows = []
     for row in sweep.done:
         settings = [row[column] for column in (*keys, *sweep.tied)]
         values = [show_value(value_in(row, name)) for name in names]
-        rows.append([*settings, *values])
-        if bottlenecks:
-            rows[-1].append(bottlenecks.get(row["point"], ""))
-    columns = [*keys, *sweep.tied, *map(short_name, names)]
-    if bottlenecks:
-        columns.append("bottleneck")
+        rows.append([*settings, *values, *(by_point.get(row["point"], "") for by_point in findings.values())])
+    columns = [*keys, *sweep.tied, *map(short_name, names), *findings]
     return Section("Points", [note, *limited_table(Table(columns, rows, keys=len(keys)))])
+
+
+def _fastest_layouts(sweep: Sweep) -> dict[str, str]:
+    """Returns the layout that won, for each point that ran with --rank."""
+    rows = {point: dict(summary.rows) for point, summary in sweep.summaries.items()}
+    return {point: of_point[FASTEST_LAYOUT] for point, of_point in rows.items() if FASTEST_LAYOUT in of_point}
 
 
 def _resolve(name: str, known: Sequence[str]) -> str:

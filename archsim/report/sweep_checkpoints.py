@@ -44,12 +44,14 @@ def campaign_sections(sweep: Sweep) -> Iterator[Section]:
     """Yields the sections on goodput and on cost. Their axes span only the values, so that an optimum shows."""
     sweep = _with_campaign_columns(sweep)
     designs = designs_of(sweep)
+    notes: list[str] = []
     for metric, title, stem in ((_PERCENT, "Goodput", "goodput"), (_COST, "Cost", "cost")):
         order = ranked(designs, metric)
         optimum = Optimum(order[0].values, metric.better) if order else None
         parts = list(curves_section(sweep, metric.name, stem, optimum).parts)
         if order and not all_equal([design.mean(metric.name) for design in order]):
-            parts += _notes_on_range(order[0], designs)
+            notes = [note for note in _notes_on_range(order[0], designs) if note not in notes]
+            parts += notes
         yield Section(title, parts)
 
 

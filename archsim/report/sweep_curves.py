@@ -14,7 +14,8 @@ from archsim.report.charts import Axis, Chart, Lines, Look, Series
 from archsim.report.page import Picture, Section
 from archsim.report.panels import needs_log, time_unit
 from archsim.report.sweep_designs import all_equal, name_of
-from archsim.report.sweep_results import Meaning, Row, Sweep, short_name, show_value, value_in
+from archsim.report.sweep_results import Meaning, Row, Sweep, show_value, value_in
+from archsim.stats.names import short_name
 
 _Place: TypeAlias = tuple[tuple[str, ...], str, str]  # The texts of a point's panel, its curve and its place along x.
 # The values that the seeds gave, by the curve's label and the text of the position along x.
@@ -112,6 +113,9 @@ def curves_section(sweep: Sweep, name: str, stem: str, optimum: Optimum | None =
 
 def _in_handy_unit(rows: Sequence[Row], name: str, meaning: Meaning | None) -> tuple[Sequence[Row], Meaning | None]:
     """Returns the rows with a time, and its interval, in the unit that suits the longest, and its new meaning."""
+    if meaning and meaning.unit == "Tick" and all("simFreq" in row for row in rows if row["status"] == "ok"):
+        rows = [row | {name: str(value_in(row, name) / value_in(row, "simFreq"))} for row in rows]
+        meaning = meaning._replace(unit="Second")
     times = [time for row in rows if not math.isnan(time := value_in(row, name))]
     if not (meaning and meaning.unit == "Second" and any(times)):
         return rows, meaning
@@ -163,7 +167,7 @@ def _ordered(rows: Sequence[Row], quantity: str) -> list[str]:
 
 
 def _lay_out(varied: Sequence[str], rows: Sequence[Row]) -> _Layout:
-    """Puts the numeric quantity with the most values along x, the next on the curves, and the rest on panels."""
+    """Puts the numeric quantity with most values along x, the cases or the next on curves, and the rest on panels."""
 
     def rank(quantity: str) -> tuple[bool, int]:
         count = len(_ordered(rows, quantity))
@@ -171,6 +175,7 @@ def _lay_out(varied: Sequence[str], rows: Sequence[Row]) -> _Layout:
         return not makes_an_axis, -count
 
     along_x, *others = sorted(varied, key=rank)
+    others.sort(key=lambda quantity: quantity != "case")  # Curves in one panel show where the cases cross.
     return _Layout(along_x, others[0] if others else None, others[1:])
 
 

@@ -29,6 +29,10 @@ class Design(NamedTuple):
         """Returns a statistic's mean over the seeds. It is nan if a seed has no value, for the rest may be biased."""
         return fmean(value_in(row, statistic) for row in self.seeds.values())
 
+    def is_deterministic(self, statistic: str) -> bool:
+        """Returns whether all seeds gave the same value of a statistic."""
+        return len({value_in(row, statistic) for row in self.seeds.values()}) == 1
+
 
 def name_of(values: Mapping[str, str]) -> str:
     """Returns the text for some values of axes, such as "xeon, samples=100". A case stands by its name alone."""

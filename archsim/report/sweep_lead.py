@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from archsim.config.units import brief_bytes, brief_seconds
 from archsim.report.charts import show_ratio
 from archsim.report.sweep_designs import Design, all_equal, paired_speedup, ranked, speedups
-from archsim.report.sweep_results import Sensitivity, Sweep, short_name
+from archsim.report.sweep_results import Sensitivity, Sweep
 from archsim.stats.estimates import Estimate, estimate_mean
 from archsim.stats.headline import Metric
+from archsim.stats.names import short_name
 
 MAX_NAMED = 3  # The parameters, or the tied points, that a lead names.
 NOTABLE_SPEEDUP = 1.01
@@ -34,7 +36,7 @@ def lead(sweep: Sweep, designs: Sequence[Design]) -> str:
 def show_speedup(speedup: Estimate) -> str:
     """Returns a speed-up's text, with its interval if it has one."""
     mean, low, high = map(show_ratio, speedup)
-    return mean if math.isnan(speedup.low) else f"{mean} ({low} to {high})"
+    return f"{mean} ({low} to {high})" if speedup.low < speedup.high else mean
 
 
 def _best_point(sweep: Sweep, designs: Sequence[Design], metric: Metric) -> str:
@@ -61,9 +63,26 @@ def _best_point(sweep: Sweep, designs: Sequence[Design], metric: Metric) -> str:
     if len(ties) < len(order):
         runner_up = order[len(ties)]
         text += f" {_margin(sweep, best, runner_up, metric)} {_scatter(best, runner_up, metric)}"
+    if "case" in sweep.axes and len(sweep.axes) > 1:
+        text += f" {_winners_by_setting(sweep, order, metric)}"
     if unranked := len(designs) - len(order):
         text += f" Not ranked, since a seed failed or has no value: {unranked:,} of {len(designs):,}."
     return text
+
+
+def _winners_by_setting(sweep: Sweep, order: Sequence[Design], metric: Metric) -> str:
+    """Returns the sentence on which case is best how often, among the points that differ only in their case."""
+    axes = [axis for axis in sweep.axes if axis != "case"]
+    rivals: dict[tuple[str, ...], list[Design]] = {}
+    for design in order:
+        rivals.setdefault(tuple(design.values[axis] for axis in axes), []).append(design)
+    wins: Counter[str] = Counter()
+    for first, *others in rivals.values():
+        if others and not all_equal([first.mean(metric.name), others[0].mean(metric.name)]):
+            wins[first.values["case"]] += 1
+    counts = [f"{case} is the best case at {count:,}" for case, count in wins.most_common(MAX_NAMED)]
+    found = ", and ".join(counts) or "none has one best case"
+    return f"Of the {len(rivals):,} settings of {' and '.join(axes)}, {found}."
 
 
 def _mean_over_seeds(sweep: Sweep, design: Design, statistic: str) -> str:
@@ -91,6 +110,8 @@ def _margin(sweep: Sweep, best: Design, runner_up: Design, metric: Metric) -> st
 def _scatter(best: Design, runner_up: Design, metric: Metric) -> str:
     """Returns the sentence that says whether chance could explain the margin."""
     if len(best.seeds) > 1:
+        if all(design.is_deterministic(metric.name) for design in (best, runner_up)):
+            return f"All {len(best.seeds):,} seeds gave the same results, so they say nothing of the scatter."
         speedup = paired_speedup(best, runner_up, metric)
         if math.isnan(speedup.low):
             return "The margin has no interval, since some seeds give no ratio."

@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 from archsim.core.errors import InputError, excerpt
 from archsim.io.reading import is_file, read_text
 from archsim.report.results import MAX_BYTES, Summary, read_document, read_rows, read_summary, reporting_damage
-from archsim.stats.headline import Metric, metric_of
+from archsim.stats.headline import WHOLE_RUN_BANDWIDTH, Metric, metric_of
+from archsim.stats.names import matching, outside_lists
 from archsim.stats.reader import read_stats
 
 Row: TypeAlias = dict[str, str]  # One point of results.csv, by column.
 
 _FINDINGS = re.compile(r"(speedup|bottleneck|bottleneck parameter)( \(result\))?")  # Columns that are no statistics.
 _IN_A_WHOLE_TABLE = ("simSeconds", "simTicks", "finalTick", "simFreq")  # Unless --columns has narrowed the table.
-_OF_A_NUMBERED_OBJECT = re.compile(r"(?!system\.workload\.).*\d\..*")  # As is system.nodelet3.loads.
 # A line of stats.txt: its name, its values, and "# description (unit)". The unit of a rate has brackets of its own.
 _STATISTIC_LINE = re.compile(r"^(\S+) [^#\n]*# (.*?) \((\(\S+\)|\S+)\)$", re.MULTILINE)
 
@@ -71,13 +71,11 @@ def value_in(row: Row, name: str) -> float:
     return value if math.isfinite(value) else math.nan
 
 
-def short_name(name: str) -> str:
-    """Returns a statistic's name without its leading `system.` and `workload.`."""
-    return name.removeprefix("system.").removeprefix("workload.")
+def read_sweep(folder: Path, wanted: Sequence[str] = ()) -> Sweep:
+    """Returns the sweep in a folder. If its plan names no baseline or metric, it gets a new sweep's defaults.
 
-
-def read_sweep(folder: Path) -> Sweep:
-    """Returns the sweep in a folder. If its plan names no baseline or metric, it gets a new sweep's defaults."""
+    It has the statistics that are `wanted` even if its table lacks them.
+    """
     plan = read_document(folder / "sweep.json", "sweep")
     with reporting_damage(folder / "sweep.json"):
         command = shlex.join(plan["command"])
@@ -94,8 +92,9 @@ def read_sweep(folder: Path) -> Sweep:
     statistics, rows = _read_table(folder / "results.csv", [*axes, *tied, "seed"])
     done = [row for row in rows if row["status"] == "ok"]
     folders = {row["point"]: folder / "points" / row["point"] for row in done}
-    if not all(name in statistics for name in _IN_A_WHOLE_TABLE) or (metric and metric.name not in statistics):
-        statistics = _complete(statistics, done, folders)
+    needed = [*wanted, metric.name] if metric else wanted
+    if not all(matching(name, statistics) for name in (*_IN_A_WHOLE_TABLE, *needed)):
+        statistics = _complete(statistics, done, folders, needed)
     if "baseline" not in plan and rows:
         baseline = {axis: rows[0][axis] for axis in axes}
     if "metric" not in plan:
@@ -133,21 +132,29 @@ def _read_table(path: Path, keys: Sequence[str]) -> tuple[list[str], list[Row]]:
     return [name for name in columns[columns.index("seed") + 1 :] if not _FINDINGS.fullmatch(name)], rows
 
 
-def _complete(statistics: Sequence[str], done: Sequence[Row], folders: Mapping[str, Path]) -> list[str]:
-    """Fills in the statistics that a narrowed table lacks from the points' own files, and returns all their names."""
+def _complete(
+    statistics: Sequence[str], done: Sequence[Row], folders: Mapping[str, Path], needed: Sequence[str]
+) -> list[str]:
+    """Fills in the statistics that the table lacks from the points' own files, and returns all their names."""
     names = dict.fromkeys(statistics)
     for row in done:
         if is_file(path := folders[row["point"]] / "stats.json"):
-            for name, value in read_stats(path)[-1].items():
-                if name not in row and not _OF_A_NUMBERED_OBJECT.fullmatch(name):
-                    row[name] = str(value)
+            values = read_stats(path)[-1]
+            usual = outside_lists(values)
+            others = [name for each in needed if not matching(each, usual) for name in matching(each, values)]
+            for name in (*usual, *others):
+                if name not in row:
+                    row[name] = str(values[name])
                     names[name] = None
     return list(names)
 
 
 def _meanings(point_folders: Sequence[Path]) -> dict[str, Meaning]:
     """Returns each statistic's description and unit, from the stats.txt of the first and of the last point."""
-    meanings = {"simSeconds": Meaning("Simulated time", "Second")}
+    meanings = {
+        "simSeconds": Meaning("Simulated time", "Second"),
+        WHOLE_RUN_BANDWIDTH.name: Meaning("Bytes read and written per second, over all periods", "Byte/Second"),
+    }
     for folder in dict.fromkeys([*point_folders[:1], *point_folders[-1:]]):
         if is_file(folder / "stats.txt"):
             for name, description, unit in _STATISTIC_LINE.findall(read_text(folder / "stats.txt", MAX_BYTES)):

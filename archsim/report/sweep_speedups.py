@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from archsim.report.charts import Axis, Chart, Intervals, show_ratio
 from archsim.report.page import Picture, Section, Table, limited_table
 from archsim.report.sweep_designs import Design, all_equal, name_of, speedups
-from archsim.report.sweep_lead import show_speedup
-from archsim.report.sweep_results import Sweep, short_name
+from archsim.report.sweep_lead import NOTABLE_SPEEDUP, show_speedup
+from archsim.report.sweep_results import Sweep
 from archsim.stats.estimates import Estimate
+from archsim.stats.names import short_name
 
 MAX_ROWS = 24  # In the figure.
+LEAST_PARAMETERS = 6  # In the figure of a sensitivity sweep.
 LOG_RATIO = 8  # Speed-ups that span more than this ratio, with the baseline's 1, get a logarithmic axis.
 
 
@@ -25,7 +27,7 @@ def speedup_section(sweep: Sweep, designs: Sequence[Design]) -> Iterator[Section
         baseline += f" with the same {' and '.join(others)}"
     basis = f"By {short_name(sweep.metric.name)}, where {sweep.metric.better} is better, against {baseline}."
     measured = [(design, speedup) for design, speedup in compared if not math.isnan(speedup.mean)]
-    has_intervals = any(not math.isnan(speedup.low) for _, speedup in measured)
+    has_intervals = any(speedup.low < speedup.high for _, speedup in measured)
     if has_intervals:
         basis += " Each is the mean of the ratios between runs with the same seed, with its 95% interval."
 
@@ -38,8 +40,9 @@ def speedup_section(sweep: Sweep, designs: Sequence[Design]) -> Iterator[Section
     elif all_equal([speedup.mean for _, speedup in measured]):
         parts.append(f"Every speed-up is {show_ratio(measured[0][1].mean)}. {basis}")
     else:
-        cut = f" The highest {MAX_ROWS} of {len(measured):,} are drawn." if len(measured) > MAX_ROWS else ""
-        parts.append(Picture("speedup", _chart(measured[:MAX_ROWS]), basis + cut))
+        drawn = measured[: _rows_to_draw(sweep, measured)]
+        cut = f" The highest {len(drawn)} of {len(measured):,} are drawn." if len(drawn) < len(measured) else ""
+        parts.append(Picture("speedup", _chart(drawn), basis + cut))
     if missing := len(compared) - len(measured):
         cause = "a seed of the point or of its baseline failed, or has no value above 0"
         parts.append(f"Without a speed-up, since {cause}: {missing:,} of {len(compared):,}.")
@@ -50,6 +53,14 @@ def speedup_section(sweep: Sweep, designs: Sequence[Design]) -> Iterator[Section
     elif len(measured) > MAX_ROWS or (has_intervals and len(measured) > 1):
         parts += limited_table(Table(["point", heading], [[each.name, show_speedup(gain)] for each, gain in measured]))
     yield Section("Ranking" if sweep.sensitivity else "Speed-ups", parts)
+
+
+def _rows_to_draw(sweep: Sweep, measured: Sequence[tuple[Design, Estimate]]) -> int:
+    """Returns how many of the highest speed-ups the figure has. Most of a machine's parameters gain nothing."""
+    if not sweep.sensitivity:
+        return MAX_ROWS
+    notable = sum(speedup.mean >= NOTABLE_SPEEDUP for _, speedup in measured)
+    return min(max(notable, LEAST_PARAMETERS), MAX_ROWS)
 
 
 def _chart(measured: Sequence[tuple[Design, Estimate]]) -> Chart:

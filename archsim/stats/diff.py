@@ -33,8 +33,8 @@ class Difference(NamedTuple):
 def differences(old: Dumps, new: Dumps, rtol: float = 0.0, ignore: Sequence[str] = ()) -> list[Difference]:
     """Returns the statistics that differ by more than the share `rtol`, dump by dump.
 
-    In each dump the HEADLINES come first, and then the others, from the largest change on. Names that match a glob in
-    `ignore` are left out, and so is `host*`.
+    In each dump the HEADLINES come first, and then the others, from the largest change on, and last those that only
+    one run has. Names that match a glob in `ignore` are left out, and so is `host*`.
     """
     globs = ["host*", ignore] if isinstance(ignore, str) else ["host*", *ignore]
     found: list[Difference] = []
@@ -47,7 +47,12 @@ def differences(old: Dumps, new: Dumps, rtol: float = 0.0, ignore: Sequence[str]
             if differs and not _matches(name, globs):
                 found.append(Difference(dump, name, old_value, new_value))
     place_of = {name: place for place, name in enumerate(HEADLINES)}
-    return sorted(found, key=lambda each: (each.dump, place_of.get(each.name, len(HEADLINES)), -abs(each.change)))
+
+    def order(each: Difference) -> tuple[int, int, bool, float]:
+        is_in_one_run = each.old is None or each.new is None
+        return each.dump, place_of.get(each.name, len(HEADLINES)), is_in_one_run, -abs(each.change)
+
+    return sorted(found, key=order)
 
 
 def _matches(name: str, globs: Sequence[str]) -> bool:
@@ -85,9 +90,11 @@ def format_differences(found: Sequence[Difference], numbered: bool = False) -> s
 
 
 def _note(difference: Difference) -> str:
-    """Returns the last column of a difference's line: "added", "removed", a percentage, or nothing."""
+    """Returns the last column of a difference's line: "added", "removed", a percentage, a factor, or nothing."""
     if difference.old is None:
         return "added"
     if difference.new is None:
         return "removed"
-    return f"{100 * difference.change:+.3g}%" if abs(difference.change) < _MAX_SHOWN_CHANGE else ""
+    if abs(difference.change) < _MAX_SHOWN_CHANGE:
+        return f"{100 * difference.change:+.3g}%"
+    return f"{difference.new / difference.old:,.0f} times" if math.isfinite(difference.change) else ""

@@ -33,10 +33,15 @@ METRICS = (
     Metric("system.bandwidth", "higher"),
     Metric("simSeconds", "lower"),
 )
+# A sweep adds this to the statistics of traffic sources that were dumped period by period.
+WHOLE_RUN_BANDWIDTH = Metric("wholeRunBandwidth", "higher")
 HEADLINES = (
     *(metric.name for metric in METRICS),
-    *(f"system.workload.{name}" for name in ("goodput", "mfu", "busBandwidth", "objective", "testAccuracy")),
-    *(f"system.{name}" for name in ("avgReadLatency", "cacheMissRate", "migrations", "dramBytes", "energy")),
+    *(
+        f"system.workload.{name}"
+        for name in ("goodput", "totalCost", "mfu", "busBandwidth", "objective", "testAccuracy")
+    ),
+    *(f"system.{name}" for name in ("avgReadLatency", "cacheMissRate", "migrations", "dramBytes")),
     "simInsts",
 )
 

@@ -21,6 +21,11 @@ class Comparison(NamedTuple):
     columns: Sequence[str]  # The names or globs of the results to keep. None at all keeps every column.
     sensitivity: Sensitivity | None
 
+    @property
+    def names(self) -> list[str]:
+        """The names and globs of statistics that the user has given."""
+        return [*self.columns, self.metric.name] if self.metric else list(self.columns)
+
 
 def baseline_of(plan: SweepPlan, wanted: Sequence[str]) -> dict[str, str]:
     """Returns the baseline's values, given some texts that are each a case's name or such as 'nodelets=8'.

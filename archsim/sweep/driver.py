@@ -76,6 +76,7 @@ class Sweep:
         self._digest_of = cache(file_digest)  # A file has one content for a whole sweep.
         self._folder_is_claimed = False
         self._next_table_at = 0.0
+        self._notices_shown: set[str] = set()
 
     def run(self, at_once: int | None, scheduler: str | None, quiet: bool) -> Totals:
         """Runs the points that are due, `at_once` at a time, here or on the Dask cluster at the address `scheduler`."""
@@ -168,8 +169,11 @@ class Sweep:
     def _store_outcome(self, name: str, outcome: Digests | Failure) -> None:
         """Accepts or rejects a point's attempt. The outcome of a run that succeeded is the files that it read."""
         for line in self._store.log(name).splitlines():
-            if line.startswith(notices.PREFIX):  # Nobody reads the log of a point that went well.
-                notices.notify(line.removeprefix(notices.PREFIX))
+            # Nobody reads the log of a point that went well.
+            if line.startswith(notices.PREFIX) and line not in self._notices_shown:
+                self._notices_shown.add(line)
+                where = f" (first at {self._states[name].point.label()})" if self._comparison.sensitivity else ""
+                notices.notify(line.removeprefix(notices.PREFIX) + where)
         if isinstance(outcome, Failure):
             cause = " ".join(outcome.message.split())
             self._mark_failed(name, f"failed: {cause}" if cause in (OK, PENDING) else cause)
@@ -185,7 +189,7 @@ class Sweep:
 
     def _mark_ok(self, name: str) -> None:
         self._states[name].status = OK
-        self._states[name].statistics = self._store.statistics(name)
+        self._states[name].statistics = self._store.statistics(name, self._comparison.names)
         self._states[name].findings = self._store.findings(name)
 
     def _mark_failed(self, name: str, cause: str) -> None:

@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 MAX_POINTS = 10_000
 SEED = "seed"
 CASE = "case"
+WITHOUT = "--without"  # Among a case's flags, it names a varied or tied name that the case does not get.
 _NAME = re.compile(r"\w[\w.\[\]:, -]*")  # A flag, or a path such as system.nodelet[0,2].cores.
 _QUANTITY = re.compile(r"(?P<number>\d{1,30}(\.\d{1,30})?([eE][-+]?\d{1,2})?) ?(?P<unit>[A-Za-z/]*)", re.ASCII)
 _RESERVED_NAMES = ("point", "status", "P", "param")  # Columns of the table, and the flag that takes paths.
@@ -117,6 +118,8 @@ class SweepPlan:
         """Makes a name follow an axis, by a rule such as '64*nodelets', 'nodelets' or 'nodelets:256,512'."""
         _, colon, listed = rule.rpartition("]")[2].partition(":")  # An index of a path may hold a colon too.
         factor, _, axis_name = rule.removesuffix(colon + listed).rpartition("*")
+        if re.search("[/+]", axis_name):
+            raise UserError(f"{name} = {rule} is no rule; write it as 0.25*nodelets, nodelets or nodelets:256,512")
         axis = self.axis_named(axis_name.strip(), f"{name} cannot be tied to")
         shown = [setting.shown for setting in axis.settings]
         values = split_values(listed) if colon else shown
@@ -154,8 +157,13 @@ class SweepPlan:
             if canonical(name) in given:
                 raise UserError(f"{name} is both varied and given one value; remove one of the two")
             for case, flags in cases.items():
-                if canonical(name) in _names_among(flags):
-                    raise UserError(f"{name} is both varied and given by the case {excerpt(case)}; remove one of them")
+                if canonical(name) in _names_among(flags) and name not in self._left_out_by(flags):
+                    raise UserError(
+                        f"{name} is both varied and given by the case {excerpt(case)}; "
+                        f"remove one of them, or add {WITHOUT} {name} to that case"
+                    )
+        for flags in cases.values():
+            self._left_out_by(flags)  # This refuses a name that is not varied.
         seed_last = sorted(self.axes, key=lambda axis: axis.name == SEED)
         return list(map(self._point_of, itertools.product(*(axis.settings for axis in seed_last))))
 
@@ -170,12 +178,28 @@ class SweepPlan:
         The flags are sorted, so that reordering the axes leaves finished points valid. The -P paths keep their
         order, since a later one overrides an earlier one. A case overrides what all points share.
         """
-        cases = [setting for setting in point.varied if setting.flags is not None]
-        paths = [setting for setting in point.varied if setting.is_path]
-        flags = [setting for setting in point.varied if setting not in (*cases, *paths)]
+        cases = [each._replace(flags=_split_without(each.flags)[0]) for each in point.varied if each.flags is not None]
+        left_out = self.left_out_of(point)
+        varied = [setting for setting in point.varied if setting.flags is None and setting.name not in left_out]
+        paths = [setting for setting in varied if setting.is_path]
+        flags = [setting for setting in varied if not setting.is_path]
         overridden = _names_among([flag for case in cases for flag in case.flags or ()])
         shared = [setting for setting in self.shared_settings() if canonical(setting.name) not in overridden]
         return [*shared, *cases, *paths, *sorted(flags, key=lambda setting: canonical(setting.name))]
+
+    def left_out_of(self, point: Point) -> set[str]:
+        """Returns the varied and tied names that a point's case does without."""
+        return {name for setting in point.varied for name in self._left_out_by(setting.flags or ())}
+
+    def _left_out_by(self, flags: Sequence[str]) -> set[str]:
+        """Returns the names that a case's flags leave out, with those that are tied to them."""
+        known = {canonical(name): name for name in (*self.columns(), *self.tied_columns()) if name != CASE}
+        names = set()
+        for given in _split_without(flags)[1]:
+            if canonical(given) not in known:
+                raise UserError(f"{WITHOUT} has {excerpt(given)}, which is not varied{suggestion(given, known)}")
+            names.add(known[canonical(given)])
+        return names | {tie.name for tie in self.ties if tie.axis in names}
 
     def _point_of(self, on_axes: tuple[Setting, ...]) -> Point:
         shown = {setting.name: setting.shown for setting in on_axes}
@@ -216,6 +240,20 @@ class SweepPlan:
         count = new_values * math.prod(len(axis.settings) for axis in self.axes)
         if count > MAX_POINTS:
             raise UserError(f"a sweep has at most {MAX_POINTS:,} points, and this one has {count:,} or more")
+
+
+def _split_without(flags: Sequence[str]) -> tuple[tuple[str, ...], list[str]]:
+    """Returns those of a case's flags that are for the script, and the name after each --without."""
+    for_script = []
+    names = []
+    words = iter(flags)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag == WITHOUT:
+            names.append(value if equals else next(words, ""))
+        else:
+            for_script.append(word)
+    return tuple(for_script), names
 
 
 def _names_among(words: Sequence[str]) -> set[str]:

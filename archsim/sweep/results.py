@@ -9,11 +9,12 @@ from typing import NamedTuple
 from archsim.core.errors import did_you_mean, excerpt
 from archsim.core.version import VERSION
 from archsim.stats.estimates import Estimate, estimate_mean
-from archsim.stats.headline import Metric, metric_of
+from archsim.stats.headline import WHOLE_RUN_BANDWIDTH, Metric, metric_of
+from archsim.stats.names import matching
 from archsim.sweep.arguments import command_with
 from archsim.sweep.comparison import Comparison
 from archsim.sweep.plan import FORMAT_VERSION, SEED, Point, SweepPlan
-from archsim.sweep.table import BOTTLENECK, BOTTLENECK_PARAMETER, SPEEDUP, Row, Statistics, columns_named, joined
+from archsim.sweep.table import BOTTLENECK, BOTTLENECK_PARAMETER, SPEEDUP, Row, Statistics, joined
 
 OK = "ok"
 
@@ -38,6 +39,11 @@ class Design(NamedTuple):
 
     seeds: list[PointResult]
     speedup: Estimate  # It is nan if any seed has none, since the mean of the rest would not compare with others.
+
+    def values_of(self, statistic: str) -> list[float]:
+        """Returns each seed's value of a statistic, with nan where there is none."""
+        values = (each.statistics.get(statistic) for each in self.seeds)
+        return [math.nan if value is None else value for value in values]
 
 
 class Results:
@@ -68,7 +74,7 @@ class Results:
         rows, setting_columns = self._all_rows()
         if not self.comparison.columns:
             return rows
-        named = (columns_named(wanted, list(rows[0])) for wanted in self.comparison.columns)
+        named = (matching(wanted, list(rows[0])) for wanted in self.comparison.columns)
         kept = dict.fromkeys([*setting_columns, *(name for names in named for name in names)])
         return [{name: row[name] for name in kept} for row in rows]
 
@@ -79,11 +85,11 @@ class Results:
         columns = list(self._all_rows()[0][0])
         endings = [*columns, *(name.rpartition(".")[2] for name in columns)]
         for wanted in self.comparison.columns:
-            if not columns_named(wanted, columns):
+            if not matching(wanted, columns):
                 yield f"--columns has {excerpt(wanted)}, which no point has{did_you_mean(wanted, endings)}"
         if (metric := self.comparison.metric) and not self.metric:
             flag = "--minimize" if metric.better == "lower" else "--maximize"
-            if found := columns_named(metric.name, self._statistic_names):
+            if found := matching(metric.name, self._statistic_names):
                 yield f"{flag} {metric.name} could be {' or '.join(found[:3])}; give one in full"
             else:
                 yield f"{flag} has {excerpt(metric.name)}, which no point has{did_you_mean(metric.name, endings)}"
@@ -115,7 +121,8 @@ class Results:
         findings: list[Row] = []
         for each in points:
             values = each.values
-            cells = {name: values[name] for name in names}
+            unused = self.plan.left_out_of(each.point).intersection(self.plan.tied_columns())
+            cells = {name: "" if name in unused else values[name] for name in names}
             settings.append(
                 {"point": each.point.name, "status": each.status, **cells, SEED: values.get(SEED, each.seed)}
             )
@@ -127,10 +134,12 @@ class Results:
     def _choose_metric(self) -> Metric | None:
         """Returns the statistic by which points are compared, with its full name; or None if there is none yet."""
         if asked := self.comparison.metric:
-            found = columns_named(asked.name, self._statistic_names)
+            found = matching(asked.name, self._statistic_names)
             return asked._replace(name=found[0]) if len(found) == 1 else None
         if any(word.startswith("--stats-period") for word in self._all_words()):
-            return Metric("finalTick", "lower")  # The other statistics are only those of the last period.
+            # The other statistics are only those of the last period.
+            has_sources = all(WHOLE_RUN_BANDWIDTH.name in statistics for statistics in self._finished)
+            return WHOLE_RUN_BANDWIDTH if has_sources else Metric("finalTick", "lower")
         return metric_of(self._finished) if self._finished else None
 
     def _all_words(self) -> list[str]:

@@ -31,8 +31,8 @@ def add_improvements(plan: SweepPlan, factor: float) -> Sensitivity:
     """Gives a plan a case for the run as it is, and one for each parameter that can be `factor` times better."""
     if math.isnan(factor) or not 1 < factor <= MAX_FACTOR:
         raise UserError(f"--factor must be above 1 and at most {MAX_FACTOR:,}, not {factor:g}")
-    if varied := [*plan.columns(), *plan.tied_columns()]:
-        raise UserError(f"--sensitivity improves one run, so it takes no cases and no --vary; remove {varied[0]}")
+    if plan.columns() or plan.tied_columns():
+        raise UserError("--sensitivity improves one run, so it takes no cases and no --vary; run it for each design")
     find_script(plan.command[0])
     import_everything()
     inspect = partial(inspect_point, plan.command, plan.shared_settings(), factor)

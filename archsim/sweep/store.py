@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
@@ -124,9 +124,9 @@ class Store:
             else:
                 attempt.commit(lambda: self._result_files(point))
 
-    def statistics(self, point: str) -> Statistics:
-        """Returns the statistics of a finished point that belong in the table."""
-        return read_tabulated(self.folder(point) / "stats.json")
+    def statistics(self, point: str, wanted: Sequence[str]) -> Statistics:
+        """Returns the statistics of a finished point that belong in the table, with those that are `wanted`."""
+        return read_tabulated(self.folder(point) / "stats.json", wanted)
 
     def findings(self, point: str) -> Row:
         """Returns the bottleneck and the utilisations of a finished point."""

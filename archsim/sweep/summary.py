@@ -1,41 +1,84 @@
 """The lines that a sweep prints at its end: its best designs, or the parameters that help most."""
 
 import math
+from statistics import fmean
 
 from archsim.session.table import Row
 from archsim.stats.estimates import Estimate
+from archsim.stats.headline import Metric
+from archsim.stats.names import short_name
 from archsim.sweep.plan import CASE, printable
 from archsim.sweep.results import Design, Results, ranked
 from archsim.sweep.sensitivity import UNCHANGED, Sensitivity
 from archsim.sweep.table import BOTTLENECK
 
 MOST_LISTED = 10
+SLOWEST_LISTED = 3  # Of a longer list.
 LEAST_GAIN = 0.005  # A parameter that gains less is not listed.
 
 
 def summarize(results: Results) -> list[Row]:
-    """Returns the rows on the speed-ups, or none if there are no speed-ups."""
+    """Returns the rows on the best design and on the speed-ups, or none if there are no speed-ups."""
     designs = [design for design in ranked(results.designs()) if not math.isnan(design.speedup.mean)]
-    if not designs or not results.metric:
+    if not designs or not (metric := results.metric):
         return []
-    metric = results.metric.name.removeprefix("system.").removeprefix("workload.")
-    seeds = len(designs[0].seeds)
-    about = f"by {metric}" + (f"; means of {seeds} seeds, with 95% intervals" if seeds > 1 else "")
+    about = f"by {short_name(metric.name)}"
+    if (seeds := len(designs[0].seeds)) > 1:
+        if all(len(set(design.values_of(metric.name))) == 1 for design in designs):
+            about += f"; all {seeds} seeds gave the same results"
+        else:
+            about += f"; means of {seeds} seeds, with 95% intervals"
     if sensitivity := results.comparison.sensitivity:
         return [
             ("speed-ups", f"with one parameter {sensitivity.factor:g} times better, {about}"),
             *_gains(designs, sensitivity),
         ]
     baseline = ", ".join(_label(name, value) for name, value in results.comparison.baseline.items())
-    rows = [("speed-ups", f"over {baseline}, {about}")]
-    for design in designs[:MOST_LISTED]:
-        first = design.seeds[0]
-        label = ", ".join(_label(name, first.values[name]) for name in results.plan.columns())
-        limit = f"; bottleneck: {first.findings[BOTTLENECK]}" if first.findings[BOTTLENECK] else ""
-        rows.append((f"  {_number(design.speedup)}", label + limit))
+    return [*_best(results, metric), ("speed-ups", f"over {baseline}, {about}"), *_speedups(results, designs, metric)]
+
+
+def _best(results: Results, metric: Metric) -> list[Row]:
+    """Returns the row on the best design. That need not have the highest speed-up, since baselines may differ."""
+    measured = [design for design in results.designs() if not math.isnan(_mean(design, metric.name))]
+    if len(measured) < 2:
+        return []
+    best = (min if metric.better == "lower" else max)(measured, key=lambda design: _mean(design, metric.name))
+    value = f"{short_name(metric.name)} {_mean(best, metric.name):,.6g}"
+    if _varies(measured, metric.name):
+        return [("best", f"{_name(results, best)}, with {value}")]
+    ending = metric.name.rpartition(".")[2].lower()
+    related = [name for name in best.seeds[0].statistics if name.lower().endswith(ending) and "::" not in name]
+    varying = [short_name(name) for name in related if _varies(measured, name)]
+    return [("best", f"none: all have {value}" + (f", but they differ in {', '.join(varying)}" if varying else ""))]
+
+
+def _speedups(results: Results, designs: list[Design], metric: Metric) -> list[Row]:
+    """Returns a row for each design. Of too many, it leaves out the baselines, and then those in the middle."""
     if len(designs) > MOST_LISTED:
-        rows.append(("", f"and {len(designs) - MOST_LISTED:,} slower ones"))
+        baseline = results.comparison.baseline.items()
+        designs = [design for design in designs if not baseline <= design.seeds[0].values.items()]
+    rows = []
+    for design in designs:
+        text = f"{_name(results, design)}: {_mean(design, metric.name):,.6g}"
+        if bottleneck := design.seeds[0].findings[BOTTLENECK]:
+            text += f"; bottleneck: {bottleneck}"
+        rows.append((f"  {_number(design.speedup)}", text))
+    if len(rows) > MOST_LISTED:
+        rows[MOST_LISTED - SLOWEST_LISTED : -SLOWEST_LISTED] = [("", f"{len(rows) - MOST_LISTED:,} more, and then")]
     return rows
+
+
+def _mean(design: Design, statistic: str) -> float:
+    return fmean(design.values_of(statistic))
+
+
+def _varies(designs: list[Design], statistic: str) -> bool:
+    means = [_mean(design, statistic) for design in designs]
+    return min(means) < max(means)
+
+
+def _name(results: Results, design: Design) -> str:
+    return ", ".join(_label(name, design.seeds[0].values[name]) for name in results.plan.columns())
 
 
 def _gains(designs: list[Design], sensitivity: Sensitivity) -> list[Row]:
@@ -49,7 +92,8 @@ def _gains(designs: list[Design], sensitivity: Sensitivity) -> list[Row]:
         rows.append((f"  {_number(design.speedup)}", f"{printable(parameter)}, from {old} to {new}"))
     if others := [design.speedup.mean for design in changed[len(listed) :]]:
         which = "the other" if listed else "all"
-        rows.append((f"  {min(others):.3f} to {max(others):.3f}", f"{which} {len(others)} parameters"))
+        span = " to ".join(dict.fromkeys((f"{min(others):.3f}", f"{max(others):.3f}")))
+        rows.append((f"  {span}", f"{which} {len(others)} parameters"))
     return rows
 
 

@@ -6,10 +6,12 @@ import csv
 import io
 import json
 import re
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
+
+from archsim.stats.headline import WHOLE_RUN_BANDWIDTH
+from archsim.stats.names import matching, outside_lists
 
 Statistics: TypeAlias = dict[str, float | None]  # None stands for nan and for infinity.
 Row: TypeAlias = Mapping[str, str | float | None]  # Some cells of one point, by their columns.
@@ -20,15 +22,32 @@ BOTTLENECK_PARAMETER = "bottleneck parameter"
 UTILIZATION = "utilization"
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_NUMBERED_OBJECT = re.compile(r"\d\.")  # As in system.nodelet3.memOps.
 _STARTS_OF_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
-def read_tabulated(stats_json: Path) -> Statistics:
-    """Returns the statistics of a run's last dump that belong in the table."""
+def read_tabulated(stats_json: Path, wanted: Iterable[str] = ()) -> Statistics:
+    """Returns the statistics of a run's last dump that belong in the table.
+
+    Those are the usual ones, and any others that a name in `wanted` means if it means none of the usual ones.
+    """
     dumps = json.loads(stats_json.read_bytes())["dumps"]
     last_dump = dumps[-1] if dumps else {}
-    return {name: value for name, value in last_dump.items() if _is_tabulated(name)}
+    statistics = {name: last_dump[name] for name in outside_lists(last_dump) if _is_usual(name)}
+    for pattern in wanted:
+        if not matching(pattern, statistics):
+            statistics |= {name: last_dump[name] for name in matching(pattern, last_dump)}
+    return statistics | _whole_run_bandwidth(dumps)
+
+
+def _whole_run_bandwidth(dumps: Sequence[Mapping[str, float]]) -> Statistics:
+    """Returns the traffic sources' bandwidth over all dumps, if there are several and they add up to the run."""
+    if len(dumps) < 2 or not all("system.bandwidth" in dump for dump in dumps):
+        return {}
+    ticks = sum(dump["simTicks"] for dump in dumps)
+    if not 0 < ticks == dumps[-1]["finalTick"]:
+        return {}
+    weighted = sum(dump["system.bandwidth"] * dump["simTicks"] for dump in dumps if dump["simTicks"])
+    return {WHOLE_RUN_BANDWIDTH.name: weighted / ticks}
 
 
 def read_findings(summary_json: Path) -> Row:
@@ -53,14 +72,6 @@ def joined(settings: Sequence[Row], findings: Sequence[Row], statistics: Sequenc
     return list(rows)
 
 
-def columns_named(wanted: str, columns: Sequence[str]) -> list[str]:
-    """Returns the columns that a name stands for: in full, by its ending, with all parts of a vector, or as a glob."""
-    if wanted in columns:
-        return [wanted]
-    patterns = wanted, f"*.{wanted}", f"{wanted}::*", f"*.{wanted}::*"
-    return [name for name in columns if any(fnmatchcase(name, pattern) for pattern in patterns)]
-
-
 def format_csv(rows: Sequence[Row]) -> str:
     """Returns the text of a table whose rows all have the same columns."""
     text = io.StringIO()
@@ -71,13 +82,13 @@ def format_csv(rows: Sequence[Row]) -> str:
     return text.getvalue()
 
 
-def _is_tabulated(name: str) -> bool:
-    """Returns whether a statistic has a column. The host's have none, nor have those that grow with the machine."""
+def _is_usual(name: str) -> bool:
+    """Returns whether a statistic has a column. The host's have none, nor have the elements of a part's vectors."""
     path, _, element = name.partition("::")
     of_root_or_system = path.count(".") < 2
     if of_root_or_system or path.startswith("system.workload."):
         return not name.startswith("host")
-    return element in ("", "total", "mean") and not _NUMBERED_OBJECT.search(path)
+    return element in ("", "total", "mean")
 
 
 def _escape_formula(cell: str) -> str:

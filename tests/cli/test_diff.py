@@ -20,15 +20,21 @@ def test_host_lines_and_nan_do_not_differ(cli):
     assert cli("diff", a, b) == (0, "no differences\n", "")
 
 
+def test_the_headline_statistics_come_first_and_a_great_change_is_a_factor(cli):
+    a, b = write("a", "other 2\nsimSeconds 100"), write("b", "other 300\nsimSeconds 101")
+    headline, gap, other, _ = cli("diff", a, b).out.splitlines()
+    assert (headline.split()[0], gap, other.split()[-2:]) == ("simSeconds", "", ["150", "times"])
+
+
 def test_changes_come_largest_first_and_apart_from_added_and_removed(cli):
     a, b = write("a", "small 100\nlarge 10\ngone 1"), write("b", "small 101\nlarge 5\nnew 1")
     status, out, _ = cli("diff", a, b)
     assert status == 1
     assert [(line.split()[0], line.split()[-1]) for line in out.splitlines()[:-1]] == [
-        ("gone", "removed"),
-        ("new", "added"),
         ("large", "-50%"),
         ("small", "+1%"),
+        ("gone", "removed"),
+        ("new", "added"),
     ]
     assert cli("diff", a, b, "--rtol", "0.02", "--ignore", "gone", "--ignore", "ne*").out.startswith("large")
     assert cli("diff", a, b, "--rtol", "0.5", "--ignore", "gone", "--ignore", "ne*").status == 0

@@ -36,7 +36,7 @@ KINDS = {  # A command, and the figures beside the machine and the utilisation.
         "se.py --nodelets 3 --samples 100 --epochs 2",
         "convergence threads phases traffic balance migrations links",
     ),
-    "xeon": ("se.py --machine xeon --cores 2 --workload stream --elements 500", "bytes threads memory"),
+    "xeon": ("se.py --machine xeon --cores 2 --workload stream --elements 500", "bytes threads memory prefetches"),
     "replay": ("replay.py --requests 2000 --caches --cache-size 16KiB", "memory latency"),
     "pipeline": (PIPELINE, "iteration stages gantt links"),
     "megatron": (MEGATRON, "iteration gantt links"),

@@ -133,3 +133,16 @@ def test_a_narrowed_table_is_completed_and_its_speedups_are_the_pages(tmp_path):
     drawn = {name: speedup.mean for name, speedup in zip(found["speedup"].names, found["speedup"].values, strict=True)}
     assert drawn == pytest.approx({f"nodelets={row['nodelets']}": float(row["speedup"]) for row in others})
     assert "1-bandwidth" in found
+
+
+def test_seeds_that_change_nothing_give_no_confidence(tmp_path):
+    page = page_of(tmp_path, ["case"], seeded(a=[3, 3], b=[2, 2]))
+    assert page.lead.endswith("All 2 seeds gave the same results, so they say nothing of the scatter.")
+    assert parts_under(page, "Speed-ups")[0].startswith("The speed-up of b is 1.500. ")
+
+
+def test_cases_that_cross_with_axes_share_their_panels_and_have_their_wins_counted(tmp_path):
+    rows = [(case, n, m, 0, n * m if case == "a" else 5) for case in "ab" for n in (1, 2, 4) for m in (1, 2)]
+    page = page_of(tmp_path, ["case", "n", "m"], rows, baseline={"case": "b"}, metric=TIME)
+    assert page.lead.endswith("Of the 6 settings of n and m, a is the best case at 5, and b is the best case at 1.")
+    assert [series.label for series in panels(page)["1-simSeconds"].series] == ["a", "b"]

@@ -194,3 +194,29 @@ def test_cases_resume_after_a_kill(cli):
     Path("gate").touch()
     assert "1 ran, 2 were up to date" in cli(*words, *cases).out
     assert all(row["speedup"] for row in table())
+
+
+def test_a_case_can_do_without_an_axis_and_set_what_is_tied_to_it():
+    cases = {"emu": "", "xeon": "--machine xeon --cores 2 --threads 2 --without nodelets"}
+    axes = {"vary": {"nodelets": [1, 2]}, "tie": {"threads": "3*nodelets"}}
+    rows = archsim.run_sweep("se.py", TINY, cases=cases, baseline="xeon", **axes)
+    xeon = seconds(machine="xeon", cores=2, threads=2)
+    assert [row["threads"] for row in rows] == [3, 6, "", ""]
+    assert rows[1]["speedup"] == pytest.approx(xeon / seconds(nodelets=2, threads=6))
+    with pytest.raises(UserError, match="--without has 'nodelet', which is not varied; did you mean 'nodelets'"):
+        archsim.run_sweep("se.py", TINY, cases={"xeon": "--without nodelet"}, **axes)
+
+
+def test_a_statistic_of_a_lists_member_gets_a_column_only_if_it_is_named():
+    rows = archsim.run_sweep("se.py", TINY, vary={"nodelets": [2, 4]}, minimize="system.nodelet1.loads")
+    assert [name for name in rows[0] if ".nodelet" in name] == ["system.nodelet1.loads"]
+    assert rows[1]["speedup"] == pytest.approx(rows[0]["system.nodelet1.loads"] / rows[1]["system.nodelet1.loads"])
+
+
+def test_the_summary_names_the_best_point_and_the_slowest_and_says_if_the_seeds_changed_nothing(cli):
+    threads = ",".join(map(str, range(1, 14)))
+    out = cli("sweep", *STREAM, "--vary", f"threads={threads}", "--repeats", 2).out
+    best = max(table(), key=lambda row: float(row["system.workload.bandwidth"]))
+    assert f"threads={best['threads']}, with bandwidth" in out
+    assert "all 2 seeds gave the same results" in out
+    assert "2 more, and then" in out and "threads=2: " in out.splitlines()[-1]
