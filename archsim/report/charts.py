@@ -123,8 +123,3 @@ class Chart:
     columns: int | None = None  # By default, all panels stand in one row.
     share_y: bool = False  # Whether all panels have the same vertical scale.
     legend_title: str = ""
-
-
-def show_ratio(ratio: float) -> str:
-    """Returns a ratio as figures and sentences give it: with three decimals, or with three digits if it is small."""
-    return f"{ratio:,.3f}" if ratio >= 0.1 else f"{ratio:.3g}"

@@ -30,8 +30,8 @@ from archsim.report.charts import (
     KindBars,
     Lines,
     Series,
-    show_ratio,
 )
+from archsim.stats.estimates import show_ratio
 
 Options: TypeAlias = dict[str, Any]  # Keyword arguments or settings of matplotlib.
 
@@ -68,6 +68,7 @@ LINE_HEIGHT = 0.165
 PAD = 0.08
 BOX_WIDTH = 2.5
 COLUMN_GAP = 0.45
+MAX_COLUMNS = 3  # Of a diagram, side by side. More would make its text too small for a page.
 LINE = LINE_HEIGHT  # This and GAP are aliases, for scripts that import them.
 GAP = COLUMN_GAP
 
@@ -196,7 +197,7 @@ def _draw_series(axes: Axes, series: Series, place: int) -> None:
     }
     looks: dict[str, Options] = {
         "points": {**marker, "linestyle": LINE_STYLES[lap % len(LINE_STYLES)]},
-        "marks": {**marker, "linestyle": "", "fillstyle": "none"},
+        "marks": {**marker, "linestyle": "", "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.5},
         "dashed": {"linestyle": "--"},
         "line": {},
     }
@@ -287,15 +288,19 @@ def _box_height(box: Box) -> float:
 def _diagram(diagram: Diagram) -> Figure:
     """Returns the figure of a diagram. Its coordinates are inches from the top left."""
     heights = [sum(_box_height(box) + 3 * PAD for box in column) for column in diagram.columns]
-    width = len(heights) * (BOX_WIDTH + COLUMN_GAP) - COLUMN_GAP + 4 * PAD
-    height = max(heights) + PAD
+    band_heights = [max(heights[first : first + MAX_COLUMNS]) for first in range(0, len(heights), MAX_COLUMNS)]
+    width = min(len(heights), MAX_COLUMNS) * (BOX_WIDTH + COLUMN_GAP) - COLUMN_GAP + 4 * PAD
+    height = sum(band_heights) + PAD
     figure = Figure(figsize=(width, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
     middles = {}  # The centre of each box, by its column and its place in that.
     for number, column in enumerate(diagram.columns):
-        left = 2 * PAD + number * (BOX_WIDTH + COLUMN_GAP)
-        top = (height - heights[number]) / 2 + PAD
+        band, position = divmod(number, MAX_COLUMNS)
+        if band % 2:  # Every second band runs from right to left, so that a chain's wires stay short.
+            position = MAX_COLUMNS - 1 - position
+        left = 2 * PAD + position * (BOX_WIDTH + COLUMN_GAP)
+        top = sum(band_heights[:band]) + (band_heights[band] - heights[number]) / 2 + 1.5 * PAD
         for place, box in enumerate(column):
             _draw_box(axes, box, left, top, BOX_WIDTH, 0)
             middles[number, place] = left + BOX_WIDTH / 2, top + _box_height(box) / 2

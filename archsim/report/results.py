@@ -36,6 +36,7 @@ class Summary(NamedTuple):
     rows: list[tuple[str, str]]  # The label and the text of each row that the run printed.
     loads: list[Load]
     workloads: list[str]  # Their paths.
+    stopped: bool = False  # Whether the run ended before its workload did.
 
     @property
     def bottleneck(self) -> str | None:
@@ -102,4 +103,5 @@ def read_summary(folder: Path) -> Summary:
             [(str(label), str(text)) for label, text in document["rows"]],
             [Load(str(load["resource"]), float(load["mean"]), float(load["peak"])) for load in document["loads"]],
             [str(workload) for workload in document["workloads"]],
+            bool(document.get("stopped")),
         )

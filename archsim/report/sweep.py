@@ -41,7 +41,8 @@ def sweep_page(folder: Path, wanted: Sequence[str]) -> Page:
         if sweep_checkpoints.is_of_campaigns(sweep):
             answer = " ".join([answer, *sweep_checkpoints.optima(sweep)])
             sections[:0] = sweep_checkpoints.campaign_sections(sweep)
-            plotted = [name for name in plotted if wanted or name != sweep_checkpoints.GOODPUT]
+            drawn = sweep_checkpoints.GOODPUT, sweep_checkpoints.TOTAL_COST
+            plotted = [name for name in plotted if wanted or name not in drawn]
         sections += _failures(sweep)
         if sweep.done:
             sections += [curves_section(sweep, name, _stem(number, name)) for number, name in enumerate(plotted, 1)]

@@ -12,6 +12,7 @@ from archsim.report.sweep_results import Meaning, Row, Sweep, value_in
 from archsim.stats.headline import Metric
 
 GOODPUT = "system.workload.goodput"
+TOTAL_COST = "system.workload.totalCost"
 STORAGE_COST = "system.workload.storageCost"
 # An llm's own cost leaves out checkpoints and failures, and its campaignCost does not.
 GPU_COSTS = ("system.workload.campaignCost", "system.workload.cost")
@@ -37,7 +38,9 @@ def optima(sweep: Sweep) -> Iterator[str]:
         if order and not all_equal([design.mean(metric.name) for design in order]):
             best = order[0]
             extreme = "lowest" if metric.better == "lower" else "highest"
-            yield f"{label} is {extreme} at {best.name}: {number.format(best.mean(metric.name))}."
+            ties = sum(all_equal([other.mean(metric.name), best.mean(metric.name)]) for other in order[1:])
+            where = f"{best.name} and {ties:,} more" if ties else best.name
+            yield f"{label} is {extreme} at {where}: {number.format(best.mean(metric.name))}."
 
 
 def campaign_sections(sweep: Sweep) -> Iterator[Section]:

@@ -25,7 +25,8 @@ MAX_CURVES = 18  # Per panel.
 MAX_PANELS = 12
 MAX_PANELS_PER_ROW = 3
 MAX_X_TICKS = 12
-FLAT_SHARE = 0.005  # Values that differ by less than this share are about a line's width apart.
+FLAT_SHARE = 0.005  # Values that differ by less than this share get a sentence, and no plot.
+NARROW_SHARE = 0.1  # Values that differ by less than this share get an axis that spans only them.
 LOG_X_RATIO = 4  # From this ratio of the largest to the smallest, unevenly spaced values get a logarithmic x axis.
 _PARSERS = units.parse_float, units.parse_data_size, units.parse_time, units.parse_bandwidth, units.parse_frequency
 
@@ -79,12 +80,13 @@ def curves_section(sweep: Sweep, name: str, stem: str, optimum: Optimum | None =
     if not whole:
         return Section(name, ["No point has a value of it for all of its seeds."])
     means = [statistics.fmean(seeds) for seeds in whole]
-    # A curve on an axis from 0 would look flat. Around an optimum, the axis spans only the values.
     looks_flat = optimum is None and math.isclose(min(means), max(means), rel_tol=FLAT_SHARE)
     if all_equal(means) or looks_flat:
         return Section(name, [_constant(means, meaning, whole, len(points))])
     places, x_axis = _x_axis(layout.along_x, rows)
-    y_axis = _y_axis(name, meaning, [value for seeds in whole for value in seeds], from_zero=optimum is None)
+    from_zero = optimum is None and min(means) < (1 - NARROW_SHARE) * max(means)
+    y_axis = _y_axis(name, meaning, [value for seeds in whole for value in seeds], from_zero)
+    by_panel = {key: panel for key, panel in by_panel.items() if not all(map(_has_gap, panel.values()))}
     labels = _ordered(rows, layout.by_curve) if layout.by_curve else [""]
     has_seeds = max(map(len, points)) > 1
     intervals = {} if has_seeds else _own_intervals(name, layout, rows)
@@ -106,7 +108,7 @@ def curves_section(sweep: Sweep, name: str, stem: str, optimum: Optimum | None =
     sentences = [f"{meaning.description if meaning else name}.", *_caveats(points, len(labels), len(by_panel))]
     if intervals:
         sentences.append("Bars are the 95% intervals over each point's campaigns.")
-    if optimum and not y_axis.log:
+    if not (from_zero or y_axis.log):
         sentences.append("The vertical axis spans only the values.")
     return Section(name, [Picture(stem, _chart(panels, legend_title=layout.by_curve or ""), " ".join(sentences))])
 

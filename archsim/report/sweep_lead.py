@@ -7,10 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from archsim.config.units import brief_bytes, brief_seconds
-from archsim.report.charts import show_ratio
 from archsim.report.sweep_designs import Design, all_equal, paired_speedup, ranked, speedups
 from archsim.report.sweep_results import Sensitivity, Sweep
-from archsim.stats.estimates import Estimate, estimate_mean
+from archsim.stats.estimates import estimate_mean, show_speedup
 from archsim.stats.headline import Metric
 from archsim.stats.names import short_name
 
@@ -30,13 +29,9 @@ def lead(sweep: Sweep, designs: Sequence[Design]) -> str:
         answer = _best_point(sweep, designs, metric)
     if len(sweep.done) < len(sweep.rows):
         answer += f" Only {len(sweep.done):,} of {len(sweep.rows):,} points finished."
+    if stopped := sum(summary.stopped for summary in sweep.summaries.values()):
+        answer += f" Stopped before their workload's end, so that their time is left out: {stopped:,} points."
     return answer
-
-
-def show_speedup(speedup: Estimate) -> str:
-    """Returns a speed-up's text, with its interval if it has one."""
-    mean, low, high = map(show_ratio, speedup)
-    return f"{mean} ({low} to {high})" if speedup.low < speedup.high else mean
 
 
 def _best_point(sweep: Sweep, designs: Sequence[Design], metric: Metric) -> str:
@@ -80,9 +75,12 @@ def _winners_by_setting(sweep: Sweep, order: Sequence[Design], metric: Metric) -
     for first, *others in rivals.values():
         if others and not all_equal([first.mean(metric.name), others[0].mean(metric.name)]):
             wins[first.values["case"]] += 1
-    counts = [f"{case} is the best case at {count:,}" for case, count in wins.most_common(MAX_NAMED)]
-    found = ", and ".join(counts) or "none has one best case"
-    return f"Of the {len(rivals):,} settings of {' and '.join(axes)}, {found}."
+    settings = f"{len(rivals):,} settings of {' and '.join(axes)}"
+    if not wins:
+        return f"No case wins at any of the {settings}."
+    (winner, most), *runners_up = wins.most_common(MAX_NAMED)
+    others_wins = "".join(f", {case} at {count:,}" for case, count in runners_up)
+    return f"The case {winner} wins at {most:,} of the {settings}{others_wins}."
 
 
 def _mean_over_seeds(sweep: Sweep, design: Design, statistic: str) -> str:

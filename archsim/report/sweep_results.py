@@ -12,13 +12,15 @@ from typing import NamedTuple, TypeAlias
 from archsim.core.errors import InputError, excerpt
 from archsim.io.reading import is_file, read_text
 from archsim.report.results import MAX_BYTES, Summary, read_document, read_rows, read_summary, reporting_damage
-from archsim.stats.headline import WHOLE_RUN_BANDWIDTH, Metric, metric_of
+from archsim.stats.headline import LENGTHS, WHOLE_RUN_BANDWIDTH, Metric, metric_of
 from archsim.stats.names import matching, outside_lists
 from archsim.stats.reader import read_stats
 
 Row: TypeAlias = dict[str, str]  # One point of results.csv, by column.
 
-_FINDINGS = re.compile(r"(speedup|bottleneck|bottleneck parameter)( \(result\))?")  # Columns that are no statistics.
+_FINDINGS = re.compile(
+    r"(speedup|stopped|bottleneck|bottleneck parameter)( \(result\))?"
+)  # Columns that are no statistics.
 _IN_A_WHOLE_TABLE = ("simSeconds", "simTicks", "finalTick", "simFreq")  # Unless --columns has narrowed the table.
 # A line of stats.txt: its name, its values, and "# description (unit)". The unit of a rate has brackets of its own.
 _STATISTIC_LINE = re.compile(r"^(\S+) [^#\n]*# (.*?) \((\(\S+\)|\S+)\)$", re.MULTILINE)
@@ -101,6 +103,9 @@ def read_sweep(folder: Path, wanted: Sequence[str] = ()) -> Sweep:
         with reporting_damage(folder / "results.csv"):
             metric = _default_metric(command, statistics, done)
     summaries = {point: read_summary(path) for point, path in folders.items() if is_file(path / "summary.json")}
+    for row in done:
+        if row["point"] in summaries and summaries[row["point"]].stopped:
+            row.update(dict.fromkeys(LENGTHS, ""))
     meanings = _meanings([folders[point] for point in summaries])
     return Sweep(command, axes, tied, cases, baseline, metric, sensitivity, rows, statistics, summaries, meanings)
 

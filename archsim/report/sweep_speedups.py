@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from archsim.report.charts import Axis, Chart, Intervals, show_ratio
+from archsim.report.charts import Axis, Chart, Intervals
 from archsim.report.page import Picture, Section, Table, limited_table
 from archsim.report.sweep_designs import Design, all_equal, name_of, speedups
-from archsim.report.sweep_lead import NOTABLE_SPEEDUP, show_speedup
+from archsim.report.sweep_lead import NOTABLE_SPEEDUP
 from archsim.report.sweep_results import Sweep
-from archsim.stats.estimates import Estimate
+from archsim.stats.estimates import Estimate, show_ratio, show_speedup
 from archsim.stats.names import short_name
 
 MAX_ROWS = 24  # In the figure.

@@ -167,4 +167,7 @@ def _threads_limit(values: Mapping[str, float], workloads: Sequence[Workload]) -
     causes = [cause for cause in _CAUSES if cause is not _TOO_FEW_THREADS or seconds[cause] >= SATURATED * total]
     largest = max(causes, key=lambda cause: seconds[cause])
     share = seconds[largest] / total
-    return f"{largest.name}: {unsaturated}, and threads spent {share:.0%} of their time {largest.activity}"
+    text = f"{largest.name}: {unsaturated}, and threads spent {share:.0%} of their time {largest.activity}"
+    if (running := seconds[_TOO_FEW_THREADS] / total) > share:
+        text += f"; they ran for {running:.0%}, so they may also be too few"
+    return text

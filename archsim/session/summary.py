@@ -27,6 +27,7 @@ class Summary(NamedTuple):
     loads: list[Load]
     workloads: list[str]  # Their paths.
     bottleneck: Bottleneck | None = None  # None if the machine has no utilisations.
+    stopped: bool = False  # Whether the run ended before its workload did.
 
     def as_json(self) -> str:
         """Returns the text of summary.json, which `archsim report` reads."""
@@ -34,6 +35,7 @@ class Summary(NamedTuple):
             "format": "archsim-summary",
             "version": 1,
             "workloads": self.workloads,
+            "stopped": self.stopped,
             "rows": self.rows,
             "loads": [load._asdict() for load in self.loads],
             "bottleneck": {
@@ -79,7 +81,7 @@ def summarize(instance: Instance) -> Summary:
     rows += [("assumes", text) for workload in instance.workloads for text in workload.assumptions(values)]
     rows += [("warning", text) for text in instance.warnings]
     rows += [("restore", note) for note in instance.notes]
-    return Summary(rows, loads, paths, bottleneck)
+    return Summary(rows, loads, paths, bottleneck, _was_stopped(instance))
 
 
 def format_summary(summary: Summary, instance: Instance, folder: Path, file_rows: list[Row]) -> str:
@@ -94,6 +96,11 @@ def _system_of(workload: Workload) -> str:
     return next(systems, workload.path().rpartition(".")[0])
 
 
+def _was_stopped(instance: Instance) -> bool:
+    """Returns whether the run ended before its workload did, as at --max-tick."""
+    return bool(not instance.finished and instance.workloads and instance.activities)
+
+
 def _simulated_time(instance: Instance, values: Mapping[str, float]) -> str:
     """Returns the time that the statistics cover, with a note if that is not the whole of the workload."""
     text = brief_seconds(values["simSeconds"])
@@ -101,7 +108,7 @@ def _simulated_time(instance: Instance, values: Mapping[str, float]) -> str:
         text += f" since the last reset, of {brief_seconds(values['finalTick'] / values['simFreq'])}"
     if instance.last_exit is None:
         text += ", since the script did not call simulate()"
-    elif not instance.finished and instance.workloads and instance.activities:
+    elif _was_stopped(instance):
         interrupted = instance.last_exit.cause is ExitCause.INTERRUPT
         text += f", {'interrupted' if interrupted else 'stopped'} before the workload's end"
     return text

@@ -41,6 +41,17 @@ def estimate_share(shares: Sequence[float], totals: Sequence[float]) -> Estimate
     return Estimate(share, estimate.low, min(estimate.high, 1))
 
 
+def show_ratio(ratio: float) -> str:
+    """Returns a ratio as figures and sentences give it: with three decimals, or with three digits if it is small."""
+    return f"{ratio:,.3f}" if ratio >= 0.1 else f"{ratio:.3g}"
+
+
+def show_speedup(speedup: Estimate) -> str:
+    """Returns a speed-up's text, with its interval if it has one."""
+    mean, low, high = map(show_ratio, speedup)
+    return f"{mean} ({low} to {high})" if speedup.low < speedup.high else mean
+
+
 def _student_t(degrees_of_freedom: int) -> float:
     """Returns the 97.5% quantile of Student's t: from a table, or else by a series around the normal's 1.96."""
     if degrees_of_freedom in _STUDENT_T:

@@ -20,19 +20,22 @@ class Metric(NamedTuple):
         return baseline / value if self.better == "lower" else value / baseline
 
 
+TIME_TO_TARGET = "system.workload.timeToTarget"
 # The most telling first. A run's length comes last, since a cluster's run lasts for any number of iterations, and a
 # generator's for a fixed time. A throughput precedes an iteration's time, since iterations may differ in their samples.
 METRICS = (
     Metric("system.workload.campaignDays", "lower"),
     Metric("system.workload.days", "lower"),
     Metric("system.workload.sheet::days", "lower"),
-    Metric("system.workload.timeToTarget", "lower"),
+    Metric(TIME_TO_TARGET, "lower"),
     Metric("system.workload.throughput", "higher"),
     Metric("system.workload.iterationTime", "lower"),
     Metric("system.workload.bandwidth", "higher"),
     Metric("system.bandwidth", "higher"),
     Metric("simSeconds", "lower"),
 )
+# These say how fast a run was only if it ran to its end.
+LENGTHS = ("simSeconds", "simTicks", "finalTick")
 # A sweep adds this to the statistics of traffic sources that were dumped period by period.
 WHOLE_RUN_BANDWIDTH = Metric("wholeRunBandwidth", "higher")
 HEADLINES = (

@@ -67,7 +67,8 @@ class Sweep:
     From then on the sweep has *claimed* the folder, and writes its table and its failures there.
     """
 
-    def __init__(self, plan: SweepPlan, comparison: Comparison, outdir: Path) -> None:
+    def __init__(self, plan: SweepPlan, comparison: Comparison, outdir: Path, is_temporary: bool = False) -> None:
+        self._is_temporary = is_temporary  # Whether the folder is removed after the sweep.
         self._plan = plan
         self._comparison = comparison
         self._store = Store(outdir)
@@ -97,7 +98,8 @@ class Sweep:
             cause = self._states[next(iter(due))].status
             raise UserError(f"every point failed, so {self._store.path} is as it was; the first: {cause}")
         for message in self.results().unknown_names():
-            raise UserError(f"{message}; the points are kept in {self._store.path}, so only the table is made again")
+            kept_in = f"; the points are kept in {self._store.path}, so only the table is made again"
+            raise UserError(message if self._is_temporary else message + kept_in)
         failed = sum(state.status != OK for state in self._states.values())
         return Totals(ran=len(self._states) - len(kept) - failed, kept=len(kept), failed=failed)
 
@@ -121,7 +123,7 @@ class Sweep:
         with closing(in_processes(calls, at_once)) as inspections:
             for name, outcome in inspections:
                 if isinstance(outcome, Failure):
-                    failures[name] = outcome
+                    failures[name] = Failure(outcome.message + self._plan.hint_for(outcome.message))
                 else:
                     self._note_inspection(self._states[name], outcome)
                     any_passed = True

@@ -11,7 +11,7 @@ from archsim.core.errors import UserError
 from archsim.io.guard import guarding
 from archsim.io.scratch import Scratch
 from archsim.sweep.driver import Sweep
-from archsim.sweep.plan import SEED, SweepPlan, canonical
+from archsim.sweep.plan import SEED, SweepPlan, canonical, split_values
 from archsim.sweep.plan_file import Request, make_plan, split_flags
 from archsim.sweep.sensitivity import DEFAULT_FACTOR
 from archsim.sweep.table import Row
@@ -60,12 +60,12 @@ def run_sweep(
         baseline=[text for text in named_baseline if text is not None],
         minimize=minimize,
         maximize=maximize,
-        columns=[columns] if isinstance(columns, str) else columns,
+        columns=split_values(columns) if isinstance(columns, str) else columns,
         sensitivity=None if sensitivity is False else DEFAULT_FACTOR if sensitivity is True else sensitivity,
     )
     plan, comparison = make_plan(request)
     with Scratch() if outdir is None else nullcontext(Path(outdir)) as folder:
-        sweep = Sweep(plan, comparison, folder)
+        sweep = Sweep(plan, comparison, folder, is_temporary=outdir is None)
         sweep.run(jobs, scheduler, quiet)
     given = {canonical(name): {_text_of(value): value for value in values} for name, values in varied.items()}
     return [_with_given_values(row, plan, given) for row in sweep.results().rows()]
@@ -96,4 +96,6 @@ def _with_given_values(row: Row, plan: SweepPlan, given: Mapping[str, Mapping[st
     for name in (SEED, *plan.tied_columns()):
         if (text := str(row[name])).isdecimal():
             cells[name] = int(text)
+        elif not text:
+            cells[name] = None
     return cells

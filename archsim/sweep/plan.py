@@ -118,7 +118,7 @@ class SweepPlan:
         """Makes a name follow an axis, by a rule such as '64*nodelets', 'nodelets' or 'nodelets:256,512'."""
         _, colon, listed = rule.rpartition("]")[2].partition(":")  # An index of a path may hold a colon too.
         factor, _, axis_name = rule.removesuffix(colon + listed).rpartition("*")
-        if re.search("[/+]", axis_name):
+        if re.search("[/+]", axis_name) or _QUANTITY.fullmatch(axis_name.strip()):
             raise UserError(f"{name} = {rule} is no rule; write it as 0.25*nodelets, nodelets or nodelets:256,512")
         axis = self.axis_named(axis_name.strip(), f"{name} cannot be tied to")
         shown = [setting.shown for setting in axis.settings]
@@ -186,6 +186,15 @@ class SweepPlan:
         overridden = _names_among([flag for case in cases for flag in case.flags or ()])
         shared = [setting for setting in self.shared_settings() if canonical(setting.name) not in overridden]
         return [*shared, *cases, *paths, *sorted(flags, key=lambda setting: canonical(setting.name))]
+
+    def hint_for(self, failure: str) -> str:
+        """Returns what to add to the message of a point whose script refused a flag, or nothing."""
+        if f"has no flag {WITHOUT}" in failure:
+            return f"; {WITHOUT} stands among the flags of a --case"
+        for name in (*self.columns(), *self.tied_columns()):
+            if self.cases() and f"has no flag --{canonical(name)}" in failure:
+                return f"; a case can do without it, by {WITHOUT} {name}"
+        return ""
 
     def left_out_of(self, point: Point) -> set[str]:
         """Returns the varied and tied names that a point's case does without."""

@@ -154,6 +154,10 @@ class _PlanFile:
         """Returns the file's cases. Each is flags as on a command line, whose files may lie beside this one."""
         cases = []
         for key, node in self._section("cases"):
+            if not isinstance(node, yaml.ScalarNode):
+                raise error_at(
+                    self._path, key, "a case is flags as on a command line, such as --machine xeon --cores 4"
+                )
             text = text_of(self._path, key, node)
             with self._errors_at(key):
                 words = split_flags(text)

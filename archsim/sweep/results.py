@@ -9,12 +9,12 @@ from typing import NamedTuple
 from archsim.core.errors import did_you_mean, excerpt
 from archsim.core.version import VERSION
 from archsim.stats.estimates import Estimate, estimate_mean
-from archsim.stats.headline import WHOLE_RUN_BANDWIDTH, Metric, metric_of
+from archsim.stats.headline import LENGTHS, WHOLE_RUN_BANDWIDTH, Metric, metric_of
 from archsim.stats.names import matching
 from archsim.sweep.arguments import command_with
 from archsim.sweep.comparison import Comparison
 from archsim.sweep.plan import FORMAT_VERSION, SEED, Point, SweepPlan
-from archsim.sweep.table import BOTTLENECK, BOTTLENECK_PARAMETER, SPEEDUP, Row, Statistics, joined
+from archsim.sweep.table import BOTTLENECK, BOTTLENECK_PARAMETER, SPEEDUP, STOPPED, Row, Statistics, joined
 
 OK = "ok"
 
@@ -33,6 +33,12 @@ class PointResult(NamedTuple):
         """The point's varied and tied values, as the user wrote them."""
         return {setting.name: setting.shown for setting in self.point.varied}
 
+    def comparable(self, statistic: str) -> float:
+        """Returns a statistic's value, or nan if there is none or if it is the length of a run that was stopped."""
+        value = self.statistics.get(statistic)
+        is_cut_short = statistic in LENGTHS and STOPPED in self.findings
+        return math.nan if value is None or is_cut_short else value
+
 
 class Design(NamedTuple):
     """The points that differ only in their seeds."""
@@ -42,8 +48,7 @@ class Design(NamedTuple):
 
     def values_of(self, statistic: str) -> list[float]:
         """Returns each seed's value of a statistic, with nan where there is none."""
-        values = (each.statistics.get(statistic) for each in self.seeds)
-        return [math.nan if value is None else value for value in values]
+        return [each.comparable(statistic) for each in self.seeds]
 
 
 class Results:
@@ -154,7 +159,7 @@ class Results:
             for each in self._points:
                 of_baseline = {**each.values, **self.comparison.baseline}
                 baseline = by_values[tuple(of_baseline[name] for name in axes)]
-                values = (point.statistics.get(metric.name) for point in (each, baseline))
+                values = (point.comparable(metric.name) for point in (each, baseline))
                 speedups[each.point.name] = metric.speedup(*values)
         return speedups
 

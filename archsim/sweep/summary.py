@@ -1,16 +1,17 @@
 """The lines that a sweep prints at its end: its best designs, or the parameters that help most."""
 
 import math
+from collections.abc import Iterator
 from statistics import fmean
 
 from archsim.session.table import Row
-from archsim.stats.estimates import Estimate
-from archsim.stats.headline import Metric
+from archsim.stats.estimates import show_speedup
+from archsim.stats.headline import LENGTHS, TIME_TO_TARGET, Metric
 from archsim.stats.names import short_name
 from archsim.sweep.plan import CASE, printable
-from archsim.sweep.results import Design, Results, ranked
+from archsim.sweep.results import OK, Design, Results, ranked
 from archsim.sweep.sensitivity import UNCHANGED, Sensitivity
-from archsim.sweep.table import BOTTLENECK
+from archsim.sweep.table import BOTTLENECK, STOPPED, Statistics
 
 MOST_LISTED = 10
 SLOWEST_LISTED = 3  # Of a longer list.
@@ -18,9 +19,49 @@ LEAST_GAIN = 0.005  # A parameter that gains less is not listed.
 
 
 def summarize(results: Results) -> list[Row]:
-    """Returns the rows on the best design and on the speed-ups, or none if there are no speed-ups."""
+    """Returns the rows on the best design and on the speed-ups, and then on what keeps points from being compared."""
+    if not (metric := results.metric):
+        return []
+    best = [] if results.comparison.sensitivity else _best(results, metric)
+    return [*best, *_comparison(results, metric), *(("note", text) for text in _notes(results, metric))]
+
+
+def _notes(results: Results, metric: Metric) -> Iterator[str]:
+    """Yields a text for each reason why finished points have no speed-up, or one that may surprise."""
+    designs = [design for design in results.designs() if all(each.status == OK for each in design.seeds)]
+    points = [each for design in designs for each in design.seeds]
+    if stopped := sum(STOPPED in each.findings for each in points):
+        effect = ", so their time is not compared" if metric.name in LENGTHS else ""
+        yield f"{stopped:,} of {len(points):,} points were stopped before their workload's end{effect}"
+    if points and all(each.statistics.get(TIME_TO_TARGET, 0) is None for each in points):
+        yield "no point reached its target objective"
+    if results.comparison.baseline and (missing := [each for each in designs if math.isnan(each.speedup.mean)]):
+        cause = f"a seed of the point or of its baseline has no {short_name(metric.name)} above 0"
+        yield f"no speed-up for {_some_of(results, missing)}: {cause}"
+    if results.plan.cases() and not results.comparison.sensitivity:
+        yield from _alike_cases(designs)
+
+
+def _alike_cases(designs: list[Design]) -> Iterator[str]:
+    """Yields a text for each case whose statistics are all those of an earlier case, as when a -P undoes its flags."""
+    by_case: dict[str, list[Statistics]] = {}
+    for design in designs:
+        by_case.setdefault(design.seeds[0].values[CASE], []).extend(each.statistics for each in design.seeds)
+    cases = list(by_case)
+    for position, case in enumerate(cases):
+        if twin := next((other for other in cases[:position] if by_case[other] == by_case[case]), None):
+            yield f"the case {printable(case)} gave exactly the statistics of {printable(twin)}"
+
+
+def _some_of(results: Results, designs: list[Design]) -> str:
+    others = f" and {len(designs) - 1:,} more" if len(designs) > 1 else ""
+    return _name(results, designs[0]) + others
+
+
+def _comparison(results: Results, metric: Metric) -> list[Row]:
+    """Returns the rows on the speed-ups, or none if there are no speed-ups."""
     designs = [design for design in ranked(results.designs()) if not math.isnan(design.speedup.mean)]
-    if not designs or not (metric := results.metric):
+    if not designs:
         return []
     about = f"by {short_name(metric.name)}"
     if (seeds := len(designs[0].seeds)) > 1:
@@ -34,17 +75,17 @@ def summarize(results: Results) -> list[Row]:
             *_gains(designs, sensitivity),
         ]
     baseline = ", ".join(_label(name, value) for name, value in results.comparison.baseline.items())
-    return [*_best(results, metric), ("speed-ups", f"over {baseline}, {about}"), *_speedups(results, designs, metric)]
+    return [("speed-ups", f"over {baseline}, {about}"), *_speedups(results, designs, metric)]
 
 
 def _best(results: Results, metric: Metric) -> list[Row]:
     """Returns the row on the best design. That need not have the highest speed-up, since baselines may differ."""
     measured = [design for design in results.designs() if not math.isnan(_mean(design, metric.name))]
-    if len(measured) < 2:
+    if not measured or not results.plan.columns():
         return []
     best = (min if metric.better == "lower" else max)(measured, key=lambda design: _mean(design, metric.name))
     value = f"{short_name(metric.name)} {_mean(best, metric.name):,.6g}"
-    if _varies(measured, metric.name):
+    if len(measured) == 1 or _varies(measured, metric.name):
         return [("best", f"{_name(results, best)}, with {value}")]
     ending = metric.name.rpartition(".")[2].lower()
     related = [name for name in best.seeds[0].statistics if name.lower().endswith(ending) and "::" not in name]
@@ -62,7 +103,7 @@ def _speedups(results: Results, designs: list[Design], metric: Metric) -> list[R
         text = f"{_name(results, design)}: {_mean(design, metric.name):,.6g}"
         if bottleneck := design.seeds[0].findings[BOTTLENECK]:
             text += f"; bottleneck: {bottleneck}"
-        rows.append((f"  {_number(design.speedup)}", text))
+        rows.append((f"  {show_speedup(design.speedup)}", text))
     if len(rows) > MOST_LISTED:
         rows[MOST_LISTED - SLOWEST_LISTED : -SLOWEST_LISTED] = [("", f"{len(rows) - MOST_LISTED:,} more, and then")]
     return rows
@@ -89,7 +130,7 @@ def _gains(designs: list[Design], sensitivity: Sensitivity) -> list[Row]:
     for design in listed:
         parameter = design.seeds[0].values[CASE]
         old, new = sensitivity.changes[parameter]
-        rows.append((f"  {_number(design.speedup)}", f"{printable(parameter)}, from {old} to {new}"))
+        rows.append((f"  {show_speedup(design.speedup)}", f"{printable(parameter)}, from {old} to {new}"))
     if others := [design.speedup.mean for design in changed[len(listed) :]]:
         which = "the other" if listed else "all"
         span = " to ".join(dict.fromkeys((f"{min(others):.3f}", f"{max(others):.3f}")))
@@ -99,8 +140,3 @@ def _gains(designs: list[Design], sensitivity: Sensitivity) -> list[Row]:
 
 def _label(name: str, value: str) -> str:
     return printable(value) if name == CASE else f"{name}={printable(value)}"
-
-
-def _number(speedup: Estimate) -> str:
-    text = f"{speedup.mean:.3f}"
-    return f"{text} ({speedup.low:.3f} to {speedup.high:.3f})" if speedup.low < speedup.high else text

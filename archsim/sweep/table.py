@@ -20,6 +20,7 @@ SPEEDUP = "speedup"
 BOTTLENECK = "bottleneck"
 BOTTLENECK_PARAMETER = "bottleneck parameter"
 UTILIZATION = "utilization"
+STOPPED = "stopped"
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _STARTS_OF_A_FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -55,7 +56,13 @@ def read_findings(summary_json: Path) -> Row:
     summary = json.loads(summary_json.read_bytes())
     bottleneck = summary.get("bottleneck") or {}
     peaks = {f"{UTILIZATION}::{load['resource']}": load["peak"] for load in summary["loads"]}
-    return {BOTTLENECK: bottleneck.get("resource"), BOTTLENECK_PARAMETER: bottleneck.get("parameter"), **peaks}
+    stopped = {STOPPED: "before the workload's end"} if summary.get("stopped") else {}
+    return {
+        **stopped,
+        BOTTLENECK: bottleneck.get("resource"),
+        BOTTLENECK_PARAMETER: bottleneck.get("parameter"),
+        **peaks,
+    }
 
 
 def joined(settings: Sequence[Row], findings: Sequence[Row], statistics: Sequence[Row]) -> list[Row]:

@@ -144,5 +144,5 @@ def test_seeds_that_change_nothing_give_no_confidence(tmp_path):
 def test_cases_that_cross_with_axes_share_their_panels_and_have_their_wins_counted(tmp_path):
     rows = [(case, n, m, 0, n * m if case == "a" else 5) for case in "ab" for n in (1, 2, 4) for m in (1, 2)]
     page = page_of(tmp_path, ["case", "n", "m"], rows, baseline={"case": "b"}, metric=TIME)
-    assert page.lead.endswith("Of the 6 settings of n and m, a is the best case at 5, and b is the best case at 1.")
+    assert page.lead.endswith("The case a wins at 5 of the 6 settings of n and m, b at 1.")
     assert [series.label for series in panels(page)["1-simSeconds"].series] == ["a", "b"]

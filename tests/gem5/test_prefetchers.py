@@ -87,7 +87,7 @@ def test_periodic_dumps_leave_a_sweeps_speedup_as_it_is_and_a_scrap_of_a_period_
 def test_full_mshrs_are_not_the_bottleneck_if_the_reads_queue_in_the_dram(cli):
     cache = L2.replace("prefetcher=Ahead()", "").replace("reqs = 2", "reqs = 0\nsystem.l2.assoc = 16")
     mine = script(DRAM + cache, STREAM)
-    flags = "-P", "system.l2.mshrs=16", "-P", "system.l2.size=4kB"
+    flags = "-P", "system.l2.mshrs=32", "-P", "system.l2.size=4kB"
     assert "DRAM timing: reads queued" in cli(mine, *flags).out
     bandwidth = statistics(cli, mine, *flags)["bandwidth"]
     assert (

@@ -10,6 +10,7 @@ from scipy import stats
 
 import archsim
 from archsim.core.errors import UserError
+from archsim.report.sweep import sweep_page
 from tests.sweep.rig import TINY, gated, process, runs, table, until
 
 pytestmark = pytest.mark.usefixtures("cli")  # It moves each test to a folder of its own.
@@ -31,7 +32,7 @@ def test_cases_cross_with_an_axis_and_each_point_is_compared_with_the_baseline_o
         emu = seconds(machine="emu-chick", nodelets=2, threads=threads)
         xeon = seconds(machine="xeon", cores=2, threads=threads)
         assert float(row["speedup"]) == pytest.approx(xeon / emu)
-        assert f"{xeon / emu:.3f}" in outcome.out
+        assert f"{xeon / emu:.3g}" in outcome.out
     assert [row["speedup"] for row in rows[2:]] == ["1.0", "1.0"]
     assert "over xeon, by simSeconds" in outcome.out
 
@@ -201,7 +202,7 @@ def test_a_case_can_do_without_an_axis_and_set_what_is_tied_to_it():
     axes = {"vary": {"nodelets": [1, 2]}, "tie": {"threads": "3*nodelets"}}
     rows = archsim.run_sweep("se.py", TINY, cases=cases, baseline="xeon", **axes)
     xeon = seconds(machine="xeon", cores=2, threads=2)
-    assert [row["threads"] for row in rows] == [3, 6, "", ""]
+    assert [row["threads"] for row in rows] == [3, 6, None, None]
     assert rows[1]["speedup"] == pytest.approx(xeon / seconds(nodelets=2, threads=6))
     with pytest.raises(UserError, match="--without has 'nodelet', which is not varied; did you mean 'nodelets'"):
         archsim.run_sweep("se.py", TINY, cases={"xeon": "--without nodelet"}, **axes)
@@ -220,3 +221,24 @@ def test_the_summary_names_the_best_point_and_the_slowest_and_says_if_the_seeds_
     assert f"threads={best['threads']}, with bandwidth" in out
     assert "all 2 seeds gave the same results" in out
     assert "2 more, and then" in out and "threads=2: " in out.splitlines()[-1]
+
+
+def test_a_point_that_was_stopped_has_no_speedup_by_its_time(cli):
+    slow, fast = (seconds(clock=clock) for clock in ("100MHz", "400MHz"))
+    limit = f"{(slow + fast) / 2 * 1e9:.0f}ns"
+    out = cli("sweep", "se.py", *TINY, "--max-tick", limit, "--vary", "clock=400MHz,100MHz").out
+    assert [(row["speedup"], bool(row["stopped"])) for row in table()] == [("1.0", False), ("", True)]
+    assert "1 of 2 points were stopped" in out and "no speed-up for clock=100MHz" in out
+    assert sweep_page(Path("m5out"), []).lead.startswith("Only clock=400MHz has a value of simSeconds")
+
+
+def test_a_sweep_says_why_it_has_no_speedups_and_if_a_case_changed_nothing(cli):
+    cases = "--case", "one=--nodelets 1", "--case", "two=--nodelets 2", "--case", "again=--nodelets=2"
+    out = cli("sweep", "se.py", *TINY, *cases, "--minimize", "system.migrations").out
+    assert "one, with migrations 0" in out and "no speed-up for one and 2 more" in out
+    assert "the case again gave exactly the statistics of two" in out
+
+
+def test_a_case_that_lacks_a_varied_flag_is_told_of_without(cli):
+    outcome = cli("sweep", "se.py", *TINY, "--case", "a=", "--case", "b=--machine xeon", "--vary", "nodelets=1")
+    assert "a case can do without it, by --without nodelets" in outcome.err

@@ -24,6 +24,8 @@ from archsim.stats.kinds import Formula, Limit, Scalar, Utilization, Window, rat
 
 _COMMAND_LOG = "Each DRAM command, with the tick at which it is issued"
 
+_LONG_WAIT = 4  # In changes of a row. With shorter waits, more requests in flight still raise the bandwidth much.
+
 
 def _bank_name(controller: MemCtrl, bank: int) -> str:
     """Returns "rank R bank B" for a bank's number within the channel."""
@@ -182,7 +184,7 @@ class MemCtrl(MemoryObject):
         """Names the devices' timing if reads queued far longer than a change of rows takes, and on average one did."""
         wait = values.get(f"{self}.avgQLat", math.nan) / values["simFreq"]
         reads = values.get(f"{self}.readBursts", 0)
-        if not (wait > 2 * (self.dram.tRP + self.dram.tRCD) and wait * reads >= values["simSeconds"]):
+        if not (wait > _LONG_WAIT * (self.dram.tRP + self.dram.tRCD) and wait * reads >= values["simSeconds"]):
             return None
         return (
             f"DRAM timing: reads queued for {brief_seconds(wait)} in {self}, whose bus was only "

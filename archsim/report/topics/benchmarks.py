@@ -39,7 +39,10 @@ def cost_per_item(workload: Scope) -> Iterator[Section]:
         if migrations > 0:
             costs = {"memory operations": operations, "migrations": migrations}
             panel = bars(costs, Axis(f"Per {item}"), number="{:,.2f}")
-            yield Section(title, [Picture("per-item", side_by_side(panel), f"Means over the {count:,.0f} {items}.")])
+            yield Section(
+                title,
+                [Picture("per-item", side_by_side(panel), f"The whole run's counts, over its {count:,.0f} {items}.")],
+            )
         else:
             yield Section(title, [f"The {count:,.0f} {items} took {operations:,.2f} memory operations each."])
         return
