@@ -7,7 +7,7 @@ The file defines either a subclass of Workload, or a kernel `main` with up to tw
                           a dict of numbers, which become statistics
 
 All three get their arguments by name. An argument of `main` or `setup` that has a default becomes a flag.
-A hook that has an argument `seed` gets the run's.
+If `setup` has an argument `seed`, it gets the run's seed, and `check` can take that too.
 """
 
 from __future__ import annotations
@@ -136,7 +136,8 @@ class KernelFile(ProgramWorkload):
         """Calls `setup` or `check` with the available arguments that it names. Returns None if the file lacks it."""
         if name not in self._hooks:
             return None
-        available = {_SEED: self.simulation.seed, **available}
+        if "setup" in self._hooks and _SEED in inspect.signature(self._hooks["setup"]).parameters:
+            available = {_SEED: self.simulation.seed, **available}
         parameters = inspect.signature(self._hooks[name]).parameters
         for parameter in parameters.values():
             if parameter.name not in available and parameter.default is parameter.empty:

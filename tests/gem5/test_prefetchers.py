@@ -66,6 +66,14 @@ def test_late_prefetches_are_in_the_miss_latency_the_summary_and_the_report(cli,
     assert page.title.endswith("a run of a traffic generator")
 
 
+def test_a_levels_hits_leave_out_its_late_prefetches(cli):
+    l1 = "system.l1 = Cache(**L1)\nsystem.tgen.port = system.l1.cpu_side\nsystem.l1.mem_side ="
+    values = statistics(cli, script(OWN + SIMPLE + L2.replace("system.tgen.port =", l1), STREAM))
+    assert values["cacheLateByLevel::2"] == values["l2.prefetcher.pfLate"] > 0
+    panel = pictures(run_page(Path("m5out")))["memory"].chart.panels[0]
+    assert panel.parts[""][panel.names.index("level 2 hits")] == values["l2.demandHits::total"]
+
+
 def test_a_sweep_has_the_statistics_of_a_cache_with_a_digit_in_its_name(cli, mine):
     sweep = "sweep", mine, "--vary", "system.l2.prefetcher.delay=1us,9us"
     assert cli(*sweep, "--maximize", "system.l2.prefetcher.named").status == 0

@@ -163,3 +163,8 @@ def test_setup_gets_the_runs_seed(cli, argument):
     Path("sum.py").write_text(SUM.replace("length=10", argument).replace("np.arange(length)", "[seed]"))
     assert cli("se.py", "--workload", "sum.py", "--seed", 7).status == 0
     assert read_stats("m5out/stats.txt")[0]["system.workload.result"] == 7
+
+
+def test_a_seed_that_only_check_has_keeps_its_default(cli):
+    Path("sum.py").write_text(SUM.replace("result, scale):", "result, scale, seed=42):\n    assert seed == 42"))
+    assert cli("se.py", "--workload", "sum.py", "--seed", 7).status == 0

@@ -214,3 +214,9 @@ def test_the_recommendation_does_not_depend_on_the_interval_or_the_length():
 def test_a_checkpoint_must_fit(flags, cause):
     with pytest.raises(ConfigError, match=cause):
         run(mode="hierarchical", writers="one", **flags)
+
+
+def test_the_total_cost_is_that_of_the_gpus_and_the_storage():
+    found = run(storage_bandwidth_price=1000)
+    assert found["storageCost"] > 0.1 * found["cost"]
+    assert found["totalCost"] == pytest.approx(found["cost"] + found["storageCost"])

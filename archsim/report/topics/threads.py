@@ -28,7 +28,7 @@ def threads(workload: Scope) -> Iterator[Section]:
         panels.append(bars(shares, Axis("% of all threads' time"), "What threads did", "{:.1f}%"))
     lines = workload.vector("lineMigrations")
     if any(lines.values()):
-        busiest, title = largest(lines, "By line of the kernel")
+        busiest, title = largest(lines, "Lines that migrate")
         panels.append(bars(busiest, Axis("Migrations"), title))
     if panels:
         yield Section("Threads", [Picture("threads", side_by_side(*panels), "Summed over all threads.")])
